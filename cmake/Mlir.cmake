@@ -1,0 +1,57 @@
+# The system's shared LLVM and MLIR, and how to build a library on them quickly.
+set(PLIANT_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM, MLIR and LLD 22 are installed")
+find_library(PLIANT_LLVM_LIBRARY LLVM PATHS ${PLIANT_LLVM_ROOT}/lib NO_DEFAULT_PATH REQUIRED)
+find_library(PLIANT_MLIR_LIBRARY MLIR PATHS ${PLIANT_LLVM_ROOT}/lib NO_DEFAULT_PATH REQUIRED)
+find_program(PLIANT_TABLEGEN mlir-tblgen PATHS ${PLIANT_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
+
+add_library(PliantLLVM INTERFACE)
+target_include_directories(PliantLLVM SYSTEM INTERFACE ${PLIANT_LLVM_ROOT}/include)
+target_link_libraries(PliantLLVM INTERFACE ${PLIANT_LLVM_LIBRARY})
+
+# Nearly all of a compile is spent inside LLVM, so optimising the passes harder buys only a longer build.
+set(PLIANT_PASS_FLAGS -O1 -g0 -fpch-instantiate-templates "SHELL:-Xclang -fno-pch-timestamp" CACHE INTERNAL "")
+
+function(pliant_precompile name)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
+  add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  target_compile_options(${name} PRIVATE ${PLIANT_PASS_FLAGS})
+  target_link_libraries(${name} PRIVATE PliantLLVM)
+  target_precompile_headers(${name} PRIVATE ${ARGN})
+endfunction()
+
+# A library of every source in the calling folder and below it.
+function(pliant_mlir_library name)
+  cmake_parse_arguments(ARG "" "HEADER" "LINK" ${ARGN})
+  if(NOT ARG_HEADER)
+    set(ARG_HEADER PliantUpstream)
+  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} STATIC ${sources})
+  target_compile_options(${name} PRIVATE ${PLIANT_PASS_FLAGS})
+  target_precompile_headers(${name} REUSE_FROM ${ARG_HEADER})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK} ${PLIANT_MLIR_LIBRARY} PliantLLVM)
+endfunction()
+
+# Generates <stem><Part>.h.inc and .cpp.inc from <stem>.td for each part, before `target` is compiled.
+function(pliant_tablegen target stem dialect)
+  set(generator_Dialect dialect)
+  set(generator_Enums enum)
+  set(generator_Types typedef)
+  set(generator_Attrs attrdef)
+  set(generator_Ops op)
+  file(GLOB definitions *.td)
+  foreach(part ${ARGN})
+    foreach(half "h;decls" "cpp;defs")
+      list(POP_FRONT half extension)
+      set(output ${CMAKE_CURRENT_BINARY_DIR}/${stem}${part}.${extension}.inc)
+      add_custom_command(
+        OUTPUT ${output}
+        COMMAND ${PLIANT_TABLEGEN} -gen-${generator_${part}}-${half} -dialect=${dialect} -attrdefs-dialect=${dialect}
+                -op-include-regex=^${dialect} -I ${PLIANT_LLVM_ROOT}/include -I ${PROJECT_SOURCE_DIR}
+                ${CMAKE_CURRENT_SOURCE_DIR}/${stem}.td -o ${output}
+        DEPENDS ${definitions}
+        VERBATIM)
+      target_sources(${target} PRIVATE ${output})
+    endforeach()
+  endforeach()
+endfunction()

@@ -1,0 +1,211 @@
+#include "compiler/config/CompilationInfo.h"
+
+#include "compiler/support/Error.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cctype>
+#include <charconv>
+#include <span>
+
+namespace pliant {
+namespace {
+
+constexpr std::array<std::string_view, 4> kGenerators{"loops", "contraction", "depthwise", "sequential"};
+constexpr std::array<std::string_view, 3> kPackings{"none", "constant", "scratch"};
+constexpr std::array<std::string_view, 2> kBooleans{"false", "true"};
+constexpr std::string_view kMnemonic = "#pliant.compilation_info";
+
+std::string printList(std::span<const int64_t> values) {
+  std::string text;
+  for (int64_t value : values)
+    text += (text.empty() ? "" : ", ") + std::to_string(value);
+  return "[" + text + "]";
+}
+
+class Parser {
+public:
+  explicit Parser(std::string_view text) : rest(text) {}
+
+  bool accept(std::string_view token) {
+    skipSpace();
+    bool found = rest.starts_with(token);
+    rest.remove_prefix(found ? token.size() : 0);
+    return found;
+  }
+
+  void expect(std::string_view token) {
+    if (!accept(token))
+      fail("'" + std::string(token) + "'");
+  }
+
+  template <typename T>
+  T atEnd(T value) {
+    skipSpace();
+    if (!rest.empty())
+      fail("nothing more");
+    return value;
+  }
+
+  LoweringConfig lowering() {
+    LoweringConfig config;
+    fields({"register_tile", "cache_tile", "vector_axis", "packing", "prefetch"}, [&](size_t field) {
+      if (field <= 1)
+        (field == 0 ? config.registerTile : config.cacheTile) = list();
+      else if (field == 2)
+        config.vectorAxis = integer();
+      else if (field == 3)
+        config.packing = static_cast<Packing>(choice(kPackings));
+      else
+        config.prefetch = choice(kBooleans) == 1;
+    });
+    return config;
+  }
+
+  TranslationInfo translation() {
+    TranslationInfo info;
+    fields({"generator", "vector_width"}, [&](size_t field) {
+      if (field == 0)
+        info.generator = static_cast<Generator>(choice(kGenerators));
+      else
+        info.vectorWidth = integer();
+    });
+    return info;
+  }
+
+private:
+  [[noreturn]] void fail(const std::string &expected) const {
+    throw CompileError("malformed compilation_info: expected " + expected + " at '" + std::string(rest.substr(0, 24)) +
+                       "'");
+  }
+
+  void skipSpace() {
+    while (!rest.empty() && std::isspace(static_cast<unsigned char>(rest[0])))
+      rest.remove_prefix(1);
+  }
+
+  size_t choice(std::span<const std::string_view> words) {
+    std::string listed;
+    for (size_t i = 0; i < words.size(); ++i) {
+      if (accept(words[i]))
+        return i;
+      listed += (i ? ", " : "") + std::string(words[i]);
+    }
+    fail("one of " + listed);
+  }
+
+  int64_t integer() {
+    skipSpace();
+    int64_t value = 0;
+    auto [end, error] = std::from_chars(rest.begin(), rest.end(), value);
+    if (error != std::errc())
+      fail("an integer");
+    rest.remove_prefix(end - rest.begin());
+    return value;
+  }
+
+  template <typename Item>
+  void separated(std::string_view open, std::string_view close, Item item) {
+    expect(open);
+    if (accept(close))
+      return;
+    do
+      item();
+    while (accept(","));
+    expect(close);
+  }
+
+  std::vector<int64_t> list() {
+    std::vector<int64_t> values;
+    separated("[", "]", [&] { values.push_back(integer()); });
+    return values;
+  }
+
+  template <typename Field>
+  void fields(std::initializer_list<std::string_view> names, Field field) {
+    separated("{", "}", [&] {
+      size_t which = choice(names);
+      expect("=");
+      field(which);
+    });
+  }
+
+  std::string_view rest;
+};
+
+void requireTile(std::string_view name, std::span<const int64_t> tile, std::initializer_list<int64_t> limits) {
+  auto within = [](int64_t size, int64_t limit) { return size >= 1 && size <= limit; };
+  if (!std::ranges::equal(tile, limits, within))
+    throw CompileError("illegal compilation_info: " + std::string(name) + " is " + printList(tile) +
+                       ", but this generator takes sizes from 1 up to " + printList(limits));
+}
+
+} // namespace
+
+std::string LoweringConfig::str() const {
+  std::string text = "{register_tile = " + printList(registerTile) + ", cache_tile = " + printList(cacheTile);
+  if (vectorAxis != 0)
+    text += ", vector_axis = " + std::to_string(vectorAxis);
+  if (packing != Packing::None)
+    text += ", packing = " + std::string(kPackings[static_cast<size_t>(packing)]);
+  return text + (prefetch ? ", prefetch = true}" : "}");
+}
+
+std::string TranslationInfo::str() const {
+  return "{generator = " + std::string(kGenerators[static_cast<size_t>(generator)]) +
+         ", vector_width = " + std::to_string(vectorWidth) + "}";
+}
+
+std::string CompilationInfo::str() const {
+  return std::string(kMnemonic) + "<lowering_config = " + lowering.str() + ", translation_info = " + translation.str() +
+         ">";
+}
+
+LoweringConfig LoweringConfig::parse(std::string_view text) {
+  Parser parser(text);
+  return parser.atEnd(parser.lowering());
+}
+
+TranslationInfo TranslationInfo::parse(std::string_view text) {
+  Parser parser(text);
+  return parser.atEnd(parser.translation());
+}
+
+CompilationInfo CompilationInfo::parse(std::string_view text) {
+  Parser parser(text);
+  CompilationInfo info;
+  for (std::string_view token : {kMnemonic.data(), "<", "lowering_config", "="})
+    parser.expect(token);
+  info.lowering = parser.lowering();
+  for (std::string_view token : {",", "translation_info", "="})
+    parser.expect(token);
+  info.translation = parser.translation();
+  parser.expect(">");
+  parser.atEnd(info).validate();
+  return info;
+}
+
+void CompilationInfo::validate() const {
+  int64_t width = translation.vectorWidth;
+  if (width < 1 || width > 16 || !std::has_single_bit(static_cast<uint64_t>(width)))
+    throw CompileError("illegal compilation_info: vector_width is " + std::to_string(width) + ", not 1, 2, 4, 8 or 16");
+  if (lowering.vectorAxis < 0)
+    throw CompileError("illegal compilation_info: vector_axis is negative");
+  auto requireTiles = [&](std::initializer_list<int64_t> registers, std::initializer_list<int64_t> cache) {
+    requireTile("register_tile", lowering.registerTile, registers);
+    requireTile("cache_tile", lowering.cacheTile, cache);
+  };
+  switch (translation.generator) {
+  case Generator::Loops:
+    return requireTiles({8}, {64, 1 << 24});
+  case Generator::Contraction:
+    return requireTiles({16, 16}, {1 << 12, 1 << 16});
+  case Generator::Depthwise:
+    return requireTiles({16}, {});
+  case Generator::Sequential:
+    return requireTiles({}, {});
+  }
+}
+
+} // namespace pliant

@@ -1,0 +1,65 @@
+// Every choice that a kernel generator makes. The MLIR attribute and the Python classes wrap this one definition.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pliant {
+
+enum class Generator : uint8_t {
+  Loops,       ///< Elementwise work, data movement, reductions and windows.
+  Contraction, ///< Matrix products, and convolutions as such.
+  Depthwise,   ///< Convolutions with one channel in each group.
+  Sequential,  ///< Scans and compaction.
+};
+
+/// Where a contraction reads its right-hand operand.
+enum class Packing : uint8_t {
+  None,     ///< Where it lies.
+  Constant, ///< From panels laid out at compile time.
+  Scratch,  ///< From panels that each task lays out in its scratch.
+};
+
+/// How the loops are tiled. What the entries of a tile mean depends on the generator:
+///
+///   generator    register_tile               cache_tile
+///   loops        [vectors in flight]         [merged trailing axes, elements of the vector axis in a task]
+///   contraction  [rows, vectors of columns]  [rows in a task, depth of a pass]
+///   depthwise    [pixels]                    []
+///   sequential   []                          []
+struct LoweringConfig {
+  std::vector<int64_t> registerTile;
+  std::vector<int64_t> cacheTile;
+  int64_t vectorAxis = 0; ///< Counted from the last axis, after merging.
+  Packing packing = Packing::None;
+  bool prefetch = false;
+
+  std::string str() const;
+  static LoweringConfig parse(std::string_view text);
+  bool operator==(const LoweringConfig &) const = default;
+};
+
+struct TranslationInfo {
+  Generator generator = Generator::Loops;
+  int64_t vectorWidth = 1; ///< In lanes.
+
+  std::string str() const;
+  static TranslationInfo parse(std::string_view text);
+  bool operator==(const TranslationInfo &) const = default;
+};
+
+/// `parse` undoes `str`. It and `validate` throw a CompileError that gives the reason.
+struct CompilationInfo {
+  LoweringConfig lowering;
+  TranslationInfo translation;
+
+  std::string str() const;
+  static CompilationInfo parse(std::string_view text);
+  /// Checks what can be checked without the kernel; its generator checks the rest.
+  void validate() const;
+  bool operator==(const CompilationInfo &) const = default;
+};
+
+} // namespace pliant

@@ -1,0 +1,24 @@
+// What kernels are compiled for, with the facts that the heuristics read.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pliant {
+
+struct Target {
+  std::string name; ///< "cpu:x86-64-v4"
+  std::string triple;
+  std::vector<std::string> features; ///< All that the code may use beyond the triple's baseline, spelled as in LLVM.
+  int64_t vectorBytes;
+  int64_t vectorRegisters;
+  int64_t l1Bytes, l2Bytes; ///< Of one core.
+};
+
+/// "cpu" is this machine's best level, with its own cache sizes; a named level has typical ones, so that it compiles to
+/// the same bytes everywhere. Throws a CompileError for any other name.
+Target findTarget(std::string_view name);
+
+} // namespace pliant

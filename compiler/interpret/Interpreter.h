@@ -1,0 +1,32 @@
+// The plain reference meaning of the `graph` dialect. It folds constants, lays out weights, and judges the kernels.
+#pragma once
+
+#include "compiler/ir/Graph.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <memory>
+#include <span>
+
+namespace pliant {
+
+/// Immutable, row-major elements. Copies share them.
+struct Array {
+  Type element;
+  SmallVector<int64_t> shape;
+  std::shared_ptr<const std::byte> data; ///< Need not be aligned: it may point into a mapped file.
+
+  int64_t size() const;
+  std::span<const std::byte> bytes() const;
+  mlir::DenseElementsAttr toAttribute() const;
+};
+
+/// Computes a value that depends on no argument and no symbol, from the ops that define it. A weight is mapped from its
+/// file for as long as it is needed. Throws a CompileError if that file has changed, or if an index is out of range.
+Array evaluateConstant(Value value);
+
+/// Runs a function, calls to outlined functions included. Throws a CompileError if the inputs do not fit, a check
+/// fails or an index is out of range.
+SmallVector<Array> interpret(mlir::func::FuncOp function, ArrayRef<Array> inputs);
+
+} // namespace pliant

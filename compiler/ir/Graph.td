@@ -1,0 +1,233 @@
+// The `graph` dialect: a model as a few tensor primitives with symbolic shapes.
+#ifndef PLIANT_GRAPH_TD
+#define PLIANT_GRAPH_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Graph_Dialect : Dialect {
+  let name = "graph";
+  let cppNamespace = "::pliant::graph";
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Graph_Tensor : TypeDef<Graph_Dialect, "Tensor"> {
+  let mnemonic = "tensor";
+  let summary = "a row-major tensor whose sizes are Dims";
+  let description = [{ Elements are f32, f64, i1 (a byte each), signed iN or unsigned uiN. }];
+  let parameters = (ins "::mlir::Type":$elementType, ArrayRefParameter<"::pliant::Dim">:$shape);
+  let builders = [TypeBuilderWithInferredContext<
+      (ins "::mlir::Type":$elementType, "::llvm::ArrayRef<::pliant::Dim>":$shape),
+      [{ return $_get(elementType.getContext(), elementType, shape); }]>];
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    int64_t getRank() const { return static_cast<int64_t>(getShape().size()); }
+    Dim getNumElements() const { return product(getShape()); }
+    int64_t getElementBytes() const { return (getElementType().getIntOrFloatBitWidth() + 7) / 8; }
+    Dim getBytes() const { return getNumElements() * getElementBytes(); }
+    std::optional<::llvm::SmallVector<int64_t>> getStaticShape() const;
+  }];
+}
+
+def Graph_DimsAttr : AttrDef<Graph_Dialect, "Dims"> {
+  let mnemonic = "dims";
+  let summary = "a list of Dims; no other attribute may hold one";
+  let parameters = (ins ArrayRefParameter<"::pliant::Dim">:$dims);
+  let hasCustomAssemblyFormat = 1;
+  let returnType = "::llvm::ArrayRef<::pliant::Dim>";
+  let convertFromStorage = "$_self.getDims()";
+  let constBuilderCall = "::pliant::graph::DimsAttr::get($_builder.getContext(), $0)";
+}
+
+def Graph_WeightAttr : AttrDef<Graph_Dialect, "Weight"> {
+  let mnemonic = "weight";
+  let summary = "little-endian elements that stay in a file: its absolute path, their offset, and their XXH3 hash";
+  let parameters = (ins "::mlir::StringAttr":$file, "uint64_t":$offset, "uint64_t":$hash);
+  let assemblyFormat = "`<` $file `,` $offset `,` $hash `>`";
+}
+
+class Graph_Enum<string name, list<string> cases>
+    : I32EnumAttr<name, name, !foreach(i, !range(cases), I32EnumAttrCase<cases[i], i, !tolower(cases[i])>)> {
+  let cppNamespace = "::pliant::graph";
+}
+
+def Graph_Function : Graph_Enum<"Function", [
+  // One operand. Round takes ties to even. Cast saturates a float into an integer (NaN gives 0), wraps an integer into
+  // a narrower one, and makes a boolean of `x != 0`.
+  "Cast", "Neg", "Abs", "Sqrt", "Exp", "Log", "Tanh", "Erf", "Sin", "Cos", "Floor", "Ceil", "Round",
+  // Two operands. Integers wrap. Their Div truncates, Rem takes the dividend's sign, and both give 0 for a divisor of
+  // 0. Min and Max pass a NaN on. And, Or and Xor are bitwise.
+  "Add", "Sub", "Mul", "Div", "Rem", "Pow", "Min", "Max", "And", "Or", "Xor",
+  // Two operands and a boolean result, which is false for a NaN.
+  "Equal", "Less", "LessEqual",
+  // A boolean, then the values for true and for false.
+  "Select"]>;
+
+// Over no elements they give 0, 1, the highest and the lowest value (an infinity for floats).
+def Graph_Combiner : Graph_Enum<"Combiner", ["Sum", "Product", "Min", "Max"]>;
+
+class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+}
+
+class Graph_TensorOp<string mnemonic> : Graph_Op<mnemonic, [Pure]> {
+  let results = (outs Graph_Tensor:$result);
+  string types = " attr-dict `:` functional-type(operands, results)";
+}
+
+def Graph_ConstantOp : Graph_TensorOp<"constant"> {
+  let summary = "a dense elements attribute, or a #graph.weight";
+  let arguments = (ins AnyAttr:$value);
+  let assemblyFormat = "`(` $value `)` attr-dict `:` type($result)";
+}
+
+def Graph_DimsOp : Graph_TensorOp<"dims"> {
+  let summary = "a small tensor whose elements are Dims, cast to the element type";
+  let arguments = (ins Graph_DimsAttr:$values);
+  let assemblyFormat = "$values attr-dict `:` type($result)";
+}
+
+def Graph_IotaOp : Graph_TensorOp<"iota"> {
+  let summary = "each element's own index along `axis`";
+  let arguments = (ins I64Attr:$axis);
+  let assemblyFormat = "$axis attr-dict `:` type($result)";
+}
+
+def Graph_MapOp : Graph_TensorOp<"map"> {
+  let summary = "an elementwise function of operands that have the result's shape";
+  let arguments = (ins Graph_Function:$function, Variadic<Graph_Tensor>:$inputs);
+  let assemblyFormat = "$function $inputs" # types;
+}
+
+def Graph_ReshapeOp : Graph_TensorOp<"reshape"> {
+  let summary = "the same elements in another shape; a check upstream makes sure that they are as many";
+  let arguments = (ins Graph_Tensor:$input);
+  let assemblyFormat = "$input" # types;
+}
+
+def Graph_TransposeOp : Graph_TensorOp<"transpose"> {
+  let summary = "axis i of the result is axis permutation[i] of the input";
+  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$permutation);
+  let assemblyFormat = "$input $permutation" # types;
+}
+
+def Graph_BroadcastOp : Graph_TensorOp<"broadcast"> {
+  let summary = "repeats along each axis whose size is 1, which may be known only at run time; the rank stays";
+  let arguments = (ins Graph_Tensor:$input);
+  let assemblyFormat = "$input" # types;
+}
+
+def Graph_SliceOp : Graph_TensorOp<"slice"> {
+  let summary = "result[i] = input[starts + i*steps], which must lie inside the input";
+  let arguments = (ins Graph_Tensor:$input, Graph_DimsAttr:$starts, Graph_DimsAttr:$steps);
+  let assemblyFormat = "$input `from` $starts `by` $steps" # types;
+}
+
+def Graph_PadOp : Graph_TensorOp<"pad"> {
+  let summary = "result[i] = input[i - low] where that exists, and elsewhere `fill`, of rank 0";
+  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$fill, Graph_DimsAttr:$low);
+  let assemblyFormat = "$input `,` $fill `low` $low" # types;
+}
+
+def Graph_ConcatOp : Graph_TensorOp<"concat"> {
+  let arguments = (ins Variadic<Graph_Tensor>:$inputs, I64Attr:$axis);
+  let assemblyFormat = "$inputs `along` $axis" # types;
+}
+
+def Graph_GatherOp : Graph_TensorOp<"gather"> {
+  let summary = "NumPy's advanced indexing";
+  let description = [{
+    Axis d of the input is indexed by axis sources[d] of the result or, where that is -1, by the next of `indices`,
+    each an integer tensor of the result's shape. A negative index counts from the end. One that is out of range stops
+    the run with an error.
+  }];
+  let arguments = (ins Graph_Tensor:$input, Variadic<Graph_Tensor>:$indices, DenseI64ArrayAttr:$sources);
+  let assemblyFormat = "$input `[` $indices `]` $sources" # types;
+}
+
+def Graph_ReduceOp : Graph_TensorOp<"reduce"> {
+  let summary = "combines along the ascending `axes`, which stay with size 1";
+  let arguments = (ins Graph_Combiner:$combiner, Graph_Tensor:$input, DenseI64ArrayAttr:$axes);
+  let assemblyFormat = "$combiner $input $axes" # types;
+}
+
+def Graph_WindowOp : Graph_TensorOp<"window"> {
+  let summary = "result[i] combines those input[i*strides + k*dilations - low] that exist, for k below `sizes`";
+  let arguments = (ins Graph_Combiner:$combiner, Graph_Tensor:$input, DenseI64ArrayAttr:$sizes,
+                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations, Graph_DimsAttr:$low);
+  let assemblyFormat = "$combiner $input `sizes` $sizes `strides` $strides `dilations` $dilations `low` $low" # types;
+}
+
+def Graph_ScanOp : Graph_TensorOp<"scan"> {
+  let summary = "each element combined with all those before it along `axis`";
+  let arguments = (ins Graph_Combiner:$combiner, Graph_Tensor:$input, I64Attr:$axis);
+  let assemblyFormat = "$combiner $input `along` $axis" # types;
+}
+
+def Graph_CompactOp : Graph_TensorOp<"compact"> {
+  let summary = "the positions, as i64, of the true elements of a vector; the result's size must be their count";
+  let arguments = (ins Graph_Tensor:$input);
+  let assemblyFormat = "$input" # types;
+}
+
+def Graph_MatmulOp : Graph_TensorOp<"matmul"> {
+  let summary = "[batch..., m, k] times [batch..., k, n], with equal batch sizes";
+  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs);
+  let assemblyFormat = "$lhs `,` $rhs" # types;
+}
+
+def Graph_ConvOp : Graph_TensorOp<"conv"> {
+  let summary = "channel-last convolution of [n, spatial..., c] with [taps..., c/groups, out], padded with zeros";
+  let description = [{
+    `strides`, `dilations` and `low` have an entry for each spatial axis, and mean what they do for `window`.
+  }];
+  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$filter, DenseI64ArrayAttr:$strides,
+                       DenseI64ArrayAttr:$dilations, Graph_DimsAttr:$low, I64Attr:$groups);
+  let assemblyFormat = "$input `,` $filter `strides` $strides `dilations` $dilations `low` $low `groups` $groups" # types;
+}
+
+// Types make no use-def edges, so the ops below claim side effects: that keeps them alive, and ahead of the ops whose
+// sizes they define or vouch for. No pass may move an op upwards past one of them.
+
+def Graph_CheckOp : Graph_Op<"check"> {
+  let summary = "stops the run unless the one `condition` is at least 0";
+  let description = [{ The message is text[0], values[0], text[1] and so on. }];
+  let arguments = (ins Graph_DimsAttr:$condition, StrArrayAttr:$text, Graph_DimsAttr:$values);
+  let assemblyFormat = "$condition `else` $text $values attr-dict";
+}
+
+def Graph_BindOp : Graph_Op<"bind"> {
+  let summary = "defines a fresh symbol for each element of a small integer or boolean tensor";
+  let description = [{ An element that lies outside its symbol's range stops the run. }];
+  let arguments = (ins Graph_Tensor:$input, Graph_DimsAttr:$symbols);
+  let assemblyFormat = "$input `to` $symbols attr-dict `:` type($input)";
+}
+
+def Graph_IfOp : Graph_Op<"if", [SingleBlock, NoRegionArguments]> {
+  let summary = "runs the first region if the one `condition` is not 0, and otherwise the second";
+  let description = [{
+    Regions may use outer values. Where the branches' sizes differ, the results use fresh `symbols`, whose values the
+    branch that ran yields.
+  }];
+  let arguments = (ins Graph_DimsAttr:$condition, Graph_DimsAttr:$symbols);
+  let results = (outs Variadic<Graph_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
+  let assemblyFormat = "$condition `defines` $symbols (`->` type($results)^)? $thenRegion `else` $elseRegion attr-dict";
+}
+
+def Graph_YieldOp : Graph_Op<"yield", [Terminator, HasParent<"IfOp">]> {
+  let arguments = (ins Variadic<Graph_Tensor>:$values, Graph_DimsAttr:$sizes);
+  let assemblyFormat = "`sizes` $sizes ($values^ `:` type($values))? attr-dict";
+}
+
+def Graph_SymbolOp : Graph_Op<"symbol", [Pure]> {
+  let summary = "the value of one symbol, to pass to an outlined function in which it is free";
+  let arguments = (ins Graph_DimsAttr:$symbol);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$symbol attr-dict";
+}
+
+#endif

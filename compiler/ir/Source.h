@@ -1,0 +1,28 @@
+// How the IR remembers the model that it came from.
+#pragma once
+
+#include "compiler/ir/Graph.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pliant {
+
+/// The function that is the model. Each size of its arguments is a number or a bare symbol.
+inline constexpr llvm::StringLiteral kMainFunction = "main";
+/// On each argument and result of the main function: its name in the source, as a string.
+inline constexpr llvm::StringLiteral kPortNameAttr = "pliant.name";
+/// On the module: a dictionary of the string `sha256` and `metadata`, itself a dictionary of strings.
+inline constexpr llvm::StringLiteral kSourceAttr = "pliant.source";
+
+/// Throws CompileError if the module has no main function.
+mlir::func::FuncOp mainOf(mlir::ModuleOp module);
+
+/// The location of every op that a source node became.
+Location nodeLocation(mlir::MLIRContext *context, StringRef name, StringRef type);
+/// The names of the source nodes behind a location, which may be fused, each once.
+SmallVector<std::string> nodeNames(Location location);
+/// "Gather (node 'embed')", for the first source node behind a location.
+std::string describeNode(Location location);
+
+} // namespace pliant

@@ -1,0 +1,194 @@
+// What makes each `graph` op well formed. Facts about sizes that only a run can tell are the job of `graph.check`.
+#include "compiler/ir/Graph.h"
+
+#include "compiler/ir/Functions.h"
+
+#include <set>
+
+namespace pliant::graph {
+namespace {
+
+using mlir::LogicalResult;
+
+LogicalResult require(Operation *op, bool holds, StringRef what) {
+  return holds ? mlir::success() : op->emitOpError() << "needs " << what;
+}
+
+bool keepsElement(Operation *op) { return elementOf(op->getOperand(0)) == elementOf(op->getResult(0)); }
+bool keepsRank(Operation *op) { return keepsElement(op) && rankOf(op->getOperand(0)) == rankOf(op->getResult(0)); }
+bool allSymbols(ArrayRef<Dim> dims) {
+  return llvm::all_of(dims, [](Dim dim) { return dim.isSymbol(); });
+}
+bool allPositive(ArrayRef<int64_t> values) {
+  return llvm::all_of(values, [](int64_t value) { return value > 0; });
+}
+bool isAxis(int64_t axis, Value tensor) { return axis >= 0 && axis < rankOf(tensor); }
+
+template <typename... Lists>
+bool haveSize(int64_t size, Lists... lists) {
+  return ((std::ssize(lists) == size) && ...);
+}
+
+} // namespace
+
+LogicalResult ConstantOp::verify() {
+  auto shape = getType().getStaticShape();
+  auto dense = dyn_cast<mlir::DenseElementsAttr>(getValue());
+  bool fits = shape && (dense ? dense.getType() == mlir::RankedTensorType::get(*shape, getType().getElementType())
+                              : isa<WeightAttr>(getValue()));
+  return require(*this, fits, "a weight or dense elements, of its own static type");
+}
+
+LogicalResult DimsOp::verify() {
+  return require(*this, getType().getNumElements() == std::ssize(getValues()), "a Dim for each element");
+}
+
+LogicalResult IotaOp::verify() { return require(*this, isAxis(getAxis(), getResult()), "an axis of its result"); }
+
+LogicalResult MapOp::verify() {
+  Function function = getFunction();
+  if (getInputs().size() != arityOf(function))
+    return emitOpError() << "needs " << arityOf(function) << " operands";
+  if (!llvm::all_of(getInputs(), [&](Value input) { return shapeOf(input) == getType().getShape(); }))
+    return emitOpError("needs operands of its result's shape");
+  Type element = elementOf(getInputs().back());
+  bool selects = function == Function::Select;
+  if (elementOf(getInputs()[selects]) != element || (selects && !elementOf(getInputs()[0]).isInteger(1)))
+    return emitOpError("has operands of the wrong element types");
+  if (!isDefinedOn(function, element))
+    return emitOpError() << "is not defined on " << element;
+  Type result = getType().getElementType();
+  return require(*this,
+                 function == Function::Cast || (isComparison(function) ? result.isInteger(1) : result == element),
+                 "another element type for its result");
+}
+
+LogicalResult ReshapeOp::verify() {
+  auto from = typeOf(getInput()).getNumElements().constant(), to = getType().getNumElements().constant();
+  return require(*this, keepsElement(*this) && (!from || !to || from == to), "the same elements on both sides");
+}
+
+LogicalResult TransposeOp::verify() {
+  auto axes = llvm::seq(getType().getRank());
+  auto moves = [&](int64_t axis) { return getType().getShape()[axis] == shapeOf(getInput())[getPermutation()[axis]]; };
+  bool permutes = llvm::equal(axes, std::multiset(getPermutation().begin(), getPermutation().end()));
+  return require(*this, keepsRank(*this) && permutes && llvm::all_of(axes, moves),
+                 "a permutation of its input's shape");
+}
+
+LogicalResult BroadcastOp::verify() { return require(*this, keepsRank(*this), "its input's rank and element type"); }
+
+LogicalResult SliceOp::verify() {
+  return require(*this, keepsRank(*this) && haveSize(getType().getRank(), getStarts(), getSteps()),
+                 "a start and a step for each axis");
+}
+
+LogicalResult PadOp::verify() {
+  bool fills = getFill().getType() == TensorType::get(getType().getElementType(), {});
+  return require(*this, keepsRank(*this) && fills && haveSize(getType().getRank(), getLow()),
+                 "a scalar fill and a padding for each axis");
+}
+
+LogicalResult ConcatOp::verify() {
+  if (getInputs().empty() || !isAxis(getAxis(), getResult()))
+    return emitOpError("needs operands and an axis");
+  Dim total;
+  for (Value input : getInputs()) {
+    Shape shape(shapeOf(input));
+    if (std::ssize(shape) == getType().getRank())
+      total = total + std::exchange(shape[getAxis()], getType().getShape()[getAxis()]);
+    if (TensorType::get(elementOf(input), shape) != getType())
+      return emitOpError("needs operands that differ only along its axis");
+  }
+  return require(*this, total == getType().getShape()[getAxis()], "the sum of its operands' sizes");
+}
+
+LogicalResult GatherOp::verify() {
+  auto isSource = [&](int64_t source) { return source == -1 || isAxis(source, getResult()); };
+  auto isIndex = [&](Value index) { return shapeOf(index) == getType().getShape() && elementOf(index).isInteger(); };
+  return require(*this,
+                 keepsElement(*this) && haveSize(rankOf(getInput()), getSources()) &&
+                     llvm::all_of(getSources(), isSource) && llvm::all_of(getIndices(), isIndex) &&
+                     llvm::count(getSources(), -1) == std::ssize(getIndices()),
+                 "a source for each axis of its input, and integer indices of its result's shape");
+}
+
+LogicalResult ReduceOp::verify() {
+  Shape shape(shapeOf(getInput()));
+  int64_t previous = -1;
+  for (int64_t axis : getAxes()) {
+    if (!isAxis(axis, getInput()) || axis <= std::exchange(previous, axis))
+      return emitOpError("needs ascending axes of its input");
+    shape[axis] = 1;
+  }
+  return require(*this, keepsElement(*this) && shape == getType().getShape(), "size 1 on the reduced axes");
+}
+
+LogicalResult WindowOp::verify() {
+  return require(*this,
+                 keepsRank(*this) &&
+                     haveSize(getType().getRank(), getSizes(), getStrides(), getDilations(), getLow()) &&
+                     allPositive(getSizes()) && allPositive(getStrides()) && allPositive(getDilations()),
+                 "a positive size, stride and dilation, and a padding, for each axis");
+}
+
+LogicalResult ScanOp::verify() {
+  return require(*this, getInput().getType() == getType() && isAxis(getAxis(), getInput()),
+                 "its input's type and one of its axes");
+}
+
+LogicalResult CompactOp::verify() {
+  return require(*this,
+                 rankOf(getInput()) == 1 && elementOf(getInput()).isInteger(1) && getType().getRank() == 1 &&
+                     getType().getElementType().isSignlessInteger(64),
+                 "a vector of booleans, and gives one of i64");
+}
+
+LogicalResult MatmulOp::verify() {
+  ArrayRef<Dim> lhs = shapeOf(getLhs()), rhs = shapeOf(getRhs()), result = getType().getShape();
+  bool fits = lhs.size() >= 2 && haveSize(std::ssize(lhs), rhs, result) && lhs.drop_back(2) == rhs.drop_back(2) &&
+              lhs.back() == rhs.end()[-2] && result.drop_back() == lhs.drop_back() && result.back() == rhs.back();
+  return require(*this, fits && keepsElement(*this) && elementOf(getLhs()) == elementOf(getRhs()),
+                 "[batch..., m, k] and [batch..., k, n] of one element type, and gives [batch..., m, n]");
+}
+
+LogicalResult ConvOp::verify() {
+  ArrayRef<Dim> input = shapeOf(getInput()), filter = shapeOf(getFilter()), result = getType().getShape();
+  auto groups = static_cast<int64_t>(getGroups());
+  bool fits = input.size() >= 3 && haveSize(std::ssize(input), filter, result) && groups > 0 &&
+              haveSize(std::ssize(input) - 2, getStrides(), getDilations(), getLow()) && allPositive(getStrides()) &&
+              allPositive(getDilations()) && input.back() == filter.end()[-2] * groups && result[0] == input[0] &&
+              result.back() == filter.back();
+  return require(*this, fits && keepsElement(*this) && elementOf(getInput()) == elementOf(getFilter()),
+                 "[n, spatial..., c] and [taps..., c/groups, out] of one element type, and gives [n, spatial..., out]");
+}
+
+LogicalResult CheckOp::verify() {
+  return require(*this, getCondition().size() == 1 && getText().size() == getValues().size() + 1,
+                 "one condition, and text around each value");
+}
+
+LogicalResult BindOp::verify() {
+  return require(*this,
+                 elementOf(getInput()).isInteger() && allSymbols(getSymbols()) &&
+                     typeOf(getInput()).getNumElements() == std::ssize(getSymbols()),
+                 "a symbol for each integer");
+}
+
+LogicalResult IfOp::verify() {
+  return require(*this, getCondition().size() == 1 && allSymbols(getSymbols()), "one condition, and defines symbols");
+}
+
+LogicalResult YieldOp::verify() {
+  auto parent = (*this)->getParentOfType<IfOp>();
+  auto alike = [](Value a, Value b) { return elementOf(a) == elementOf(b) && rankOf(a) == rankOf(b); };
+  return require(
+      *this, getSizes().size() == parent.getSymbols().size() && llvm::equal(getValues(), parent.getResults(), alike),
+      "a value for each result and a size for each symbol of its parent");
+}
+
+LogicalResult SymbolOp::verify() {
+  return require(*this, getSymbol().size() == 1 && allSymbols(getSymbol()), "one symbol");
+}
+
+} // namespace pliant::graph
