@@ -11,6 +11,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(PLIANT_BUILD_COMPILER "Build the compiler, which needs MLIR" ON)
 
+# -O1 builds MLIR-heavy files much faster than -O2, and the compiler spends its time in LLVM's own libraries.
+if(NOT CMAKE_BUILD_TYPE)
+  add_compile_options(-O1)
+endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers)
 add_link_options(-fuse-ld=lld)
 add_compile_definitions(PLIANT_VERSION="${PROJECT_VERSION}")
@@ -19,4 +23,9 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-add_subdirectory(compiler)
+add_subdirectory(runtime)
+if(EXISTS ${PROJECT_SOURCE_DIR}/compiler/CMakeLists.txt)
+  add_subdirectory(compiler)
+else()
+  add_subdirectory(compiler/config)
+endif()
