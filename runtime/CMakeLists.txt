@@ -4,3 +4,4 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 add_subdirectory(format)
+add_subdirectory(core)

@@ -6,15 +6,14 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <string_view>
 
 namespace pliant::format {
 
 struct ElementTypeInfo {
   ElementType type;
-  std::string_view name; ///< As NumPy spells it.
-  char kind;             ///< NumPy's letter: 'f', 'i', 'u' or 'b'.
-  size_t size;           ///< In bytes.
+  const char *name; ///< As NumPy spells it.
+  char kind;        ///< NumPy's letter: 'f', 'i', 'u' or 'b'.
+  size_t size;      ///< In bytes.
 };
 
 inline constexpr auto kElementTypes = std::to_array<ElementTypeInfo>({

@@ -1,0 +1,171 @@
+/* Pliant's runtime: opens compiled models and runs them.
+ *
+ * Failure. A function that can fail returns a pliant_status, and pliant_error_message then gives the cause. It leaves
+ * nothing to be freed, and every object stays usable. The other functions need valid arguments.
+ *
+ * Ownership. Each _open, _create, _load and _run hands over objects, which the caller frees with the matching _destroy,
+ * in any order and from any thread. _destroy accepts NULL. Any other pointer that Pliant returns is borrowed from the
+ * object that was asked, and lives as long as it. Pliant keeps no pointer that it is given.
+ *
+ * Threads. Any number of threads may use one object at once, as long as none destroys it. Objects stay usable in the
+ * child of a fork.
+ *
+ * Options. Zero means the default for every field, and so does a NULL pointer to the whole. Fields are only ever
+ * appended, and `struct_size` tells Pliant which ones the caller knows:
+ *
+ *   pliant_model_options options = {.struct_size = sizeof options, .threads = 2};
+ */
+#ifndef PLIANT_PLIANT_H
+#define PLIANT_PLIANT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define PLIANT_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Such as "0.1.0". */
+PLIANT_API const char *pliant_version_string(void);
+
+/* ---- Errors ---- */
+
+typedef enum pliant_status {
+  PLIANT_OK = 0,
+  PLIANT_ERROR_USAGE = 1,    /* An argument or option makes no sense. */
+  PLIANT_ERROR_INPUT = 2,    /* The data given to a run does not suit the model. */
+  PLIANT_ERROR_ARTIFACT = 3, /* The artifact is unreadable, damaged, too new or not for this CPU, or cannot be saved. */
+  PLIANT_ERROR_LIMIT = 4,    /* A run met its timeout or memory limit, or memory ran out. */
+  PLIANT_ERROR_INTERNAL = 5  /* A bug in Pliant. */
+} pliant_status;
+
+/* The cause of the calling thread's latest failure. Valid until its next one. */
+PLIANT_API const char *pliant_error_message(void);
+
+/* ---- Element types ---- */
+
+/* Numbered as in ONNX. A bool is one byte. */
+typedef enum pliant_type {
+  PLIANT_TYPE_UNDEFINED = 0,
+  PLIANT_TYPE_FLOAT32 = 1,
+  PLIANT_TYPE_UINT8 = 2,
+  PLIANT_TYPE_INT8 = 3,
+  PLIANT_TYPE_UINT16 = 4,
+  PLIANT_TYPE_INT16 = 5,
+  PLIANT_TYPE_INT32 = 6,
+  PLIANT_TYPE_INT64 = 7,
+  PLIANT_TYPE_BOOL = 9,
+  PLIANT_TYPE_FLOAT16 = 10,
+  PLIANT_TYPE_FLOAT64 = 11,
+  PLIANT_TYPE_UINT32 = 12,
+  PLIANT_TYPE_UINT64 = 13
+} pliant_type;
+
+/* NumPy's name for the type, such as "float32", or "undefined". */
+PLIANT_API const char *pliant_type_name(pliant_type type);
+
+/* ---- Artifacts ---- */
+
+/* A compiled model's file, mapped and checked. Opening one runs none of its code, and works on any CPU. */
+typedef struct pliant_artifact pliant_artifact;
+
+/* The artifact stays valid if the file is then removed, or replaced by a rename. It must not be changed in place. */
+PLIANT_API pliant_status pliant_artifact_open(const char *path, pliant_artifact **artifact);
+PLIANT_API void pliant_artifact_destroy(pliant_artifact *artifact);
+
+/* Writes a copy. An existing file is replaced atomically, or left as it was. */
+PLIANT_API pliant_status pliant_artifact_save(const pliant_artifact *artifact, const char *path);
+
+/* The JSON that `pliant inspect --json` prints. */
+PLIANT_API const char *pliant_artifact_description(const pliant_artifact *artifact);
+
+/* ---- Models ---- */
+
+/* An artifact made ready to run on this machine, with its own threads. */
+typedef struct pliant_model pliant_model;
+
+typedef struct pliant_model_options {
+  size_t struct_size;
+  /* Threads for one run, the caller included. By default, as many as affinity and the cgroup's quota allow. */
+  int64_t threads;
+  /* The most bytes that one run may need for intermediates, scratch and outputs. By default there is no limit. */
+  uint64_t memory_limit;
+  /* A target's name, such as "cpu:x86-64-v3". Code that needs more than it offers is not used. */
+  const char *max_cpu;
+} pliant_model_options;
+
+/* Loads the artifact's code into this process, so the artifact must be trusted like a shared library. */
+PLIANT_API pliant_status pliant_model_create(const pliant_artifact *artifact, const pliant_model_options *options,
+                                             pliant_model **model);
+/* pliant_artifact_open and pliant_model_create in one step. */
+PLIANT_API pliant_status pliant_model_load(const char *path, const pliant_model_options *options, pliant_model **model);
+PLIANT_API void pliant_model_destroy(pliant_model *model);
+
+PLIANT_API int64_t pliant_model_threads(const pliant_model *model);
+/* The length of `kernels` in the artifact's description. */
+PLIANT_API size_t pliant_model_kernel_count(const pliant_model *model);
+
+/* One of a model's inputs or outputs. */
+typedef struct pliant_port pliant_port;
+
+/* Only Pliant makes these, and it may append fields. */
+typedef struct pliant_axis {
+  int64_t size;     /* -1 if it is dynamic. */
+  const char *name; /* A dynamic axis's dimension or formula. Never NULL. */
+  /* What was promised for a dynamic axis of an input. `typical` is -1 if nothing was. */
+  int64_t least, most, typical;
+} pliant_axis;
+
+PLIANT_API size_t pliant_model_input_count(const pliant_model *model);
+PLIANT_API size_t pliant_model_output_count(const pliant_model *model);
+/* These three return NULL for an index that is too large. */
+PLIANT_API const pliant_port *pliant_model_input(const pliant_model *model, size_t index);
+PLIANT_API const pliant_port *pliant_model_output(const pliant_model *model, size_t index);
+PLIANT_API const pliant_axis *pliant_port_axis(const pliant_port *port, size_t index);
+PLIANT_API const char *pliant_port_name(const pliant_port *port);
+PLIANT_API pliant_type pliant_port_type(const pliant_port *port);
+PLIANT_API size_t pliant_port_rank(const pliant_port *port);
+
+/* ---- Running ---- */
+
+/* An array that the caller lends for one run. Pliant neither copies nor writes it. */
+typedef struct pliant_input {
+  const char *name;
+  pliant_type type;
+  size_t rank;
+  const int64_t *shape;
+  const void *data; /* Dense, row-major and aligned to one element. It may be NULL if there are no elements. */
+} pliant_input;
+
+/* An output. It belongs to the caller, and may outlive its model. */
+typedef struct pliant_tensor pliant_tensor;
+
+PLIANT_API pliant_type pliant_tensor_type(const pliant_tensor *tensor);
+PLIANT_API size_t pliant_tensor_rank(const pliant_tensor *tensor);
+PLIANT_API const int64_t *pliant_tensor_shape(const pliant_tensor *tensor);
+PLIANT_API size_t pliant_tensor_bytes(const pliant_tensor *tensor);
+/* Dense, row-major, writable and aligned to 64 bytes. Never NULL. */
+PLIANT_API void *pliant_tensor_data(pliant_tensor *tensor);
+PLIANT_API void pliant_tensor_destroy(pliant_tensor *tensor);
+
+typedef struct pliant_run_options {
+  size_t struct_size;
+  /* No kernel is started later than this many seconds into the run. By default there is no limit. */
+  double timeout;
+  /* If set, pliant_model_kernel_count counters, to each of which the run adds its kernel's time. */
+  uint64_t *kernel_nanoseconds;
+} pliant_run_options;
+
+/* Runs the model on all of its inputs, in any order. `output_count` must be pliant_model_output_count. On success
+ * `outputs` holds a new tensor for each output, in the model's order; on failure it holds NULLs. */
+PLIANT_API pliant_status pliant_model_run(pliant_model *model, const pliant_input *inputs, size_t input_count,
+                                          pliant_tensor **outputs, size_t output_count,
+                                          const pliant_run_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,170 @@
+// The C API: checks arguments, and turns exceptions into statuses.
+#include "pliant/pliant.h"
+#include "runtime/core/Error.h"
+#include "runtime/core/Model.h"
+#include "runtime/core/Tensor.h"
+#include "runtime/format/AtomicFile.h"
+#include "runtime/format/ElementTypes.h"
+
+#include <algorithm>
+#include <cstring>
+#include <system_error>
+
+using namespace pliant;
+using namespace pliant::runtime;
+
+struct pliant_artifact {
+  std::shared_ptr<const Artifact> shared; ///< With the models made from it.
+};
+
+struct pliant_model : Model {
+  using Model::Model;
+};
+
+namespace {
+
+thread_local std::string latestMessage;
+
+pliant_status report(pliant_status status, const char *message) noexcept {
+  try {
+    latestMessage = message;
+  } catch (const std::bad_alloc &) {
+    latestMessage = "out of memory"; // Short enough to need no allocation.
+  }
+  return status;
+}
+
+template <typename Body>
+pliant_status guarded(Body body) noexcept {
+  try {
+    body();
+    return PLIANT_OK;
+  } catch (const Error &error) {
+    return report(error.status, error.what());
+  } catch (const format::ArtifactError &error) {
+    return report(PLIANT_ERROR_ARTIFACT, error.what());
+  } catch (const std::system_error &error) {
+    return report(PLIANT_ERROR_ARTIFACT, error.what());
+  } catch (const std::bad_alloc &) {
+    return report(PLIANT_ERROR_LIMIT, "out of memory");
+  } catch (const std::exception &error) {
+    return report(PLIANT_ERROR_INTERNAL, error.what());
+  }
+}
+
+void require(bool condition, const char *message) {
+  if (!condition)
+    throw Error(PLIANT_ERROR_USAGE, message);
+}
+
+/// Gives an older caller the default for each field it does not know, and refuses a newer one that set an unknown
+/// field.
+template <typename Options>
+Options readOptions(const Options *given) {
+  Options options = {};
+  if (!given)
+    return options;
+  require(given->struct_size >= sizeof given->struct_size, "the options' struct_size is not set");
+  const std::span bytes(reinterpret_cast<const char *>(given), given->struct_size);
+  const size_t known = std::min(bytes.size(), sizeof options);
+  std::memcpy(&options, given, known);
+  require(std::ranges::all_of(bytes.subspan(known), [](char byte) { return byte == 0; }),
+          "an option is set that Pliant " PLIANT_VERSION " does not have");
+  return options;
+}
+
+template <typename Item>
+const Item *itemOrNull(const std::vector<Item> &items, size_t index) {
+  return index < items.size() ? &items[index] : nullptr;
+}
+
+} // namespace
+
+const char *pliant_version_string() { return PLIANT_VERSION; }
+
+const char *pliant_error_message() { return latestMessage.c_str(); }
+
+const char *pliant_type_name(pliant_type type) {
+  const format::ElementTypeInfo *info = format::findElementType(static_cast<format::ElementType>(type));
+  return info ? info->name : "undefined";
+}
+
+pliant_status pliant_artifact_open(const char *path, pliant_artifact **artifact) {
+  return guarded([&] {
+    require(path && artifact, "pliant_artifact_open was given NULL");
+    *artifact = nullptr;
+    *artifact = new pliant_artifact{std::make_shared<Artifact>(path)};
+  });
+}
+
+void pliant_artifact_destroy(pliant_artifact *artifact) { delete artifact; }
+
+pliant_status pliant_artifact_save(const pliant_artifact *artifact, const char *path) {
+  return guarded([&] {
+    require(artifact && path, "pliant_artifact_save was given NULL");
+    format::AtomicFile file(path);
+    file.write(artifact->shared->bytes());
+    file.commit();
+  });
+}
+
+const char *pliant_artifact_description(const pliant_artifact *artifact) {
+  return artifact->shared->model().description()->c_str();
+}
+
+pliant_status pliant_model_create(const pliant_artifact *artifact, const pliant_model_options *options,
+                                  pliant_model **model) {
+  return guarded([&] {
+    require(artifact && model, "pliant_model_create was given NULL");
+    *model = nullptr;
+    *model = new pliant_model(artifact->shared, readOptions(options));
+  });
+}
+
+pliant_status pliant_model_load(const char *path, const pliant_model_options *options, pliant_model **model) {
+  return guarded([&] {
+    require(path && model, "pliant_model_load was given NULL");
+    *model = nullptr;
+    *model = new pliant_model(std::make_shared<Artifact>(path), readOptions(options));
+  });
+}
+
+void pliant_model_destroy(pliant_model *model) { delete model; }
+
+int64_t pliant_model_threads(const pliant_model *model) { return model->threads(); }
+size_t pliant_model_kernel_count(const pliant_model *model) { return model->launchCount(); }
+size_t pliant_model_input_count(const pliant_model *model) { return model->ports().inputs.size(); }
+size_t pliant_model_output_count(const pliant_model *model) { return model->ports().outputs.size(); }
+
+const pliant_port *pliant_model_input(const pliant_model *model, size_t index) {
+  return itemOrNull(model->ports().inputs, index);
+}
+
+const pliant_port *pliant_model_output(const pliant_model *model, size_t index) {
+  return itemOrNull(model->ports().outputs, index);
+}
+
+const pliant_axis *pliant_port_axis(const pliant_port *port, size_t index) { return itemOrNull(port->shape, index); }
+const char *pliant_port_name(const pliant_port *port) { return port->name; }
+pliant_type pliant_port_type(const pliant_port *port) { return port->type; }
+size_t pliant_port_rank(const pliant_port *port) { return port->shape.size(); }
+
+pliant_type pliant_tensor_type(const pliant_tensor *tensor) { return tensor->type; }
+size_t pliant_tensor_rank(const pliant_tensor *tensor) { return tensor->shape.size(); }
+const int64_t *pliant_tensor_shape(const pliant_tensor *tensor) { return tensor->shape.data(); }
+size_t pliant_tensor_bytes(const pliant_tensor *tensor) { return tensor->data.size(); }
+void *pliant_tensor_data(pliant_tensor *tensor) { return tensor->data.data(); }
+void pliant_tensor_destroy(pliant_tensor *tensor) { destroyTensor(tensor); }
+
+pliant_status pliant_model_run(pliant_model *model, const pliant_input *inputs, size_t input_count,
+                               pliant_tensor **outputs, size_t output_count, const pliant_run_options *options) {
+  return guarded([&] {
+    require(outputs || output_count == 0, "pliant_model_run was given NULL");
+    std::fill_n(outputs, output_count, nullptr);
+    require(model && (inputs || input_count == 0), "pliant_model_run was given NULL");
+    require(output_count == model->ports().outputs.size(), "output_count is not the model's number of outputs");
+    const pliant_run_options settings = readOptions(options);
+    require(settings.timeout >= 0, "the timeout is negative or not a number");
+    model->run({inputs, input_count}, {outputs, output_count}, settings);
+  });
+}

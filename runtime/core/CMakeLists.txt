@@ -1,0 +1,13 @@
+find_package(Threads REQUIRED)
+
+add_library(PliantRuntime STATIC
+  Api.cpp Artifact.cpp CpuCount.cpp Executor.cpp KernelLibrary.cpp Memory.cpp Model.cpp Program.cpp Signature.cpp
+  Team.cpp Tensor.cpp ThreadPool.cpp)
+target_link_libraries(PliantRuntime PUBLIC PliantFormat PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# libpliant: the same code as a shared library, which exports the C API and nothing else.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/libpliant.map)
+add_library(PliantShared SHARED $<TARGET_OBJECTS:PliantRuntime>)
+target_link_libraries(PliantShared PRIVATE PliantFormat Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(PliantShared PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--no-undefined)
+set_target_properties(PliantShared PROPERTIES OUTPUT_NAME pliant SOVERSION 0 LINK_DEPENDS ${exports})

@@ -1,0 +1,91 @@
+#include "runtime/core/KernelLibrary.h"
+
+#include "runtime/core/Descriptor.h"
+#include "runtime/core/Error.h"
+#include "runtime/format/CpuFeatures.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <system_error>
+
+namespace pliant::runtime {
+namespace {
+
+/// Why the library cannot be used, such as "avx512f, which this CPU lacks". Empty if it can.
+std::string obstacleTo(const format::Library &library, const char *maxCpu, int maxLevel) {
+  std::string lacking;
+  std::string capped;
+  for (const flatbuffers::String *feature : *library.features()) {
+    if (!format::hostHasFeature(feature->c_str()))
+      lacking += feature->str() + ", ";
+    else if (format::levelOfFeature(feature->c_str()) > maxLevel)
+      capped += feature->str() + ", ";
+  }
+  if (!lacking.empty())
+    return lacking + "which this CPU lacks";
+  return capped.empty() ? "" : capped + "which max_cpu '" + maxCpu + "' rules out";
+}
+
+/// Null if the artifact has no code.
+const format::Library *chooseLibrary(const Artifact &artifact, const char *maxCpu) {
+  const std::optional<int> maxLevel = format::levelOfTarget(maxCpu);
+  if (!maxLevel)
+    throw Error(PLIANT_ERROR_USAGE,
+                "max_cpu is '" + std::string(maxCpu) + "', but must name a CPU target such as 'cpu:x86-64-v3'");
+  std::string obstacle;
+  for (const format::Library *library : *artifact.model().libraries()) {
+    obstacle = obstacleTo(*library, maxCpu, *maxLevel);
+    if (obstacle.empty())
+      return library;
+  }
+  if (obstacle.empty())
+    return nullptr;
+  throw format::ArtifactError(artifact.name() + " needs " + obstacle + "; compile the model for a lower --target");
+}
+
+/// The loader takes two libraries with one path to be the same, and descriptor numbers are reused. So the path also
+/// spells out, in steps that lead nowhere, the bits of the inode number, which no other loaded library has.
+std::string uniquePath(int descriptor, ino_t inode) {
+  std::string path = "/proc/self/fd/";
+  for (; inode != 0; inode >>= 1)
+    path += (inode & 1) != 0 ? "./" : "/";
+  return path + std::to_string(descriptor);
+}
+
+void *openFromMemory(std::span<const std::byte> code, const std::string &name) {
+  const auto fail = [&](const std::string &cause) {
+    throw format::ArtifactError("cannot load the code in " + name + ": " + cause);
+  };
+  const Descriptor file(memfd_create("pliant-kernels", MFD_CLOEXEC));
+  struct stat status{};
+  if (file.number < 0 || write(file.number, code.data(), code.size()) != std::ssize(code) ||
+      fstat(file.number, &status) != 0)
+    fail(std::generic_category().message(errno));
+  const std::string path = uniquePath(file.number, status.st_ino);
+  void *handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle) {
+    const std::string cause = dlerror();
+    fail(cause.starts_with(path + ": ") ? cause.substr(path.size() + 2) : cause);
+  }
+  return handle;
+}
+
+} // namespace
+
+KernelLibrary::KernelLibrary(const Artifact &artifact, const char *maxCpu) {
+  const format::Library *library = chooseLibrary(artifact, maxCpu ? maxCpu : "cpu");
+  if (!library || library->entries()->size() == 0)
+    return;
+  handle.reset(openFromMemory(artifact.bytes(*library->code()), artifact.name()));
+  for (const flatbuffers::String *entry : *library->entries()) {
+    void *address = dlsym(handle.get(), entry->c_str());
+    if (!address)
+      artifact.failDamaged("its code lacks the kernel '" + entry->str() + "'");
+    entries.push_back(reinterpret_cast<format::Kernel>(address));
+  }
+}
+
+void KernelLibrary::Close::operator()(void *handle) const { dlclose(handle); }
+
+} // namespace pliant::runtime

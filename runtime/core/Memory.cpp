@@ -1,0 +1,107 @@
+#include "runtime/core/Memory.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/format/KernelAbi.h"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <vector>
+
+namespace pliant::runtime {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+size_t roundUp(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
+
+/// Rounds up by at most an eighth, so that a size that creeps up, like a decoder's cache, seldom needs a new block.
+size_t sizeClass(size_t bytes) {
+  const size_t step = std::max<size_t>(std::bit_floor(bytes) / 8, format::kBufferAlignment);
+  return roundUp(std::max<size_t>(bytes, 1), step);
+}
+
+class BlockCache {
+public:
+  /// Never destroyed, as outputs may be freed during the process's exit.
+  static BlockCache &instance() {
+    static BlockCache &cache = *new BlockCache;
+    return cache;
+  }
+
+  /// The most recently freed block that fits without much waste, as the likeliest to be in the CPU's caches.
+  Block take(size_t bytes) {
+    const std::scoped_lock lock(mutex);
+    const auto found = std::find_if(blocks.rbegin(), blocks.rend(), [&](const Block &block) {
+      return block.size() >= bytes && block.size() / 2 <= bytes;
+    });
+    if (found == blocks.rend())
+      return {};
+    Block block = std::move(*found);
+    blocks.erase(std::next(found).base());
+    totalBytes -= block.size();
+    return block;
+  }
+
+  void give(Block block) {
+    if (block.size() > kMaxBytes)
+      return;
+    const std::scoped_lock lock(mutex);
+    while (blocks.size() == kMaxBlocks || totalBytes + block.size() > kMaxBytes) {
+      totalBytes -= blocks.front().size();
+      blocks.erase(blocks.begin());
+    }
+    totalBytes += block.size();
+    blocks.push_back(std::move(block));
+  }
+
+private:
+  static constexpr size_t kMaxBytes = size_t{256} << 20;
+  static constexpr size_t kMaxBlocks = 512;
+
+  BlockCache() {
+    blocks.reserve(kMaxBlocks);
+    // Holding the lock across a fork keeps the child from inheriting it from a thread that it does not have.
+    const auto unlock = [] { instance().mutex.unlock(); };
+    pthread_atfork([] { instance().mutex.lock(); }, unlock, unlock);
+  }
+
+  std::mutex mutex;
+  std::vector<Block> blocks; ///< Oldest first.
+  size_t totalBytes = 0;
+};
+
+// Made at start-up, so that no fork can find another thread in the middle of making it.
+[[maybe_unused]] const BlockCache &kEagerCache = BlockCache::instance();
+
+} // namespace
+
+Block::Block(size_t leastBytes) {
+  const bool huge = leastBytes >= kHugePage;
+  const size_t alignment = huge ? kHugePage : format::kBufferAlignment;
+  if (leastBytes <= PTRDIFF_MAX) {
+    capacity = roundUp(sizeClass(leastBytes), alignment);
+    start.reset(static_cast<std::byte *>(std::aligned_alloc(alignment, capacity)));
+  }
+  if (!start)
+    throw Error(PLIANT_ERROR_LIMIT, "out of memory: cannot allocate " + std::to_string(leastBytes) + " bytes");
+  if (huge)
+    madvise(start.get(), capacity, MADV_HUGEPAGE);
+}
+
+void Block::grow(size_t bytes) {
+  start.reset(); // First, so that the two blocks never exist at once.
+  *this = Block(bytes);
+}
+
+Block takeBlock(size_t leastBytes) {
+  Block block = BlockCache::instance().take(leastBytes);
+  block.reserve(leastBytes);
+  return block;
+}
+
+void recycleBlock(Block block) noexcept { BlockCache::instance().give(std::move(block)); }
+
+} // namespace pliant::runtime

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+
+namespace pliant::runtime {
+
+/// Aligned memory whose contents are arbitrary. A large block asks for huge pages.
+class Block {
+public:
+  Block() = default;
+  /// Throws a limit error if the system refuses.
+  explicit Block(size_t leastBytes);
+
+  std::byte *data() const { return start.get(); }
+  size_t size() const { return start ? capacity : 0; }
+
+  /// Makes the block at least this large, without keeping its contents.
+  void reserve(size_t bytes) {
+    if (!start || bytes > capacity) [[unlikely]]
+      grow(bytes);
+  }
+
+private:
+  struct Free {
+    void operator()(std::byte *memory) const { std::free(memory); }
+  };
+
+  void grow(size_t bytes);
+
+  std::unique_ptr<std::byte, Free> start;
+  size_t capacity = 0;
+};
+
+/// Like the constructor, but prefers a block that was given to `recycleBlock`. The C library returns large freed
+/// blocks to the system, so without this every run would fault its outputs' pages in again.
+Block takeBlock(size_t leastBytes);
+
+/// Keeps the block for `takeBlock`, dropping the oldest ones beyond a bound for the whole process.
+void recycleBlock(Block block) noexcept;
+
+} // namespace pliant::runtime

@@ -1,0 +1,163 @@
+#include "runtime/core/Program.h"
+
+#include "runtime/format/ElementTypes.h"
+
+#include <algorithm>
+
+namespace pliant::runtime {
+namespace {
+
+using Instructions = flatbuffers::Vector<flatbuffers::Offset<format::Instruction>>;
+using Indices = flatbuffers::Vector<uint32_t>;
+
+class Decoder {
+public:
+  Decoder(const Artifact &artifact, std::span<const format::Kernel> kernels) : artifact(artifact), kernels(kernels) {}
+
+  Program decode() && {
+    const format::Program &source = *artifact.model().program();
+    // Each buffer and arena is mentioned somewhere in the file, which bounds what is allocated for them.
+    if (std::max(source.buffer_count(), source.arena_count()) > artifact.bytes().size())
+      artifact.failDamaged("it claims more buffers than it could use");
+    program.registers.assign(source.registers()->begin(), source.registers()->end());
+    program.buffers.resize(source.buffer_count());
+    program.arenaCount = source.arena_count();
+    for (const format::Weight *weight : *artifact.model().weights())
+      program.buffers[buffer(weight->buffer())] = const_cast<std::byte *>(artifact.bytes(*weight->data()).data());
+
+    addBlock(*source.body());
+    for (const Step &step : program.steps)
+      if (const auto *launch = std::get_if<step::Launch>(&step))
+        index(launch->number, program.launchCount, "launch");
+    return std::move(program);
+  }
+
+private:
+  uint32_t index(uint32_t value, size_t count, const char *kind) const {
+    if (value >= count)
+      artifact.failDamaged("its program uses " + std::string(kind) + " " + std::to_string(value) + ", but has only " +
+                           std::to_string(count));
+    return value;
+  }
+
+  uint32_t reg(uint32_t value) const { return index(value, program.registers.size(), "register"); }
+  uint32_t buffer(uint32_t value) const { return index(value, program.buffers.size(), "buffer"); }
+
+  std::vector<uint32_t> each(const Indices &indices, uint32_t (Decoder::*check)(uint32_t) const) const {
+    std::vector<uint32_t> checked;
+    for (const uint32_t value : indices)
+      checked.push_back((this->*check)(value));
+    return checked;
+  }
+
+  [[noreturn]] void failTooNew() const {
+    throw format::ArtifactError(artifact.name() + " needs a newer Pliant: it has an instruction that this one lacks");
+  }
+
+  void addBlock(const Instructions &block) {
+    for (const format::Instruction *instruction : block) {
+      if (const format::If *branch = instruction->action_as_If())
+        addBranch(*branch);
+      else
+        program.steps.push_back(decodeStep(*instruction));
+    }
+  }
+
+  void addBranch(const format::If &branch) {
+    const size_t test = program.steps.size();
+    program.steps.emplace_back();
+    addBlock(*branch.then_block());
+    const size_t exit = program.steps.size();
+    program.steps.emplace_back();
+    addBlock(*branch.else_block());
+    program.steps[test] = step::JumpIfZero{reg(branch.condition()), exit + 1};
+    program.steps[exit] = step::Jump{program.steps.size()};
+  }
+
+  Step decodeStep(const format::Instruction &instruction) {
+    if (const auto *action = instruction.action_as_Compute())
+      return decodeCompute(*action);
+    if (const auto *action = instruction.action_as_Check())
+      return decodeCheck(*action);
+    if (const auto *action = instruction.action_as_ReadElement())
+      return decodeRead(*action);
+    if (const auto *action = instruction.action_as_AllocateArena())
+      return decodeArena(*action);
+    if (const auto *action = instruction.action_as_AllocateOutput())
+      return decodeOutput(*action);
+    if (const auto *action = instruction.action_as_Copy())
+      return step::Copy{buffer(action->source()), buffer(action->target()), reg(action->bytes())};
+    if (const auto *action = instruction.action_as_Alias())
+      return step::Alias{buffer(action->source()), buffer(action->target())};
+    if (const auto *action = instruction.action_as_Launch())
+      return decodeLaunch(*action);
+    failTooNew();
+  }
+
+  step::Compute decodeCompute(const format::Compute &compute) const {
+    step::Compute decoded;
+    for (const format::Operation *operation : *compute.operations()) {
+      if (operation->op() > format::Operator::MAX)
+        failTooNew();
+      decoded.operations.emplace_back(operation->op(), reg(operation->result()), reg(operation->a()),
+                                      reg(operation->b()));
+    }
+    return decoded;
+  }
+
+  step::Check decodeCheck(const format::Check &check) const {
+    if (check.text()->size() != each(*check.values(), &Decoder::reg).size() + 1)
+      artifact.failDamaged("a check has a malformed message");
+    return {reg(check.condition()), &check};
+  }
+
+  step::ReadElement decodeRead(const format::ReadElement &read) const {
+    const format::ElementTypeInfo *type = format::findElementType(read.type());
+    if (!type || type->kind == 'f')
+      artifact.failDamaged("its program reads a size that is not an integer");
+    return {reg(read.result()), buffer(read.buffer()), read.element(), read.type()};
+  }
+
+  step::AllocateArena decodeArena(const format::AllocateArena &allocate) const {
+    step::AllocateArena decoded{index(allocate.arena(), program.arenaCount, "arena"), reg(allocate.bytes())};
+    for (const format::View *view : *allocate.views())
+      decoded.views.emplace_back(buffer(view->buffer()), reg(view->offset()));
+    return decoded;
+  }
+
+  step::AllocateOutput decodeOutput(const format::AllocateOutput &allocate) const {
+    const auto &outputs = *artifact.model().outputs();
+    const format::Port &port = *outputs.Get(index(allocate.output(), outputs.size(), "output"));
+    if (allocate.shape()->size() != port.shape()->size())
+      artifact.failDamaged("output '" + port.name()->str() + "' is allocated with the wrong rank");
+    return {allocate.output(), each(*allocate.shape(), &Decoder::reg)};
+  }
+
+  step::Launch decodeLaunch(const format::Launch &launch) {
+    step::Launch decoded{launch.number(), {}, &launch};
+    for (const format::Variant *variant : *launch.variants()) {
+      decoded.variants.push_back({kernels[index(variant->entry(), kernels.size(), "kernel")], reg(variant->guard()),
+                                  reg(variant->tasks()), reg(variant->cycles()), reg(variant->scratch()),
+                                  each(*variant->buffers(), &Decoder::buffer),
+                                  each(*variant->symbols(), &Decoder::reg)});
+      program.mostArguments =
+          std::max<size_t>({program.mostArguments, variant->buffers()->size(), variant->symbols()->size()});
+    }
+    if (decoded.variants.empty())
+      artifact.failDamaged("a launch has no kernel");
+    ++program.launchCount;
+    return decoded;
+  }
+
+  const Artifact &artifact;
+  std::span<const format::Kernel> kernels;
+  Program program;
+};
+
+} // namespace
+
+Program decodeProgram(const Artifact &artifact, std::span<const format::Kernel> kernels) {
+  return Decoder(artifact, kernels).decode();
+}
+
+} // namespace pliant::runtime

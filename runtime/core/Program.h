@@ -1,0 +1,87 @@
+// The host program in the form that the executor runs: a flat list of steps, with every index checked and every kernel
+// resolved. artifact.fbs says what the fields mean.
+#pragma once
+
+#include "runtime/core/Artifact.h"
+#include "runtime/format/KernelAbi.h"
+
+#include <span>
+#include <variant>
+#include <vector>
+
+namespace pliant::runtime {
+
+namespace step {
+
+struct Compute {
+  std::vector<format::Operation> operations;
+};
+
+struct Check {
+  uint32_t condition;
+  const format::Check *source; ///< For the message.
+};
+
+struct ReadElement {
+  uint32_t result, buffer, element;
+  format::ElementType type;
+};
+
+struct AllocateArena {
+  uint32_t arena, bytes;
+  std::vector<format::View> views;
+};
+
+struct AllocateOutput {
+  uint32_t output;
+  std::vector<uint32_t> shape;
+};
+
+struct Copy {
+  uint32_t source, target, bytes;
+};
+
+struct Alias {
+  uint32_t source, target;
+};
+
+struct Variant {
+  format::Kernel kernel;
+  uint32_t guard, tasks, cycles, scratch;
+  std::vector<uint32_t> buffers, symbols;
+};
+
+struct Launch {
+  uint32_t number;
+  std::vector<Variant> variants;
+  const format::Launch *source; ///< For the messages of faults.
+};
+
+/// Jumps lead only forward, so every program ends.
+struct Jump {
+  size_t target;
+};
+
+struct JumpIfZero {
+  uint32_t condition;
+  size_t target;
+};
+
+} // namespace step
+
+using Step = std::variant<step::Launch, step::Compute, step::Check, step::ReadElement, step::AllocateArena,
+                          step::AllocateOutput, step::Copy, step::Alias, step::Jump, step::JumpIfZero>;
+
+struct Program {
+  std::vector<Step> steps;
+  std::vector<int64_t> registers; ///< At the start of a run.
+  std::vector<void *> buffers;    ///< At the start of a run: the weights.
+  size_t arenaCount = 0;
+  size_t launchCount = 0;
+  size_t mostArguments = 0; ///< The most buffers, or symbols, that any kernel takes.
+};
+
+/// The result points into the artifact. Throws a format::ArtifactError.
+Program decodeProgram(const Artifact &artifact, std::span<const format::Kernel> kernels);
+
+} // namespace pliant::runtime
