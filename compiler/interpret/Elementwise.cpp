@@ -1,0 +1,163 @@
+#include "compiler/interpret/Elementwise.h"
+
+#include "compiler/interpret/Elements.h"
+
+namespace pliant::interpreter {
+namespace {
+
+using graph::Function;
+
+/// Elements are widened a block at a time, so that a large weight is never held in the wide type.
+constexpr int64_t kBlockElements = 512;
+
+template <typename T>
+T negate(T x) {
+  if constexpr (std::is_integral_v<T>)
+    return times(x, static_cast<T>(-1));
+  else
+    return -x;
+}
+
+template <typename T>
+bool isMinusOne(T x) {
+  return std::cmp_equal(x, -1);
+}
+
+/// A negative exponent gives the truncated reciprocal.
+template <typename T>
+T integerPower(T base, T exponent) {
+  if (std::cmp_less(exponent, 0) && base != 1 && !isMinusOne(base))
+    return 0;
+  T power = 1;
+  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits /= 2, base = times(base, base))
+    if (bits % 2 != 0)
+      power = times(power, base);
+  return power;
+}
+
+// Each of the next three calls `run` with `function` as a lambda of two operands. A unary one ignores the second.
+
+template <typename Run>
+void withFloatFunction(Function function, Run run) {
+  switch (function) {
+  case Function::Abs:
+    return run([](double x, double) { return std::fabs(x); });
+  case Function::Sqrt:
+    return run([](double x, double) { return std::sqrt(x); });
+  case Function::Exp:
+    return run([](double x, double) { return std::exp(x); });
+  case Function::Log:
+    return run([](double x, double) { return std::log(x); });
+  case Function::Tanh:
+    return run([](double x, double) { return std::tanh(x); });
+  case Function::Erf:
+    return run([](double x, double) { return std::erf(x); });
+  case Function::Sin:
+    return run([](double x, double) { return std::sin(x); });
+  case Function::Cos:
+    return run([](double x, double) { return std::cos(x); });
+  case Function::Floor:
+    return run([](double x, double) { return std::floor(x); });
+  case Function::Ceil:
+    return run([](double x, double) { return std::ceil(x); });
+  case Function::Round:
+    return run([](double x, double) { return std::nearbyint(x); });
+  case Function::Div:
+    return run([](double x, double y) { return x / y; });
+  case Function::Rem:
+    return run([](double x, double y) { return std::fmod(x, y); });
+  case Function::Pow:
+    return run([](double x, double y) { return std::pow(x, y); });
+  default:
+    throw InternalError(stringifyFunction(function).str() + " is not defined on floats");
+  }
+}
+
+template <typename T, typename Run>
+void withIntegerFunction(Function function, Run run) {
+  switch (function) {
+  case Function::Abs:
+    return run([](T x, T) { return std::cmp_less(x, 0) ? negate(x) : x; });
+  case Function::Div:
+    return run([](T x, T y) { return y == 0 ? 0 : isMinusOne(y) ? negate(x) : x / y; });
+  case Function::Rem:
+    return run([](T x, T y) { return y == 0 || isMinusOne(y) ? 0 : x % y; });
+  case Function::Pow:
+    return run([](T x, T y) { return integerPower(x, y); });
+  case Function::And:
+    return run([](T x, T y) { return x & y; });
+  case Function::Or:
+    return run([](T x, T y) { return x | y; });
+  case Function::Xor:
+    return run([](T x, T y) { return x ^ y; });
+  default:
+    throw InternalError(stringifyFunction(function).str() + " is not defined on integers");
+  }
+}
+
+template <typename T, typename Run>
+void withFunction(Function function, Run run) {
+  switch (function) {
+  case Function::Cast: // Writing the result casts it.
+    return run([](T x, T) { return x; });
+  case Function::Neg:
+    return run([](T x, T) { return negate(x); });
+  case Function::Add:
+    return run([](T x, T y) { return plus(x, y); });
+  case Function::Sub:
+    return run([](T x, T y) { return plus(x, negate(y)); });
+  case Function::Mul:
+    return run([](T x, T y) { return times(x, y); });
+  case Function::Min:
+    return run([](T x, T y) { return lesser(x, y); });
+  case Function::Max:
+    return run([](T x, T y) { return greater(x, y); });
+  case Function::Equal:
+    return run([](T x, T y) { return x == y; });
+  case Function::Less:
+    return run([](T x, T y) { return x < y; });
+  case Function::LessEqual:
+    return run([](T x, T y) { return x <= y; });
+  default:
+    if constexpr (std::is_integral_v<T>)
+      return withIntegerFunction<T>(function, run);
+    else
+      return withFloatFunction(function, run);
+  }
+}
+
+template <typename T>
+void mapBlocks(Function function, ArrayRef<Array> inputs, FreshArray &result) {
+  std::array<T, kBlockElements> left{}, right{};
+  for (int64_t first = 0, total = result.array.size(); first < total; first += kBlockElements) {
+    size_t count = std::min(kBlockElements, total - first);
+    read<T>(inputs[0], first, {left.data(), count});
+    if (inputs.size() == 2)
+      read<T>(inputs[1], first, {right.data(), count});
+    withFunction<T>(function, [&](auto apply) {
+      std::transform(left.begin(), left.begin() + count, right.begin(), left.begin(), apply);
+    });
+    write<T>(result, first, {left.data(), count});
+  }
+}
+
+void select(const Array &condition, const Array &ifTrue, const Array &ifFalse, FreshArray &result) {
+  int64_t bytes = elementBytes(ifTrue.element), offset = 0;
+  for (std::byte flag : condition.bytes()) {
+    std::memcpy(result.data + offset, (flag != std::byte{0} ? ifTrue : ifFalse).data.get() + offset, bytes);
+    offset += bytes;
+  }
+}
+
+} // namespace
+
+Array map(Function function, ArrayRef<Array> inputs, Type element) {
+  FreshArray result(element, inputs[0].shape);
+  if (function == Function::Select)
+    select(inputs[0], inputs[1], inputs[2], result);
+  else
+    visitWide(inputs[0].element, [&]<typename T>(T) { mapBlocks<T>(function, inputs, result); });
+  return result.array;
+}
+
+} // namespace pliant::interpreter

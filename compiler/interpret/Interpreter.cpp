@@ -1,0 +1,234 @@
+// Runs ops in order: symbols, checks, branches and calls here, and the tensor ops in the files beside this one.
+#include "compiler/interpret/Interpreter.h"
+
+#include "compiler/interpret/Elements.h"
+#include "compiler/interpret/Elementwise.h"
+#include "compiler/interpret/Movement.h"
+#include "compiler/interpret/Reductions.h"
+#include "compiler/interpret/Symbols.h"
+#include "compiler/ir/Source.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numeric>
+
+namespace pliant {
+namespace interpreter {
+namespace {
+
+using namespace graph;
+using mlir::func::FuncOp;
+using Arrays = SmallVector<Array>;
+
+Array iota(Type element, ArrayRef<int64_t> shape, int64_t axis) {
+  Sizes line(shape.size(), 1), values(shape[axis]);
+  line[axis] = shape[axis];
+  std::iota(values.begin(), values.end(), 0);
+  return broadcast(makeArray<int64_t>(element, line, values), shape);
+}
+
+Array compact(const Array &input, Type element, ArrayRef<int64_t> shape) {
+  Sizes positions;
+  for (auto [position, flag] : llvm::enumerate(input.bytes()))
+    if (flag != std::byte{0})
+      positions.push_back(static_cast<int64_t>(position));
+  return reshape(makeArray<int64_t>(element, std::ssize(positions), positions), shape);
+}
+
+/// The values and symbols of one call. A value of type `index` is held as an i64 of rank 0.
+class Frame {
+public:
+  /// Announces a read of `value`. Its array is dropped at the last one.
+  void expect(Value value) { ++slots[value].reads; }
+  void expectOperands(Operation *root) {
+    root->walk([&](Operation *op) { llvm::for_each(op->getOperands(), [&](Value operand) { expect(operand); }); });
+  }
+
+  Array take(Value value) {
+    Slot &slot = slots[value];
+    return --slot.reads == 0 ? std::move(slot.array) : slot.array;
+  }
+
+  Arrays call(FuncOp function, ArrayRef<Array> inputs) {
+    expectOperands(function);
+    bindArguments(function, inputs);
+    return run(function.front());
+  }
+
+  void run(Operation *op) {
+    Arrays results = compute(op, takeOperands(op));
+    for (auto [value, array] : llvm::zip_equal(op->getResults(), results))
+      define(value, std::move(array));
+  }
+
+private:
+  struct Slot {
+    Array array;
+    int64_t reads = 0;
+  };
+
+  /// Every array is checked against its type, so the ops can rely on all that their verifiers proved.
+  void define(Value value, Array array) {
+    if (auto type = dyn_cast<TensorType>(value.getType())) {
+      Sizes shape = symbols.evaluate(type.getShape());
+      if (array.element != type.getElementType() || array.shape != shape)
+        throw CompileError("expected " + formatElement(type.getElementType()) + formatShape(type.getShape()) +
+                           ", that is " + formatSizes(shape) + ", but found " + formatElement(array.element) +
+                           formatSizes(array.shape));
+    }
+    if (Slot &slot = slots[value]; slot.reads > 0)
+      slot.array = std::move(array);
+  }
+
+  Arrays takeOperands(Operation *op) {
+    return llvm::map_to_vector(op->getOperands(), [&](Value operand) { return take(operand); });
+  }
+
+  void bindArguments(FuncOp function, ArrayRef<Array> inputs) {
+    if (inputs.size() != function.getNumArguments())
+      throw CompileError("function '" + function.getName().str() + "' takes " +
+                         std::to_string(function.getNumArguments()) + " inputs, not " + std::to_string(inputs.size()));
+    for (auto [argument, input] : llvm::zip_equal(function.getArguments(), inputs)) {
+      if (auto symbol = function.getArgAttrOfType<DimsAttr>(argument.getArgNumber(), "pliant.symbol")) {
+        symbols.define(symbol.getDims().front(), readAll<int64_t>(input).at(0));
+        continue;
+      }
+      for (auto [dim, size] : llvm::zip(shapeOf(argument), input.shape))
+        if (dim.isSymbol())
+          symbols.define(dim, size);
+    }
+    for (auto [argument, input] : llvm::zip_equal(function.getArguments(), inputs))
+      define(argument, input);
+  }
+
+  /// Gives the operands of the block's terminator.
+  Arrays run(mlir::Block &block) {
+    for (Operation &op : block.without_terminator())
+      run(&op);
+    return takeOperands(block.getTerminator());
+  }
+
+  void defineSymbols(ArrayRef<Dim> fresh, ArrayRef<int64_t> values) {
+    for (auto [symbol, value] : llvm::zip_equal(fresh, values))
+      symbols.define(symbol, value);
+  }
+
+  void check(CheckOp op) const {
+    if (symbols.evaluate(op.getCondition().front()) >= 0)
+      return;
+    std::string message;
+    for (auto [i, text] : llvm::enumerate(op.getText().getAsValueRange<mlir::StringAttr>()))
+      message += (i == 0 ? "" : std::to_string(symbols.evaluate(op.getValues()[i - 1]))) + text.str();
+    throw CompileError(message);
+  }
+
+  Arrays branch(IfOp op) {
+    bool holds = symbols.evaluate(op.getCondition().front()) != 0;
+    mlir::Block &block = (holds ? op.getThenRegion() : op.getElseRegion()).front();
+    Arrays results = run(block);
+    defineSymbols(op.getSymbols(), symbols.evaluate(cast<YieldOp>(block.getTerminator()).getSizes()));
+    return results;
+  }
+
+  Arrays compute(Operation *any, const Arrays &inputs) {
+    return llvm::TypeSwitch<Operation *, Arrays>(any)
+        .Case([&](CheckOp op) {
+          check(op);
+          return Arrays();
+        })
+        .Case([&](BindOp op) {
+          defineSymbols(op.getSymbols(), readAll<int64_t>(inputs[0]));
+          return Arrays();
+        })
+        .Case([&](IfOp op) { return branch(op); })
+        .Case([&](SymbolOp op) {
+          Type element = mlir::IntegerType::get(op.getContext(), 64);
+          return Arrays{makeArray<int64_t>(element, {}, symbols.evaluate(op.getSymbol()))};
+        })
+        .Case([&](mlir::func::CallOp op) {
+          return Frame().call(mlir::SymbolTable::lookupNearestSymbolFrom<FuncOp>(op, op.getCalleeAttr()), inputs);
+        })
+        .Default([&](Operation *op) {
+          if (!isa<GraphDialect>(op->getDialect()))
+            throw CompileError("cannot interpret " + op->getName().getStringRef().str());
+          Value result = op->getResult(0);
+          return Arrays{computeTensor(op, inputs, elementOf(result), symbols.evaluate(shapeOf(result)))};
+        });
+  }
+
+  Array computeTensor(Operation *any, const Arrays &inputs, Type element, const Sizes &shape) const {
+    return llvm::TypeSwitch<Operation *, Array>(any)
+        .Case([&](ConstantOp op) {
+          auto weight = dyn_cast<WeightAttr>(op.getValue());
+          return weight ? mapWeight(weight, element, shape)
+                        : fromAttribute(cast<mlir::DenseElementsAttr>(op.getValue()));
+        })
+        .Case([&](DimsOp op) { return makeArray<int64_t>(element, shape, symbols.evaluate(op.getValues())); })
+        .Case([&](IotaOp op) { return iota(element, shape, op.getAxisAttr().getInt()); })
+        .Case([&](MapOp op) { return map(op.getFunction(), inputs, element); })
+        .Case([&](ReshapeOp) { return reshape(inputs[0], shape); })
+        .Case([&](TransposeOp op) { return transpose(inputs[0], op.getPermutation()); })
+        .Case([&](BroadcastOp) { return broadcast(inputs[0], shape); })
+        .Case([&](SliceOp op) {
+          return slice(inputs[0], symbols.evaluate(op.getStarts()), symbols.evaluate(op.getSteps()), shape);
+        })
+        .Case([&](PadOp op) { return pad(inputs[0], inputs[1], symbols.evaluate(op.getLow()), shape); })
+        .Case([&](ConcatOp op) { return concat(inputs, op.getAxisAttr().getInt(), shape); })
+        .Case([&](GatherOp op) {
+          return gather(inputs[0], ArrayRef(inputs).drop_front(), op.getSources(), shape, describeNode(op.getLoc()));
+        })
+        .Case([&](ReduceOp op) { return reduce(op.getCombiner(), inputs[0], shape); })
+        .Case([&](WindowOp op) {
+          Sizes low = symbols.evaluate(op.getLow());
+          return window(op.getCombiner(), inputs[0], op.getSizes(), {op.getStrides(), op.getDilations(), low}, shape);
+        })
+        .Case([&](ScanOp op) { return scan(op.getCombiner(), inputs[0], op.getAxisAttr().getInt()); })
+        .Case([&](CompactOp) { return compact(inputs[0], element, shape); })
+        .Case([&](MatmulOp) { return matmul(inputs[0], inputs[1], shape); })
+        .Case([&](ConvOp op) {
+          Sizes low = symbols.evaluate(op.getLow());
+          return conv(inputs[0], inputs[1], {op.getStrides(), op.getDilations(), low}, op.getGroupsAttr().getInt(),
+                      shape);
+        })
+        .Default([](Operation *op) -> Array {
+          throw InternalError("the interpreter lacks " + op->getName().getStringRef().str());
+        });
+  }
+
+  Symbols symbols;
+  llvm::DenseMap<Value, Slot> slots;
+};
+
+/// Adds the ops that `value` depends on, each after those that it uses.
+void collectDefinitions(Value value, llvm::SetVector<Operation *> &ops) {
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getNumRegions() != 0)
+    throw InternalError("a constant depends on an argument or a branch");
+  if (ops.contains(op))
+    return;
+  for (Value operand : op->getOperands())
+    collectDefinitions(operand, ops);
+  ops.insert(op);
+}
+
+} // namespace
+} // namespace interpreter
+
+Array evaluateConstant(Value value) {
+  llvm::SetVector<Operation *> ops;
+  interpreter::collectDefinitions(value, ops);
+  interpreter::Frame frame;
+  frame.expect(value);
+  for (Operation *op : ops)
+    frame.expectOperands(op);
+  for (Operation *op : ops)
+    frame.run(op);
+  return frame.take(value);
+}
+
+SmallVector<Array> interpret(mlir::func::FuncOp function, ArrayRef<Array> inputs) {
+  return interpreter::Frame().call(function, inputs);
+}
+
+} // namespace pliant

@@ -1,0 +1,122 @@
+#include "compiler/interpret/Reductions.h"
+
+#include "compiler/interpret/Elements.h"
+
+namespace pliant::interpreter {
+namespace {
+
+using graph::Combiner;
+
+template <typename T>
+T combine(Combiner combiner, T a, T b) {
+  if (combiner == Combiner::Sum)
+    return plus(a, b);
+  if (combiner == Combiner::Product)
+    return times(a, b);
+  return combiner == Combiner::Min ? lesser(a, b) : greater(a, b);
+}
+
+template <typename T>
+T identityOf(Combiner combiner, Type element) {
+  if (combiner == Combiner::Sum || combiner == Combiner::Product)
+    return combiner == Combiner::Sum ? 0 : 1;
+  return visitElement(element, [&]<typename Narrow>(Narrow) {
+    using Limits = std::numeric_limits<Narrow>;
+    if constexpr (Limits::has_infinity)
+      return castElement<T>(combiner == Combiner::Min ? Limits::infinity() : -Limits::infinity());
+    else
+      return castElement<T>(combiner == Combiner::Min ? Limits::max() : Limits::min());
+  });
+}
+
+/// Where a tap lies among the elements of `shape`, unless that is in the padding.
+std::optional<int64_t> locate(ArrayRef<int64_t> index, ArrayRef<int64_t> tap, const Sliding &sliding,
+                              ArrayRef<int64_t> shape) {
+  int64_t position = 0;
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    int64_t at = index[axis] * sliding.strides[axis] + tap[axis] * sliding.dilations[axis] - sliding.low[axis];
+    if (at < 0 || at >= size)
+      return std::nullopt;
+    position = position * size + at;
+  }
+  return position;
+}
+
+/// sums[i] += scale * row[i]
+template <typename T>
+void addScaled(T *sums, T scale, const T *row, int64_t count) {
+  for (int64_t i = 0; i < count; ++i)
+    sums[i] = plus(sums[i], times(scale, row[i]));
+}
+
+} // namespace
+
+Array reduce(Combiner combiner, const Array &input, ArrayRef<int64_t> shape) {
+  Sizes sizes, ones(shape.size(), 1), zeros(shape.size(), 0);
+  for (auto [from, to] : llvm::zip_equal(input.shape, shape))
+    sizes.push_back(from == to ? 1 : from);
+  return window(combiner, input, sizes, {ones, ones, zeros}, shape);
+}
+
+Array window(Combiner combiner, const Array &input, ArrayRef<int64_t> sizes, const Sliding &sliding,
+             ArrayRef<int64_t> shape) {
+  return visitWide(input.element, [&]<typename T>(T) {
+    std::vector<T> values = readAll<T>(input), result(countElements(shape), identityOf<T>(combiner, input.element));
+    forEachIndex(shape, [&](ArrayRef<int64_t> index, int64_t position) {
+      forEachIndex(sizes, [&](ArrayRef<int64_t> tap, int64_t) {
+        if (std::optional<int64_t> source = locate(index, tap, sliding, input.shape))
+          result[position] = combine(combiner, result[position], values[*source]);
+      });
+    });
+    return makeArray<T>(input.element, shape, result);
+  });
+}
+
+Array scan(Combiner combiner, const Array &input, int64_t axis) {
+  return visitWide(input.element, [&]<typename T>(T) {
+    std::vector<T> values = readAll<T>(input);
+    int64_t stride = rowMajorStrides(input.shape)[axis];
+    forEachIndex(input.shape, [&](ArrayRef<int64_t> index, int64_t position) {
+      if (index[axis] > 0)
+        values[position] = combine(combiner, values[position - stride], values[position]);
+    });
+    return makeArray<T>(input.element, input.shape, values);
+  });
+}
+
+Array matmul(const Array &lhs, const Array &rhs, ArrayRef<int64_t> shape) {
+  int64_t rows = shape.end()[-2], columns = shape.back(), depth = lhs.shape.back();
+  return visitWide(lhs.element, [&]<typename T>(T) {
+    std::vector<T> a = readAll<T>(lhs), b = readAll<T>(rhs), sums(countElements(shape));
+    forEachIndex(shape.drop_back(), [&](ArrayRef<int64_t>, int64_t row) {
+      int64_t batch = row / rows;
+      for (int64_t k = 0; k < depth; ++k)
+        addScaled(sums.data() + row * columns, a[row * depth + k], b.data() + (batch * depth + k) * columns, columns);
+    });
+    return makeArray<T>(lhs.element, shape, sums);
+  });
+}
+
+Array conv(const Array &input, const Array &filter, const Sliding &sliding, int64_t groups, ArrayRef<int64_t> shape) {
+  ArrayRef<int64_t> image = ArrayRef(input.shape).drop_front().drop_back(), taps = ArrayRef(filter.shape).drop_back(2);
+  int64_t pixels = countElements(image), channels = input.shape.back(), outputs = shape.back();
+  int64_t groupChannels = channels / groups, groupOutputs = outputs / groups;
+  return visitWide(input.element, [&]<typename T>(T) {
+    std::vector<T> x = readAll<T>(input), weights = readAll<T>(filter), sums(countElements(shape));
+    forEachIndex(shape.drop_back(), [&](ArrayRef<int64_t> index, int64_t pixel) {
+      forEachIndex(taps, [&](ArrayRef<int64_t> tap, int64_t tapNumber) {
+        std::optional<int64_t> source = locate(index.drop_front(), tap, sliding, image);
+        for (int64_t channel = 0; channel < channels; ++channel) {
+          T value = source ? x[(index[0] * pixels + *source) * channels + channel] : 0;
+          int64_t firstOutput = channel / groupChannels * groupOutputs;
+          int64_t filterRow = tapNumber * groupChannels + channel % groupChannels;
+          addScaled(sums.data() + pixel * outputs + firstOutput, value,
+                    weights.data() + filterRow * outputs + firstOutput, groupOutputs);
+        }
+      });
+    });
+    return makeArray<T>(input.element, shape, sums);
+  });
+}
+
+} // namespace pliant::interpreter
