@@ -7,6 +7,8 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/xxhash.h"
 
+#include <sys/mman.h>
+
 namespace pliant {
 
 int64_t Array::size() const { return interpreter::countElements(shape); }
@@ -45,9 +47,14 @@ Sizes rowMajorStrides(ArrayRef<int64_t> shape) {
 }
 
 FreshArray::FreshArray(Type element, ArrayRef<int64_t> shape) : array{element, Sizes(shape), nullptr} {
-  auto storage = std::make_shared_for_overwrite<std::byte[]>(std::max<size_t>(array.bytes().size(), 1));
-  data = storage.get();
-  array.data = {std::move(storage), data};
+  // Faulting in small pages takes longer than any of the copies that fill them.
+  constexpr size_t hugePage = 2 << 20;
+  size_t bytes = array.bytes().size();
+  std::align_val_t alignment{bytes >= hugePage ? hugePage : alignof(std::max_align_t)};
+  data = static_cast<std::byte *>(operator new(bytes, alignment));
+  array.data = {data, [alignment](std::byte *memory) { operator delete(memory, alignment); }};
+  if (bytes >= hugePage)
+    madvise(data, bytes, MADV_HUGEPAGE);
 }
 
 Array fromAttribute(mlir::DenseElementsAttr attribute) {

@@ -13,7 +13,9 @@ struct Axis {
 };
 
 /// Few enough elements that the cache lines of both sides stay in L1.
-constexpr int64_t kBlockElements = 2048;
+constexpr int64_t kBlockElements = 4096;
+/// Rows run along the last axis, which keeps the stores in order, unless that makes them shorter than this.
+constexpr int64_t kShortestRow = 8;
 /// A run that fills a cache line gains nothing from blocking.
 constexpr int64_t kLongRunBytes = 64;
 
@@ -35,7 +37,8 @@ template <size_t Bytes>
 void copyInBlocks(SmallVector<Axis, 8> axes, int64_t count, const std::byte *source, std::byte *target) {
   Axis &longest = *llvm::max_element(llvm::reverse(axes), [](Axis a, Axis b) { return a.size < b.size; });
   if (count <= kBlockElements) {
-    std::swap(longest, axes.back());
+    if (axes.back().size < kShortestRow)
+      std::swap(longest, axes.back());
     Axis row = axes.pop_back_val();
     return forEachPosition(axes, source, target, [row](const std::byte *from, std::byte *to) {
       Axis local = row; // Stores through std::byte could alias the closure.
