@@ -13,7 +13,8 @@ using detail::floorDivide;
 using detail::makeOperator;
 
 std::optional<Term> divideTerm(Term term, const Term &divisor) {
-  if (divisor.coefficient <= 0 || term.coefficient % divisor.coefficient != 0)
+  bool overflows = term.coefficient == Range().least && divisor.coefficient == -1;
+  if (overflows || term.coefficient % divisor.coefficient != 0)
     return std::nullopt;
   term.coefficient /= divisor.coefficient;
   for (const Atom *factor : divisor.factors) {
