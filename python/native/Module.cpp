@@ -1,0 +1,65 @@
+// pliant._native. Paths and option texts arrive as bytes, as os.fsencode gives them.
+#include "compiler/config/Options.h"
+#include "compiler/support/Error.h"
+#include "python/native/Support.h"
+
+#include <nanobind/stl/string_view.h>
+
+#include <cstring>
+
+namespace pliant::python {
+namespace {
+
+const char *pathOf(const nb::bytes &path) {
+  if (std::strlen(path.c_str()) != path.size())
+    raise("UsageError", "the path has a null character in it");
+  return path.c_str();
+}
+
+void bindArtifact(nb::module_ &module) {
+  const auto open = [](Artifact *self, const nb::bytes &path) {
+    pliant_artifact *artifact = nullptr;
+    check(withoutGil([&, name = pathOf(path)] { return pliant_artifact_open(name, &artifact); }));
+    new (self) Artifact{{artifact, pliant_artifact_destroy}};
+  };
+  const auto save = [](const Artifact &self, const nb::bytes &path) {
+    check(withoutGil([&, name = pathOf(path)] { return pliant_artifact_save(self.handle.get(), name); }));
+  };
+  const auto description = [](const Artifact &self) { return pliant_artifact_description(self.handle.get()); };
+  nb::class_<Artifact>(module, "Artifact").def("__init__", open).def("save", save).def("description", description);
+}
+
+template <typename Body>
+auto raisingCompileErrors(Body body) {
+  try {
+    return body();
+  } catch (const CompileError &error) {
+    raise("CompileError", error.what());
+  }
+}
+
+void bindOptions(nb::module_ &module) {
+  const auto check = [](const Option &self, const nb::bytes &text) {
+    CompileOptions options;
+    raisingCompileErrors([&] { self.apply(options, {text.c_str(), text.size()}); });
+  };
+  nb::class_<Option>(module, "Option")
+      .def(nb::new_([](std::string_view name) {
+        return raisingCompileErrors([&] { return new Option(findPythonOption(name)); });
+      }))
+      .def_ro("flag", &Option::flag)
+      .def_ro("value_name", &Option::valueName)
+      .def_ro("repeatable", &Option::repeatable)
+      .def("check", check);
+}
+
+} // namespace
+} // namespace pliant::python
+
+NB_MODULE(_native, module) {
+  nanobind::set_leak_warnings(false); // A model may well live until the interpreter exits.
+  module.attr("version") = pliant_version_string();
+  pliant::python::bindArtifact(module);
+  pliant::python::bindOptions(module);
+  pliant::python::bindRunner(module);
+}

@@ -1,0 +1,167 @@
+// Runs a model on NumPy arrays. A small model's kernels take a few microseconds, so this uses NumPy's C API directly:
+// the buffer protocol and DLPack each cost about that much.
+#include "python/native/Support.h"
+#include "runtime/format/ElementTypes.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <array>
+#include <cstring>
+#include <memory_resource>
+
+namespace pliant::python {
+namespace {
+
+nb::object owned(PyObject *object) {
+  if (!object)
+    throw nb::python_error();
+  return nb::steal(object);
+}
+
+const char *inputName(nb::handle key) {
+  Py_ssize_t size = 0;
+  const char *name = PyUnicode_AsUTF8AndSize(key.ptr(), &size);
+  if (!name || std::strlen(name) != static_cast<size_t>(size)) {
+    PyErr_Clear();
+    raise("InputError", std::string(nb::repr(key).c_str()) + " is not an input's name");
+  }
+  return name;
+}
+
+/// The array itself if kernels can read it as it is, and otherwise a copy of the same type that they can.
+nb::object plainArray(nb::handle value, const char *name) {
+  if (PyArray_Check(value.ptr()) && PyArray_ISCARRAY_RO(reinterpret_cast<PyArrayObject *>(value.ptr())))
+    return nb::borrow(value);
+  if (PyObject *copy =
+          PyArray_CheckFromAny(value.ptr(), nullptr, 0, 0, NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr))
+    return nb::steal(copy);
+  if (!PyErr_ExceptionMatches(PyExc_Exception))
+    throw nb::python_error();
+  const nb::python_error cause;
+  raise(cause.matches(PyExc_MemoryError) ? "LimitError" : "InputError",
+        "input '" + std::string(name) + "' cannot be made an array: " + nb::str(cause.value()).c_str());
+}
+
+pliant_input describe(const char *name, nb::handle value) {
+  auto *array = reinterpret_cast<PyArrayObject *>(value.ptr());
+  // Extensions define types, such as 8-bit floats, that borrow the kind of a built-in one.
+  const format::ElementTypeInfo *type =
+      PyArray_ISUSERDEF(array) ? nullptr : format::findElementType(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
+  if (!type)
+    raise("InputError", "input '" + std::string(name) + "' has type " + nb::str(value.attr("dtype")).c_str() +
+                            ", which Pliant does not take");
+  return {name, static_cast<pliant_type>(type->type), static_cast<size_t>(PyArray_NDIM(array)), PyArray_DIMS(array),
+          PyArray_DATA(array)};
+}
+
+/// Makes an array that owns the tensor, and clears `tensor` once it does.
+nb::object adopt(pliant_tensor *&tensor, nb::handle dtype) {
+  nb::object array =
+      owned(PyArray_NewFromDescr(&PyArray_Type, reinterpret_cast<PyArray_Descr *>(dtype.inc_ref().ptr()),
+                                 static_cast<int>(pliant_tensor_rank(tensor)), pliant_tensor_shape(tensor), nullptr,
+                                 pliant_tensor_data(tensor), NPY_ARRAY_CARRAY, nullptr));
+  nb::object owner = owned(PyCapsule_New(tensor, nullptr, [](PyObject *capsule) {
+    pliant_tensor_destroy(static_cast<pliant_tensor *>(PyCapsule_GetPointer(capsule, nullptr)));
+  }));
+  tensor = nullptr;
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject *>(array.ptr()), owner.release().ptr()) != 0)
+    throw nb::python_error();
+  return array;
+}
+
+/// The lists of one call, which for most models fit on the stack.
+struct Call {
+  ~Call() {
+    for (pliant_tensor *tensor : outputs)
+      pliant_tensor_destroy(tensor);
+  }
+
+  void addInputs(nb::handle feed) {
+    if (!PyDict_Check(feed.ptr()) && !nb::hasattr(feed, "keys"))
+      raise("InputError",
+            std::string("the inputs must be a dict from names to arrays, not a ") + Py_TYPE(feed.ptr())->tp_name);
+    const nb::dict items =
+        PyDict_Check(feed.ptr()) ? nb::borrow<nb::dict>(feed) : nb::borrow<nb::dict>(nb::handle(&PyDict_Type)(feed));
+    inputs.reserve(items.size());
+    keptAlive.reserve(2 * items.size());
+    for (const auto [key, value] : items) {
+      const char *name = inputName(keptAlive.emplace_back(nb::borrow(key)));
+      inputs.push_back(describe(name, keptAlive.emplace_back(plainArray(value, name))));
+    }
+  }
+
+  std::array<std::byte, 1024> stack;
+  std::pmr::monotonic_buffer_resource memory{stack.data(), stack.size()};
+  std::pmr::vector<nb::object> keptAlive{&memory}; ///< Another thread may empty the caller's dict meanwhile.
+  std::pmr::vector<pliant_input> inputs{&memory};
+  std::pmr::vector<pliant_tensor *> outputs{&memory};
+};
+
+class Runner {
+public:
+  Runner(const Artifact &artifact, int64_t threads, uint64_t memoryLimit, const std::optional<std::string> &maxCpu) {
+    const pliant_model_options options{sizeof options, threads, memoryLimit, maxCpu ? maxCpu->c_str() : nullptr};
+    pliant_model *created = nullptr;
+    check(withoutGil([&] { return pliant_model_create(artifact.handle.get(), &options, &created); }));
+    model.reset(created);
+    const nb::object makeDtype = nb::module_::import_("numpy").attr("dtype");
+    for (size_t i = 0; const pliant_port *port = pliant_model_output(created, i); ++i)
+      outputs.push_back({nb::str(pliant_port_name(port)), makeDtype(pliant_type_name(pliant_port_type(port)))});
+  }
+
+  nb::dict run(nb::handle feed, std::optional<double> timeout) {
+    // A deadline that has already passed is not the C API's "no limit".
+    return call(feed, {sizeof(pliant_run_options), timeout ? std::max(*timeout, 1e-12) : 0});
+  }
+
+  std::vector<uint64_t> kernelNanoseconds(nb::handle feed) {
+    std::vector<uint64_t> nanoseconds(pliant_model_kernel_count(model.get()));
+    call(feed, {sizeof(pliant_run_options), 0, nanoseconds.data()});
+    return nanoseconds;
+  }
+
+  int64_t threads() const { return pliant_model_threads(model.get()); }
+
+private:
+  struct Output {
+    nb::str name;
+    nb::object dtype;
+  };
+
+  nb::dict call(nb::handle feed, const pliant_run_options &options) {
+    Call call;
+    call.addInputs(feed);
+    call.outputs.resize(outputs.size());
+    check(withoutGil([&] {
+      return pliant_model_run(model.get(), call.inputs.data(), call.inputs.size(), call.outputs.data(),
+                              call.outputs.size(), &options);
+    }));
+    nb::dict results;
+    for (size_t i = 0; i < outputs.size(); ++i)
+      results[outputs[i].name] = adopt(call.outputs[i], outputs[i].dtype);
+    return results;
+  }
+
+  std::unique_ptr<pliant_model, decltype(&pliant_model_destroy)> model{nullptr, pliant_model_destroy};
+  std::vector<Output> outputs;
+};
+
+} // namespace
+
+void bindRunner(nb::module_ &module) {
+  if (_import_array() < 0)
+    throw nb::python_error();
+  nb::class_<Runner>(module, "Runner")
+      .def(nb::init<const Artifact &, int64_t, uint64_t, const std::optional<std::string> &>(), nb::arg(), nb::arg(),
+           nb::arg(), nb::arg().none())
+      .def("run", &Runner::run, nb::arg().none(), nb::arg().none())
+      .def("kernel_nanoseconds", &Runner::kernelNanoseconds, nb::arg().none())
+      .def_prop_ro("threads", &Runner::threads);
+}
+
+} // namespace pliant::python

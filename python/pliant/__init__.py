@@ -1,0 +1,26 @@
+"""Compile a neural network once, and run it at any input shape.
+
+model = pliant.compile("model.onnx")
+outputs = model.run({"input_ids": ids})
+"""
+
+from pliant._compile import compile
+from pliant._errors import ArtifactError, CompileError, Error, InputError, InternalError, LimitError, UsageError
+from pliant._model import Model, load
+from pliant._native import version as _version
+
+__version__ = _version
+
+__all__ = [
+    "ArtifactError",
+    "CompileError",
+    "Error",
+    "InputError",
+    "InternalError",
+    "LimitError",
+    "Model",
+    "UsageError",
+    "__version__",
+    "compile",
+    "load",
+]

@@ -1,0 +1,83 @@
+"""Compiled models."""
+
+import json
+import operator
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pliant import _native
+from pliant._errors import UsageError
+
+
+class Model:
+    """A compiled model, from `compile` or `load`. Any number of threads may use it at once."""
+
+    def __init__(self, artifact: _native.Artifact, runner: _native.Runner | None = None) -> None:
+        self._artifact = artifact
+        self._runner = runner
+
+    def run(self, inputs: Mapping[str, ArrayLike], timeout: float | None = None) -> dict[str, NDArray[Any]]:
+        """Returns new arrays, in the order of the graph's outputs.
+
+        Each input must have exactly the model's dtype. It is copied only if it is not contiguous, aligned and in this
+        machine's byte order. No kernel is started later than `timeout` seconds into the run.
+        """
+        return (self._runner or self._start()).run(inputs, timeout)
+
+    def profile(self, inputs: Mapping[str, ArrayLike], runs: int = 10) -> list[float]:
+        """Returns the median seconds, over `runs` warm runs, of each entry in `inspect()["kernels"]`."""
+        runner = self._runner or self._start()
+        samples = [runner.kernel_nanoseconds(inputs) for _ in range(1 + _positive("runs", runs))]
+        return [float(nanoseconds) * 1e-9 for nanoseconds in np.median(samples[1:], axis=0)]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the artifact. An existing file is replaced atomically, or left as it was."""
+        self._artifact.save(os.fsencode(path))
+
+    def inspect(self) -> dict[str, Any]:
+        """Returns what `pliant inspect --json` prints."""
+        description: dict[str, Any] = json.loads(self._artifact.description())
+        return description
+
+    @property
+    def threads(self) -> int:
+        """How many threads one run may use, the caller included."""
+        return (self._runner or self._start()).threads
+
+    def _start(self) -> _native.Runner:
+        """A fresh compile may be for another machine, so its code is not loaded until it is needed."""
+        self._runner = _native.Runner(self._artifact, 0, 0, None)
+        return self._runner
+
+
+def load(
+    path: str | os.PathLike[str],
+    threads: int | None = None,
+    *,
+    memory_limit: int | None = None,
+    max_cpu: str | None = None,
+) -> Model:
+    """Opens an artifact, which is code and must be trusted like a library.
+
+    The model stays valid if the file is then removed, or replaced by a rename.
+
+    Args:
+        path: The artifact.
+        threads: For one run, the caller included. By default, as many as affinity and the cgroup's quota allow.
+        memory_limit: The most bytes that one run may need for intermediates, scratch and outputs.
+        max_cpu: A target's name, such as "cpu:x86-64-v3". Code that needs more than it offers is not used.
+    """
+    thread_count = 0 if threads is None else _positive("threads", threads)
+    limit = 0 if memory_limit is None else _positive("memory_limit", memory_limit)
+    artifact = _native.Artifact(os.fsencode(path))
+    return Model(artifact, _native.Runner(artifact, thread_count, limit, max_cpu))
+
+
+def _positive(name: str, value: int) -> int:
+    if not hasattr(value, "__index__") or not 0 < value < 2**63:
+        raise UsageError(f"{name} is {value!r}, but must be a positive integer")
+    return operator.index(value)

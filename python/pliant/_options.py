@@ -1,0 +1,57 @@
+"""Turns keyword arguments into the compiler's flags. The options themselves are declared in C++."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import numpy as np
+
+from pliant import _native
+from pliant._errors import CompileError
+
+
+def flags_for(options: Mapping[str, Any], folder: Path) -> list[str]:
+    """Checks the options and spells them for the command line. Arrays are written into `folder`."""
+    flags = []
+    for name, value in options.items():
+        option = _native.Option(name)
+        if value is None:
+            continue
+        texts = _texts(option, value, folder)
+        if len(texts) > 1 and not option.repeatable:
+            raise CompileError(f"option '{name}' takes one value, not {len(texts)}")
+        for text in texts:
+            option.check(os.fsencode(text))
+            flags.append(f"--{option.flag}={text}")
+    return flags
+
+
+def _texts(option: _native.Option, value: object, folder: Path) -> list[str]:
+    """One text for each use of the flag."""
+    if not isinstance(value, Mapping):
+        return [_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
+    if option.value_name.endswith(".npy"):
+        return [f"{name}={_array_file(name, item, folder)}" for name, item in value.items()]
+    return [f"{name}={_text(item)}" for name, item in value.items()]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ":".join(map(str, value))
+    return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
+
+
+def _array_file(name: str, value: Any, folder: Path) -> str:
+    if isinstance(value, str | os.PathLike):
+        return os.fsdecode(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise CompileError(f"constant '{name}' cannot be made an array: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise CompileError(f"constant '{name}' has type {array.dtype}, which Pliant does not take")
+    with NamedTemporaryFile(dir=folder, suffix=".npy", delete=False) as file:
+        np.save(file, array)
+    return file.name
