@@ -1,0 +1,51 @@
+#include "tools/pliant/Commands.h"
+#include "tools/pliant/Description.h"
+
+#include <cstdio>
+
+namespace pliant::tool {
+namespace {
+
+using llvm::json::Value;
+
+void printField(const char *label, const std::string &text) {
+  if (!text.empty())
+    std::printf("%-12s %s\n", label, text.c_str());
+}
+
+void printPorts(const char *label, const Value &ports) {
+  for (const Value &port : items(ports))
+    printField(label, plainText(member(port, "name")) + ": " + plainText(member(port, "dtype")) + "[" +
+                          plainText(member(port, "shape")) + "]");
+}
+
+void printSummary(const Value &model) {
+  printPorts("input", member(model, "inputs"));
+  printPorts("output", member(model, "outputs"));
+  printField("workspace", plainText(member(model, "workspace_bytes")) + " bytes");
+  for (const Value &target : items(member(model, "targets")))
+    printField("target", plainText(member(target, "name")) + " (" + plainText(member(target, "features")) + ")");
+  printField("host target", plainText(member(model, "host_target")));
+  printField("options", plainText(member(model, "options")));
+  printField("source", plainText(member(member(model, "source"), "sha256")));
+  printField("metadata", plainText(member(member(model, "source"), "metadata")));
+  printField("compiled by", "Pliant " + plainText(member(model, "pliant_version")));
+
+  const llvm::ArrayRef<Value> kernels = items(member(model, "kernels"));
+  printField("kernels", std::to_string(kernels.size()));
+  for (size_t i = 0; i < kernels.size(); ++i)
+    std::printf("%5zu  %-24s %-6s %s\n", i, plainText(member(kernels[i], "name")).c_str(),
+                plainText(member(kernels[i], "device")).c_str(), plainText(member(kernels[i], "nodes")).c_str());
+}
+
+} // namespace
+
+void inspectCommand(const ModelArguments &model, bool json) {
+  const measure::Artifact artifact = model.open();
+  if (json)
+    std::puts(pliant_artifact_description(artifact.get()));
+  else
+    printSummary(parseDescription(*artifact));
+}
+
+} // namespace pliant::tool

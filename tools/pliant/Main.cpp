@@ -1,0 +1,163 @@
+// The command line of `pliant`. CLI11 is slow to compile, so only this file includes it.
+#include "compiler/support/Error.h"
+#include "tools/pliant/Commands.h"
+#include "tools/pliant/Signals.h"
+
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+
+namespace pliant::tool {
+namespace {
+
+constexpr int kFaultStatus = 1;
+constexpr int kUsageStatus = 2;
+
+struct Arguments {
+  ModelArguments model;
+  std::string output;
+  double timeout = 0;
+  measure::BenchmarkOptions benchmark;
+  bool json = false;
+};
+
+CLI::Validator positive() {
+  const auto check = [](const std::string &text) {
+    return std::strtod(text.c_str(), nullptr) > 0 ? "" : "'" + text + "' is not a positive number";
+  };
+  return {check, ""};
+}
+
+void addCompileOption(CLI::App &command, const Option &option, CompileOptions &options) {
+  const auto apply = [&](const CLI::results_t &texts) {
+    try {
+      for (const std::string &text : texts)
+        option.apply(options, text);
+    } catch (const CompileError &error) {
+      throw UsageError(error.what());
+    }
+    return true;
+  };
+  command.add_option("--" + std::string(option.flag), CLI::callback_t(apply), std::string(option.help))
+      ->type_name(std::string(option.valueName))
+      ->multi_option_policy(option.repeatable ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::Throw)
+      ->group("Compile options");
+}
+
+/// Every subcommand takes a model, and the options to compile it with.
+CLI::App &addCommand(CLI::App &app, const char *name, const char *help, const char *modelHelp, ModelArguments &model) {
+  CLI::App &command = *app.add_subcommand(name, help);
+  command.add_option_function<std::string>(
+             "MODEL", [&](const std::string &path) { model.path = path; }, modelHelp)
+      ->type_name("")
+      ->required();
+  for (const Option &option : allOptions())
+    addCompileOption(command, option, model.compile);
+  return command;
+}
+
+void addRunOptions(CLI::App &command, ModelArguments &model) {
+  command.add_option("--input", model.inputs, "An input's data. Repeatable.")
+      ->type_name("NAME=FILE.npy")
+      ->allow_extra_args(false);
+  command.add_option("--threads", model.threads, "Threads for one run. By default, all that are available.")
+      ->type_name("N")
+      ->check(positive());
+  command.add_option("--memory-limit", model.memoryLimit, "Refuse a run that needs more memory.")
+      ->type_name("BYTES")
+      ->check(positive());
+  command.add_option("--max-cpu", model.maxCpu, "Use no code that needs more than this target offers.")
+      ->type_name("TARGET");
+}
+
+void addCommands(CLI::App &app, Arguments &a) {
+  const char *anyModel = "An artifact, or a source model to compile first.";
+
+  CLI::App &compile = addCommand(app, "compile", "Compile a model to an artifact.", "A .onnx or .mlir file.", a.model);
+  compile.add_option("-o,--output", a.output, "Where to write the artifact.")->type_name("FILE")->required();
+  compile.callback([&] { compileCommand(a.model, a.output); });
+
+  CLI::App &run = addCommand(app, "run", "Run a model once.", anyModel, a.model);
+  run.add_option("-o,--output", a.output, "Where to write the outputs.")->type_name("FILE.npz")->required();
+  addRunOptions(run, a.model);
+  run.add_option("--timeout", a.timeout, "Stop a run that takes longer.")->type_name("SECONDS")->check(positive());
+  run.callback([&] { runCommand(a.model, a.output, a.timeout); });
+
+  CLI::App &bench =
+      addCommand(app, "bench", "Time a model. On an artifact, --dim sets the size to time it at.", anyModel, a.model);
+  addRunOptions(bench, a.model);
+  bench.add_option("--concurrency", a.benchmark.concurrency, "Callers that run the model at once.")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""));
+  CLI::Option *seconds = bench.add_option("--seconds", a.benchmark.seconds, "How long to measure. The default is 1.")
+                             ->type_name("SECONDS")
+                             ->check(positive());
+  bench.add_option("--runs", a.benchmark.runs, "Measure this many runs of each caller instead.")
+      ->type_name("N")
+      ->check(positive())
+      ->excludes(seconds);
+  bench.add_flag("--profile", a.benchmark.profile, "Also time each kernel.");
+  bench.add_flag("--json", a.json, "Print JSON.");
+  bench.callback([&] { benchCommand(a.model, a.benchmark, a.json); });
+
+  CLI::App &inspect = addCommand(app, "inspect", "Describe a model's inputs, outputs and kernels.", anyModel, a.model);
+  inspect.add_flag("--json", a.json, "Print JSON.");
+  inspect.callback([&] { inspectCommand(a.model, a.json); });
+}
+
+int runCommandLine(int argc, char **argv) {
+  CLI::App app("Compiles a neural network once, and runs it at any input shape.", "pliant");
+  app.set_version_flag("--version", std::string("pliant ") + pliant_version_string());
+  app.require_subcommand(0, 1);
+  Arguments arguments;
+  addCommands(app, arguments);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success &request) {
+    return app.exit(request);
+  }
+  if (app.get_subcommands().empty())
+    throw UsageError("expected a command: compile, run, bench or inspect");
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  return 0;
+}
+
+int fail(int status, const char *message) {
+  std::fprintf(stderr, "error: %s\n", message);
+  if (status == kInternalErrorStatus)
+    std::fputs("This is a bug in Pliant.\n", stderr);
+  return status;
+}
+
+int exitStatus(pliant_status status) {
+  if (status == PLIANT_ERROR_USAGE)
+    return kUsageStatus;
+  return status == PLIANT_ERROR_INTERNAL ? kInternalErrorStatus : kFaultStatus;
+}
+
+} // namespace
+} // namespace pliant::tool
+
+int main(int argc, char **argv) {
+  using namespace pliant;
+  using namespace pliant::tool;
+  installSignalHandlers();
+  try {
+    return runCommandLine(argc, argv);
+  } catch (const CLI::ParseError &error) {
+    return fail(kUsageStatus, (std::string(error.what()) + "\nSee --help.").c_str());
+  } catch (const UsageError &error) {
+    return fail(kUsageStatus, error.what());
+  } catch (const CompileError &error) {
+    return fail(kFaultStatus, error.what());
+  } catch (const std::system_error &error) {
+    return fail(kFaultStatus, error.what());
+  } catch (const std::bad_alloc &) {
+    return fail(kFaultStatus, "out of memory");
+  } catch (const measure::RuntimeError &error) {
+    return fail(exitStatus(error.status), error.what());
+  } catch (const std::exception &error) {
+    return fail(kInternalErrorStatus, error.what());
+  }
+}

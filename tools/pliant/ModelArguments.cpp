@@ -1,0 +1,58 @@
+#include "tools/pliant/ModelArguments.h"
+
+#include "compiler/driver/Driver.h"
+#include "runtime/format/Container.h"
+
+#include "llvm/ADT/ScopeExit.h"
+
+#include <fstream>
+#include <random>
+
+namespace pliant::tool {
+
+bool ModelArguments::namesArtifact() const {
+  std::array<char, format::kMagic.size()> start = {};
+  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
+    std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+  return start == format::kMagic || path.extension() == ".pliant";
+}
+
+measure::Artifact ModelArguments::open() const {
+  if (namesArtifact()) {
+    for (const Option &option : allOptions())
+      if (!option.print(compile).empty())
+        throw UsageError("--" + std::string(option.flag) + " is for a source model, but " + path.string() +
+                         " is already compiled");
+    return measure::openArtifact(path);
+  }
+  if (!compile.stopAfter.empty())
+    throw UsageError("--stop-after is only for 'pliant compile'");
+
+  std::random_device random;
+  const std::filesystem::path temporary = std::filesystem::temp_directory_path() /
+                                          ("pliant-" + std::to_string(random()) + std::to_string(random()) + ".pliant");
+  const llvm::scope_exit remove([&] { std::remove(temporary.c_str()); });
+  compileFile(path, temporary, compile);
+  return measure::openArtifact(temporary);
+}
+
+measure::Model ModelArguments::load(const pliant_artifact &artifact) const {
+  return measure::createModel(
+      artifact, {sizeof(pliant_model_options), threads, memoryLimit, maxCpu.empty() ? nullptr : maxCpu.c_str()});
+}
+
+measure::Feed ModelArguments::readInputs() const {
+  measure::Feed feed;
+  for (const std::string &text : inputs) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos)
+      throw UsageError("--input '" + text + "': expected NAME=FILE.npy");
+    const std::string name = text.substr(0, equals);
+    if (feed.contains(name))
+      throw UsageError("--input '" + text + "': '" + name + "' is given twice");
+    feed[name] = readNpy(text.substr(equals + 1));
+  }
+  return feed;
+}
+
+} // namespace pliant::tool

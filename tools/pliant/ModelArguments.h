@@ -1,0 +1,30 @@
+#pragma once
+
+#include "compiler/config/Options.h"
+#include "measure/Runtime.h"
+
+namespace pliant::tool {
+
+/// A command line that makes no sense.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// The arguments that say which model to use, how to load it, and what to feed it.
+struct ModelArguments {
+  std::filesystem::path path;
+  CompileOptions compile;
+  int64_t threads = 0;
+  uint64_t memoryLimit = 0;
+  std::string maxCpu;
+  std::vector<std::string> inputs; ///< Each is NAME=FILE.npy.
+
+  /// Whether `path` is meant as an artifact, even a broken one, and not as a source model.
+  bool namesArtifact() const;
+  /// Opens the artifact, or compiles the source model to a temporary one.
+  measure::Artifact open() const;
+  measure::Model load(const pliant_artifact &artifact) const;
+  measure::Feed readInputs() const;
+};
+
+} // namespace pliant::tool

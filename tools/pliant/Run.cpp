@@ -1,0 +1,22 @@
+#include "tools/pliant/Commands.h"
+#include "tools/pliant/NpzWriter.h"
+
+namespace pliant::tool {
+
+void runCommand(const ModelArguments &arguments, const std::filesystem::path &output, double timeout) {
+  const measure::Feed feed = arguments.readInputs();
+  const measure::Model model = arguments.load(*arguments.open());
+  measure::Request request(*model, feed);
+  const pliant_run_options options{.struct_size = sizeof options, .timeout = timeout};
+  const std::span<pliant_tensor *const> tensors = request.run(&options);
+
+  NpzWriter writer(output);
+  for (size_t i = 0; pliant_tensor *tensor : tensors)
+    writer.add(pliant_port_name(pliant_model_output(model.get(), i++)),
+               static_cast<format::ElementType>(pliant_tensor_type(tensor)),
+               {pliant_tensor_shape(tensor), pliant_tensor_rank(tensor)},
+               {static_cast<const std::byte *>(pliant_tensor_data(tensor)), pliant_tensor_bytes(tensor)});
+  writer.finish();
+}
+
+} // namespace pliant::tool
