@@ -1,0 +1,69 @@
+#include "compiler/import/Elementwise.h"
+
+#include "compiler/ir/Functions.h"
+
+#include <cmath>
+
+namespace pliant::importer {
+namespace {
+
+Tensor asTensor(const Operand &operand, Tensor beside) {
+  if (const auto *tensor = std::get_if<Tensor>(&operand.held))
+    return *tensor;
+  if (const auto *dim = std::get_if<Dim>(&operand.held))
+    return {beside.emitter(), beside.emitter().literal(beside.element(), {}, *dim)};
+  double number = std::get<double>(operand.held);
+  if (beside.element().isFloat())
+    return beside.scalarLike(number);
+  if (std::trunc(number) != number || std::abs(number) > static_cast<double>(kAnySize.most))
+    refuse("cannot use ", std::to_string(number), " on ", beside.element(), " elements");
+  return asTensor(Dim(static_cast<int64_t>(number)), beside);
+}
+
+} // namespace
+
+Tensor map(Function function, ArrayRef<Operand> operands) {
+  size_t conditions = function == Function::Select;
+  const Operand *typed = llvm::find_if(operands.drop_front(conditions),
+                                       [](const Operand &each) { return std::holds_alternative<Tensor>(each.held); });
+  if (typed == operands.end())
+    throw InternalError("an elementwise expression has no tensor to take its type from");
+  auto model = std::get<Tensor>(typed->held);
+  if (!graph::isDefinedOn(function, model.element()))
+    refuse("is not defined on ", model.element(), " elements");
+
+  SmallVector<Tensor> tensors;
+  Shape shape;
+  for (const Operand &operand : operands) {
+    Tensor tensor = asTensor(operand, model);
+    tensors.push_back(tensors.size() < conditions ? tensor.expectBooleans() : tensor.expectElementOf(model));
+    shape = broadcastShapes(shape, tensor.shape());
+  }
+  auto values = llvm::map_to_vector(tensors, [&](Tensor tensor) { return tensor.expand(shape).value(); });
+  return {model.emitter(), model.emitter().map(function, values)};
+}
+
+Tensor floorMod(Tensor a, Operand b) {
+  Tensor divisor = asTensor(b, a), rest = a % divisor;
+  if (a.element().isUnsignedInteger())
+    return rest;
+  Tensor negative = less(divisor, 0);
+  Tensor moved = where(where(negative, less(0, rest), less(rest, 0)), rest + divisor, rest);
+  if (!a.element().isFloat())
+    return moved;
+  return where(equal(rest, 0), where(negative, a.scalarLike(-0.0), 0.0), moved);
+}
+
+// Both divide by what the rounded sum or difference really was, which cancels its rounding error.
+
+Tensor log1p(Tensor x) {
+  Tensor sum = 1 + x.expectFloats(), added = sum - 1, logarithm = log(sum);
+  return where(equal(added, 0), x, where(equal(added, x), logarithm, logarithm * (x / added)));
+}
+
+Tensor expm1(Tensor x) {
+  Tensor power = exp(x), rough = power - 1;
+  return where(equal(rough, 0), x, where(less(abs(x), 0.5), rough * (x / log(power)), rough));
+}
+
+} // namespace pliant::importer

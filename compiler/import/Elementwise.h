@@ -1,0 +1,62 @@
+// Elementwise expressions on Tensors, which broadcast as in NumPy but never change an element type unasked.
+#pragma once
+
+#include "compiler/import/Tensor.h"
+
+#include <variant>
+
+namespace pliant::importer {
+
+/// A tensor, or a number or Dim that takes the element type of the tensor beside it.
+struct Operand {
+  // NOLINTBEGIN(google-explicit-constructor): `2 * x` should read as it does in NumPy.
+  Operand(Tensor tensor) : held(tensor) {}
+  Operand(double number) : held(std::in_place_type<double>, number) {}
+  Operand(Dim dim) : held(dim) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::variant<Tensor, double, Dim> held;
+};
+
+/// At least one operand, besides the condition of a Select, must be a tensor.
+Tensor map(Function function, ArrayRef<Operand> operands);
+
+inline Tensor operator-(Tensor x) { return map(Function::Neg, {x}); }
+inline Tensor operator+(Operand a, Operand b) { return map(Function::Add, {a, b}); }
+inline Tensor operator-(Operand a, Operand b) { return map(Function::Sub, {a, b}); }
+inline Tensor operator*(Operand a, Operand b) { return map(Function::Mul, {a, b}); }
+inline Tensor operator/(Operand a, Operand b) { return map(Function::Div, {a, b}); }
+inline Tensor operator%(Operand a, Operand b) { return map(Function::Rem, {a, b}); }
+inline Tensor operator&(Operand a, Operand b) { return map(Function::And, {a, b}); }
+inline Tensor operator|(Operand a, Operand b) { return map(Function::Or, {a, b}); }
+inline Tensor operator^(Operand a, Operand b) { return map(Function::Xor, {a, b}); }
+inline Tensor operator!(Tensor x) { return x.expectBooleans() ^ 1; }
+
+inline Tensor equal(Operand a, Operand b) { return map(Function::Equal, {a, b}); }
+inline Tensor less(Operand a, Operand b) { return map(Function::Less, {a, b}); }
+inline Tensor lessEqual(Operand a, Operand b) { return map(Function::LessEqual, {a, b}); }
+inline Tensor isNan(Tensor x) { return !equal(x, x); }
+inline Tensor where(Tensor condition, Operand a, Operand b) { return map(Function::Select, {condition, a, b}); }
+inline Tensor minimum(Operand a, Operand b) { return map(Function::Min, {a, b}); }
+inline Tensor maximum(Operand a, Operand b) { return map(Function::Max, {a, b}); }
+inline Tensor clamp(Tensor x, Operand least, Operand most) { return minimum(maximum(x, least), most); }
+inline Tensor pow(Tensor base, Operand exponent) { return map(Function::Pow, {base, exponent}); }
+
+inline Tensor abs(Tensor x) { return map(Function::Abs, {x}); }
+inline Tensor sqrt(Tensor x) { return map(Function::Sqrt, {x}); }
+inline Tensor exp(Tensor x) { return map(Function::Exp, {x}); }
+inline Tensor log(Tensor x) { return map(Function::Log, {x}); }
+inline Tensor tanh(Tensor x) { return map(Function::Tanh, {x}); }
+inline Tensor erf(Tensor x) { return map(Function::Erf, {x}); }
+inline Tensor floor(Tensor x) { return map(Function::Floor, {x}); }
+inline Tensor ceil(Tensor x) { return map(Function::Ceil, {x}); }
+
+/// `x * factor`, with no multiplication by 1.
+inline Tensor scaled(Tensor x, double factor) { return factor == 1 ? x : x * factor; }
+/// The remainder with the divisor's sign.
+Tensor floorMod(Tensor a, Operand b);
+/// log(1 + x) and exp(x) - 1, accurate near 0.
+Tensor log1p(Tensor x);
+Tensor expm1(Tensor x);
+
+} // namespace pliant::importer

@@ -1,0 +1,76 @@
+#include "compiler/import/Import.h"
+
+#include "compiler/import/Inputs.h"
+#include "compiler/import/Validate.h"
+#include "compiler/ir/Source.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SHA256.h"
+
+namespace pliant {
+namespace {
+
+using namespace importer;
+
+mlir::DictionaryAttr describeSource(mlir::Builder &builder, const ModelDef &model, StringRef bytes) {
+  mlir::NamedAttrList metadata, source;
+  for (const auto &[key, value] : model.metadata)
+    metadata.append(key, builder.getStringAttr(value));
+  source.append("metadata", metadata.getDictionary(builder.getContext()));
+  std::string hash = llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(bytes)), /*LowerCase=*/true);
+  source.append("sha256", builder.getStringAttr(hash));
+  return source.getDictionary(builder.getContext());
+}
+
+SmallVector<mlir::DictionaryAttr> namePorts(mlir::Builder &builder, ArrayRef<std::string> names) {
+  return llvm::map_to_vector(names, [&](const std::string &name) {
+    return builder.getDictionaryAttr(builder.getNamedAttr(kPortNameAttr, builder.getStringAttr(name)));
+  });
+}
+
+/// Most nodes of a shape chain leave ops that nothing reads, and so does every weight that only Shape looks at.
+void eraseDeadOps(mlir::Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    for (mlir::Region &region : op.getRegions())
+      eraseDeadOps(region.front());
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+  }
+}
+
+} // namespace
+
+mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const std::filesystem::path &path,
+                                             const CompileOptions &options) {
+  if (path.empty())
+    refuse("the model's path is empty");
+  Storage storage(path);
+  std::string name = path.filename().string();
+  ModelDef model = parseModel(storage.modelBytes(), name);
+  validateModel(model, name);
+
+  context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
+  Emitter emitter(mlir::UnknownLoc::get(&context), &context);
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(emitter.getLoc());
+  emitter.setInsertionPointToEnd(module->getBody());
+  auto main = mlir::func::FuncOp::create(emitter, kMainFunction, emitter.getFunctionType({}, {}));
+  mlir::Block &entry = *main.addEntryBlock();
+  emitter.setInsertionPointToEnd(&entry);
+
+  ImportContext shared{emitter, storage, model.opset};
+  Scope scope(shared, nullptr);
+  SmallVector<std::string> inputNames = importInputs(model.graph, options, entry, scope);
+  SmallVector<Value> results;
+  for (const auto &output : scope.importGraph(model.graph, SmallVector<bool>(model.graph.outputs.size(), true)))
+    results.push_back(output.value().value());
+  mlir::func::ReturnOp::create(emitter, results);
+  eraseDeadOps(entry);
+
+  main.setType(emitter.getFunctionType(entry.getArgumentTypes(), mlir::ValueRange(results).getTypes()));
+  main.setAllArgAttrs(namePorts(emitter, inputNames));
+  main.setAllResultAttrs(namePorts(emitter, model.graph.outputs));
+  (*module)->setAttr(kSourceAttr, describeSource(emitter, model, storage.modelBytes()));
+  return module;
+}
+
+} // namespace pliant

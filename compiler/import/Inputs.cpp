@@ -1,0 +1,138 @@
+#include "compiler/import/Inputs.h"
+
+#include "compiler/import/Contents.h"
+#include "compiler/ir/Source.h"
+#include "compiler/support/Npy.h"
+
+namespace pliant::importer {
+namespace {
+
+/// Refuses an option whose key is none of `names`.
+template <typename Settings>
+void refuseUnknownKeys(const Settings &settings, const std::set<std::string> &names, StringRef flag, StringRef kind) {
+  std::vector<std::string_view> candidates(names.begin(), names.end());
+  for (const auto &[key, _] : settings)
+    if (!names.contains(key))
+      refuse(flag, " names '", key, "', but the model has no such ", kind,
+             names.empty() ? "" : "; did you mean '" + std::string(nearestName(key, candidates)) + "'?");
+}
+
+std::string describe(const InputDef &input) { return "input '" + input.name + "'"; }
+
+Type elementOfInput(Emitter &emitter, const InputDef &input) {
+  if (!input.isTensor)
+    refuse(describe(input), " is not a tensor, and Pliant supports no other kind of input");
+  return elementTypeOf(emitter.getContext(), input.dataType, describe(input));
+}
+
+Tensor loadConstant(Emitter &emitter, const InputDef &input, const std::filesystem::path &file) {
+  NpyArray array = readNpy(file);
+  Type element = elementOfInput(emitter, input);
+  if (StringRef given = format::findElementType(array.type)->name; given != formatElement(element))
+    refuse(describe(input), " holds ", element, ", but the constant for it holds ", given);
+  auto fits = [](const InputDef::Size &declared, int64_t size) {
+    return !std::holds_alternative<int64_t>(declared) || std::get<int64_t>(declared) == size;
+  };
+  if (input.shape && !llvm::equal(*input.shape, array.shape, fits))
+    refuse("the constant for ", describe(input), " has shape ", Shape(ArrayRef(array.shape)),
+           ", which is not the shape that the model declares");
+  StringRef bytes(reinterpret_cast<const char *>(array.data.data()), array.data.size());
+  return {emitter, denseConstant(emitter, element, array.shape, bytes)};
+}
+
+/// Makes the symbols for the inputs' dimensions.
+class Dimensions {
+public:
+  Dimensions(Emitter &emitter, ArrayRef<const InputDef *> arguments, const CompileOptions &options)
+      : emitter(emitter), options(options) {
+    // The model's own names are taken first, so that no made-up name displaces one.
+    for (const InputDef *input : arguments)
+      for (const InputDef::Size &size : declaredShape(*input))
+        if (const auto *name = std::get_if<std::string>(&size); name && names.insert(*name).second)
+          emitter.uniqueName(*name);
+  }
+
+  Shape shapeOf(const InputDef &input) {
+    Shape shape;
+    for (auto [axis, size] : llvm::enumerate(declaredShape(input))) {
+      if (const auto *number = std::get_if<int64_t>(&size))
+        shape.push_back(*number);
+      else if (const auto *name = std::get_if<std::string>(&size))
+        shape.push_back(symbol(*name));
+      else
+        shape.push_back(symbol(emitter.uniqueName(input.name + ".dim" + std::to_string(axis))));
+    }
+    return shape;
+  }
+
+  void refuseUnusedOptions() const { refuseUnknownKeys(options.dims, names, "--dim", "dimension"); }
+
+private:
+  const std::vector<InputDef::Size> &declaredShape(const InputDef &input) {
+    elementOfInput(emitter, input);
+    if (!input.shape)
+      refuse(describe(input), " declares no shape, and Pliant needs at least its rank");
+    return *input.shape;
+  }
+
+  Dim symbol(const std::string &name) {
+    names.insert(name);
+    auto promise = options.dims.find(name);
+    if (promise == options.dims.end())
+      return Dim::symbol(name);
+    return Dim::symbol(
+        name, {promise->second.least, std::max(promise->second.least, std::min(promise->second.most, kAnySize.most))});
+  }
+
+  Emitter &emitter;
+  const CompileOptions &options;
+  std::set<std::string> names;
+};
+
+void promiseBounds(Tensor input, const std::string &name, ValueBounds bounds) {
+  if (!isBindable(input.value()))
+    refuse("--value-bounds needs an input of a few integers and a static shape, but '", name, "' is ", input.element(),
+           input.shape());
+  Range possible = rangeOf(input.element());
+  Range range{std::max(bounds.least, possible.least), std::min(bounds.most, possible.most)};
+  if (range.least > range.most)
+    refuse("--value-bounds leaves input '", name, "' no value that ", input.element(), " can hold");
+  input.emitter().bind(input.value(), range);
+}
+
+} // namespace
+
+SmallVector<std::string> importInputs(const GraphDef &graph, const CompileOptions &options, mlir::Block &entry,
+                                      Scope &scope) {
+  Emitter &emitter = scope.context.emitter;
+  llvm::StringSet<> initialized;
+  for (const TensorDef &initializer : graph.initializers)
+    initialized.insert(initializer.name);
+
+  std::set<std::string> inputNames;
+  SmallVector<const InputDef *> arguments;
+  for (const InputDef &input : graph.inputs) {
+    inputNames.insert(input.name);
+    if (auto file = options.constants.find(input.name); file != options.constants.end())
+      scope.define(input.name, loadConstant(emitter, input, file->second));
+    else if (!initialized.contains(input.name))
+      arguments.push_back(&input);
+  }
+  refuseUnknownKeys(options.constants, inputNames, "--constant", "input");
+
+  Dimensions dimensions(emitter, arguments, options);
+  SmallVector<std::string> names;
+  for (const InputDef *input : arguments) {
+    auto type = graph::TensorType::get(elementOfInput(emitter, *input), dimensions.shapeOf(*input));
+    scope.define(input->name, {emitter, entry.addArgument(type, emitter.getUnknownLoc())});
+    names.push_back(input->name);
+  }
+  dimensions.refuseUnusedOptions();
+
+  refuseUnknownKeys(options.valueBounds, {names.begin(), names.end()}, "--value-bounds", "input");
+  for (const auto &[name, bounds] : options.valueBounds)
+    promiseBounds(scope.lookUp(name), name, bounds);
+  return names;
+}
+
+} // namespace pliant::importer

@@ -1,0 +1,237 @@
+#include "compiler/import/Model.h"
+
+#include "compiler/import/Wire.h"
+#include "compiler/import/onnx-ml.pb.h"
+#include "compiler/support/Error.h"
+
+#include "llvm/ADT/StringRef.h"
+
+#include <cstring>
+
+namespace pliant::importer {
+namespace {
+
+using onnx::AttributeProto;
+using onnx::TensorProto;
+
+template <typename Element, typename Field>
+std::string pack(const Field &values) {
+  std::string bytes(values.size() * sizeof(Element), '\0');
+  char *next = bytes.data();
+  for (auto value : values) {
+    auto element = static_cast<Element>(value);
+    std::memcpy(std::exchange(next, next + sizeof element), &element, sizeof element);
+  }
+  return bytes;
+}
+
+std::string decodeTypedField(const TensorProto &tensor) {
+  switch (tensor.data_type()) {
+  case TensorProto::FLOAT:
+    return pack<float>(tensor.float_data());
+  case TensorProto::DOUBLE:
+    return pack<double>(tensor.double_data());
+  case TensorProto::INT64:
+    return pack<int64_t>(tensor.int64_data());
+  case TensorProto::UINT64:
+    return pack<uint64_t>(tensor.uint64_data());
+  case TensorProto::UINT32:
+    return pack<uint32_t>(tensor.uint64_data());
+  case TensorProto::INT32:
+    return pack<int32_t>(tensor.int32_data());
+  case TensorProto::INT16:
+  case TensorProto::UINT16:
+    return pack<uint16_t>(tensor.int32_data());
+  case TensorProto::INT8:
+  case TensorProto::UINT8:
+    return pack<uint8_t>(tensor.int32_data());
+  case TensorProto::BOOL:
+    return pack<bool>(tensor.int32_data());
+  default:
+    return {}; // The type is refused if the tensor is ever used.
+  }
+}
+
+FileSpan externalSpan(const TensorProto &tensor) {
+  FileSpan span{.location = ""};
+  for (const onnx::StringStringEntryProto &entry : tensor.external_data()) {
+    auto number = [&] {
+      uint64_t value = 0;
+      if (llvm::StringRef(entry.value()).getAsInteger(10, value))
+        throw CompileError("tensor '" + tensor.name() + "' has '" + entry.value() + "' as the " + entry.key() +
+                           " of its external data, which is not a number of bytes");
+      return value;
+    };
+    if (entry.key() == "location")
+      span.location = entry.value();
+    else if (entry.key() == "offset")
+      span.offset = number();
+    else if (entry.key() == "length")
+      span.length = number();
+  }
+  return span;
+}
+
+TensorDef convertTensor(const TensorProto &proto) {
+  TensorDef tensor{proto.name(), proto.data_type(), {proto.dims().begin(), proto.dims().end()}};
+  if (proto.has_segment())
+    throw CompileError("tensor '" + proto.name() + "' is stored in segments, which Pliant does not support");
+  if (proto.data_location() == TensorProto::EXTERNAL) {
+    tensor.data = externalSpan(proto);
+  } else if (proto.has_raw_data()) {
+    InlineData data{};
+    std::memcpy(&data, proto.raw_data().data(), sizeof data);
+    if (data.onlyForType == 0 || data.onlyForType == proto.data_type())
+      tensor.data = FileSpan{std::nullopt, data.offset, data.length};
+  } else {
+    tensor.data = decodeTypedField(proto);
+  }
+  return tensor;
+}
+
+InputDef convertInput(const onnx::ValueInfoProto &proto) {
+  const onnx::TypeProto::Tensor &type = proto.type().tensor_type();
+  InputDef input{proto.name(), proto.type().has_tensor_type(), type.elem_type()};
+  if (!type.has_shape())
+    return input;
+  auto &shape = input.shape.emplace();
+  for (const auto &dim : type.shape().dim()) {
+    if (dim.has_dim_value() && dim.dim_value() >= 0)
+      shape.emplace_back(dim.dim_value());
+    else if (!dim.dim_param().empty() && dim.dim_param() != "?" && dim.dim_param() != "-1")
+      shape.emplace_back(dim.dim_param());
+    else
+      shape.emplace_back();
+  }
+  return input;
+}
+
+/// Early versions of the format left the kind out.
+AttributeProto::AttributeType kindOf(const AttributeProto &proto) {
+  if (proto.type() != AttributeProto::UNDEFINED)
+    return proto.type();
+  return proto.has_i()         ? AttributeProto::INT
+         : proto.has_f()       ? AttributeProto::FLOAT
+         : proto.has_s()       ? AttributeProto::STRING
+         : proto.has_t()       ? AttributeProto::TENSOR
+         : proto.has_g()       ? AttributeProto::GRAPH
+         : proto.floats_size() ? AttributeProto::FLOATS
+                               : AttributeProto::INTS;
+}
+
+bool isStandard(const std::string &domain) { return domain.empty() || domain == "ai.onnx"; }
+
+class GraphConverter {
+public:
+  GraphDef convert(const onnx::GraphProto &proto) {
+    if (proto.sparse_initializer_size() > 0)
+      throw CompileError("initializer '" + proto.sparse_initializer(0).values().name() +
+                         "' is sparse, which Pliant does not support");
+    GraphDef graph;
+    for (const onnx::ValueInfoProto &input : proto.input())
+      graph.inputs.push_back(convertInput(input));
+    for (const TensorProto &initializer : proto.initializer())
+      graph.initializers.push_back(convertTensor(initializer));
+    for (const onnx::NodeProto &node : proto.node())
+      graph.nodes.push_back(convert(node));
+    for (const onnx::ValueInfoProto &output : proto.output())
+      graph.outputs.push_back(output.name());
+    return graph;
+  }
+
+private:
+  NodeDef convert(const onnx::NodeProto &proto) {
+    std::string position = std::to_string(nodesSeen++);
+    NodeDef node{proto.name().empty() ? proto.op_type() + "_" + position : proto.name(),
+                 isStandard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+                 {proto.input().begin(), proto.input().end()},
+                 {proto.output().begin(), proto.output().end()}};
+    for (const AttributeProto &attribute : proto.attribute())
+      if (!node.attributes.emplace(attribute.name(), convert(attribute)).second)
+        throw CompileError(node.type + " (node '" + node.name + "'): has the attribute '" + attribute.name() +
+                           "' twice");
+    return node;
+  }
+
+  AttributeDef convert(const AttributeProto &proto) {
+    switch (kindOf(proto)) {
+    case AttributeProto::INT:
+      return proto.i();
+    case AttributeProto::FLOAT:
+      return proto.f();
+    case AttributeProto::STRING:
+      return proto.s();
+    case AttributeProto::INTS:
+      return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
+    case AttributeProto::FLOATS:
+      return std::vector<float>(proto.floats().begin(), proto.floats().end());
+    case AttributeProto::TENSOR:
+      return convertTensor(proto.t());
+    case AttributeProto::GRAPH:
+      return std::make_shared<const GraphDef>(convert(proto.g()));
+    default:
+      return {};
+    }
+  }
+
+  size_t nodesSeen = 0;
+};
+
+std::map<std::string, std::string> metadataOf(const onnx::ModelProto &proto, int64_t opset) {
+  std::map<std::string, std::string> metadata{
+      {"producer_name", proto.producer_name()},
+      {"producer_version", proto.producer_version()},
+      {"ir_version", std::to_string(proto.ir_version())},
+      {"opset", std::to_string(opset)},
+      {"model_version", proto.has_model_version() ? std::to_string(proto.model_version()) : ""},
+      {"doc_string", proto.doc_string()}};
+  std::erase_if(metadata, [](const auto &entry) { return entry.second.empty(); });
+  for (const onnx::StringStringEntryProto &entry : proto.metadata_props())
+    if (!entry.key().empty())
+      metadata[entry.key()] = entry.value();
+  return metadata;
+}
+
+std::string whyNotAModel(std::string_view bytes) {
+  if (bytes.empty())
+    return "it is empty";
+  if (bytes.starts_with("version https://git-lfs"))
+    return "it is a Git LFS pointer; run `git lfs pull` to get the file";
+  if (bytes.starts_with("PK\x03\x04"))
+    return "it is a zip archive, such as a PyTorch checkpoint; export the model to ONNX first";
+  return "it is cut short, damaged or in another format";
+}
+
+} // namespace
+
+std::vector<const GraphDef *> NodeDef::subgraphs() const {
+  std::vector<const GraphDef *> graphs;
+  for (const auto &[_, attribute] : attributes)
+    if (const auto *graph = std::get_if<std::shared_ptr<const GraphDef>>(&attribute))
+      graphs.push_back(graph->get());
+  return graphs;
+}
+
+ModelDef parseModel(std::string_view bytes, const std::string &name) {
+  onnx::ModelProto proto;
+  std::optional<std::string> skeleton = withoutInlineData(bytes);
+  if (!skeleton || !proto.ParseFromString(*skeleton) || !proto.has_graph())
+    throw CompileError(name + " is not an ONNX model: " + whyNotAModel(bytes));
+  if (proto.opset_import_size() == 0 && proto.ir_version() >= 3)
+    throw CompileError(name + " names no opset: it may be cut short");
+
+  ModelDef model{.opset = proto.opset_import_size() == 0, .graph = GraphConverter().convert(proto.graph())};
+  for (const onnx::OperatorSetIdProto &opset : proto.opset_import())
+    if (isStandard(opset.domain()))
+      model.opset = std::max(model.opset, opset.version());
+  model.metadata = metadataOf(proto, model.opset);
+  return model;
+}
+
+std::string dataTypeName(int64_t dataType) {
+  if (!std::in_range<int>(dataType) || !TensorProto::DataType_IsValid(static_cast<int>(dataType)))
+    return "number " + std::to_string(dataType);
+  return llvm::StringRef(TensorProto::DataType_Name(static_cast<int>(dataType))).lower();
+}
+
+} // namespace pliant::importer

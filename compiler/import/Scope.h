@@ -1,0 +1,41 @@
+// Imports the nodes of one graph, in order.
+#pragma once
+
+#include "compiler/import/Node.h"
+#include "compiler/import/Storage.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace pliant::importer {
+
+/// What all the graphs of a model share.
+struct ImportContext {
+  Emitter &emitter;
+  Storage &storage;
+  int64_t opset;
+};
+
+/// The named values of a graph, which also sees those of the graphs around it. The model has passed `validateModel`.
+class Scope {
+public:
+  Scope(ImportContext &context, const Scope *outer) : context(context), outer(outer) {}
+
+  /// Takes the place of an initializer of that name.
+  void define(StringRef name, Tensor tensor);
+  Tensor lookUp(StringRef name) const;
+  bool isLive(StringRef name) const { return live.contains(name); }
+
+  /// Imports only what the `wanted` outputs need, so that dead nodes make no checks.
+  Outputs importGraph(const GraphDef &graph, ArrayRef<bool> wanted);
+
+  ImportContext &context;
+
+private:
+  void importNode(const NodeDef &definition);
+
+  const Scope *outer;
+  llvm::StringMap<Tensor> values;
+  llvm::StringSet<> live;
+};
+
+} // namespace pliant::importer

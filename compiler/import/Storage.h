@@ -1,0 +1,34 @@
+// The files that hold a model, and the constants that refer to them.
+#pragma once
+
+#include "compiler/import/Model.h"
+#include "compiler/ir/Builder.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace pliant::importer {
+
+/// The element type for a TensorProto.DataType. Refuses one that Pliant lacks, saying that `owner` has it.
+Type elementTypeOf(mlir::MLIRContext *context, int64_t dataType, const std::string &owner);
+
+/// A constant that holds a copy of its little-endian elements.
+Value denseConstant(GraphBuilder &builder, Type element, ArrayRef<int64_t> shape, StringRef bytes);
+
+/// Maps each file once, and for as long as it lives.
+class Storage {
+public:
+  explicit Storage(const std::filesystem::path &model) : model(std::filesystem::absolute(model)) {}
+
+  StringRef modelBytes() { return map(model, "the model"); }
+  /// A large tensor stays in its file.
+  Value constant(GraphBuilder &builder, const TensorDef &tensor);
+
+private:
+  StringRef map(const std::filesystem::path &file, const std::string &purpose);
+  std::filesystem::path locate(const FileSpan &span, const std::string &owner) const;
+
+  std::filesystem::path model;
+  std::map<std::filesystem::path, std::unique_ptr<llvm::MemoryBuffer>> mapped;
+};
+
+} // namespace pliant::importer

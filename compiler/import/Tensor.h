@@ -1,0 +1,105 @@
+// The NumPy-like layer in which operators are written. Unlike GraphBuilder it trusts nothing: a wrong rank, axis or
+// element type is refused, and sizes that must agree are checked.
+#pragma once
+
+#include "compiler/import/Emitter.h"
+
+namespace pliant::importer {
+
+using graph::Combiner;
+using graph::Function;
+using Axes = SmallVector<int64_t>;
+
+inline constexpr int64_t kHighestRank = 32;
+
+/// `axis` in [0, rank), counting from the end if it is negative.
+int64_t normalizeAxis(int64_t axis, int64_t rank);
+/// The same for a list, which keeps its order and may not repeat an axis.
+Axes normalizeAxes(ArrayRef<int64_t> axes, int64_t rank);
+/// first, first + 1, ..., end - 1.
+Axes axisRange(int64_t first, int64_t end);
+
+/// A value of the graph that is being built. Axes may be negative.
+class Tensor {
+public:
+  Tensor(Emitter &emitter, Value value);
+
+  Emitter &emitter() const { return *owner; }
+  Value value() const { return held; }
+  Type element() const { return elementOf(held); }
+  ArrayRef<Dim> shape() const { return shapeOf(held); }
+  int64_t rank() const { return rankOf(held); }
+  Dim size(int64_t axis) const { return shape()[normalizeAxis(axis, rank())]; }
+  Dim count() const { return product(shape()); }
+  /// The shape, with another size along one axis.
+  Shape shapeWith(int64_t axis, Dim size) const;
+
+  /// These return the tensor, or refuse it.
+  Tensor expectFloats() const;
+  Tensor expectIntegers() const;
+  Tensor expectBooleans() const;
+  Tensor expectNumbers() const;
+  Tensor expectRank(int64_t least, int64_t most) const;
+  Tensor expectElementOf(Tensor other) const;
+
+  /// The elements as Dims, from run time if need be: see Emitter::contents.
+  Shape contents() const { return owner->contents(held); }
+  /// The same, of a tensor with one element.
+  Dim onlyElement() const { return scalar().contents()[0]; }
+  /// The elements of a small tensor, if they are constant.
+  std::optional<SmallVector<double>> constantElements() const;
+
+  Tensor cast(Type element) const;
+  Tensor reshape(ArrayRef<Dim> shape) const;
+  Tensor flatten() const { return reshape({count()}); }
+  /// The one element, with rank 0.
+  Tensor scalar() const;
+  /// A vector as a tensor of this rank that is long only along `axis`.
+  Tensor along(int64_t axis, int64_t rank) const;
+  /// The axes are those of the result.
+  Tensor unsqueeze(ArrayRef<int64_t> axes) const;
+  Tensor squeeze(ArrayRef<int64_t> axes) const;
+  Tensor transpose(ArrayRef<int64_t> permutation) const;
+  Tensor moveAxis(int64_t from, int64_t to) const;
+  /// Broadcasts one way.
+  Tensor expand(ArrayRef<Dim> shape) const;
+  /// Requires that the tensor has `shape`, and gives it with its sizes spelled that way. `what` names it in messages.
+  Tensor conform(ArrayRef<Dim> shape, StringRef what) const;
+  /// The caller vouches that these elements exist.
+  Tensor slice(int64_t axis, Dim start, Dim size, Dim step = 1) const;
+  Tensor flip(int64_t axis) const { return slice(axis, size(axis) - 1, size(axis), -1); }
+  /// Puts the first element at `low` in a tensor of `shape`; either may cut elements off.
+  Tensor pad(ArrayRef<Dim> low, ArrayRef<Dim> shape, Tensor fill) const;
+  /// NumPy's `take`.
+  Tensor take(Tensor indices, int64_t axis) const;
+  /// `graph.gather`. The indices are broadcast to `shape`; the caller vouches for the axes that are not indexed.
+  Tensor gather(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, ArrayRef<Dim> shape) const;
+
+  /// Reductions keep their axes, with size 1.
+  Tensor reduce(Combiner combiner, ArrayRef<int64_t> axes) const;
+  Tensor sum(ArrayRef<int64_t> axes) const { return reduce(Combiner::Sum, axes); }
+  Tensor mean(ArrayRef<int64_t> axes) const;
+
+  /// The position of each element along `axis`, as int64, in a shape that broadcasts to this tensor's.
+  Tensor positions(int64_t axis) const;
+  /// A scalar of this tensor's element type.
+  Tensor scalarLike(double number) const { return {*owner, owner->full(element(), {}, number)}; }
+
+private:
+  Emitter *owner;
+  Value held;
+};
+
+using Tensors = SmallVector<Tensor, 2>;
+
+/// An int64 vector.
+Tensor vectorOf(Emitter &emitter, ArrayRef<Dim> elements);
+/// 0, 1, ..., size - 1.
+Tensor arange(Emitter &emitter, Dim size, Type element);
+Tensor concat(ArrayRef<Tensor> parts, int64_t axis);
+/// NumPy's `matmul`.
+Tensor matmul(Tensor lhs, Tensor rhs);
+/// The shape that two broadcast to, provided that they do: `expand` checks that.
+Shape broadcastShapes(ArrayRef<Dim> a, ArrayRef<Dim> b);
+
+} // namespace pliant::importer

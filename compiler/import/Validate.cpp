@@ -1,0 +1,89 @@
+#include "compiler/import/Validate.h"
+
+#include "compiler/import/ops/Operators.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace pliant::importer {
+namespace {
+
+/// Maps each missing operator to the first node that uses it.
+void findMissing(const GraphDef &graph, std::map<std::string, std::string> &missing) {
+  for (const NodeDef &node : graph.nodes) {
+    if (!findOperator(node.type))
+      missing.emplace(node.type, node.name);
+    for (const GraphDef *subgraph : node.subgraphs())
+      findMissing(*subgraph, missing);
+  }
+}
+
+void refuseMissingOperators(const GraphDef &graph, const std::string &name) {
+  std::map<std::string, std::string> missing;
+  findMissing(graph, missing);
+  SmallVector<std::string> entries;
+  for (const auto &[type, node] : missing)
+    entries.push_back(Message::of(type, " (node '", node, "')").str());
+  if (!entries.empty())
+    refuse(name, " uses ", std::ssize(entries), entries.size() == 1 ? " operator" : " operators",
+           " that Pliant lacks: ", llvm::join(entries, ", "));
+}
+
+/// The names that one graph has defined so far.
+struct Definitions {
+  const GraphDef &graph;
+  const Definitions *outer;
+  llvm::StringSet<> names;
+
+  bool has(StringRef name) const { return names.contains(name) || (outer && outer->has(name)); }
+
+  /// Why `name` cannot be read.
+  std::string explain(const std::string &name) const {
+    for (const NodeDef &node : graph.nodes)
+      if (!name.empty() && llvm::is_contained(node.outputs, name))
+        return "before node '" + node.name + "' defines it: the graph has a cycle, or its nodes are out of order";
+    return outer ? outer->explain(name) : "but nothing defines it";
+  }
+};
+
+void validateNames(const GraphDef &graph, const Definitions *outer) {
+  Definitions defined{graph, outer};
+  for (const TensorDef &initializer : graph.initializers)
+    if (!defined.names.insert(initializer.name).second)
+      refuse("two initializers are named '", initializer.name, "'");
+  llvm::StringSet<> inputs;
+  for (const InputDef &input : graph.inputs) {
+    if (input.name.empty())
+      refuse("an input of the graph has no name");
+    if (!inputs.insert(input.name).second)
+      refuse("two inputs are named '", input.name, "'");
+    defined.names.insert(input.name);
+  }
+  for (const NodeDef &node : graph.nodes) {
+    for (const std::string &input : node.inputs)
+      if (!input.empty() && !defined.has(input))
+        refuse(node.type, " (node '", node.name, "'): reads '", input, "' ", defined.explain(input));
+    for (const GraphDef *subgraph : node.subgraphs())
+      validateNames(*subgraph, &defined);
+    for (const std::string &output : node.outputs)
+      if (!output.empty() && !defined.names.insert(output).second)
+        refuse(node.type, " (node '", node.name, "'): defines '", output, "', which is already defined");
+  }
+  for (const std::string &output : graph.outputs)
+    if (output.empty() || !defined.has(output))
+      refuse("the graph gives '", output, "' as an output ", defined.explain(output));
+}
+
+} // namespace
+
+void validateModel(const ModelDef &model, const std::string &name) {
+  refuseMissingOperators(model.graph, name);
+  if (model.opset > kNewestOpset)
+    refuse(name, " uses opset ", model.opset, ", and the newest that Pliant knows is ", kNewestOpset);
+  if (model.opset < 1 && !model.graph.nodes.empty())
+    refuse(name, " uses standard operators but names no opset for them");
+  if (model.graph.outputs.empty())
+    refuse(name, " has no outputs");
+  validateNames(model.graph, nullptr);
+}
+
+} // namespace pliant::importer

@@ -1,0 +1,89 @@
+// Activation functions.
+#include "compiler/import/ops/Operators.h"
+
+#include <numbers>
+
+namespace pliant::importer {
+namespace {
+
+Tensor floats(Node &node) { return node.input(0).expectFloats(); }
+
+Tensor sigmoid(Tensor x) { return 1 / (1 + exp(-x)); }
+Tensor softplus(Tensor x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
+Tensor hardSigmoid(Tensor x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
+Tensor elu(Tensor x, double alpha) { return where(less(x, 0), scaled(exp(x) - 1, alpha), x); }
+Tensor leaky(Tensor x, Operand slope) { return where(less(x, 0), x * slope, x); }
+
+Tensor gelu(Node &node) {
+  Tensor x = floats(node);
+  if (node.choice("approximate", {"none", "tanh"}) == "none")
+    return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
+  return 0.5 * x * (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * (x * x * x))));
+}
+
+Tensor swish(Node &node) { return floats(node) * sigmoid(scaled(floats(node), node.real("alpha", 1))); }
+
+template <Tensor (*Gate)(Node &)>
+Tensor gated(Node &node) {
+  Tensor gate = Gate(node);
+  return gate * node.input(1).conform(gate.shape(), "the second input");
+}
+
+Tensor celu(Node &node) {
+  Tensor x = floats(node);
+  double alpha = node.real("alpha", 1);
+  return maximum(x, 0) + minimum(alpha * (exp(x / alpha) - 1), 0);
+}
+
+Tensor selu(Node &node) {
+  Tensor unscaled = elu(floats(node), node.real("alpha", 1.6732632F));
+  return unscaled * node.real("gamma", 1.050701F);
+}
+
+Tensor shrink(Node &node) {
+  Tensor given = node.input(0).expectNumbers();
+  Tensor x = given.element().isFloat() ? given : given.cast(node.emitter().getF64Type());
+  double threshold = node.real("lambd", 0.5), bias = node.real("bias", 0);
+  return where(less(x, -threshold), x + bias, where(less(threshold, x), x - bias, 0)).cast(given.element());
+}
+
+Outputs dropout(Node &node) {
+  Tensor x = node.input(0);
+  node.ignore({"ratio", "seed"});
+  std::optional<Tensor> ratio = node.optionalInput(1);
+  if (std::optional<Tensor> training = node.optionalInput(2)) {
+    Tensor drops = ratio ? *training & !equal(*ratio, 0) : training->expectBooleans();
+    node.emitter().require(-drops.onlyElement(), "Pliant does not support training mode");
+  }
+  Tensor kept = x.scalarLike(1);
+  return {x, (node.opset() < 10 ? kept : kept.cast(node.emitter().getI1Type())).expand(x.shape())};
+}
+
+constexpr Operator kOperators[] = {
+    {"Celu", celu},
+    {"Dropout", dropout},
+    {"Elu", [](Node &node) { return elu(floats(node), node.real("alpha", 1)); }},
+    {"GeGLU", gated<gelu>},
+    {"Gelu", gelu},
+    {"HardSigmoid",
+     [](Node &node) { return hardSigmoid(floats(node), node.real("alpha", 0.2F), node.real("beta", 0.5)); }},
+    {"HardSwish", [](Node &node) { return floats(node) * hardSigmoid(floats(node), 1.0 / 6, 0.5); }},
+    {"LeakyRelu", [](Node &node) { return leaky(floats(node), node.real("alpha", 0.01F)); }},
+    {"Mish", [](Node &node) { return floats(node) * tanh(softplus(floats(node))); }},
+    {"PRelu", [](Node &node) { return leaky(node.input(0), node.input(1).expand(node.input(0).shape())); }},
+    {"Relu", [](Node &node) { return maximum(node.input(0), 0); }},
+    {"Selu", selu},
+    {"Shrink", shrink},
+    {"Sigmoid", [](Node &node) { return sigmoid(floats(node)); }},
+    {"Softplus", [](Node &node) { return softplus(floats(node)); }},
+    {"Softsign", [](Node &node) { return floats(node) / (1 + abs(floats(node))); }},
+    {"SwiGLU", gated<swish>},
+    {"Swish", swish},
+    {"ThresholdedRelu", [](Node &node) { return where(less(node.real("alpha", 1), floats(node)), floats(node), 0); }},
+};
+
+} // namespace
+
+ArrayRef<Operator> activationOperators() { return kOperators; }
+
+} // namespace pliant::importer

@@ -1,0 +1,178 @@
+// The same elements in another arrangement.
+#include "compiler/import/Contents.h"
+#include "compiler/import/ops/Operators.h"
+
+namespace pliant::importer {
+namespace {
+
+Shape sizesInput(Node &node, size_t position) {
+  return node.input(position).expectIntegers().expectRank(0, 1).contents();
+}
+
+Tensor reshape(Node &node) {
+  Emitter &emitter = node.emitter();
+  Tensor x = node.input(0);
+  Shape given = sizesInput(node, 1), sizes, inferred;
+  bool zeroCopies = !node.flag("allowzero");
+  Message fault = Message::of("cannot reshape ", x.shape(), " to ", given);
+  for (auto [axis, entry] : llvm::enumerate(given)) {
+    // An entry that is computed from sizes is taken at its word, behind checks that it is neither of the special
+    // values. Spelling those cases out would hide from the algebra which sizes are the same.
+    bool mayBeSpecial = entry.constant() || usesSignedData(entry);
+    emitter.require(min(entry, 0) + int64_t{mayBeSpecial}, fault);
+    inferred.push_back(mayBeSpecial ? isLess(entry, 0) : 0);
+    Dim size = max(entry, 0);
+    if (zeroCopies && std::cmp_less(axis, x.rank())) {
+      Dim copied = x.shape()[axis];
+      if (mayBeSpecial)
+        size = max(size, isEqual(entry, 0) * copied);
+      else if (size != copied)
+        emitter.require(size - min(copied, 1), fault, ", where a computed 0 would copy a size");
+    } else if (zeroCopies && mayBeSpecial) {
+      emitter.require(-isEqual(entry, 0), fault);
+    }
+    sizes.push_back(size);
+  }
+  Dim others = 1, unknowns = 0;
+  for (auto [size, isInferred] : llvm::zip(sizes, inferred)) {
+    others = others * max(size, isInferred);
+    unknowns = unknowns + isInferred;
+  }
+  emitter.require(1 - unknowns, fault);
+  Dim quotient = floorDiv(x.count(), others);
+  for (auto [size, isInferred] : llvm::zip(sizes, inferred))
+    size = max(size, isInferred * quotient);
+  emitter.requireEqual(x.count(), product(sizes), fault);
+  return x.reshape(sizes);
+}
+
+Tensor flatten(Node &node) {
+  Tensor x = node.input(0);
+  int64_t axis = node.integer("axis", 1);
+  axis = axis == x.rank() ? axis : normalizeAxis(axis, x.rank());
+  return x.reshape({product(x.shape().take_front(axis)), product(x.shape().drop_front(axis))});
+}
+
+Tensor squeeze(Node &node) {
+  Tensor x = node.input(0);
+  if (std::optional<Axes> axes = node.axes("axes", 1, 13); axes && !axes->empty())
+    return x.squeeze(*axes);
+  // The rank must be static, so a size that is not known to be 1 must never be.
+  Axes ones;
+  for (int64_t axis : llvm::seq(x.rank())) {
+    if (x.size(axis) == 1)
+      ones.push_back(axis);
+    else
+      node.emitter().require(-isEqual(x.size(axis), 1), "names no axes, and the dynamic axis ", axis, " of ", x.shape(),
+                             " would change its rank; name the axes or fix that dimension");
+  }
+  return x.squeeze(ones);
+}
+
+Tensor unsqueeze(Node &node) {
+  std::optional<Axes> axes = node.axes("axes", 1, 13);
+  if (!axes)
+    refuse("lacks its axes");
+  return node.input(0).unsqueeze(*axes);
+}
+
+Tensor transpose(Node &node) {
+  Tensor x = node.input(0);
+  return x.transpose(node.integers("perm", llvm::to_vector(llvm::reverse(axisRange(0, x.rank())))));
+}
+
+Shape nonNegativeSizes(Node &node, ArrayRef<Dim> given) {
+  return llvm::map_to_vector(given,
+                             [&](Dim size) { return node.emitter().requireSize(size, given, " has a negative size"); });
+}
+
+Tensor expand(Node &node) {
+  Tensor x = node.input(0);
+  Shape given = nonNegativeSizes(node, sizesInput(node, 1)), shape = broadcastShapes(x.shape(), given);
+  for (auto [size, result] : llvm::zip(given, ArrayRef(shape).take_back(given.size())))
+    node.emitter().require(-broadcastFault(size, result), "cannot broadcast ", x.shape(), " with ", given);
+  return x.expand(shape);
+}
+
+Tensor tile(Node &node) {
+  Tensor x = node.input(0);
+  Shape repeats = nonNegativeSizes(node, sizesInput(node, 1));
+  if (std::ssize(repeats) != x.rank())
+    refuse("cannot repeat ", x.shape(), " by ", repeats);
+  for (int64_t axis : llvm::seq(x.rank())) {
+    Tensor once = x.unsqueeze(axis);
+    x = once.expand(once.shapeWith(axis, repeats[axis])).reshape(x.shapeWith(axis, x.size(axis) * repeats[axis]));
+  }
+  return x;
+}
+
+Outputs split(Node &node) {
+  Tensor x = node.input(0);
+  int64_t axis = node.integer("axis", 0), parts = static_cast<int64_t>(node.outputCount());
+  Dim length = x.size(axis);
+  Shape sizes = node.list("split", 1, 13).value_or(Shape());
+  if (sizes.empty()) {
+    if (node.integer("num_outputs", parts) != parts)
+      refuse("its attribute 'num_outputs' differs from its ", parts, " outputs");
+    sizes.assign(parts, node.opset() < 18 ? floorDiv(length, parts) : ceilDiv(length, parts));
+    if (node.opset() >= 18)
+      sizes.back() = length - (parts - 1) * sizes.back();
+  }
+  Message fault = Message::of("cannot split axis ", axis, " of ", x.shape(), " into ", sizes);
+  if (std::ssize(sizes) != parts)
+    refuse(fault, " for its ", parts, " outputs");
+  Shape starts{0};
+  for (Dim &size : sizes) {
+    size = node.emitter().requireSize(size, fault);
+    starts.push_back(starts.back() + size);
+  }
+  node.emitter().requireEqual(starts.back(), length, fault);
+  Outputs outputs;
+  for (auto [start, size] : llvm::zip(starts, sizes))
+    outputs.push_back(x.slice(axis, start, size));
+  return outputs;
+}
+
+Dim blockSize(Node &node) {
+  int64_t size = node.integer("blocksize");
+  if (size < 1)
+    refuse("its block size is ", size);
+  return size;
+}
+
+Tensor depthToSpace(Node &node) {
+  Tensor x = node.input(0).expectRank(4, 4);
+  Dim block = blockSize(node), n = x.size(0), c = floorDiv(x.size(1), block * block), h = x.size(2), w = x.size(3);
+  Tensor blocks = node.choice("mode", {"DCR", "CRD"}) == "DCR"
+                      ? x.reshape({n, block, block, c, h, w}).transpose({0, 3, 4, 1, 5, 2})
+                      : x.reshape({n, c, block, block, h, w}).transpose({0, 1, 4, 2, 5, 3});
+  return blocks.reshape({n, c, h * block, w * block});
+}
+
+Tensor spaceToDepth(Node &node) {
+  Tensor x = node.input(0).expectRank(4, 4);
+  Dim block = blockSize(node), n = x.size(0), c = x.size(1);
+  Dim h = floorDiv(x.size(2), block), w = floorDiv(x.size(3), block);
+  Axes order = node.choice("mode", {"DCR", "CRD"}) == "DCR" ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4};
+  return x.reshape({n, c, h, block, w, block}).transpose(order).reshape({n, c * block * block, h, w});
+}
+
+constexpr Operator kOperators[] = {
+    {"Concat", [](Node &node) { return concat(node.inputs(), node.integer("axis")); }},
+    {"DepthToSpace", depthToSpace},
+    {"Expand", expand},
+    {"Flatten", flatten},
+    {"Reshape", reshape},
+    {"SpaceToDepth", spaceToDepth},
+    {"Split", split},
+    {"Squeeze", squeeze},
+    {"Tile", tile},
+    {"Transpose", transpose},
+    {"Unsqueeze", unsqueeze},
+};
+
+} // namespace
+
+ArrayRef<Operator> layoutOperators() { return kOperators; }
+
+} // namespace pliant::importer

@@ -1,0 +1,190 @@
+// Softmax and the norms. What is the same along a row is computed on the reduced shape, and then multiplied in.
+#include "compiler/import/ops/Operators.h"
+
+namespace pliant::importer {
+namespace {
+
+/// Before opset 13 the axis stood for itself and all those after it.
+Axes softmaxAxes(Node &node, Tensor x) {
+  if (node.opset() >= 13)
+    return {node.integer("axis", -1)};
+  return axisRange(normalizeAxis(node.integer("axis", 1), x.rank()), x.rank());
+}
+
+Tensor softmax(Node &node) {
+  Tensor x = node.input(0).expectFloats();
+  Axes axes = softmaxAxes(node, x);
+  Tensor powers = exp(x - x.reduce(Combiner::Max, axes));
+  return powers * (1 / powers.sum(axes));
+}
+
+Tensor logSoftmax(Node &node) {
+  Tensor x = node.input(0).expectFloats();
+  Axes axes = softmaxAxes(node, x);
+  Tensor shifted = x - x.reduce(Combiner::Max, axes);
+  return shifted - log(exp(shifted).sum(axes));
+}
+
+Tensor hardmax(Node &node) {
+  Tensor x = node.input(0).expectFloats();
+  Axes axes = softmaxAxes(node, x);
+  Tensor position = x.positions(axes.front());
+  for (int64_t axis : llvm::drop_begin(axes))
+    position = position * x.size(axis) + x.positions(axis);
+  Tensor first = where(equal(x, x.reduce(Combiner::Max, axes)), position, x.count()).reduce(Combiner::Min, axes);
+  return equal(position, first).cast(x.element());
+}
+
+double epsilon(Node &node) { return node.real("epsilon", 1e-5F); }
+
+/// Statistics are computed in the input's type, which is never less precise than what `stash_type` may ask for.
+Type stashType(Node &node) {
+  Type type = node.has("stash_type") ? node.elementType("stash_type") : node.emitter().getF32Type();
+  if (!type.isFloat())
+    refuse("its attribute 'stash_type' must be a floating-point type, not ", type);
+  return type;
+}
+
+Tensor widened(Node &node, Tensor x) { return stashType(node).isF64() ? x.cast(stashType(node)) : x; }
+
+struct Standardized {
+  Tensor values, mean, inverseDeviation;
+};
+
+Standardized standardize(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
+  Tensor mean = x.expectFloats().mean(axes), centered = x - mean;
+  Tensor inverseDeviation = 1 / sqrt((centered * centered).mean(axes) + epsilon);
+  return {centered * inverseDeviation, mean, inverseDeviation};
+}
+
+Axes trailingAxes(Node &node, Tensor x) {
+  return axisRange(normalizeAxis(node.integer("axis", -1), x.rank()), x.rank());
+}
+
+/// `x` with the sizes that a parameter fixes. The two must then be equal, since a norm does not broadcast its input.
+Tensor fixedBy(Tensor x, Tensor parameter) {
+  Shape shape(x.shape());
+  for (auto [size, fixed] : llvm::zip(llvm::reverse(shape), llvm::reverse(parameter.shape())))
+    if (!size.constant() && fixed.constant() && fixed != 1)
+      size = fixed;
+  return x.conform(shape, "the input");
+}
+
+Outputs layerNormalization(Node &node) {
+  Tensor scale = node.input(1), x = fixedBy(node.input(0).expectFloats(), scale);
+  auto [values, mean, inverseDeviation] = standardize(widened(node, x), trailingAxes(node, x), epsilon(node));
+  Tensor y = values.cast(x.element()) * scale.expand(x.shape());
+  if (std::optional<Tensor> bias = node.optionalInput(2))
+    y = y + bias->expand(x.shape());
+  return {y, mean.cast(stashType(node)), inverseDeviation.cast(stashType(node))};
+}
+
+Tensor rmsNormalization(Node &node) {
+  Tensor scale = node.input(1).expectFloats(), x = widened(node, fixedBy(node.input(0).expectFloats(), scale));
+  Tensor normalized = x * (1 / sqrt((x * x).mean(trailingAxes(node, x)) + epsilon(node)));
+  return normalized.cast(scale.element()) * scale.expand(x.shape());
+}
+
+/// The input, with as many channels as its parameters have if that is a number.
+Tensor channelInput(Node &node) {
+  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  Dim channels = node.input(1).expectRank(1, 1).size(0);
+  return channels.constant() ? x.conform(x.shapeWith(1, channels), "the input") : x;
+}
+
+Tensor perChannel(Node &node, size_t position, Tensor x) {
+  return node.input(position).expectFloats().conform(x.size(1), "a parameter").cast(x.element());
+}
+
+Tensor channelAffine(Tensor x, Tensor scale, Tensor shift) {
+  return x * scale.along(1, x.rank()) + shift.along(1, x.rank());
+}
+
+Outputs batchNormalization(Node &node) {
+  if (!node.flag("spatial", true))
+    refuse("Pliant does not support statistics for each activation (spatial = 0)");
+  if (node.opset() < 14 && node.outputCount() > 1 && !node.outputName(1).empty())
+    refuse("Pliant does not support training mode before opset 14");
+  Tensor x = channelInput(node), mean = perChannel(node, 3, x), variance = perChannel(node, 4, x);
+  double momentum = node.real("momentum", 0.9F);
+  Outputs outputs(1);
+  if (node.flag("training_mode")) {
+    Axes axes = axisRange(0, x.rank());
+    axes.erase(axes.begin() + 1);
+    Tensor batchMean = x.mean(axes), centered = x - batchMean;
+    auto update = [&](Tensor &running, Tensor current, size_t position) {
+      current = current.squeeze(axes);
+      outputs.push_back((running * momentum + current * (1 - momentum)).cast(node.input(position).element()));
+      running = current;
+    };
+    update(mean, batchMean, 3);
+    update(variance, (centered * centered).mean(axes), 4);
+  }
+  Tensor scale = perChannel(node, 1, x) / sqrt(variance + epsilon(node));
+  outputs[0] = channelAffine(x, scale, perChannel(node, 2, x) - mean * scale);
+  return outputs;
+}
+
+Tensor instanceNormalization(Node &node) {
+  Tensor x = channelInput(node), scale = perChannel(node, 1, x), shift = perChannel(node, 2, x);
+  return channelAffine(standardize(x, axisRange(2, x.rank()), epsilon(node)).values, scale, shift);
+}
+
+Tensor groupNormalization(Node &node) {
+  // Before opset 21 the parameters were for each group, and not for each channel.
+  bool perGroup = node.opset() < 21;
+  Tensor x = perGroup ? node.input(0).expectFloats().expectRank(2, kHighestRank) : channelInput(node);
+  int64_t groups = node.integer("num_groups");
+  if (groups < 1)
+    refuse("has ", groups, " groups");
+  node.emitter().require(-mod(x.size(1), groups), "cannot divide ", x.size(1), " channels into ", groups, " groups");
+  Shape shape = x.shapeWith(1, floorDiv(x.size(1), groups));
+  shape.insert(shape.begin() + 1, groups);
+  Tensor grouped = widened(node, x).reshape(shape);
+  Tensor y = standardize(grouped, axisRange(2, grouped.rank()), epsilon(node)).values.cast(x.element());
+
+  Shape parameterShape(grouped.rank() - 1, 1);
+  std::copy_n(shape.begin() + 1, perGroup ? 1 : 2, parameterShape.begin());
+  auto parameter = [&](size_t position) {
+    return perChannel(node, position, perGroup ? y : x).reshape(parameterShape);
+  };
+  Tensor stretched = y * parameter(1);
+  return (stretched + parameter(2)).reshape(x.shape());
+}
+
+Tensor meanVarianceNormalization(Node &node) {
+  Tensor x = node.input(0).expectFloats();
+  Axes axes = node.integers("axes", Axes{0, 2, 3});
+  if (axes.empty())
+    axes = axisRange(0, x.rank());
+  Tensor centered = x - x.mean(axes);
+  return centered * (1 / (sqrt((centered * centered).mean(axes)) + node.real("epsilon", 1e-9F)));
+}
+
+Tensor lpNormalization(Node &node) {
+  Tensor x = node.input(0).expectFloats();
+  int64_t axis = node.integer("axis", -1), p = node.integer("p", 2);
+  if (p != 1 && p != 2)
+    refuse("its attribute 'p' must be 1 or 2, not ", p);
+  Tensor norm = p == 1 ? abs(x).sum(axis) : sqrt((x * x).sum(axis));
+  return x * where(equal(norm, 0), 0, 1 / norm);
+}
+
+constexpr Operator kOperators[] = {
+    {"BatchNormalization", batchNormalization},
+    {"GroupNormalization", groupNormalization},
+    {"Hardmax", hardmax},
+    {"InstanceNormalization", instanceNormalization},
+    {"LayerNormalization", layerNormalization},
+    {"LogSoftmax", logSoftmax},
+    {"LpNormalization", lpNormalization},
+    {"MeanVarianceNormalization", meanVarianceNormalization},
+    {"RMSNormalization", rmsNormalization},
+    {"Softmax", softmax},
+};
+
+} // namespace
+
+ArrayRef<Operator> normalizationOperators() { return kOperators; }
+
+} // namespace pliant::importer
