@@ -80,8 +80,10 @@ Axes Node::integers(StringRef attribute, std::optional<Axes> byDefault) {
   return llvm::to_vector(read<std::vector<int64_t>>(attribute, "a list of integers"));
 }
 
-SmallVector<float> Node::reals(StringRef attribute) {
-  return llvm::to_vector(read<std::vector<float>>(attribute, "a list of floats"));
+Tensor Node::reals(StringRef attribute) {
+  ArrayRef<float> values = read<std::vector<float>>(attribute, "a list of floats");
+  auto type = mlir::RankedTensorType::get({std::ssize(values)}, emitter().getF32Type());
+  return {emitter(), emitter().constant(mlir::DenseElementsAttr::get(type, values))};
 }
 
 Tensor Node::tensor(StringRef attribute) {

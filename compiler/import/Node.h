@@ -38,7 +38,8 @@ public:
   /// One of `options`, of which the first is the default.
   StringRef choice(StringRef attribute, ArrayRef<StringRef> options);
   Axes integers(StringRef attribute, std::optional<Axes> byDefault = std::nullopt);
-  SmallVector<float> reals(StringRef attribute);
+  /// A list of floats, as a vector.
+  Tensor reals(StringRef attribute);
   Tensor tensor(StringRef attribute);
   /// The element type that an attribute names.
   Type elementType(StringRef attribute);

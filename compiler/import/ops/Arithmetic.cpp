@@ -120,12 +120,40 @@ Tensor inverseHyperbolicCosine(Node &node) {
   return where(less(x, kHuge), log1p(excess + sqrt(excess) * sqrt(x + 1)), log(x) + std::numbers::ln2);
 }
 
+/// The angle of the point (x, y), where x is not negative. Each step adds the tangent of the error, which cubes it.
+Tensor angle(Tensor y, Tensor x) {
+  Tensor guess = std::numbers::pi / 2 * y / (abs(y) + x);
+  for (int steps = y.element().isF32() ? 2 : 3; steps > 0; --steps) {
+    Tensor sine = map(Function::Sin, {guess}), cosine = map(Function::Cos, {guess});
+    guess = guess + (y * cosine - x * sine) / (x * cosine + y * sine);
+  }
+  return guess;
+}
+
+Tensor arcsine(Node &node) {
+  Tensor x = node.input(0).expectFloats();
+  return angle(x, sqrt((1 - x) * (1 + x)));
+}
+
+Tensor arccosine(Node &node) {
+  Tensor x = node.input(0).expectFloats();
+  return 2 * angle(sqrt(1 - x), sqrt(1 + x));
+}
+
+Tensor arctangent(Node &node) {
+  Tensor x = node.input(0).expectFloats();
+  return angle(clamp(x, -kHuge * kHuge, kHuge * kHuge), x.scalarLike(1));
+}
+
 constexpr Operator kOperators[] = {
     {"Abs", unary<Function::Abs>},
+    {"Acos", arccosine},
     {"Acosh", inverseHyperbolicCosine},
     {"Add", binary<Function::Add>},
     {"And", logical<Function::And>},
+    {"Asin", arcsine},
     {"Asinh", inverseHyperbolicSine},
+    {"Atan", arctangent},
     {"Atanh", [](Node &node) { return 0.5 * (log1p(node.input(0)) - log1p(-node.input(0))); }},
     {"BitwiseAnd", bitwise<Function::And>},
     {"BitwiseNot", [](Node &node) { return node.input(0).expectIntegers() ^ -1; }},

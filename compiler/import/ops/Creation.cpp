@@ -7,22 +7,16 @@
 namespace pliant::importer {
 namespace {
 
-template <typename T>
-Tensor constantOf(Emitter &emitter, Type element, ArrayRef<T> values) {
-  auto type = mlir::RankedTensorType::get({std::ssize(values)}, element);
-  return {emitter, emitter.constant(mlir::DenseElementsAttr::get(type, values))};
-}
-
 Tensor constant(Node &node) {
   Emitter &emitter = node.emitter();
   if (node.has("value_int"))
-    return constantOf<int64_t>(emitter, emitter.getI64Type(), node.integer("value_int")).scalar();
+    return vectorOf(emitter, Dim(node.integer("value_int"))).scalar();
   if (node.has("value_ints"))
-    return constantOf<int64_t>(emitter, emitter.getI64Type(), node.integers("value_ints"));
+    return vectorOf(emitter, Shape(ArrayRef(node.integers("value_ints"))));
   if (node.has("value_float"))
     return {emitter, emitter.full(emitter.getF32Type(), {}, node.real("value_float"))};
   if (node.has("value_floats"))
-    return constantOf<float>(emitter, emitter.getF32Type(), node.reals("value_floats"));
+    return node.reals("value_floats");
   if (!node.has("value"))
     node.refuseWhatWasNotRead();
   return node.tensor("value");

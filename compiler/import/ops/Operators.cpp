@@ -3,9 +3,9 @@
 namespace pliant::importer {
 
 const Operator *findOperator(StringRef type) {
-  for (auto family :
-       {activationOperators, arithmeticOperators, contractionOperators, controlOperators, creationOperators,
-        indexingOperators, layoutOperators, normalizationOperators, reductionOperators, windowOperators})
+  for (auto family : {activationOperators, arithmeticOperators, contractionOperators, controlOperators,
+                      creationOperators, indexingOperators, layoutOperators, normalizationOperators, reductionOperators,
+                      resamplingOperators, windowOperators})
     for (const Operator &candidate : family())
       if (candidate.type == type)
         return &candidate;

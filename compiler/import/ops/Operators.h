@@ -20,6 +20,7 @@ ArrayRef<Operator> indexingOperators();
 ArrayRef<Operator> layoutOperators();
 ArrayRef<Operator> normalizationOperators();
 ArrayRef<Operator> reductionOperators();
+ArrayRef<Operator> resamplingOperators();
 ArrayRef<Operator> windowOperators();
 
 } // namespace pliant::importer

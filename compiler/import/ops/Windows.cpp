@@ -50,8 +50,10 @@ struct Window {
       // Rounding up adds a last window, unless that would start in the padding.
       if (roundUp)
         size = max(ceilDiv(room, stride), min(ceilDiv(room, stride) + 1, ceilDiv(length + low[axis], stride)));
-      x.emitter().require(size - min(length, 1), "a window of ", span(axis), " does not fit in axis ", axis + 2, " of ",
-                          x.shape());
+      bool fitsOneElement = provablyLessEqual(span(axis), 1 + low[axis] + high[axis]);
+      if (!fitsOneElement)
+        x.emitter().require(size - min(length, 1), "a window of ", span(axis), " does not fit in axis ", axis + 2,
+                            " of ", x.shape());
       sizes.push_back(max(size, 0));
     }
     return sizes;
