@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 import pliant
 
@@ -28,9 +28,9 @@ SENTENCES = [
 Feed = dict[str, np.ndarray]
 
 
-def encode(tokenizer: Tokenizer, sentences: list[str]) -> Feed:
+def encode(tokenizer: CompiledTokenizer, sentences: list[str]) -> Feed:
     """Pads a batch to its longest sentence, so that each batch has a shape of its own."""
-    rows = [tokenizer.encode(sentence).ids for sentence in sentences]
+    rows = [tokenizer.encode(sentence, padding=None).ids for sentence in sentences]
     ids = np.zeros((len(rows), max(map(len, rows))), np.int64)
     mask = np.zeros_like(ids)
     for i, row in enumerate(rows):
@@ -73,8 +73,7 @@ def compare(model: pliant.Model, source: str, feeds: list[Feed]) -> float:
 
 def main() -> None:
     source = hf_hub_download(REPOSITORY, "onnx/model.onnx")
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 
     start = time.perf_counter()
     model = pliant.compile(source)

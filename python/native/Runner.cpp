@@ -53,7 +53,8 @@ pliant_input describe(const char *name, nb::handle value) {
   const format::ElementTypeInfo *type =
       PyArray_ISUSERDEF(array) ? nullptr : format::findElementType(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
   if (!type)
-    raise("InputError", "input '" + std::string(name) + "' has type " + nb::str(value.attr("dtype")).c_str() +
+    raise("InputError", "input '" + std::string(name) + "' has type " +
+                            nb::str(nb::handle(reinterpret_cast<PyObject *>(PyArray_DESCR(array)))).c_str() +
                             ", which Pliant does not take");
   return {name, static_cast<pliant_type>(type->type), static_cast<size_t>(PyArray_NDIM(array)), PyArray_DIMS(array),
           PyArray_DATA(array)};

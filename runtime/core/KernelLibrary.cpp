@@ -5,6 +5,7 @@
 #include "runtime/format/CpuFeatures.h"
 
 #include <dlfcn.h>
+#include <filesystem>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <system_error>
@@ -47,7 +48,8 @@ const format::Library *chooseLibrary(const Artifact &artifact, const char *maxCp
 /// The loader takes two libraries with one path to be the same, and descriptor numbers are reused. So the path also
 /// spells out, in steps that lead nowhere, the bits of the inode number, which no other loaded library has.
 std::string uniquePath(int descriptor, ino_t inode) {
-  std::string path = "/proc/self/fd/";
+  // A debugger opens this path too, and would take "self" to mean itself.
+  std::string path = std::filesystem::canonical("/proc/self/fd").string() + "/";
   for (; inode != 0; inode >>= 1)
     path += (inode & 1) != 0 ? "./" : "/";
   return path + std::to_string(descriptor);
