@@ -1,0 +1,1 @@
+pliant_mlir_library(PliantDriver LINK PliantImport PliantOptimize PliantPlan PliantKernel PliantHost)

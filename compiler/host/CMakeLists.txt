@@ -1,0 +1,1 @@
+pliant_mlir_library(PliantHost LINK PliantIR PliantInterpret PliantFormat)

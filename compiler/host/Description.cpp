@@ -1,0 +1,88 @@
+#include "compiler/host/Description.h"
+
+#include "compiler/ir/Kernels.h"
+#include "compiler/ir/Symbols.h"
+
+#include "llvm/Support/JSON.h"
+
+namespace pliant {
+namespace {
+
+namespace json = llvm::json;
+
+/// Names in a model are bytes, and need not be valid UTF-8.
+std::string text(StringRef bytes) { return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes); }
+
+json::Value fromAttribute(mlir::Attribute attribute) {
+  if (auto string = llvm::dyn_cast_if_present<mlir::StringAttr>(attribute))
+    return text(string.getValue());
+  json::Object object;
+  if (auto dictionary = llvm::dyn_cast_if_present<mlir::DictionaryAttr>(attribute))
+    for (mlir::NamedAttribute entry : dictionary)
+      object[text(entry.getName().getValue())] = fromAttribute(entry.getValue());
+  return object;
+}
+
+json::Array fromDims(ArrayRef<Dim> dims) {
+  json::Array array;
+  for (Dim dim : dims)
+    array.push_back(dim.constant() ? json::Value(*dim.constant()) : json::Value(text(dim.str())));
+  return array;
+}
+
+json::Object describePort(mlir::Attribute name, Type type) {
+  auto tensor = cast<graph::TensorType>(type);
+  return json::Object{{"name", fromAttribute(name)},
+                      {"dtype", formatElement(tensor.getElementType())},
+                      {"shape", fromDims(tensor.getShape())}};
+}
+
+json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) {
+  SmallVector<CompilationInfo> infos = variantsOf(function);
+  json::Array variants;
+  for (auto [info, guard] : llvm::zip(infos, kernelDims(function, kGuardsAttr)))
+    variants.push_back(json::Object{{"when", guard == 0 ? "otherwise" : text(guard.str()) + " >= 0"},
+                                    {"compilation_info", info.str()}});
+  return json::Object{{"name", text(function.getName())},
+                      {"device", "cpu"},
+                      {"nodes", json::Array(llvm::map_to_vector(nodeNames(launch.getLoc()), text))},
+                      {"shape", fromDims(shapeOf(launch.getOutput()))},
+                      {"free_symbols", fromDims(freeSymbolsOf(function))},
+                      {"compilation_info", infos.back().str()},
+                      {"variants", std::move(variants)}};
+}
+
+} // namespace
+
+std::string describeModel(mlir::ModuleOp module, const Target &target, const CompileOptions &options) {
+  mlir::func::FuncOp main = mainOf(module);
+  mlir::SymbolTable functions(module);
+  json::Array inputs, outputs, kernels, given;
+  for (auto [number, type] : llvm::enumerate(main.getArgumentTypes()))
+    inputs.push_back(describePort(main.getArgAttr(number, kPortNameAttr), type));
+  for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
+    outputs.push_back(describePort(main.getResultAttr(number, kPortNameAttr), type));
+  Dim workspace;
+  main.walk([&](host::ArenaOp arena) { workspace = workspace + typeOf(arena).getBytes(); });
+  main.walk([&](host::LaunchOp launch) {
+    kernels.push_back(describeLaunch(launch, functions.lookup<mlir::func::FuncOp>(launch.getKernel())));
+  });
+  for (const auto &[flag, value] : recordedOptions(options))
+    given.push_back(text("--" + flag + "=" + value));
+
+  json::Value description = json::Object{
+      {"inputs", std::move(inputs)},
+      {"outputs", std::move(outputs)},
+      {"host_target", options.hostTarget},
+      {"workspace_bytes", text(workspace.str())},
+      {"kernels", std::move(kernels)},
+      {"transfers", json::Array()},
+      {"engines", json::Array()},
+      {"source", fromAttribute(module->getAttr(kSourceAttr))},
+      {"options", std::move(given)},
+      {"targets", json::Array{json::Object{{"name", target.name}, {"features", json::Array(target.features)}}}},
+      {"pliant_version", PLIANT_VERSION}};
+  return llvm::formatv("{0}", description);
+}
+
+} // namespace pliant

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compiler/config/Options.h"
+#include "compiler/config/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pliant {
+
+/// The JSON that `pliant inspect` prints, for a module that holds a host program.
+std::string describeModel(mlir::ModuleOp module, const Target &target, const CompileOptions &options);
+
+} // namespace pliant

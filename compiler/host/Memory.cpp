@@ -1,0 +1,134 @@
+#include "compiler/host/Memory.h"
+
+#include "compiler/ir/Builder.h"
+#include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Kernels.h"
+#include "runtime/format/KernelAbi.h"
+
+namespace pliant {
+namespace {
+
+using mlir::func::CallOp;
+
+Value underlying(Value value) {
+  while (auto reshape = value.getDefiningOp<graph::ReshapeOp>())
+    value = reshape.getInput();
+  return value;
+}
+
+/// The last op of its own block that needs the memory behind `value`, under that name or another.
+Operation *lastUse(Value value, mlir::Block *block) {
+  Operation *last = block->findAncestorOpInBlock(*value.getDefiningOp());
+  auto extend = [&](Operation *op) { last = op && last->isBeforeInBlock(op) ? op : last; };
+  for (mlir::OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    extend(block->findAncestorOpInBlock(*user));
+    if (isa<graph::ReshapeOp>(user))
+      extend(lastUse(user->getResult(0), block));
+    if (isa<graph::YieldOp>(user) && user->getBlock() != block)
+      extend(lastUse(user->getParentOp()->getResult(use.getOperandNumber()), block));
+  }
+  return last;
+}
+
+class Arena {
+public:
+  void place(CallOp call) {
+    Dim bytes = roundUp(typeOf(call.getResult(0)).getBytes(), format::kBufferAlignment);
+    // The free slot that fits best; among equals the one freed last, which is likeliest to be in a cache.
+    auto fit = [&](const Slot &slot) {
+      return slot.bytes == bytes ? 3 : provablyLessEqual(bytes, slot.bytes) ? 2 : provablyLessEqual(slot.bytes, bytes);
+    };
+    Slot *best = nullptr;
+    for (Slot &slot : slots)
+      if (slot.busyUntil->isBeforeInBlock(call) &&
+          (!best || fit(slot) > fit(*best) ||
+           (fit(slot) == fit(*best) && best->busyUntil->isBeforeInBlock(slot.busyUntil))))
+        best = &slot;
+    if (!best)
+      best = &slots.emplace_back();
+    if (!llvm::is_contained(best->sizes, bytes)) {
+      best->sizes.push_back(bytes);
+      best->bytes = max(best->bytes, bytes);
+    }
+    best->busyUntil = lastUse(call.getResult(0), call->getBlock());
+    placed.emplace_back(call, best - slots.data());
+  }
+
+  /// Allocates it just before its first use, where the checks on its sizes have been made.
+  void close(llvm::DenseMap<Operation *, Value> &destinations) {
+    if (placed.empty())
+      return;
+    Shape offsets{0};
+    for (const Slot &slot : slots)
+      offsets.push_back(offsets.back() + slot.bytes);
+    GraphBuilder b(placed.front().first);
+    Value arena = b.make<host::ArenaOp>(b.getIntegerType(8, false), offsets.back());
+    for (auto [call, slot] : placed)
+      destinations[call] = host::ViewOp::create(b, call.getType(0), arena, ArrayRef(offsets[slot]));
+    *this = {};
+  }
+
+private:
+  struct Slot {
+    Dim bytes;
+    Shape sizes;
+    Operation *busyUntil = nullptr;
+  };
+  std::vector<Slot> slots;
+  std::vector<std::pair<CallOp, size_t>> placed;
+};
+
+void placeIntermediates(mlir::Block &block, llvm::DenseMap<Operation *, Value> &destinations) {
+  Arena arena;
+  for (Operation &op : block) {
+    if (auto call = dyn_cast<CallOp>(op); call && !destinations.contains(call))
+      arena.place(call);
+    if (auto branch = dyn_cast<graph::IfOp>(op); isa<graph::BindOp>(op) || (branch && !branch.getSymbols().empty()))
+      arena.close(destinations);
+    for (mlir::Region &region : op.getRegions())
+      placeIntermediates(region.front(), destinations);
+  }
+  arena.close(destinations);
+}
+
+/// A kernel writes straight into an output where it can. An input, a constant, a branch's result or a second use of one
+/// value is copied, so that every output owns its memory.
+void placeOutputs(Operation *returnOp, llvm::DenseMap<Operation *, Value> &destinations) {
+  for (mlir::OpOperand &result : returnOp->getOpOperands()) {
+    Value value = result.get();
+    auto call = underlying(value).getDefiningOp<CallOp>();
+    // Sizes that are defined or vouched for after the call cannot be used before it.
+    bool direct = call && !destinations.contains(call) &&
+                  (value == call.getResult(0) ||
+                   llvm::none_of(llvm::make_range(call->getIterator(), value.getDefiningOp()->getIterator()),
+                                 llvm::IsaPred<graph::BindOp, graph::IfOp, graph::CheckOp>));
+    GraphBuilder b(direct ? call : returnOp);
+    Value output = host::OutputOp::create(b, value.getType(), result.getOperandNumber());
+    if (direct)
+      destinations[call] = b.reshape(output, shapeOf(call.getResult(0)));
+    else
+      host::CopyOp::create(b, value, output);
+    result.set(output);
+  }
+}
+
+} // namespace
+
+void planMemory(mlir::ModuleOp module) {
+  mlir::func::FuncOp main = mainOf(module);
+  llvm::DenseMap<Operation *, Value> destinations;
+  placeOutputs(main.front().getTerminator(), destinations);
+  placeIntermediates(main.front(), destinations);
+  main.walk([&](CallOp call) {
+    GraphBuilder b(call);
+    auto inputs =
+        llvm::filter_to_vector(call.getOperands(), [](Value each) { return isa<graph::TensorType>(each.getType()); });
+    host::LaunchOp::create(b, call.getCalleeAttr(), inputs, destinations[call]);
+    call.getResult(0).replaceAllUsesWith(destinations[call]);
+    call.erase();
+  });
+  removeRedundantOps(main);
+}
+
+} // namespace pliant

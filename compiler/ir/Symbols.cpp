@@ -1,0 +1,37 @@
+#include "compiler/ir/Symbols.h"
+
+namespace pliant {
+
+Shape symbolsIn(Operation *op) {
+  Shape symbols;
+  auto addDims = [&](ArrayRef<Dim> dims) {
+    for (Dim dim : dims)
+      for (const Atom *leaf : dim.leaves())
+        symbols.push_back(Dim::of(leaf));
+  };
+  auto addTypes = [&](mlir::TypeRange types) {
+    for (Type type : types)
+      if (auto tensor = dyn_cast<graph::TensorType>(type))
+        addDims(tensor.getShape());
+  };
+  op->walk([&](Operation *each) {
+    addTypes(each->getOperandTypes());
+    addTypes(each->getResultTypes());
+    for (mlir::NamedAttribute attribute : each->getAttrDictionary())
+      if (auto dims = dyn_cast<graph::DimsAttr>(attribute.getValue()))
+        addDims(dims.getDims());
+  });
+  llvm::sort(symbols, [](Dim a, Dim b) { return compare(a, b) < 0; });
+  symbols.erase(llvm::unique(symbols), symbols.end());
+  return symbols;
+}
+
+Shape freeSymbolsOf(mlir::func::FuncOp function) {
+  Shape symbols;
+  for (unsigned position = 0; position < function.getNumArguments(); ++position)
+    if (auto symbol = function.getArgAttrOfType<graph::DimsAttr>(position, kSymbolAttr))
+      llvm::append_range(symbols, symbol.getDims());
+  return symbols;
+}
+
+} // namespace pliant

@@ -1,0 +1,63 @@
+// The heuristic for contractions: the register tile that wastes least, and passes that stay in L2.
+#include "compiler/kernel/Generators.h"
+#include "compiler/kernel/Panels.h"
+
+namespace pliant::kernel {
+namespace {
+
+/// Each row needs a pointer in a general register.
+constexpr int64_t kMostRows = 8;
+
+int64_t rowsFor(int64_t vectors, const Target &target) {
+  // The sums, a vector of each panel, and one broadcast element.
+  return std::min((target.vectorRegisters - 1 - vectors) / vectors, kMostRows);
+}
+
+/// Cycles for one step of one row across all the columns. Two multiply-adds or two loads start in a cycle, and a
+/// multiply-add takes four.
+double costOf(int64_t rows, int64_t vectors, int64_t allVectors) {
+  double perTile = static_cast<double>(std::max<int64_t>({rows * vectors, rows + vectors, 8}) + 1) / 2;
+  return static_cast<double>(llvm::divideCeil(allVectors, vectors)) * perTile / static_cast<double>(rows);
+}
+
+} // namespace
+
+SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Target &target) {
+  Product p(findAnchor(function));
+  int64_t width = lanesOf(elementOf(p.left), target), perPanel = kPanel / width;
+  int64_t bytes = typeOf(p.left).getElementBytes();
+  bool constant = canPackAhead(function);
+  // Where the columns are unknown, a multiple of every tile stands in.
+  int64_t allVectors = std::max<int64_t>(ceilDiv(p.columns, width).constant().value_or(60), 1);
+
+  auto variant = [&](int64_t rows, int64_t vectors, Dim guard) {
+    // This pass's panels and the next one's share half of L2.
+    int64_t depth = target.l2Bytes / 4 / (vectors * width * bytes);
+    // A task's rows get a quarter, if that leaves enough of them to pay for fetching the panels.
+    int64_t rowBytes = std::clamp<int64_t>(p.depth.range().most, 1, depth) * bytes;
+    int64_t blockRows = std::clamp<int64_t>(target.l2Bytes / 4 / rowBytes, 256, 512) / rows * rows;
+    bool streams = constant && !provablyLessEqual(typeOf(p.right).getBytes(), target.l2Bytes / 8);
+    return Variant{{{.registerTile = {rows, vectors},
+                     .cacheTile = {blockRows, depth},
+                     .packing = constant ? Packing::Constant : Packing::Scratch,
+                     .prefetch = streams && rows > 1},
+                    {Generator::Contraction, width}},
+                   guard};
+  };
+
+  int64_t best = 1;
+  for (int64_t vectors = perPanel; vectors <= 4; vectors += perPanel)
+    if (costOf(rowsFor(vectors, target), vectors, allVectors) <= costOf(rowsFor(best, target), best, allVectors))
+      best = vectors;
+
+  SmallVector<Variant> variants;
+  // One row is bound by memory, and reads it faster from more panels at once.
+  if (int64_t wide = std::min<int64_t>(8, allVectors);
+      wide > best && isa<graph::MatmulOp>(p.op) && constant && !provablyLessEqual(2, p.rows))
+    variants.push_back(variant(1, wide, provablyLessEqual(p.rows, 1) ? 0 : 1 - p.rows));
+  if (variants.empty() || variants.back().guard != 0)
+    variants.push_back(variant(rowsFor(best, target), best, 0));
+  return variants;
+}
+
+} // namespace pliant::kernel

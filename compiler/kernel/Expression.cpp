@@ -1,0 +1,196 @@
+// How a Kernel computes one element, or one vector of them, of each kind of op.
+#include "compiler/ir/Kernels.h"
+#include "compiler/kernel/Arithmetic.h"
+#include "compiler/kernel/Kernel.h"
+#include "compiler/support/Error.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace pliant::kernel {
+namespace {
+
+namespace arith = mlir::arith;
+using Predicate = arith::CmpIPredicate;
+
+Value scalarConstant(mlir::ImplicitLocOpBuilder &b, graph::ConstantOp op) {
+  auto dense = dyn_cast<mlir::DenseElementsAttr>(op.getValue());
+  if (!dense || dense.size() != 1)
+    throw CompileError("a constant in an outlined function must be one dense element");
+  auto value = *dense.value_begin<mlir::TypedAttr>();
+  if (auto integer = dyn_cast<mlir::IntegerAttr>(value))
+    value = b.getIntegerAttr(registerType(elementOf(op)), integer.getValue());
+  return arith::ConstantOp::create(b, value);
+}
+
+/// Combines the lanes pairwise, in an order that depends only on the width.
+Value combineLanes(Emitter &emit, graph::Combiner combiner, Type element, Value vector) {
+  for (int64_t half = emit.width / 2; half > 0; half /= 2) {
+    auto part = [&](int64_t from) {
+      return mlir::vector::ShuffleOp::create(emit.b, vector, vector, llvm::to_vector(llvm::seq(from, from + half)));
+    };
+    Value low = part(0), high = part(half);
+    vector = emitCombine(emit.b, combiner, element, low, high);
+  }
+  return mlir::vector::ExtractOp::create(emit.b, vector, 0);
+}
+
+} // namespace
+
+Value Kernel::element(Value tensor, ArrayRef<Dim> index) {
+  Element key{tensor, Index(index)};
+  if (Value known = emit.recall(key))
+    return known;
+  Value value;
+  if (auto reader = readers.find(tensor); reader != readers.end())
+    value = reader->second(index);
+  else if (Operation *op = tensor.getDefiningOp())
+    value = compute(op, index);
+  else
+    value = emit.load(bufferOf(tensor), offsetOf(index, shapeOf(tensor)));
+  emit.remember(key, value);
+  return value;
+}
+
+Value Kernel::compute(Operation *op, ArrayRef<Dim> index) {
+  if (isView(op))
+    return operand(op->getOpOperand(0), index);
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](graph::MapOp map) {
+        Values inputs = llvm::map_to_vector(map.getInputs(), [&](Value input) { return element(input, index); });
+        return emitFunction(emit.b, map.getFunction(), elementOf(map.getInputs().back()), elementOf(map),
+                            emit.alike(inputs));
+      })
+      .Case([&](graph::ConstantOp constant) { return scalarConstant(emit.b, constant); })
+      .Case([&](graph::IotaOp iota) { return fromInteger(emit.evaluate(index[iota.getAxis()]), elementOf(iota)); })
+      .Case([&](graph::DimsOp list) { return dims(list, index); })
+      .Case([&](graph::PadOp pad) {
+        Index source = operandIndex(pad.getInputMutable(), index);
+        return emit.branch(
+            emit.isInside(source, shapeOf(pad.getInput())), [&] { return Values{element(pad.getInput(), source)}; },
+            [&] { return Values{element(pad.getFill(), {})}; })[0];
+      })
+      .Case([&](graph::ConcatOp joined) { return concat(op->getOpOperands(), joined.getAxis(), index); })
+      .Case([&](graph::GatherOp gathered) { return gather(gathered, index); })
+      .Case([&](graph::ReduceOp reduced) { return reduce(reduced, index); })
+      .Case([&](graph::WindowOp windowed) { return window(windowed, index); })
+      .Default([&](Operation *) -> Value {
+        throw CompileError(op->getName().getStringRef().str() + " cannot be computed inside this kernel");
+      });
+}
+
+Value Kernel::fromInteger(Value value, Type element) {
+  return emitFunction(emit.b, graph::Function::Cast, emit.b.getI64Type(), element, value);
+}
+
+Value Kernel::dims(graph::DimsOp op, ArrayRef<Dim> index) {
+  Dim offset = offsetOf(index, shapeOf(op));
+  Value value = emit.constant(0);
+  for (auto [position, dim] : llvm::enumerate(op.getValues()))
+    value = emit.select(emit.isNonNegative(offset - static_cast<int64_t>(position)), emit.evaluate(dim), value);
+  return fromInteger(value, elementOf(op));
+}
+
+Value Kernel::concat(llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis, ArrayRef<Dim> index) {
+  if (parts.size() == 1)
+    return operand(parts[0], index);
+  auto earlier = parts.take_front(parts.size() / 2), later = parts.drop_front(parts.size() / 2);
+  Dim past = operandIndex(later[0], index)[axis];
+  if (provablyLessEqual(past, -1))
+    return concat(earlier, axis, index);
+  return emit.branch(
+      emit.isNonNegative(past), [&] { return Values{concat(later, axis, index)}; },
+      [&] { return Values{concat(earlier, axis, index)}; })[0];
+}
+
+Value Kernel::gather(graph::GatherOp op, ArrayRef<Dim> index) {
+  mlir::ImplicitLocOpBuilder &b = emit.b;
+  Index source;
+  Value valid;
+  auto indices = op.getIndices().begin();
+  for (auto [from, extent] : llvm::zip(op.getSources(), shapeOf(op.getInput()))) {
+    if (from >= 0) {
+      source.push_back(index[from]);
+      continue;
+    }
+    Type type = elementOf(*indices);
+    Value given = emitFunction(b, graph::Function::Cast, type, b.getI64Type(), element(*indices++, index));
+    Values numbers = emit.alike({given, emit.evaluate(extent), emit.constant(0)});
+    Value size = numbers[1], position = given;
+    if (!type.isUnsignedInteger())
+      position = emit.select(arith::CmpIOp::create(b, Predicate::slt, given, numbers[2]),
+                             arith::AddIOp::create(b, given, size), given);
+    reportFault(op, arith::CmpIOp::create(b, Predicate::uge, position, size), given, extent);
+    valid = emit.both(valid, arith::CmpIOp::create(b, Predicate::ult, position, size));
+    source.push_back(emit.nameIndex(position, extent));
+  }
+  return emit.branch(
+      valid, [&] { return Values{element(op.getInput(), source)}; },
+      [&] { return Values{emit.zero(elementOf(op))}; })[0];
+}
+
+void Kernel::reportFault(graph::GatherOp op, Value faulty, Value position, Dim extent) {
+  emit.when(faulty, [&] {
+    Type i64 = emit.b.getI64Type();
+    if (isVector(position)) {
+      Value lowest = emitIdentity(emit.b, graph::Combiner::Max, i64);
+      position = combineLanes(emit, graph::Combiner::Max, i64, emit.select(emit.mask(), position, lowest));
+    }
+    auto sites = faultSites(function);
+    Values fields{emit.constant(llvm::find(sites, op) - sites.begin() + 1), position, emit.evaluate(extent)};
+    for (auto [field, value] : llvm::enumerate(fields))
+      emit.store({status, i64}, static_cast<int64_t>(field), value);
+  });
+}
+
+Value Kernel::reduce(graph::ReduceOp op, ArrayRef<Dim> index) {
+  Type type = elementOf(op);
+  auto combine = [&](Value total, Value x) {
+    Values pair = emit.alike({total, x});
+    return emitCombine(emit.b, op.getCombiner(), type, pair[0], pair[1]);
+  };
+  Shape extents = llvm::map_to_vector(op.getAxes(), [&](int64_t axis) { return shapeOf(op.getInput())[axis]; });
+  auto input = [&](ArrayRef<Dim> inner) {
+    Index source(index);
+    for (auto [axis, position] : llvm::zip_equal(op.getAxes(), inner))
+      source[axis] = position;
+    return element(op.getInput(), source);
+  };
+  Value identity = emit.splat(emitIdentity(emit.b, op.getCombiner(), type));
+
+  // Where the lanes already hold different results, each sums its own. Otherwise they share the last reduced axis.
+  if (!emit.isUniform(index) || extents.empty())
+    return emit.loopNest(extents, identity, [&](const Index &inner, ValueRange total) {
+      return Values{combine(total[0], input(inner))};
+    })[0];
+  Dim extent = extents.pop_back_val();
+  int64_t copies = config.registerTile[0];
+  Values totals = emit.loopNest(extents, Values(copies, identity), [&](Index inner, ValueRange carried) {
+    inner.emplace_back();
+    return emit.vectorLoop(extent, 0, ceilDiv(extent, emit.width), copies, carried, [&](Dim last, ValueRange total) {
+      inner.back() = last;
+      return Values{emit.select(emit.mask(), combine(total[0], input(inner)), total[0])};
+    });
+  });
+  for (size_t pair = 0; pair + 1 < totals.size(); pair += 2)
+    totals.push_back(combine(totals[pair], totals[pair + 1]));
+  return combineLanes(emit, op.getCombiner(), type, totals.back());
+}
+
+Value Kernel::window(graph::WindowOp op, ArrayRef<Dim> index) {
+  Value identity = emitIdentity(emit.b, op.getCombiner(), elementOf(op));
+  Value start = emit.isUniform(index) ? identity : emit.splat(identity);
+  return emit.loopNest(Shape(op.getSizes()), start, [&](const Index &tap, ValueRange total) {
+    Index source;
+    for (size_t axis = 0; axis < index.size(); ++axis)
+      source.push_back(index[axis] * op.getStrides()[axis] + tap[axis] * op.getDilations()[axis] - op.getLow()[axis]);
+    auto combined = [&] {
+      Values pair = emit.alike({total[0], element(op.getInput(), source)});
+      return Values{emitCombine(emit.b, op.getCombiner(), elementOf(op), pair[0], pair[1])};
+    };
+    return emit.branch(emit.isInside(source, shapeOf(op.getInput())), combined, [&] { return Values(total); });
+  })[0];
+}
+
+} // namespace pliant::kernel

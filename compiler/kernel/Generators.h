@@ -1,0 +1,35 @@
+// The kernel generators. Each comes with the heuristic that fills in its compilation_info.
+#pragma once
+
+#include "compiler/config/Target.h"
+#include "compiler/kernel/Kernel.h"
+
+namespace pliant::kernel {
+
+/// A configuration, and the sizes for which it is meant: those at which `guard` is at least 0.
+struct Variant {
+  CompilationInfo info;
+  Dim guard = 0;
+};
+
+/// As many lanes of `element` as fill a register, and no more than of f32.
+inline int64_t lanesOf(Type element, const Target &target) {
+  return target.vectorBytes / std::max<int64_t>(4, element.getIntOrFloatBitWidth() / 8);
+}
+
+/// Any function without an anchor.
+SmallVector<Variant> configureLoops(mlir::func::FuncOp function, const Target &target);
+Launch generateLoops(Kernel &kernel);
+
+/// Any matmul or convolution.
+SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Target &target);
+Launch generateContraction(Kernel &kernel);
+
+bool isDepthwise(Operation *anchor);
+SmallVector<Variant> configureDepthwise(mlir::func::FuncOp function, const Target &target);
+Launch generateDepthwise(Kernel &kernel);
+
+/// A scan or a compaction.
+Launch generateSequential(Kernel &kernel);
+
+} // namespace pliant::kernel

@@ -1,0 +1,72 @@
+// One variant of an outlined function while it is being generated: its buffers, and the elements of its tensors.
+#pragma once
+
+#include "compiler/config/CompilationInfo.h"
+#include "compiler/kernel/Emitter.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace pliant::kernel {
+
+/// What the host program must know to launch a variant.
+struct Launch {
+  Dim tasks, cycles;
+};
+
+class Kernel {
+public:
+  /// `builder` is at the start of a function with the arguments of format::Kernel, which takes `symbols`.
+  Kernel(mlir::func::FuncOp function, const CompilationInfo &info, ArrayRef<Dim> symbols,
+         mlir::ImplicitLocOpBuilder &builder);
+
+  /// Loops over the caller's share of the tasks, one for each index of `space`. Returns how many there are in all.
+  Dim forEachTask(ArrayRef<Dim> space, llvm::function_ref<void(Index)> body);
+  /// Reserves aligned scratch for the whole kernel.
+  Buffer allocate(Type element, Dim elements);
+  Dim scratchBytes() const { return scratchUsed; }
+  const Buffer &bufferOf(Value parameter) const { return buffers[cast<mlir::BlockArgument>(parameter).getArgNumber()]; }
+
+  /// Computes an element from the parameters, inlining every op on the way.
+  Value element(Value tensor, ArrayRef<Dim> index);
+  /// From now on, `tensor` is read through `reader` and not computed.
+  void redirect(Value tensor, std::function<Value(ArrayRef<Dim>)> reader) { readers[tensor] = std::move(reader); }
+  /// Computes an element of the result and stores it.
+  void finish(ArrayRef<Dim> index);
+  /// The same for the one element of the result that an element of `anchor` feeds, given that element's value.
+  void finishFrom(Value anchor, ArrayRef<Dim> index, Value value);
+
+  /// Roughly the cycles that the inlined ops take for one element of the result.
+  Dim cyclesFor(Dim elements) const;
+
+  mlir::func::FuncOp function;
+  const LoweringConfig &config;
+  Emitter emit;
+  Value result;
+
+private:
+  Value compute(Operation *op, ArrayRef<Dim> index);
+  Value operand(mlir::OpOperand &use, ArrayRef<Dim> index) { return element(use.get(), operandIndex(use, index)); }
+  Value fromInteger(Value value, Type element);
+  Value dims(graph::DimsOp op, ArrayRef<Dim> index);
+  Value concat(llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis, ArrayRef<Dim> index);
+  Value gather(graph::GatherOp op, ArrayRef<Dim> index);
+  void reportFault(graph::GatherOp op, Value faulty, Value position, Dim extent);
+  Value reduce(graph::ReduceOp op, ArrayRef<Dim> index);
+  Value window(graph::WindowOp op, ArrayRef<Dim> index);
+
+  SmallVector<Buffer> buffers;
+  Value begin, end, scratch, status;
+  Dim scratchUsed;
+  llvm::DenseMap<Value, std::function<Value(ArrayRef<Dim>)>> readers;
+};
+
+/// The value that an outlined function returns.
+inline Value resultOf(mlir::func::FuncOp function) { return function.front().getTerminator()->getOperand(0); }
+
+/// `a*x + total` on vectors, with one rounding.
+Value multiplyAdd(Emitter &emit, Type element, Value a, Value x, Value total);
+
+/// The op that picks the generator: a contraction, scan or compaction. Null if there is none.
+Operation *findAnchor(mlir::func::FuncOp function);
+
+} // namespace pliant::kernel

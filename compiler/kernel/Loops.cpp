@@ -1,0 +1,260 @@
+// The generator for any group without an anchor. It loops over the result, inlining everything:
+//
+//   for each task: a row, or a piece of one
+//     for each reduction that the whole row shares: compute it
+//     for each vector of the row: compute it and store it
+//
+// If the vector axis is not one of the row's, the lanes hold different rows, and its loop goes outside instead.
+#include "compiler/ir/Access.h"
+#include "compiler/ir/Functions.h"
+#include "compiler/kernel/Generators.h"
+#include "compiler/support/Error.h"
+
+namespace pliant::kernel {
+namespace {
+
+/// How the result divides into rows.
+struct Rows {
+  explicit Rows(mlir::func::FuncOp function);
+
+  Value result;
+  Index root;
+  llvm::DenseMap<Value, Accesses> accesses;
+  /// The reductions that a row shares, and the costly values that several passes over it read, in program order.
+  SmallVector<Value> hoisted;
+  /// Which axes pick a row. All do if nothing is hoisted.
+  SmallVector<bool> outer;
+
+private:
+  llvm::DenseSet<Value> findShared(ArrayRef<Value> reductions) const;
+};
+
+/// What `from` is computed from, short of any reduction's input.
+llvm::DenseSet<Value> ingredientsOf(Value from) {
+  llvm::DenseSet<Value> found;
+  for (SmallVector<Value> pending{from}; !pending.empty();)
+    if (Value value = pending.pop_back_val(); found.insert(value).second && value.getDefiningOp())
+      if (!value.getDefiningOp<graph::ReduceOp>())
+        llvm::append_range(pending, value.getDefiningOp()->getOperands());
+  return found;
+}
+
+Rows::Rows(mlir::func::FuncOp function)
+    : result(resultOf(function)), root(loopIndex(shapeOf(result))), accesses(collectAccesses({result, root})),
+      outer(root.size(), true) {
+  SmallVector<Value> reductions;
+  for (graph::ReduceOp reduce : function.getOps<graph::ReduceOp>()) {
+    const Accesses &all = accesses[reduce];
+    auto axes = all.size() == 1 && all[0].repeated ? hoistingAxes(all[0], root) : std::nullopt;
+    if (axes && (reductions.empty() || *axes == outer)) {
+      outer = *axes;
+      reductions.push_back(reduce);
+    }
+  }
+  llvm::DenseSet<Value> shared = findShared(reductions);
+  for (Operation &op : function.front().without_terminator())
+    if (Value value = op.getResult(0); shared.contains(value) || llvm::is_contained(reductions, value))
+      hoisted.push_back(value);
+}
+
+llvm::DenseSet<Value> Rows::findShared(ArrayRef<Value> reductions) const {
+  llvm::DenseSet<Value> inLastPass = ingredientsOf(result), shared;
+  for (Value reduction : reductions)
+    for (Value value : ingredientsOf(reduction.getDefiningOp()->getOperand(0))) {
+      auto map = value.getDefiningOp<graph::MapOp>();
+      const Accesses &all = accesses.at(value);
+      if (map && graph::isCostly(map.getFunction()) && inLastPass.contains(value) && all.size() == 1 &&
+          all[0].index == root && !all[0].conditional && shapeOf(value) == shapeOf(result))
+        shared.insert(value);
+    }
+  return shared;
+}
+
+/// The result's shape with its last `merged` axes as one.
+Shape mergeAxes(ArrayRef<Dim> shape, size_t merged) {
+  Shape space(shape.drop_back(std::min(merged, shape.size())));
+  space.push_back(product(shape.take_back(merged)));
+  return space;
+}
+
+class LoopNest {
+public:
+  explicit LoopNest(Kernel &kernel)
+      : kernel(kernel), emit(kernel.emit), rows(kernel.function), shape(shapeOf(kernel.result)),
+        space(mergeAxes(shape, kernel.config.cacheTile[0])), axis(std::ssize(space) - 1 - kernel.config.vectorAxis),
+        outer(rows.outer) {
+    auto merged = ArrayRef(rows.outer).take_back(kernel.config.cacheTile[0]);
+    if (!rows.hoisted.empty() && merged.size() > 1)
+      throw CompileError("illegal compilation_info: the axes of a kernel with row reductions cannot be merged");
+    outer.resize(space.size(), true);
+  }
+
+  Launch generate() {
+    int64_t piece = std::max<int64_t>(kernel.config.cacheTile[1] / emit.width, 1);
+    bool acrossRows = axis >= 0 && outer[axis];
+    Shape tasks = select(space, true, 1);
+    Dim vectors = axis >= 0 ? ceilDiv(space[axis], emit.width) : 0;
+    if (acrossRows)
+      tasks[axis] = ceilDiv(vectors, piece);
+    // Rows of no elements need no reductions either.
+    tasks.push_back(min(product(select(space, false, 1)), 1));
+    for (Value value : rows.hoisted)
+      if (!acrossRows && !value.getDefiningOp<graph::ReduceOp>())
+        caches[value] = kernel.allocate(elementOf(value), product(select(space, false, 1)));
+
+    Dim count = kernel.forEachTask(tasks, [&](Index index) {
+      index.pop_back();
+      if (!acrossRows)
+        return row(index);
+      Dim first = index[axis] * piece;
+      int64_t copies = rows.hoisted.empty() && !hasLoops() ? kernel.config.registerTile[0] : 1;
+      emit.vectorLoop(space[axis], first, min(first + piece, vectors), copies, [&](Dim position) {
+        index[axis] = position;
+        row(index);
+      });
+    });
+    return {count, cycles(count)};
+  }
+
+private:
+  /// `values` on the outer axes, or on the inner ones, and `rest` on the others.
+  Shape select(ArrayRef<Dim> values, bool onOuter, Dim rest) const {
+    return llvm::map_to_vector(llvm::zip(values, outer),
+                               [&](auto each) { return std::get<1>(each) == onOuter ? std::get<0>(each) : rest; });
+  }
+
+  bool hasLoops() const {
+    return !kernel.function.getOps<graph::ReduceOp>().empty() || !kernel.function.getOps<graph::WindowOp>().empty();
+  }
+
+  void row(const Index &index) {
+    for (Value value : rows.hoisted) {
+      if (value.getDefiningOp<graph::ReduceOp>())
+        kernel.element(value, accessAt(value, index));
+      else if (caches.contains(value))
+        cache(value, index);
+    }
+    overRow(index, [&](const Index &element) { kernel.finish(reshapeIndex(element, space, shape)); });
+  }
+
+  Index accessAt(Value value, const Index &index) {
+    return llvm::map_to_vector(rows.accesses[value][0].index, [&](Dim position) {
+      return position.substitute([&](Dim leaf) {
+        const Dim *found = llvm::find(rows.root, leaf);
+        return found == rows.root.end() ? leaf : index[found - rows.root.begin()];
+      });
+    });
+  }
+
+  void cache(Value value, const Index &index) {
+    auto slot = [this](ArrayRef<Dim> element) { return offsetOf(select(element, false, 0), select(space, false, 1)); };
+    Buffer buffer = caches[value];
+    overRow(index, [&](const Index &element) { emit.store(buffer, slot(element), kernel.element(value, element)); });
+    kernel.redirect(value, [this, buffer, slot](ArrayRef<Dim> element) { return emit.load(buffer, slot(element)); });
+  }
+
+  void overRow(const Index &index, llvm::function_ref<void(const Index &)> body) {
+    bool alongRow = axis >= 0 && !outer[axis];
+    Shape extents = select(space, false, 1);
+    if (alongRow)
+      extents[axis] = 1;
+    emit.loopNest(extents, {}, [&](Index element, ValueRange) {
+      for (auto [position, given, isOuter] : llvm::zip(element, index, outer))
+        position = isOuter ? given : position;
+      if (!alongRow)
+        body(element);
+      else
+        emit.vectorLoop(space[axis], 0, ceilDiv(space[axis], emit.width), kernel.config.registerTile[0],
+                        [&](Dim position) {
+                          element[axis] = position;
+                          body(element);
+                        });
+      return Values();
+    });
+  }
+
+  Dim cycles(Dim tasks) const {
+    constexpr int64_t kCyclesPerTask = 20;
+    Dim elements = product(shape);
+    for (Operation &op : kernel.function.front()) {
+      if (auto reduce = dyn_cast<graph::ReduceOp>(op))
+        elements = max(elements, typeOf(reduce.getInput()).getNumElements());
+      if (auto window = dyn_cast<graph::WindowOp>(op))
+        elements = max(elements, typeOf(window).getNumElements() * product(Shape(window.getSizes())));
+    }
+    return kernel.cyclesFor(elements) + tasks * kCyclesPerTask;
+  }
+
+  Kernel &kernel;
+  Emitter &emit;
+  Rows rows;
+  ArrayRef<Dim> shape;
+  Shape space;
+  int64_t axis; ///< Negative if only the reductions use vectors.
+  SmallVector<bool> outer;
+  llvm::DenseMap<Value, Buffer> caches;
+};
+
+/// Estimates the cycles for each element of the result, in loads and stores, of laying vectors along one axis.
+double costOf(Rows &rows, ArrayRef<Dim> space, int64_t axis, int64_t width) {
+  constexpr double kLongAxis = 256, kLoopTrips = 32, kPerTask = 8;
+  Index index = loopIndex(space), root = reshapeIndex(index, space, shapeOf(rows.result));
+  auto lanes = static_cast<double>(axis < 0 || index[axis] == 0 ? 1 : width);
+  Dim lane = Dim::index("lane", width), spread = Dim::index("vector", kAnySize.most) * width + lane;
+  auto accessCost = [&](Value tensor, const Access &access) {
+    Dim offset = offsetOf(access.index, shapeOf(tensor));
+    std::optional<Dim> stride = lanes > 1 ? offset.substitute(index[axis], spread).coefficientOf(lane) : Dim(0);
+    bool direct = stride && provablyLessEqual(0, *stride) && provablyLessEqual(*stride, 1);
+    if (!access.nested || lanes > 1)
+      return (access.nested ? kLoopTrips : 1) * (direct ? 1 : 2 * lanes) / lanes;
+    // The reduction lays the lanes along its own axis, which is taken to be the last.
+    bool own = !access.index.empty() && llvm::any_of(access.index.back().leaves(), [&](const Atom *leaf) {
+      return leaf->kind == Atom::Kind::Index && !usesLeaf(index, Dim::of(leaf));
+    });
+    return kLoopTrips * (own && !access.conditional ? 1.0 / static_cast<double>(width) : 2);
+  };
+  double cost = accessCost(rows.result, {root});
+  SmallVector<double> costs;
+  for (auto &[tensor, accesses] : collectAccesses({rows.result, root}))
+    if (isa<mlir::BlockArgument>(tensor))
+      for (const Access &access : accesses)
+        costs.push_back(accessCost(tensor, access));
+  llvm::sort(costs); // The map's order varies, and a sum's rounding must not.
+  cost = std::accumulate(costs.begin(), costs.end(), cost);
+  double extent = lanes > 1 ? std::min(kLongAxis, static_cast<double>(space[axis].range().most)) : 1;
+  return cost * std::ceil(extent / lanes) * lanes / extent + kPerTask / extent;
+}
+
+} // namespace
+
+SmallVector<Variant> configureLoops(mlir::func::FuncOp function, const Target &target) {
+  Rows rows(function);
+  ArrayRef<Dim> shape = shapeOf(rows.result);
+  int64_t width = lanesOf(mlir::Float32Type::get(function.getContext()), target), merged = 1, fromLast = 0;
+  double best = std::numeric_limits<double>::infinity();
+  auto consider = [&](int64_t count, int64_t back) {
+    Shape space = mergeAxes(shape, count);
+    if (double cost = costOf(rows, space, std::ssize(space) - 1 - back, width); cost <= best)
+      std::tie(best, merged, fromLast) = std::tuple(cost, count, back);
+  };
+  if (rows.hoisted.empty()) {
+    for (int64_t back = std::ssize(shape); back > 0; --back)
+      consider(1, back);
+    // A reduction that feeds no row has loops of its own, and gains nothing from longer ones around it.
+    for (int64_t count = 1; count <= (function.getOps<graph::ReduceOp>().empty() ? std::ssize(shape) : 1); ++count)
+      consider(count, 0);
+  } else {
+    while (fromLast < std::ssize(shape) && shape.end()[-1 - fromLast] == 1)
+      ++fromLast;
+  }
+  // Several vectors at once hide the latency of a reduction; a long body has enough work in it as it is.
+  constexpr size_t kShortBody = 24;
+  int64_t copies = function.front().getOperations().size() <= kShortBody ? 4 : 2;
+  int64_t piece = target.l1Bytes / 16;
+  return {
+      {{{.registerTile = {copies}, .cacheTile = {merged, piece}, .vectorAxis = fromLast}, {Generator::Loops, width}}}};
+}
+
+Launch generateLoops(Kernel &kernel) { return LoopNest(kernel).generate(); }
+
+} // namespace pliant::kernel

@@ -1,0 +1,58 @@
+#include "compiler/kernel/Lowering.h"
+
+#include "compiler/kernel/Passes.h"
+#include "compiler/support/Error.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/Module.h"
+
+namespace pliant {
+
+void registerKernelDialects(mlir::DialectRegistry &registry) {
+  registry.insert<mlir::arith::ArithDialect, mlir::cf::ControlFlowDialect, mlir::LLVM::LLVMDialect,
+                  mlir::math::MathDialect, mlir::scf::SCFDialect, mlir::vector::VectorDialect>();
+  mlir::registerBuiltinDialectTranslation(registry);
+  mlir::registerLLVMDialectTranslation(registry);
+}
+
+std::unique_ptr<llvm::Module> kernel::lowerToLlvm(mlir::func::FuncOp entry, llvm::LLVMContext &context) {
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(entry.getLoc());
+  module->push_back(entry.clone());
+
+  mlir::LLVMTypeConverter types(entry.getContext());
+  mlir::RewritePatternSet patterns(entry.getContext());
+  mlir::populateSCFToControlFlowConversionPatterns(patterns);
+  mlir::arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  mlir::arith::populateArithToLLVMConversionPatterns(types, patterns);
+  mlir::cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  mlir::populateMathToLLVMConversionPatterns(types, patterns);
+  mlir::populateVectorToLLVMConversionPatterns(types, patterns);
+  mlir::populateFuncToLLVMConversionPatterns(types, patterns);
+  mlir::LLVMConversionTarget target(*entry.getContext());
+  target.addLegalOp<mlir::ModuleOp>();
+
+  std::unique_ptr<llvm::Module> lowered;
+  if (succeeded(mlir::applyFullConversion(module.get(), target, std::move(patterns))))
+    lowered = mlir::translateModuleToLLVMIR(module.get(), context, entry.getName());
+  if (!lowered)
+    throw InternalError("kernel " + entry.getName().str() + " cannot be lowered to LLVM");
+  return lowered;
+}
+
+} // namespace pliant

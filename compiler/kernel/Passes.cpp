@@ -1,0 +1,136 @@
+#include "compiler/kernel/Passes.h"
+
+#include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Kernels.h"
+#include "compiler/ir/Symbols.h"
+#include "compiler/kernel/Generators.h"
+#include "compiler/kernel/Panels.h"
+#include "compiler/support/Error.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace pliant {
+namespace {
+
+using namespace kernel;
+using mlir::func::FuncOp;
+
+bool canGenerate(Generator generator, FuncOp function) {
+  Operation *anchor = findAnchor(function);
+  switch (generator) {
+  case Generator::Loops:
+    return !anchor;
+  case Generator::Contraction:
+    return llvm::isa_and_present<graph::MatmulOp, graph::ConvOp>(anchor);
+  case Generator::Depthwise:
+    return isDepthwise(anchor);
+  case Generator::Sequential:
+    return llvm::isa_and_present<graph::ScanOp, graph::CompactOp>(anchor);
+  }
+  return false;
+}
+
+SmallVector<Variant> chooseVariants(FuncOp function, const Target &target) {
+  if (canGenerate(Generator::Depthwise, function))
+    return configureDepthwise(function, target);
+  if (canGenerate(Generator::Contraction, function))
+    return configureContraction(function, target);
+  if (canGenerate(Generator::Sequential, function))
+    return {{{{}, {Generator::Sequential, 1}}}};
+  return configureLoops(function, target);
+}
+
+Launch generate(Kernel &kernel, Generator generator) {
+  if (!canGenerate(generator, kernel.function))
+    throw CompileError("illegal compilation_info: its generator cannot compile @" + kernel.function.getName().str());
+  switch (generator) {
+  case Generator::Contraction:
+    return generateContraction(kernel);
+  case Generator::Depthwise:
+    return generateDepthwise(kernel);
+  case Generator::Sequential:
+    return generateSequential(kernel);
+  default:
+    return generateLoops(kernel);
+  }
+}
+
+void setDims(FuncOp function, StringRef name, ArrayRef<Dim> dims) {
+  function->setAttr(name, graph::DimsAttr::get(function.getContext(), dims));
+}
+
+mlir::ModuleOp codeModuleFor(FuncOp function) {
+  auto module = function->getParentOfType<mlir::ModuleOp>();
+  auto target = function->getAttrOfType<mlir::StringAttr>(kTargetAttr);
+  if (!target)
+    throw CompileError("function @" + function.getName().str() + " has no target");
+  auto code = module.lookupSymbol<mlir::ModuleOp>(target);
+  if (!code) {
+    code = mlir::ModuleOp::create(module.getLoc(), target.getValue());
+    module.push_back(code);
+  }
+  return code;
+}
+
+void generateVariants(FuncOp function) {
+  mlir::ModuleOp code = codeModuleFor(function);
+  Shape symbols = symbolsIn(function), tasks, cycles, scratch;
+  for (auto [number, info] : llvm::enumerate(variantsOf(function))) {
+    auto b = mlir::ImplicitLocOpBuilder::atBlockEnd(mlir::UnknownLoc::get(code.getContext()), code.getBody());
+    Type pointer = b.getType<mlir::LLVM::LLVMPointerType>(), i64 = b.getI64Type();
+    auto entry = FuncOp::create(b, entryName(function, number),
+                                b.getFunctionType({pointer, pointer, i64, i64, pointer, pointer}, {}));
+    entry.setArgAttr(4, mlir::LLVM::LLVMDialect::getNoAliasAttrName(), b.getUnitAttr());
+    b.setInsertionPointToStart(entry.addEntryBlock());
+    Kernel kernel(function, info, symbols, b);
+    Launch launch = generate(kernel, info.translation.generator);
+    mlir::func::ReturnOp::create(b);
+    tasks.push_back(launch.tasks);
+    cycles.push_back(launch.cycles);
+    scratch.push_back(kernel.scratchBytes());
+  }
+  setDims(function, kSymbolsAttr, symbols);
+  setDims(function, kTasksAttr, tasks);
+  setDims(function, kCyclesAttr, cycles);
+  setDims(function, kScratchAttr, scratch);
+}
+
+} // namespace
+
+void configureKernels(mlir::ModuleOp module, const Target &target) {
+  mlir::Builder b(module);
+  for (FuncOp function : outlinedFunctions(module)) {
+    function->setAttr(kTargetAttr, b.getStringAttr(target.name));
+    if (function->hasAttr(kVariantsAttr))
+      continue;
+    SmallVector<mlir::Attribute> infos;
+    Shape guards;
+    for (const Variant &variant : chooseVariants(function, target)) {
+      variant.info.validate();
+      infos.push_back(b.getAttr<host::CompilationInfoAttr>(variant.info));
+      guards.push_back(variant.guard);
+    }
+    function->setAttr(kVariantsAttr, b.getArrayAttr(infos));
+    setDims(function, kGuardsAttr, guards);
+  }
+}
+
+void packWeights(mlir::ModuleOp module) {
+  llvm::StringMap<SmallVector<mlir::func::CallOp>> calls;
+  mainOf(module).walk([&](mlir::func::CallOp call) { calls[call.getCallee()].push_back(call); });
+  auto wantsPanels = [](const CompilationInfo &info) { return info.lowering.packing == Packing::Constant; };
+  for (FuncOp function : outlinedFunctions(module))
+    if (llvm::any_of(variantsOf(function), wantsPanels) && canGenerate(Generator::Contraction, function) &&
+        canPackAhead(function) && !findPackedParameter(Product(findAnchor(function))))
+      packAhead(function, calls[function.getName()]);
+  removeRedundantOps(mainOf(module));
+}
+
+void generateKernels(mlir::ModuleOp module) {
+  for (FuncOp function : outlinedFunctions(module))
+    generateVariants(function);
+  for (mlir::ModuleOp code : module.getOps<mlir::ModuleOp>())
+    removeRedundantOps(code);
+}
+
+} // namespace pliant

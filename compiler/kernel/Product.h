@@ -1,0 +1,32 @@
+// A matmul or convolution seen as a batch of matrix products, [rows, taps*depth] times [taps*depth, columns].
+//
+// A convolution's rows are its output pixels and its batch is its groups. Each tap is a run of `depth` input elements.
+#pragma once
+
+#include "compiler/ir/Indexing.h"
+
+namespace pliant::kernel {
+
+/// The right operand is packed as [batch..., panels, taps*depth, kPanel], a cache line of f32 for each step of the sum.
+/// Any vector width and any register tile can read that, so one copy of the weights serves them all.
+inline constexpr int64_t kPanel = 16;
+
+struct Product {
+  explicit Product(Operation *op);
+
+  Index resultIndex(ArrayRef<Dim> batchIndex, Dim row, Dim column) const;
+  /// `step` counts through taps and depth together.
+  Index rightIndex(ArrayRef<Dim> batchIndex, Dim step, Dim column) const;
+  /// Where one tap of one row starts in the left operand. For a convolution it may lie in the padding.
+  Index leftIndex(ArrayRef<Dim> batchIndex, Dim row, ArrayRef<Dim> tap, Dim position) const;
+
+  Dim steps() const { return product(taps) * depth; }
+  Dim panels() const { return ceilDiv(columns, kPanel); }
+
+  Operation *op;
+  Value left, right;
+  Shape batch, taps;
+  Dim rows, columns, depth;
+};
+
+} // namespace pliant::kernel

@@ -1,0 +1,37 @@
+#include "compiler/plan/Epilogue.h"
+
+#include <set>
+
+namespace pliant {
+namespace {
+
+bool keepsVectors(Operation *op) {
+  if (auto transpose = dyn_cast<graph::TransposeOp>(op))
+    return transpose.getPermutation().empty() || transpose.getPermutation().back() == rankOf(transpose) - 1;
+  return isa<graph::MapOp, graph::ReshapeOp>(op);
+}
+
+} // namespace
+
+Operation *findEpilogueEnd(Operation *contraction) {
+  constexpr int kLongest = 100;
+  auto isEarlier = [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); };
+  std::set<Operation *, decltype(isEarlier)> frontier({contraction}, isEarlier);
+  Operation *end = nullptr;
+  for (int length = 0; length < kLongest && !frontier.empty(); ++length) {
+    Operation *op = frontier.extract(frontier.begin()).value();
+    if (op != contraction && !keepsVectors(op))
+      break;
+    // With nothing else on the frontier, it post-dominates the contraction.
+    if (frontier.empty() && isa<graph::MapOp>(op))
+      end = op;
+    for (Operation *user : op->getUsers()) {
+      if (user->getBlock() != op->getBlock())
+        return end;
+      frontier.insert(user);
+    }
+  }
+  return end;
+}
+
+} // namespace pliant

@@ -1,0 +1,93 @@
+#include "compiler/plan/Layout.h"
+
+#include "compiler/ir/Builder.h"
+#include "compiler/ir/Source.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace pliant {
+namespace {
+
+/// Below this, the tests for padding at each tap cost more than a padded copy.
+constexpr int64_t kFewChannels = 8;
+
+/// `op` on tensors whose axes are in `order`, or nothing if it depends on their order.
+Value permuteOp(GraphBuilder &b, Operation *op, ArrayRef<int64_t> order) {
+  Type element = elementOf(op->getResult(0));
+  Shape shape = permute(shapeOf(op->getResult(0)), order);
+  SmallVector<int64_t> moved = invertPermutation(order);
+  auto input = [&](Value value) { return b.transpose(value, order); };
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](graph::MapOp map) {
+        return b.make<graph::MapOp>(element, shape, map.getFunction(), llvm::map_to_vector(map.getInputs(), input));
+      })
+      .Case([&](graph::BroadcastOp broadcast) { return b.broadcast(input(broadcast.getInput()), shape); })
+      .Case([&](graph::SliceOp slice) {
+        return b.slice(input(slice.getInput()), permute(slice.getStarts(), order), shape,
+                       permute(slice.getSteps(), order));
+      })
+      .Case([&](graph::PadOp pad) {
+        return b.pad(input(pad.getInput()), pad.getFill(), permute(pad.getLow(), order), shape);
+      })
+      .Case([&](graph::ConcatOp concat) {
+        return b.concat(llvm::map_to_vector(concat.getInputs(), input), moved[concat.getAxis()]);
+      })
+      .Case([&](graph::ReduceOp reduce) {
+        return b.reduce(reduce.getCombiner(), input(reduce.getInput()), permute<int64_t>(moved, reduce.getAxes()));
+      })
+      .Case([&](graph::WindowOp window) {
+        return b.make<graph::WindowOp>(element, shape, window.getCombiner(), input(window.getInput()),
+                                       permute(window.getSizes(), order), permute(window.getStrides(), order),
+                                       permute(window.getDilations(), order), permute(window.getLow(), order));
+      })
+      .Default(Value());
+}
+
+void sinkTransposes(ArrayRef<Operation *> ops) {
+  llvm::DenseSet<Value> channelLast;
+  for (Operation *op : ops) {
+    if (isa<graph::ConvOp>(op))
+      channelLast.insert(op->getResult(0));
+    if (op->getNumResults() != 1 || !mlir::isPure(op))
+      continue;
+    for (Value operand : op->getOperands()) {
+      auto transpose = operand.getDefiningOp<graph::TransposeOp>();
+      if (!transpose || !channelLast.contains(transpose.getInput()) || rankOf(operand) != rankOf(op->getResult(0)))
+        continue;
+      GraphBuilder b(op);
+      if (Value permuted = permuteOp(b, op, invertPermutation(transpose.getPermutation()))) {
+        channelLast.insert(permuted);
+        op->getResult(0).replaceAllUsesWith(b.transpose(permuted, transpose.getPermutation()));
+      }
+      break;
+    }
+  }
+}
+
+void padInMemory(graph::ConvOp conv) {
+  Shape padded(shapeOf(conv.getInput())), low(padded.size(), 0);
+  if (conv.getGroups() != 1 || !provablyLessEqual(padded.back(), kFewChannels - 1) ||
+      llvm::all_of(conv.getLow(), [](Dim size) { return size == 0; }))
+    return;
+  for (auto [axis, stride, dilation] : llvm::enumerate(conv.getStrides(), conv.getDilations())) {
+    Dim reach = (shapeOf(conv)[axis + 1] - 1) * stride + (shapeOf(conv.getFilter())[axis] - 1) * dilation + 1;
+    padded[axis + 1] = max(reach, 0);
+    low[axis + 1] = conv.getLow()[axis];
+  }
+  GraphBuilder b(conv);
+  conv.getInputMutable().set(b.pad(conv.getInput(), b.full(elementOf(conv), {}, 0), low, padded));
+  conv.setLowAttr(graph::DimsAttr::get(conv.getContext(), Shape(conv.getLow().size(), 0)));
+}
+
+} // namespace
+
+void chooseLayouts(mlir::ModuleOp module) {
+  SmallVector<Operation *> ops;
+  mainOf(module).walk([&](Operation *op) { ops.push_back(op); });
+  sinkTransposes(ops);
+  for (Operation *op : ops)
+    if (auto conv = dyn_cast<graph::ConvOp>(op))
+      padInMemory(conv);
+}
+
+} // namespace pliant

@@ -1,0 +1,69 @@
+#include "compiler/plan/Outline.h"
+
+#include "compiler/ir/Kernels.h"
+#include "compiler/ir/Symbols.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace pliant {
+
+using mlir::func::FuncOp;
+
+mlir::func::CallOp Outliner::outline(ArrayRef<Operation *> ops, StringRef nameStem) {
+  mlir::MLIRContext *context = module.getContext();
+  llvm::SmallPtrSet<Operation *, 16> inside(ops.begin(), ops.end());
+  llvm::SetVector<Value> captured;
+  SmallVector<Location> nodes;
+  for (Operation *op : ops) {
+    // Equal constants are merged, so one may carry the name of a node that is not here.
+    if (!isa<graph::ConstantOp>(op) && !(isa<graph::BroadcastOp>(op) && constants.contains(op->getOperand(0))))
+      nodes.push_back(op->getLoc());
+    for (Value operand : op->getOperands())
+      if (!inside.contains(operand.getDefiningOp()))
+        captured.insert(operand);
+  }
+  nodes.push_back(ops.back()->getLoc());
+  Location location = mlir::FusedLoc::get(context, nodes);
+
+  SmallVector<Value> arguments(captured.getArrayRef());
+  auto type = mlir::FunctionType::get(context, mlir::ValueRange(arguments).getTypes(), ops.back()->getResultTypes());
+  mlir::OwningOpRef<FuncOp> function = FuncOp::create(location, nameStem, type);
+  function->setPrivate();
+  auto body = mlir::OpBuilder::atBlockEnd(function->addEntryBlock());
+  mlir::IRMapping mapping;
+  mapping.map(arguments, function->getArguments());
+  for (Operation *op : ops)
+    body.clone(*op, mapping);
+  mlir::func::ReturnOp::create(body, ops.back()->getLoc(), mapping.lookup(ops.back()->getResult(0)));
+  for (auto [position, argument] : llvm::enumerate(captured))
+    if (constants.contains(argument))
+      function->setArgAttr(position, kConstantAttr, body.getUnitAttr());
+
+  mlir::ImplicitLocOpBuilder caller(location, ops.back());
+  for (Dim symbol : symbolsIn(function.get())) {
+    if (llvm::any_of(captured, [&](Value argument) { return llvm::is_contained(shapeOf(argument), symbol); }))
+      continue;
+    auto attributes = body.getDictionaryAttr(body.getNamedAttr(kSymbolAttr, graph::DimsAttr::get(context, symbol)));
+    (void)function->insertArgument(arguments.size(), body.getIndexType(), attributes, location);
+    arguments.push_back(graph::SymbolOp::create(caller, caller.getIndexType(), ArrayRef(symbol)));
+  }
+  return mlir::func::CallOp::create(caller, insertUnique(std::move(function), nameStem), arguments);
+}
+
+FuncOp Outliner::insertUnique(mlir::OwningOpRef<FuncOp> function, StringRef nameStem) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  function->print(stream, mlir::OpPrintingFlags().assumeVerified().useLocalScope());
+  // A fault must name the node that it happened in, so such ops are equal only to themselves.
+  for (graph::GatherOp site : faultSites(function.get()))
+    stream << site.getLoc();
+  auto [entry, isNew] = byText.try_emplace(text, function.get());
+  if (isNew) {
+    function->setName((nameStem + "_" + llvm::Twine(byText.size() - 1)).str());
+    module.push_back(function.release());
+  }
+  return entry->second;
+}
+
+} // namespace pliant

@@ -1,0 +1,70 @@
+#include "compiler/plan/Stored.h"
+
+#include "compiler/ir/Symbols.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace pliant {
+namespace {
+
+constexpr int64_t kAlwaysAffordable = 1024;
+/// The interpreter is slow, so heavy arithmetic is left to kernels even if its operands are constant.
+constexpr int64_t kMostSteps = 1 << 24;
+
+Dim stepsOf(Operation *op) {
+  Dim elements = typeOf(op->getResult(0)).getNumElements();
+  if (auto matmul = dyn_cast<graph::MatmulOp>(op))
+    return elements * shapeOf(matmul.getLhs()).back();
+  if (auto conv = dyn_cast<graph::ConvOp>(op))
+    return elements * product(shapeOf(conv.getFilter()).drop_back());
+  if (auto window = dyn_cast<graph::WindowOp>(op))
+    return elements * product(Shape(window.getSizes()));
+  return 0;
+}
+
+/// Gives `op` its own copy of the steps that are not stored, since kernels may take the place of the originals.
+void copySteps(Operation *op, const llvm::DenseSet<Value> &stored, mlir::IRMapping &copies) {
+  for (mlir::OpOperand &operand : op->getOpOperands()) {
+    if (stored.contains(operand.get()))
+      continue;
+    if (Operation *step = operand.get().getDefiningOp(); !copies.contains(operand.get())) {
+      Operation *copy = mlir::OpBuilder(step).clone(*step);
+      copies.map(operand.get(), copy->getResult(0));
+      copySteps(copy, stored, copies);
+    }
+    operand.set(copies.lookup(operand.get()));
+  }
+}
+
+} // namespace
+
+llvm::DenseSet<Value> separateStoredValues(mlir::func::FuncOp function) {
+  llvm::DenseSet<Value> stored;
+  // For each value that depends on constants alone: at most how many elements those have.
+  llvm::DenseMap<Value, int64_t> sources;
+  mlir::IRMapping copies;
+  function.walk([&](Operation *op) {
+    auto isConstant = [&](Value operand) { return sources.contains(operand); };
+    if (op->getNumResults() != 1 || !mlir::isPure(op) || !llvm::all_of(op->getOperands(), isConstant) ||
+        !symbolsIn(op).empty() || !provablyLessEqual(stepsOf(op), kMostSteps))
+      return;
+    // A bad index is no fault in a branch that never runs.
+    if (isa<graph::GatherOp>(op) && op->getParentOp() != function)
+      return;
+    Value result = op->getResult(0);
+    int64_t elements = typeOf(result).getNumElements().range().most, budget = isa<graph::ConstantOp>(op) ? elements : 0;
+    for (Value operand : op->getOperands())
+      budget += sources[operand];
+    // An expansion stays available as a step towards something stored only while it is cheap to evaluate.
+    if (elements > std::max(2 * budget, kMostSteps))
+      return;
+    sources[result] = std::min(budget, elements);
+    if (!isa<graph::BroadcastOp>(op) && elements <= std::max(2 * budget, kAlwaysAffordable)) {
+      stored.insert(result);
+      copySteps(op, stored, copies);
+    }
+  });
+  return stored;
+}
+
+} // namespace pliant
