@@ -24,6 +24,13 @@ void spreadLiveness(const GraphDef &graph, llvm::StringSet<> &live) {
       llvm::StringSet<> captured;
       captured.insert_range(subgraph->outputs);
       spreadLiveness(*subgraph, captured);
+      for (const TensorDef &initializer : subgraph->initializers)
+        captured.erase(initializer.name);
+      for (const InputDef &input : subgraph->inputs)
+        captured.erase(input.name);
+      for (const NodeDef &inner : subgraph->nodes)
+        for (const std::string &output : inner.outputs)
+          captured.erase(output);
       live.insert_range(captured.keys());
     }
   }

@@ -65,7 +65,7 @@ void validateNames(const GraphDef &graph, const Definitions *outer) {
     for (const GraphDef *subgraph : node.subgraphs())
       validateNames(*subgraph, &defined);
     for (const std::string &output : node.outputs)
-      if (!output.empty() && !defined.names.insert(output).second)
+      if (!output.empty() && ((outer && outer->has(output)) || !defined.names.insert(output).second))
         refuse(node.type, " (node '", node.name, "'): defines '", output, "', which is already defined");
   }
   for (const std::string &output : graph.outputs)

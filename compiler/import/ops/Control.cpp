@@ -96,8 +96,12 @@ Outputs conditional(Node &node) {
   auto draft = graph::IfOp::create(emitter, mlir::TypeRange(), ArrayRef(condition), ArrayRef<Dim>());
   mlir::Block &thenBlock = draft.getThenRegion().emplaceBlock(), &elseBlock = draft.getElseRegion().emplaceBlock();
   Arm thenArm(node, "then_branch", thenBlock), elseArm(node, "else_branch", elseBlock);
-  if (!thenArm.fault.empty() && !elseArm.fault.empty())
+  if (!thenArm.fault.empty() && !elseArm.fault.empty()) {
+    // The draft stays behind if this is itself in a branch, so it has to be well formed.
+    thenArm.yield();
+    elseArm.yield();
     throw CertainFault(thenArm.fault);
+  }
   if (!thenArm.fault.empty())
     thenArm.imitate(elseArm);
   if (!elseArm.fault.empty())

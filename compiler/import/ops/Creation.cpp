@@ -42,7 +42,7 @@ Tensor shape(Node &node) {
 std::optional<Dim> wholeNumber(Tensor scalar) {
   if (!scalar.element().isFloat())
     return scalar.expectIntegers().onlyElement();
-  if (auto dims = scalar.value().getDefiningOp<graph::DimsOp>())
+  if (auto dims = scalar.value().getDefiningOp<graph::DimsOp>(); dims && scalar.count() == 1)
     return dims.getValues().front();
   constexpr double exactInAnyFloat = 1 << 24;
   auto number = scalar.scalar().constantElements();

@@ -55,7 +55,7 @@ Tensor flatten(Node &node) {
 
 Tensor squeeze(Node &node) {
   Tensor x = node.input(0);
-  if (std::optional<Axes> axes = node.axes("axes", 1, 13); axes && !axes->empty())
+  if (std::optional<Axes> axes = node.axes("axes", 1, 13))
     return x.squeeze(*axes);
   // The rank must be static, so a size that is not known to be 1 must never be.
   Axes ones;

@@ -104,7 +104,7 @@ Tensor averagePool(Node &node) {
   Tensor total = slide(x, Combiner::Sum, window, window.low, sizes);
   if (!roundUp && (countsPadding || (window.low == none && window.high == none)))
     return total / product(Shape(ArrayRef(window.taps)));
-  // What a rounded-up window covers beyond the padding never counts.
+  // What a rounded-up window covers beyond the padding never counts, as in PyTorch and ONNX Runtime.
   Shape counted{1, 1};
   for (int64_t axis : llvm::seq(window.rank))
     counted.push_back(x.size(axis + 2) + (countsPadding ? window.low[axis] + window.high[axis] : 0));
