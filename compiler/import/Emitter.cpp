@@ -60,8 +60,9 @@ public:
       return found->second;
     std::optional<Shape> elements = depth < kDeepestChain ? derive(value, depth) : std::nullopt;
     if (!elements && mayBind) {
-      mlir::DenseElementsAttr constant = foldConstant(value);
-      if (!constant || !(elements = derive(emitter.constant(constant), depth)))
+      if (mlir::DenseElementsAttr constant = foldConstant(value))
+        elements = derive(emitter.constant(constant), depth);
+      if (!elements)
         elements = emitter.bind(value, rangeOf(elementOf(value)));
     }
     return visited[value] = elements;

@@ -2,7 +2,7 @@
 
 #include "compiler/import/Message.h"
 
-#include "llvm/Support/CheckedArithmetic.h"
+#include "llvm/Support/MathExtras.h"
 #include "llvm/Support/xxhash.h"
 
 namespace pliant::importer {
@@ -11,11 +11,11 @@ namespace {
 constexpr int64_t kMostBytesInTheIR = 1024;
 
 int64_t bytesOf(const TensorDef &tensor, Type element, const std::string &owner) {
-  std::optional<int64_t> bytes = graph::TensorType::get(element, {}).getElementBytes();
+  int64_t bytes = graph::TensorType::get(element, {}).getElementBytes();
   for (int64_t size : tensor.shape)
-    if (size < 0 || size > kAnySize.most || !(bytes = llvm::checkedMul(*bytes, size)))
+    if (size < 0 || size > kAnySize.most || llvm::MulOverflow(bytes, size, bytes))
       refuse(owner, " has the impossible shape ", Shape(tensor.shape.begin(), tensor.shape.end()));
-  return *bytes;
+  return bytes;
 }
 
 } // namespace

@@ -71,7 +71,7 @@ void appendField(std::string &message, int number, std::string_view payload) {
   message.append(header.data(), end).append(payload);
 }
 
-std::string rewriteTensor(const std::vector<Field> &fields, const char *file) {
+std::string rewriteTensor(const std::vector<Field> &fields, std::string_view file) {
   auto holdsElements = [](const Field &field) {
     return field.number == kRawData || field.number == kFloatData || field.number == kDoubleData;
   };
@@ -80,7 +80,7 @@ std::string rewriteTensor(const std::vector<Field> &fields, const char *file) {
   for (const Field &field : fields) {
     if (field.payload && (field.number == kRawData || (inOneRun && holdsElements(field)))) {
       int64_t type = field.number == kFloatData ? kFloatType : field.number == kDoubleData ? kDoubleType : 0;
-      InlineData data{static_cast<uint64_t>(field.payload->data() - file), field.payload->size(), type};
+      InlineData data{static_cast<uint64_t>(field.payload->data() - file.data()), field.payload->size(), type};
       appendField(rewritten, kRawData, {reinterpret_cast<const char *>(&data), sizeof data});
     } else {
       rewritten += field.whole;
@@ -89,7 +89,7 @@ std::string rewriteTensor(const std::vector<Field> &fields, const char *file) {
   return rewritten;
 }
 
-std::optional<std::string> rewrite(Kind kind, std::string_view message, const char *file, int graphDepth) {
+std::optional<std::string> rewrite(Kind kind, std::string_view message, std::string_view file, int graphDepth) {
   if (graphDepth > kDeepestGraph)
     throw CompileError("the model nests graphs more than " + std::to_string(kDeepestGraph) + " deep");
   auto fields = split(message);
@@ -116,7 +116,7 @@ std::optional<std::string> rewrite(Kind kind, std::string_view message, const ch
 std::optional<std::string> withoutInlineData(std::string_view model) {
   if (model.size() >= INT_MAX)
     throw CompileError("an ONNX file cannot exceed 2 GiB: save the model with external data");
-  return rewrite(Kind::Model, model, model.data(), 0);
+  return rewrite(Kind::Model, model, model, 0);
 }
 
 } // namespace pliant::importer

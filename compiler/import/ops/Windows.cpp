@@ -16,7 +16,7 @@ Axes boundedList(Node &node, StringRef attribute, size_t count, int64_t least, A
 
 /// The attributes that these operators share. Each list has an entry for each spatial axis.
 struct Window {
-  Window(Node &node, Tensor x, Axes defaultTaps = {})
+  Window(Node &node, Tensor x, const Axes &defaultTaps = {})
       : rank(x.expectRank(3, kHighestRank).rank() - 2), taps(boundedList(node, "kernel_shape", rank, 1, defaultTaps)),
         strides(boundedList(node, "strides", rank, 1, Axes(rank, 1))),
         dilations(boundedList(node, "dilations", rank, 1, Axes(rank, 1))),
