@@ -4,7 +4,7 @@
 
 namespace pliant::python {
 
-void raise(const char *className, std::string_view message) {
+void raise(const char *className, const std::string &message) {
   // Paths and names from a model need not be UTF-8.
   const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
   const nb::object type = nb::module_::import_("pliant._errors").attr(className);

@@ -6,14 +6,14 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
-#include <string_view>
+#include <string>
 
 namespace pliant::python {
 
 namespace nb = nanobind;
 
 /// Raises the class of that name in pliant._errors.
-[[noreturn]] void raise(const char *className, std::string_view message);
+[[noreturn]] void raise(const char *className, const std::string &message);
 
 /// Raises the error that belongs to a status of the C API, if any.
 void check(pliant_status status);

@@ -76,7 +76,8 @@ inline NpyArray integers(const std::vector<int64_t> &values) { return array(Elem
 template <typename Element>
 std::vector<Element> contents(pliant_tensor *tensor) {
   const auto *data = static_cast<const Element *>(pliant_tensor_data(tensor));
-  return {data, data + pliant_tensor_bytes(tensor) / sizeof(Element)};
+  const std::span elements(data, pliant_tensor_bytes(tensor) / sizeof(Element));
+  return {elements.begin(), elements.end()};
 }
 
 /// The model's first output.
