@@ -16,6 +16,11 @@ Value underlying(Value value) {
   return value;
 }
 
+bool startsPhase(Operation *op) {
+  auto branch = dyn_cast<graph::IfOp>(op);
+  return isa<graph::BindOp>(op) || (branch && !branch.getSymbols().empty());
+}
+
 /// The last op of its own block that needs the memory behind `value`, under that name or another.
 Operation *lastUse(Value value, mlir::Block *block) {
   Operation *last = block->findAncestorOpInBlock(*value.getDefiningOp());
@@ -79,12 +84,25 @@ private:
   std::vector<std::pair<CallOp, size_t>> placed;
 };
 
+/// Moves each check up to where its symbols are defined, so that bad sizes are refused before memory is sized by them.
+void hoistChecks(mlir::Block &block) {
+  Operation *after = nullptr;
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (isa<graph::CheckOp>(op) && op.getPrevNode() != after)
+      op.moveBefore(&block, after ? std::next(after->getIterator()) : block.begin());
+    if (isa<graph::CheckOp>(op) || startsPhase(&op))
+      after = &op;
+    for (mlir::Region &region : op.getRegions())
+      hoistChecks(region.front());
+  }
+}
+
 void placeIntermediates(mlir::Block &block, llvm::DenseMap<Operation *, Value> &destinations) {
   Arena arena;
   for (Operation &op : block) {
     if (auto call = dyn_cast<CallOp>(op); call && !destinations.contains(call))
       arena.place(call);
-    if (auto branch = dyn_cast<graph::IfOp>(op); isa<graph::BindOp>(op) || (branch && !branch.getSymbols().empty()))
+    if (startsPhase(&op))
       arena.close(destinations);
     for (mlir::Region &region : op.getRegions())
       placeIntermediates(region.front(), destinations);
@@ -98,11 +116,10 @@ void placeOutputs(Operation *returnOp, llvm::DenseMap<Operation *, Value> &desti
   for (mlir::OpOperand &result : returnOp->getOpOperands()) {
     Value value = result.get();
     auto call = underlying(value).getDefiningOp<CallOp>();
-    // Sizes that are defined or vouched for after the call cannot be used before it.
+    // The output's sizes must be known when the kernel starts.
     bool direct = call && !destinations.contains(call) &&
-                  (value == call.getResult(0) ||
-                   llvm::none_of(llvm::make_range(call->getIterator(), value.getDefiningOp()->getIterator()),
-                                 llvm::IsaPred<graph::BindOp, graph::IfOp, graph::CheckOp>));
+                  llvm::none_of(llvm::make_range(call->getIterator(), value.getDefiningOp()->getIterator()),
+                                [](Operation &op) { return startsPhase(&op); });
     GraphBuilder b(direct ? call : returnOp);
     Value output = host::OutputOp::create(b, value.getType(), result.getOperandNumber());
     if (direct)
@@ -118,6 +135,7 @@ void placeOutputs(Operation *returnOp, llvm::DenseMap<Operation *, Value> &desti
 void planMemory(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);
   llvm::DenseMap<Operation *, Value> destinations;
+  hoistChecks(main.front());
   placeOutputs(main.front().getTerminator(), destinations);
   placeIntermediates(main.front(), destinations);
   main.walk([&](CallOp call) {

@@ -86,6 +86,8 @@ std::string link(llvm::ArrayRef<llvm::SmallString<0>> objects) {
   std::string output = (folder + "/kernels.so").str();
   std::vector<std::string> words{"ld.lld", "-shared", "--no-undefined", "-s", "-znoexecstack", "--threads=1",
                                  "-o",     output};
+  // A model may have no kernels, and the linker wants some input: an empty file reads as an empty script.
+  words.insert(words.end(), {"-m", "elf_x86_64", "/dev/null"});
   for (auto [number, object] : llvm::enumerate(objects)) {
     words.push_back((folder + "/" + llvm::Twine(number) + ".o").str());
     if (!(std::ofstream(words.back(), std::ios::binary) << std::string_view(object.str()) << std::flush))
