@@ -59,14 +59,16 @@ def Graph_Function : Graph_Enum<"Function", [
   // a narrower one, and makes a boolean of `x != 0`.
   "Cast", "Neg", "Abs", "Sqrt", "Exp", "Log", "Tanh", "Erf", "Sin", "Cos", "Floor", "Ceil", "Round",
   // Two operands. Integers wrap. Their Div truncates, Rem takes the dividend's sign, and both give 0 for a divisor of
-  // 0. Min and Max pass a NaN on. And, Or and Xor are bitwise.
+  // 0. Their Pow is 0 for a negative exponent, unless the base is 1 or -1. Min and Max pass a NaN on, and take -0 and
+  // +0 as equal. And, Or and Xor are bitwise.
   "Add", "Sub", "Mul", "Div", "Rem", "Pow", "Min", "Max", "And", "Or", "Xor",
   // Two operands and a boolean result, which is false for a NaN.
   "Equal", "Less", "LessEqual",
   // A boolean, then the values for true and for false.
   "Select"]>;
 
-// Over no elements they give 0, 1, the highest and the lowest value (an infinity for floats).
+// Over no elements they give 0, 1, the highest and the lowest value (an infinity for floats). On booleans, Sum and Max
+// are "or", and Product and Min are "and".
 def Graph_Combiner : Graph_Enum<"Combiner", ["Sum", "Product", "Min", "Max"]>;
 
 class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mnemonic, traits> {

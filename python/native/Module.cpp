@@ -60,6 +60,7 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false); // A model may well live until the interpreter exits.
   module.attr("version") = pliant_version_string();
   pliant::python::bindArtifact(module);
+  pliant::python::bindConfig(module);
   pliant::python::bindOptions(module);
   pliant::python::bindRunner(module);
 }

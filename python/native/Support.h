@@ -33,6 +33,7 @@ struct Artifact {
   std::unique_ptr<pliant_artifact, decltype(&pliant_artifact_destroy)> handle;
 };
 
+void bindConfig(nb::module_ &module);
 void bindRunner(nb::module_ &module);
 
 } // namespace pliant::python

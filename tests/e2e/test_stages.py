@@ -73,7 +73,9 @@ def test_a_dump_notices_that_its_weights_have_changed(tmp_path):
 
 
 def test_the_workspace_is_a_formula_of_the_dimensions():
-    proto = model("float[batch, 8] x", "_hidden = MatMul(x, v) \n y = MatMul(_hidden, w)", v=weights(8, 384), w=weights(384, 4))
+    proto = model(
+        "float[batch, 8] x", "_hidden = MatMul(x, v) \n y = MatMul(_hidden, w)", v=weights(8, 384), w=weights(384, 4)
+    )
     assert pliant.compile(proto).inspect()["workspace_bytes"] == "1536*batch"
 
 
