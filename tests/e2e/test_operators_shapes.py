@@ -179,7 +179,7 @@ def test_a_branch_whose_own_branches_both_fail():
         _reused = Neg(_dead)
     """
     compiled = pliant.compile(model("float[3] x, bool outer, bool inner", body, four=[4]))
-    feed = {"x": np.float32([1, 2, 3]), "inner": np.array(False)}
-    with pytest.raises(pliant.InputError, match="index 4 is out of range"):
+    feed = {"x": np.float32([1, 2, 3]), "inner": np.array(True)}
+    with pytest.raises(pliant.InputError, match=r"cannot reshape \[3\] to \[4\]"):
         compiled.run({**feed, "outer": np.array(True)})
     assert_same(compiled.run({**feed, "outer": np.array(False)})["y"], -feed["x"])
