@@ -1,7 +1,8 @@
 # Each target first installs whatever it lacks, on Debian 12.
-.PHONY: build test demo lint format clean
+.PHONY: build test demo bench figures lint format clean
 
 PYTHON := .venv/bin/python
+BENCH_VENV := build/bench-venv
 # Without this sloppiness ccache gives up on every file that uses a precompiled header.
 LAUNCHER := env;CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime;ccache
 
@@ -20,6 +21,18 @@ test: build
 
 demo: build
 	$(PYTHON) examples/rank_sentences.py
+
+# Both pass on ARGS, as in: make bench ARGS='--models others --threads 1'
+bench: build $(BENCH_VENV)/requirements.txt
+	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.race $(ARGS)
+
+figures: build $(BENCH_VENV)/requirements.txt
+	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.figures $(ARGS)
+
+$(BENCH_VENV)/requirements.txt: bench/requirements.txt | build
+	$(PYTHON) -m venv $(BENCH_VENV)
+	$(BENCH_VENV)/bin/python -m pip install --disable-pip-version-check --upgrade -r $<
+	cp $< $@
 
 # clang-tidy needs the generated headers and the precompiled one.
 lint: build

@@ -1,0 +1,1 @@
+"""Pliant's benchmarks. Run each as a module from the repository's root: `python -m bench.race`."""
