@@ -12,7 +12,8 @@
 namespace pliant {
 namespace {
 
-constexpr std::array<std::string_view, 4> kGenerators{"loops", "contraction", "depthwise", "sequential"};
+constexpr std::array<std::string_view, 6> kGenerators{"loops",      "contraction", "depthwise",
+                                                      "sequential", "winograd",    "attention"};
 constexpr std::array<std::string_view, 3> kPackings{"none", "constant", "scratch"};
 constexpr std::array<std::string_view, 2> kBooleans{"false", "true"};
 constexpr std::string_view kMnemonic = "#pliant.compilation_info";
@@ -199,6 +200,12 @@ void CompilationInfo::validate() const {
   switch (translation.generator) {
   case Generator::Loops:
     return requireTiles({8}, {64, 1 << 24});
+  case Generator::Winograd:
+    requireTiles({16, 16}, {1 << 12, 4});
+    if (lowering.cacheTile[1] % 2 != 0)
+      throw CompileError("illegal compilation_info: the side of a Winograd patch is 2 or 4");
+    return;
+  case Generator::Attention:
   case Generator::Contraction:
     return requireTiles({16, 16}, {1 << 12, 1 << 16});
   case Generator::Depthwise:

@@ -13,6 +13,8 @@ enum class Generator : uint8_t {
   Contraction, ///< Matrix products, and convolutions as such.
   Depthwise,   ///< Convolutions with one channel in each group.
   Sequential,  ///< Scans and compaction.
+  Winograd,    ///< 3x3 convolutions with constant filters.
+  Attention,
 };
 
 /// Where a contraction reads its right-hand operand.
@@ -27,6 +29,8 @@ enum class Packing : uint8_t {
 ///   generator    register_tile               cache_tile
 ///   loops        [vectors in flight]         [merged trailing axes, elements of the vector axis in a task]
 ///   contraction  [rows, vectors of columns]  [rows in a task, depth of a pass]
+///   winograd     [rows, vectors of columns]  [patches in a task, side of a patch: 2 or 4]
+///   attention    [rows, vectors of columns]  [queries in a task, keys in a pass over the values]
 ///   depthwise    [pixels]                    []
 ///   sequential   []                          []
 struct LoweringConfig {

@@ -3,7 +3,10 @@
 #include "compiler/host/Memory.h"
 #include "compiler/ir/Kernels.h"
 #include "compiler/kernel/Passes.h"
+#include "compiler/optimize/Attention.h"
+#include "compiler/optimize/Projections.h"
 #include "compiler/optimize/Simplify.h"
+#include "compiler/optimize/UnreadRows.h"
 #include "compiler/plan/Fusion.h"
 #include "compiler/plan/Layout.h"
 #include "compiler/support/Error.h"
@@ -30,6 +33,10 @@ void configure(mlir::ModuleOp module, const CompileOptions &options) {
 
 constexpr Step kPipeline[] = {
     {"optimize", "simplify", "Fold constants, merge views and drop what is redundant", plain<simplify>},
+    {"optimize", "recognize-attention", "Find products of a softmax with values", plain<recognizeAttention>},
+    // The queries must lose their unread rows while their matmul is still their own.
+    {"optimize", "skip-unread-rows", "Compute only the slice of a value that is read", plain<skipUnreadRows>},
+    {"optimize", "merge-projections", "Make one matmul of Q, K and V", plain<mergeProjections>},
     {"plan", "choose-layouts", "Keep the tensors around convolutions channel-last", plain<chooseLayouts>},
     // Layouts leave transposes that move only axes of size 1, or only constants.
     {"plan", "simplify", "", plain<simplify>},

@@ -37,6 +37,35 @@ json::Object describePort(mlir::Attribute name, Type type) {
                       {"shape", fromDims(tensor.getShape())}};
 }
 
+/// As the source's own algorithm counts them: two for each step of a sum of products, and one for any other op.
+Dim flopsOf(mlir::func::FuncOp function) {
+  Dim flops;
+  for (Operation &op : function.front().without_terminator()) {
+    Dim elements = typeOf(op.getResult(0)).getNumElements();
+    if (isa<graph::MatmulOp, graph::AttentionOp>(op))
+      flops = flops + 2 * elements * shapeOf(op.getOperand(0)).back();
+    else if (auto conv = dyn_cast<graph::ConvOp>(op))
+      flops = flops + 2 * elements * product(shapeOf(conv.getFilter()).drop_back());
+    else if (auto window = dyn_cast<graph::WindowOp>(op))
+      flops = flops + elements * product(Shape(window.getSizes()));
+    else if (isa<graph::MapOp, graph::ReduceOp, graph::ScanOp>(op) && elementOf(op.getResult(0)).isFloat())
+      flops = flops + typeOf(op.getOperand(0)).getNumElements();
+  }
+  return flops;
+}
+
+/// What the source's own algorithm reads and writes, once each. A gather or a slice reads no more than it gives.
+Dim bytesOf(mlir::func::FuncOp function) {
+  Dim bytes = cast<graph::TensorType>(function.getResultTypes()[0]).getBytes();
+  for (Value parameter : function.getArguments()) {
+    Dim read;
+    for (Operation *user : parameter.getUsers())
+      read = read + typeOf(isa<graph::GatherOp, graph::SliceOp>(user) ? user->getResult(0) : parameter).getBytes();
+    bytes = bytes + (parameter.use_empty() ? 0 : min(read, typeOf(parameter).getBytes()));
+  }
+  return bytes;
+}
+
 json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) {
   SmallVector<CompilationInfo> infos = variantsOf(function);
   json::Array variants;
@@ -47,6 +76,8 @@ json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) 
                       {"device", "cpu"},
                       {"nodes", json::Array(llvm::map_to_vector(nodeNames(launch.getLoc()), text))},
                       {"shape", fromDims(shapeOf(launch.getOutput()))},
+                      {"flops", flopsOf(function).serialize()},
+                      {"bytes", bytesOf(function).serialize()},
                       {"free_symbols", fromDims(freeSymbolsOf(function))},
                       {"compilation_info", infos.back().str()},
                       {"variants", std::move(variants)}};

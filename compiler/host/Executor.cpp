@@ -195,8 +195,8 @@ private:
       auto &variant = *launch.variants.emplace_back(std::make_unique<format::VariantT>());
       variant.guard = registers.of(guard);
       variant.entry = std::ranges::find(entries, entryName(function, number)) - entries.begin();
-      for (Value operand : op->getOperands())
-        variant.buffers.push_back(bufferOf(operand));
+      for (int64_t position : buffersOf(function, number))
+        variant.buffers.push_back(bufferOf(op->getOperand(position)));
       variant.symbols = registers.of(kernelDims(function, kSymbolsAttr));
       variant.tasks = registers.of(kernelDims(function, kTasksAttr)[number]);
       variant.cycles = registers.of(kernelDims(function, kCyclesAttr)[number]);

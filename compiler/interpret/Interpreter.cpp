@@ -186,6 +186,7 @@ private:
         .Case([&](ScanOp op) { return scan(op.getCombiner(), inputs[0], op.getAxisAttr().getInt()); })
         .Case([&](CompactOp) { return compact(inputs[0], element, shape); })
         .Case([&](MatmulOp) { return matmul(inputs[0], inputs[1], shape); })
+        .Case([&](AttentionOp op) { return matmul(softmax(inputs[0], op.getZeroNans()), inputs[1], shape); })
         .Case([&](ConvOp op) {
           Sizes low = symbols.evaluate(op.getLow());
           return conv(inputs[0], inputs[1], {op.getStrides(), op.getDilations(), low}, op.getGroupsAttr().getInt(),

@@ -84,6 +84,19 @@ Array scan(Combiner combiner, const Array &input, int64_t axis) {
   });
 }
 
+Array softmax(const Array &input, bool zeroNans) {
+  std::vector<double> values = readAll<double>(input);
+  for (size_t start = 0; start < values.size(); start += input.shape.back()) {
+    std::span row = std::span(values).subspan(start, input.shape.back());
+    double largest = std::ranges::max(row), sum = 0;
+    for (double &value : row)
+      sum += value = std::exp(value - largest);
+    for (double &value : row)
+      value = zeroNans && std::isnan(sum) ? 0 : value / sum;
+  }
+  return makeArray<double>(input.element, input.shape, values);
+}
+
 Array matmul(const Array &lhs, const Array &rhs, ArrayRef<int64_t> shape) {
   int64_t rows = shape.end()[-2], columns = shape.back(), depth = lhs.shape.back();
   return visitWide(lhs.element, [&]<typename T>(T) {

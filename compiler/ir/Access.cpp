@@ -83,11 +83,11 @@ Access operandAccess(mlir::OpOperand &operand, const Access &access, ArrayRef<Di
   return inner;
 }
 
-llvm::DenseMap<Value, Accesses> collectAccesses(const Element &root) {
+llvm::DenseMap<Value, Accesses> collectAccesses(const Element &root, Operation *stop) {
   llvm::DenseMap<Value, Accesses> accesses;
   accesses[root.tensor].add({root.index});
   for (Operation *op = root.tensor.getDefiningOp(); op; op = op->getPrevNode())
-    for (const Access &access : accesses.lookup(op->getResult(0)))
+    for (const Access &access : op == stop ? Accesses() : accesses.lookup(op->getResult(0)))
       for (mlir::OpOperand &operand : op->getOpOperands())
         accesses[operand.get()].add(operandAccess(operand, access, root.index));
   return accesses;

@@ -29,8 +29,8 @@ struct Accesses : SmallVector<Access, 1> {
 /// reduction's loop takes the name of the same axis in `root` where it can, so that two passes over a row agree.
 Access operandAccess(mlir::OpOperand &operand, const Access &access, ArrayRef<Dim> root);
 
-/// The accesses to everything that element `root.index` of `root.tensor` is computed from.
-llvm::DenseMap<Value, Accesses> collectAccesses(const Element &root);
+/// The accesses to everything that element `root.index` of `root.tensor` is computed from, short of `stop`'s operands.
+llvm::DenseMap<Value, Accesses> collectAccesses(const Element &root, Operation *stop = nullptr);
 
 /// Which axes of the result a reduction depends on, if it can be computed once in a loop over just those.
 std::optional<SmallVector<bool>> hoistingAxes(const Access &access, ArrayRef<Dim> root);

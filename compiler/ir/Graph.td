@@ -181,6 +181,16 @@ def Graph_MatmulOp : Graph_TensorOp<"matmul"> {
   let assemblyFormat = "$lhs `,` $rhs" # types;
 }
 
+def Graph_AttentionOp : Graph_TensorOp<"attention"> {
+  let summary = "the matmul of the softmax of f32 `scores`, along their last axis, with `values`";
+  let description = [{
+    With `zero_nans`, a row whose softmax is NaN, such as one with only minus infinity in it, counts as zeros. A key whose
+    score is below -1e30 may be left out of a row that has a score above -1e29, even if that key or its value is NaN.
+  }];
+  let arguments = (ins Graph_Tensor:$scores, Graph_Tensor:$values, UnitAttr:$zero_nans);
+  let assemblyFormat = "$scores `,` $values" # types;
+}
+
 def Graph_ConvOp : Graph_TensorOp<"conv"> {
   let summary = "channel-last convolution of [n, spatial..., c] with [taps..., c/groups, out], padded with zeros";
   let description = [{

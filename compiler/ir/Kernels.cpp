@@ -23,6 +23,10 @@ ArrayRef<Dim> kernelDims(mlir::func::FuncOp function, StringRef attribute) {
   return requireAttr<graph::DimsAttr>(function, attribute).getDims();
 }
 
+ArrayRef<int64_t> buffersOf(mlir::func::FuncOp function, size_t variant) {
+  return cast<mlir::DenseI64ArrayAttr>(requireAttr<mlir::ArrayAttr>(function, kBuffersAttr)[variant]).asArrayRef();
+}
+
 SmallVector<CompilationInfo> variantsOf(mlir::func::FuncOp function) {
   SmallVector<CompilationInfo> variants;
   for (mlir::Attribute variant : requireAttr<mlir::ArrayAttr>(function, kVariantsAttr))

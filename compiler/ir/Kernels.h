@@ -19,6 +19,8 @@ inline constexpr llvm::StringLiteral kGuardsAttr = "pliant.guards";
 inline constexpr llvm::StringLiteral kTasksAttr = "pliant.tasks";
 inline constexpr llvm::StringLiteral kCyclesAttr = "pliant.cycles";
 inline constexpr llvm::StringLiteral kScratchAttr = "pliant.scratch";
+/// An array of i64 arrays: the launch's operands that the code takes, by position and in order.
+inline constexpr llvm::StringLiteral kBuffersAttr = "pliant.buffers";
 /// Dims: the symbols that the code takes, in order.
 inline constexpr llvm::StringLiteral kSymbolsAttr = "pliant.symbols";
 
@@ -27,6 +29,7 @@ SmallVector<mlir::func::FuncOp> outlinedFunctions(mlir::ModuleOp module);
 
 /// These throw a CompileError if the pass that sets the attribute has not run.
 ArrayRef<Dim> kernelDims(mlir::func::FuncOp function, StringRef attribute);
+ArrayRef<int64_t> buffersOf(mlir::func::FuncOp function, size_t variant);
 SmallVector<CompilationInfo> variantsOf(mlir::func::FuncOp function);
 
 std::string entryName(mlir::func::FuncOp function, size_t variant);

@@ -29,6 +29,14 @@ bool haveSize(int64_t size, Lists... lists) {
   return ((std::ssize(lists) == size) && ...);
 }
 
+LogicalResult verifyProduct(Operation *op) {
+  ArrayRef<Dim> lhs = shapeOf(op->getOperand(0)), rhs = shapeOf(op->getOperand(1)), result = shapeOf(op->getResult(0));
+  bool fits = lhs.size() >= 2 && haveSize(std::ssize(lhs), rhs, result) && lhs.drop_back(2) == rhs.drop_back(2) &&
+              lhs.back() == rhs.end()[-2] && result.drop_back() == lhs.drop_back() && result.back() == rhs.back();
+  return require(op, fits && keepsElement(op) && elementOf(op->getOperand(0)) == elementOf(op->getOperand(1)),
+                 "[batch..., m, k] and [batch..., k, n] of one element type, and gives [batch..., m, n]");
+}
+
 } // namespace
 
 LogicalResult ConstantOp::verify() {
@@ -144,12 +152,10 @@ LogicalResult CompactOp::verify() {
                  "a vector of booleans, and gives one of i64");
 }
 
-LogicalResult MatmulOp::verify() {
-  ArrayRef<Dim> lhs = shapeOf(getLhs()), rhs = shapeOf(getRhs()), result = getType().getShape();
-  bool fits = lhs.size() >= 2 && haveSize(std::ssize(lhs), rhs, result) && lhs.drop_back(2) == rhs.drop_back(2) &&
-              lhs.back() == rhs.end()[-2] && result.drop_back() == lhs.drop_back() && result.back() == rhs.back();
-  return require(*this, fits && keepsElement(*this) && elementOf(getLhs()) == elementOf(getRhs()),
-                 "[batch..., m, k] and [batch..., k, n] of one element type, and gives [batch..., m, n]");
+LogicalResult MatmulOp::verify() { return verifyProduct(*this); }
+
+LogicalResult AttentionOp::verify() {
+  return getType().getElementType().isF32() ? verifyProduct(*this) : emitOpError("needs f32 elements");
 }
 
 LogicalResult ConvOp::verify() {

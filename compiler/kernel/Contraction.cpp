@@ -6,9 +6,9 @@
 //       for each tile of rows
 //         for each step: broadcast an element of each row, and multiply it by a vector of each panel
 //         after the last pass, run the epilogue on the tile
-#include "compiler/kernel/Arithmetic.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Panels.h"
+#include "compiler/kernel/Weights.h"
 #include "compiler/support/Error.h"
 
 namespace pliant::kernel {
@@ -21,10 +21,8 @@ public:
         tileRows(kernel.config.registerTile[0]), tileVectors(kernel.config.registerTile[1]),
         tileColumns(tileVectors * emit.width), vectors(ceilDiv(p.columns, emit.width)),
         columnBlocks(ceilDiv(vectors, tileVectors)) {
-    if (kernel.config.packing == Packing::Constant)
-      packed = findPackedParameter(p);
-    if (!packed && kernel.config.packing != Packing::Scratch)
-      throw CompileError("illegal compilation_info: this contraction needs packing = scratch");
+    if (kernel.config.packing != Packing::Scratch)
+      packed = packedParameter(kernel.function, kernel.info);
     splitSum();
   }
 
@@ -90,11 +88,11 @@ private:
     if (!packed)
       packBlock(kernel, p, batchIndex, {firstStep(pass), tapsInPass() * depthInPass(), first, count}, scratchPanels,
                 capacity);
-    panels.clear();
+    prototype.columns.clear();
     for (int64_t j = 0; j < tileVectors; ++j) {
       Dim own = min(j, count - 1);
-      panels.push_back(packed ? emit.at(kernel.bufferOf(packed), packedOffset(first + own, firstStep(pass)))
-                              : emit.at(scratchPanels, panelOffset(own, emit.width, capacity)));
+      prototype.columns.push_back(packed ? emit.at(kernel.bufferOf(packed), packedOffset(first + own, firstStep(pass)))
+                                         : emit.at(scratchPanels, panelOffset(own, emit.width, capacity)));
     }
   }
 
@@ -104,15 +102,12 @@ private:
     padded = isa<graph::ConvOp>(p.op) && llvm::any_of(llvm::seq<size_t>(1, index.size() - 1), [&](size_t axis) {
                return !provablyLessEqual(0, index[axis]) || !provablyLessEqual(index[axis] + 1, shapeOf(p.left)[axis]);
              });
-    if (!padded)
-      return;
-    zeros = kernel.allocate(element, roundUp(passDepth, emit.width));
-    emit.loop(ceilDiv(passDepth, emit.width),
-              [&](Dim vector) { emit.storeVector(zeros, vector * emit.width, emit.zero(element)); });
+    if (padded)
+      zeros = kernel.allocateZeros(element, passDepth);
   }
 
   /// A run of the left operand: where it starts, and how far apart its elements lie.
-  std::pair<Buffer, Dim> leftRun(Dim row, ArrayRef<Dim> tap) {
+  Tile::Run leftRun(Dim row, ArrayRef<Dim> tap) {
     Dim position = Dim::index("position", p.depth);
     Index index = p.leftIndex(batchIndex, row, tap, position);
     Element source = skipViews({p.left, index});
@@ -129,43 +124,22 @@ private:
     return {run, *stride};
   }
 
-  /// While one pass runs, its tiles share out the fetching of the next one's panels: a place and bytes for each step.
-  std::pair<Buffer, Dim> prefetchShare(Dim number) {
-    int64_t streams = std::max<int64_t>(tileColumns / kPanel, 1), lineBytes = kPanel * typeOf(p.left).getElementBytes();
-    Dim nextBlock = mod(columnBlock + floorDiv(pass + 1, passes), columnBlocks);
-    Dim vector = nextBlock * tileVectors + mod(number, streams) * (kPanel / emit.width);
-    Dim bytes = emit.nameIndex(ceilDiv(lineBytes, max(floorDiv(tiles, streams), 1)), lineBytes + 1);
-    Buffer panel = emit.at(kernel.bufferOf(packed), packedOffset(vector, firstStep(mod(pass + 1, passes))));
-    return {emit.at({panel.pointer, emit.b.getI8Type()}, floorDiv(number, streams) * capacity * bytes), bytes};
+  /// The panels that follow this pass's, which its tiles fetch while they run.
+  SmallVector<Buffer> nextPanels() {
+    Dim first = mod(columnBlock + floorDiv(pass + 1, passes), columnBlocks) * tileVectors;
+    SmallVector<Buffer> next;
+    for (int64_t j = 0; j < tileVectors; j += kPanel / emit.width)
+      next.push_back(emit.at(kernel.bufferOf(packed), packedOffset(first + j, firstStep(mod(pass + 1, passes)))));
+    return next;
   }
 
   void tile(Dim number, Dim firstRow) {
     Buffer own = emit.at(sums, passes == 1 ? 0 : number * tileRows * tileColumns);
     Dim count = min(p.rows - firstRow, tileRows);
     if (packed && kernel.config.prefetch)
-      ahead = prefetchShare(number);
-    // Only the row counts that can occur get code.
-    SmallVector<int64_t> counts;
-    for (int64_t rows = tileRows; rows > 0; --rows) {
-      auto leftover = mod(p.rows, tileRows).constant();
-      if (!provablyLessEqual(p.rows, rows - 1) && (rows == tileRows || leftover.value_or(rows) == rows))
-        counts.push_back(rows);
-    }
-    multiplyOneOf(counts, count, firstRow, own);
+      prototype.fetchShare(emit, nextPanels(), passTaps * passDepth, number, tiles);
+    forRowCount(emit, count, p.rows, tileRows, [&](int64_t rows) { multiply(rows, firstRow, own); });
     emit.when(emit.isNonNegative(pass + 1 - passes), [&] { epilogue(firstRow, count, own); });
-  }
-
-  void multiplyOneOf(ArrayRef<int64_t> counts, Dim count, Dim firstRow, const Buffer &own) {
-    if (counts.empty())
-      return;
-    auto first = [&] {
-      multiply(counts[0], firstRow, own);
-      return Values();
-    };
-    emit.branch(counts.size() > 1 ? emit.isNonNegative(count - counts[0]) : nullptr, first, [&] {
-      multiplyOneOf(counts.drop_front(), count, firstRow, own);
-      return Values();
-    });
   }
 
   void multiply(int64_t rows, Dim firstRow, const Buffer &own) {
@@ -181,29 +155,16 @@ private:
 
     totals = emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
       Index taps = indexAt(emit.nameIndex(firstTap(pass) + tap, product(p.taps)), p.taps);
-      auto runs = llvm::map_to_vector(rowIndices, [&](Dim row) { return leftRun(row, taps); });
-      return emit.loop(0, depthInPass(), passDepth, before, [&](Dim position, ValueRange current) {
-        return multiplyStep(runs, position, tap * p.depth + position, current);
-      });
+      Tile tile = prototype;
+      tile.rows = llvm::map_to_vector(rowIndices, [&](Dim row) { return leftRun(row, taps); });
+      for (Buffer &column : tile.columns)
+        column = emit.at(column, tap * p.depth * kPanel);
+      for (Buffer &line : tile.ahead)
+        line = emit.at({line.pointer, emit.b.getI8Type()}, tap * p.depth * tile.aheadBytes);
+      return tile.multiply(emit, depthInPass(), passDepth, before);
     });
     for (auto [each, total] : llvm::enumerate(totals))
       emit.storeVector(own, static_cast<int64_t>(each) * emit.width, total);
-  }
-
-  Values multiplyStep(ArrayRef<std::pair<Buffer, Dim>> runs, Dim position, Dim step, Values totals) {
-    if (ahead)
-      emit.prefetch(ahead->first, step * ahead->second);
-    Values right =
-        llvm::map_to_vector(panels, [&](const Buffer &panel) { return emit.loadVector(panel, step * kPanel); });
-    Value *total = totals.begin();
-    for (const auto &[run, stride] : runs) {
-      Value left = emit.splat(emit.load(run, position * stride));
-      for (Value vector : right) {
-        *total = multiplyAdd(emit, element, left, vector, *total);
-        ++total;
-      }
-    }
-    return totals;
   }
 
   void epilogue(Dim firstRow, Dim count, const Buffer &own) {
@@ -232,8 +193,7 @@ private:
   // Where the loops are.
   Index batchIndex;
   Dim columnBlock, tiles, pass;
-  SmallVector<Buffer> panels;
-  std::optional<std::pair<Buffer, Dim>> ahead;
+  Tile prototype; ///< At the start of the pass, and without its rows.
 };
 
 } // namespace

@@ -1,34 +1,16 @@
 // The heuristic for contractions: the register tile that wastes least, and passes that stay in L2.
 #include "compiler/kernel/Generators.h"
-#include "compiler/kernel/Panels.h"
+#include "compiler/kernel/Product.h"
+#include "compiler/kernel/Weights.h"
 
 namespace pliant::kernel {
-namespace {
-
-/// Each row needs a pointer in a general register.
-constexpr int64_t kMostRows = 8;
-
-int64_t rowsFor(int64_t vectors, const Target &target) {
-  // The sums, a vector of each panel, and one broadcast element.
-  return std::min((target.vectorRegisters - 1 - vectors) / vectors, kMostRows);
-}
-
-/// Cycles for one step of one row across all the columns. Two multiply-adds or two loads start in a cycle, and a
-/// multiply-add takes four.
-double costOf(int64_t rows, int64_t vectors, int64_t allVectors) {
-  double perTile = static_cast<double>(std::max<int64_t>({rows * vectors, rows + vectors, 8}) + 1) / 2;
-  return static_cast<double>(llvm::divideCeil(allVectors, vectors)) * perTile / static_cast<double>(rows);
-}
-
-} // namespace
 
 SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Target &target) {
   Product p(findAnchor(function));
-  int64_t width = lanesOf(elementOf(p.left), target), perPanel = kPanel / width;
+  int64_t width = lanesOf(elementOf(p.left), target);
   int64_t bytes = typeOf(p.left).getElementBytes();
   bool constant = canPackAhead(function);
-  // Where the columns are unknown, a multiple of every tile stands in.
-  int64_t allVectors = std::max<int64_t>(ceilDiv(p.columns, width).constant().value_or(60), 1);
+  int64_t allVectors = std::max<int64_t>(ceilDiv(p.columns, width).constant().value_or(1), 1);
 
   auto variant = [&](int64_t rows, int64_t vectors, Dim guard) {
     // This pass's panels and the next one's share half of L2.
@@ -45,11 +27,7 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
                    guard};
   };
 
-  int64_t best = 1;
-  for (int64_t vectors = perPanel; vectors <= 4; vectors += perPanel)
-    if (costOf(rowsFor(vectors, target), vectors, allVectors) <= costOf(rowsFor(best, target), best, allVectors))
-      best = vectors;
-
+  int64_t best = chooseTile(p.columns, width, target).vectors;
   SmallVector<Variant> variants;
   // One row is bound by memory, and reads it faster from more panels at once.
   if (int64_t wide = std::min<int64_t>(8, allVectors);

@@ -4,8 +4,8 @@
 //     for each tile of pixels in it, with tests for padding only near the ends
 //       for each vector of channels
 //         for each line of taps that is not padding: load the input once, and use it for every pixel that it reaches
-#include "compiler/kernel/Arithmetic.h"
 #include "compiler/kernel/Generators.h"
+#include "compiler/kernel/Tile.h"
 
 namespace pliant::kernel {
 namespace {

@@ -54,6 +54,7 @@ Values Emitter::atVector(Dim extent, Dim vector, bool maybePartial, llvm::functi
                                             ArrayRef<int64_t>(llvm::to_vector(llvm::seq(width))));
   Value stepVector = arith::ConstantOp::create(b, steps);
   Lanes lanes{.index = Dim::index("v" + std::to_string(nextName++), extent), .lane = nameIndex(stepVector, width)};
+  lanes.vector = vector;
   lanes.spread = vector * width + lanes.lane;
   if (maybePartial && mod(extent, width) != 0) {
     Type narrow = mlir::VectorType::get(width, b.getI32Type());

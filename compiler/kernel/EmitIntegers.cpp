@@ -56,6 +56,17 @@ Values Emitter::alike(ValueRange values) {
   return llvm::map_to_vector(values, [&](Value value) { return widen ? splat(value) : value; });
 }
 
+Value Emitter::foldLanes(Value vector, llvm::function_ref<Value(Value, Value)> combine) {
+  for (int64_t half = width / 2; half > 0; half /= 2) {
+    auto part = [&](int64_t from) {
+      return mlir::vector::ShuffleOp::create(b, vector, vector, llvm::to_vector(llvm::seq(from, from + half)));
+    };
+    Value low = part(0), high = part(half);
+    vector = combine(low, high);
+  }
+  return mlir::vector::ExtractOp::create(b, vector, 0);
+}
+
 Value Emitter::select(Value condition, Value taken, Value otherwise) {
   if (!condition)
     return taken;

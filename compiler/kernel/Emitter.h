@@ -68,6 +68,8 @@ public:
   /// `taken` in the lanes where `condition` holds, and `otherwise` in the rest. Neither touches memory for other lanes.
   Values branch(Value condition, Branch taken, Branch otherwise);
   void when(Value condition, llvm::function_ref<void()> taken);
+  /// The number of the vector that the innermost vector loop is at.
+  Dim currentVector() const { return scopes.back().lanes.vector; }
   /// Lanes that are masked off by the loop or a branch. Null if there are none.
   Value mask() const { return scopes.back().lanes.mask; }
 
@@ -86,6 +88,8 @@ public:
   Value splat(Value value);
   /// Makes all of them vectors if one is.
   Values alike(ValueRange values);
+  /// Combines the lanes pairwise into a scalar, in an order that depends only on the width.
+  Value foldLanes(Value vector, llvm::function_ref<Value(Value, Value)> combine);
   Value select(Value condition, Value taken, Value otherwise);
 
   /// Memory of the values of tensors, for as long as the current scope lasts.
@@ -98,7 +102,7 @@ public:
 private:
   /// In a vector loop, `index` is `width*vector + lane`.
   struct Lanes {
-    Dim index, spread, lane;
+    Dim index, vector, spread, lane;
     Value mask;
   };
   struct State {

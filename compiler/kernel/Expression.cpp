@@ -24,16 +24,8 @@ Value scalarConstant(mlir::ImplicitLocOpBuilder &b, graph::ConstantOp op) {
   return arith::ConstantOp::create(b, value);
 }
 
-/// Combines the lanes pairwise, in an order that depends only on the width.
 Value combineLanes(Emitter &emit, graph::Combiner combiner, Type element, Value vector) {
-  for (int64_t half = emit.width / 2; half > 0; half /= 2) {
-    auto part = [&](int64_t from) {
-      return mlir::vector::ShuffleOp::create(emit.b, vector, vector, llvm::to_vector(llvm::seq(from, from + half)));
-    };
-    Value low = part(0), high = part(half);
-    vector = emitCombine(emit.b, combiner, element, low, high);
-  }
-  return mlir::vector::ExtractOp::create(emit.b, vector, 0);
+  return emit.foldLanes(vector, [&](Value a, Value x) { return emitCombine(emit.b, combiner, element, a, x); });
 }
 
 } // namespace

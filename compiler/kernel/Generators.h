@@ -25,6 +25,15 @@ Launch generateLoops(Kernel &kernel);
 SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Target &target);
 Launch generateContraction(Kernel &kernel);
 
+/// chooseConvolutionAlgorithms weighs it against the direct method.
+bool suitsWinograd(mlir::func::FuncOp function);
+Dim winogradCycles(graph::ConvOp conv, int64_t side, int64_t width);
+CompilationInfo configureWinograd(mlir::func::FuncOp function, int64_t side, const Target &target);
+Launch generateWinograd(Kernel &kernel);
+
+SmallVector<Variant> configureAttention(mlir::func::FuncOp function, const Target &target);
+Launch generateAttention(Kernel &kernel);
+
 bool isDepthwise(Operation *anchor);
 SmallVector<Variant> configureDepthwise(mlir::func::FuncOp function, const Target &target);
 Launch generateDepthwise(Kernel &kernel);

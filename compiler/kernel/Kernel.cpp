@@ -1,32 +1,25 @@
 #include "compiler/kernel/Kernel.h"
 
 #include "compiler/ir/Functions.h"
-#include "compiler/kernel/Arithmetic.h"
+#include "compiler/ir/Symbols.h"
 #include "runtime/format/KernelAbi.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 
 namespace pliant::kernel {
 
 Kernel::Kernel(mlir::func::FuncOp function, const CompilationInfo &info, ArrayRef<Dim> symbols,
                mlir::ImplicitLocOpBuilder &builder)
-    : function(function), config(info.lowering), emit(builder, info.translation.vectorWidth),
+    : function(function), info(info), config(info.lowering), emit(builder, info.translation.vectorWidth),
       result(resultOf(function)) {
   auto arguments = builder.getBlock()->getArguments();
-  Buffer pointers{arguments[0], builder.getI64Type(), true}, sizes{arguments[1], builder.getI64Type(), true};
+  Buffer sizes{arguments[1], builder.getI64Type(), true};
+  pointers = arguments[0];
   begin = arguments[2];
   end = arguments[3];
   scratch = arguments[4];
   status = arguments[5];
-  auto addBuffer = [&](Value tensor, bool readOnly) {
-    Value slot = emit.at(pointers, std::ssize(buffers)).pointer;
-    buffers.push_back({mlir::LLVM::LoadOp::create(builder, slot.getType(), slot), elementOf(tensor), readOnly});
-  };
-  for (Value parameter : function.getArguments())
-    if (isa<graph::TensorType>(parameter.getType()))
-      addBuffer(parameter, true);
-  addBuffer(result, false);
   for (auto [position, symbol] : llvm::enumerate(symbols))
     emit.define(symbol, emit.load(sizes, static_cast<int64_t>(position)));
 }
@@ -48,8 +41,39 @@ Buffer Kernel::allocate(Type element, Dim elements) {
   return {pointer, element};
 }
 
+Buffer Kernel::allocateZeros(Type element, Dim elements) {
+  Buffer zeros = allocate(element, roundUp(elements, emit.width));
+  emit.loop(ceilDiv(elements, emit.width),
+            [&](Dim vector) { emit.storeVector(zeros, vector * emit.width, emit.zero(element)); });
+  return zeros;
+}
+
+void Kernel::prepareOnce(Dim key, llvm::function_ref<void()> fill) {
+  Buffer words{status, emit.b.getI64Type()};
+  Dim place = offsetof(format::KernelStatus, prepared) / sizeof(int64_t);
+  Value wanted = emit.evaluate(key + 1);
+  emit.when(mlir::arith::CmpIOp::create(emit.b, mlir::arith::CmpIPredicate::ne, emit.load(words, place), wanted), [&] {
+    fill();
+    emit.store(words, place, wanted);
+  });
+}
+
+Buffer Kernel::bufferOf(Value tensor) {
+  auto [entry, isNew] = buffers.try_emplace(tensor);
+  if (isNew) {
+    auto b = mlir::ImplicitLocOpBuilder::atBlockBegin(emit.b.getLoc(), pointers.getParentBlock());
+    Type pointer = pointers.getType();
+    Value slot = mlir::LLVM::GEPOp::create(b, pointer, pointer, pointers,
+                                           ArrayRef<mlir::LLVM::GEPArg>(static_cast<int32_t>(used.size())));
+    auto parameter = dyn_cast<mlir::BlockArgument>(tensor);
+    entry->second = {mlir::LLVM::LoadOp::create(b, pointer, slot), elementOf(tensor), parameter != nullptr};
+    used.push_back(parameter ? parameter.getArgNumber() : function.getNumArguments() - freeSymbolsOf(function).size());
+  }
+  return entry->second;
+}
+
 void Kernel::finish(ArrayRef<Dim> index) {
-  emit.store(buffers.back(), offsetOf(index, shapeOf(result)), element(result, index));
+  emit.store(bufferOf(result), offsetOf(index, shapeOf(result)), element(result, index));
 }
 
 void Kernel::finishFrom(Value anchor, ArrayRef<Dim> index, Value value) {
@@ -63,22 +87,15 @@ void Kernel::finishFrom(Value anchor, ArrayRef<Dim> index, Value value) {
 }
 
 Dim Kernel::cyclesFor(Dim elements) const {
-  int64_t perVector = 2 * std::ssize(buffers);
+  int64_t perVector = 2 * std::ssize(used);
   for (graph::MapOp map : mlir::func::FuncOp(function).getOps<graph::MapOp>())
     perVector += graph::isCostly(map.getFunction()) ? 8 : 1;
   return floorDiv(elements * perVector, emit.width);
 }
 
-Value multiplyAdd(Emitter &emit, Type element, Value a, Value x, Value total) {
-  if (element.isFloat())
-    return mlir::math::FmaOp::create(emit.b, a, x, total);
-  return emitCombine(emit.b, graph::Combiner::Sum, element, total,
-                     emitCombine(emit.b, graph::Combiner::Product, element, a, x));
-}
-
 Operation *findAnchor(mlir::func::FuncOp function) {
-  for (Operation &op : function.front())
-    if (isa<graph::MatmulOp, graph::ConvOp, graph::ScanOp, graph::CompactOp>(op))
+  for (Operation &op : llvm::reverse(function.front()))
+    if (isa<graph::AttentionOp, graph::MatmulOp, graph::ConvOp, graph::ScanOp, graph::CompactOp>(op))
       return &op;
   return nullptr;
 }

@@ -23,8 +23,15 @@ public:
   Dim forEachTask(ArrayRef<Dim> space, llvm::function_ref<void(Index)> body);
   /// Reserves aligned scratch for the whole kernel.
   Buffer allocate(Type element, Dim elements);
+  Buffer allocateZeros(Type element, Dim elements);
+  /// Runs `fill`, unless the last time that this thread ran it in this launch was for the same non-negative `key`.
+  void prepareOnce(Dim key, llvm::function_ref<void()> fill);
   Dim scratchBytes() const { return scratchUsed; }
-  const Buffer &bufferOf(Value parameter) const { return buffers[cast<mlir::BlockArgument>(parameter).getArgNumber()]; }
+  /// Of a parameter or the result. The code takes only those that it asks for.
+  Buffer bufferOf(Value tensor);
+  /// Their positions among the tensor parameters, in the order in which the code takes them. The result comes last
+  /// there.
+  ArrayRef<int64_t> usedBuffers() const { return used; }
 
   /// Computes an element from the parameters, inlining every op on the way.
   Value element(Value tensor, ArrayRef<Dim> index);
@@ -39,6 +46,7 @@ public:
   Dim cyclesFor(Dim elements) const;
 
   mlir::func::FuncOp function;
+  const CompilationInfo &info;
   const LoweringConfig &config;
   Emitter emit;
   Value result;
@@ -54,8 +62,9 @@ private:
   Value reduce(graph::ReduceOp op, ArrayRef<Dim> index);
   Value window(graph::WindowOp op, ArrayRef<Dim> index);
 
-  SmallVector<Buffer> buffers;
-  Value begin, end, scratch, status;
+  SmallVector<int64_t> used;
+  llvm::DenseMap<Value, Buffer> buffers;
+  Value pointers, begin, end, scratch, status;
   Dim scratchUsed;
   llvm::DenseMap<Value, std::function<Value(ArrayRef<Dim>)>> readers;
 };
@@ -63,10 +72,7 @@ private:
 /// The value that an outlined function returns.
 inline Value resultOf(mlir::func::FuncOp function) { return function.front().getTerminator()->getOperand(0); }
 
-/// `a*x + total` on vectors, with one rounding.
-Value multiplyAdd(Emitter &emit, Type element, Value a, Value x, Value total);
-
-/// The op that picks the generator: a contraction, scan or compaction. Null if there is none.
+/// The op that picks the generator: attention, or else a contraction, scan or compaction. Null if there is none.
 Operation *findAnchor(mlir::func::FuncOp function);
 
 } // namespace pliant::kernel

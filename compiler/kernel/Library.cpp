@@ -81,7 +81,7 @@ std::string link(llvm::ArrayRef<llvm::SmallString<0>> objects) {
   llvm::SmallString<128> folder;
   if (std::error_code error = llvm::sys::fs::createUniqueDirectory("pliant", folder))
     throw std::system_error(error, "cannot make a temporary folder");
-  llvm::scope_exit cleanUp([&] { (void)llvm::sys::fs::remove_directories(folder); });
+  llvm::scope_exit cleanUp([&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
 
   std::string output = (folder + "/kernels.so").str();
   std::vector<std::string> words{"ld.lld", "-shared", "--no-undefined", "-s", "-znoexecstack", "--threads=1",
@@ -116,6 +116,7 @@ std::string buildLibrary(mlir::ModuleOp code, const Target &target) {
   std::vector<llvm::SmallString<0>> objects(entries.size());
   // LLVM's pool is built without exceptions, so each job's are caught by its own future.
   std::vector<std::packaged_task<void()>> jobs;
+  jobs.reserve(entries.size());
   for (size_t i = 0; i < entries.size(); ++i)
     jobs.emplace_back([&, i] { objects[i] = compileEntry(entries[i], target); });
   llvm::DefaultThreadPool pool;

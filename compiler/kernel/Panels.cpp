@@ -1,41 +1,11 @@
 #include "compiler/kernel/Panels.h"
 
 #include "compiler/ir/Access.h"
-#include "compiler/ir/Builder.h"
-#include "compiler/ir/Symbols.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace pliant::kernel {
 namespace {
-
-/// On the parameter that holds the panels.
-constexpr llvm::StringLiteral kPackedAttr = "pliant.packed";
-
-/// The views between a right operand and its panels.
-struct PanelViews {
-  explicit PanelViews(const Product &product) : original(shapeOf(product.right)) {
-    Dim batch = pliant::product(product.batch), steps = product.steps();
-    bool groupsInside = isa<graph::ConvOp>(product.op);
-    split = groupsInside ? Shape{steps, batch, product.columns} : Shape{batch, steps, product.columns};
-    padded = {split[0], split[1], product.panels() * kPanel};
-    tiled = {split[0], split[1], product.panels(), kPanel};
-    order = {groupsInside, 2, !groupsInside, 3};
-  }
-
-  Value pack(GraphBuilder &b, Value value) const {
-    value = b.pad(b.reshape(value, split), b.full(elementOf(value), {}, 0), {0, 0, 0}, padded);
-    return b.transpose(b.reshape(value, tiled), order);
-  }
-
-  Value unpack(GraphBuilder &b, Value value) const {
-    value = b.reshape(b.transpose(value, invertPermutation(order)), padded);
-    return b.reshape(b.slice(value, {0, 0, 0}, split), original);
-  }
-
-  Shape original, split, padded, tiled;
-  SmallVector<int64_t> order;
-};
 
 /// Whether the operand's memory runs along its steps and not its columns, as a transposed one's does.
 bool runsAlongSteps(const Product &product) {
@@ -68,32 +38,6 @@ Values transposeSquare(Emitter &emit, Values vectors) {
 }
 
 } // namespace
-
-bool canPackAhead(mlir::func::FuncOp function) {
-  auto parameter = dyn_cast<mlir::BlockArgument>(findAnchor(function)->getOperand(1));
-  return parameter && parameter.hasOneUse() && function.getArgAttr(parameter.getArgNumber(), kConstantAttr);
-}
-
-void packAhead(mlir::func::FuncOp function, ArrayRef<mlir::func::CallOp> calls) {
-  Product product(findAnchor(function));
-  PanelViews views(product);
-  auto parameter = cast<mlir::BlockArgument>(product.right);
-  for (mlir::func::CallOp call : calls) {
-    GraphBuilder b(call);
-    call.setOperand(parameter.getArgNumber(), views.pack(b, call.getOperand(parameter.getArgNumber())));
-  }
-  parameter.setType(graph::TensorType::get(elementOf(parameter), permute<Dim>(views.tiled, views.order)));
-  GraphBuilder b(product.op);
-  product.op->setOperand(1, views.unpack(b, parameter));
-  function.setType(b.getFunctionType(function.front().getArgumentTypes(), function.getResultTypes()));
-  function.setArgAttr(parameter.getArgNumber(), kPackedAttr, b.getUnitAttr());
-}
-
-Value findPackedParameter(const Product &product) {
-  auto parameter = dyn_cast<mlir::BlockArgument>(skipViews({product.right, Index(rankOf(product.right), 0)}).tensor);
-  auto function = product.op->getParentOfType<mlir::func::FuncOp>();
-  return parameter && function.getArgAttr(parameter.getArgNumber(), kPackedAttr) ? parameter : nullptr;
-}
 
 void packBlock(Kernel &kernel, const Product &product, ArrayRef<Dim> batchIndex, const Block &block,
                const Buffer &panels, Dim capacity) {

@@ -3,8 +3,8 @@
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/Symbols.h"
-#include "compiler/kernel/Generators.h"
-#include "compiler/kernel/Panels.h"
+#include "compiler/kernel/Algorithms.h"
+#include "compiler/kernel/Weights.h"
 #include "compiler/support/Error.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -22,6 +22,10 @@ bool canGenerate(Generator generator, FuncOp function) {
     return !anchor;
   case Generator::Contraction:
     return llvm::isa_and_present<graph::MatmulOp, graph::ConvOp>(anchor);
+  case Generator::Winograd:
+    return suitsWinograd(function);
+  case Generator::Attention:
+    return llvm::isa_and_present<graph::AttentionOp>(anchor);
   case Generator::Depthwise:
     return isDepthwise(anchor);
   case Generator::Sequential:
@@ -31,6 +35,8 @@ bool canGenerate(Generator generator, FuncOp function) {
 }
 
 SmallVector<Variant> chooseVariants(FuncOp function, const Target &target) {
+  if (canGenerate(Generator::Attention, function))
+    return configureAttention(function, target);
   if (canGenerate(Generator::Depthwise, function))
     return configureDepthwise(function, target);
   if (canGenerate(Generator::Contraction, function))
@@ -46,6 +52,10 @@ Launch generate(Kernel &kernel, Generator generator) {
   switch (generator) {
   case Generator::Contraction:
     return generateContraction(kernel);
+  case Generator::Winograd:
+    return generateWinograd(kernel);
+  case Generator::Attention:
+    return generateAttention(kernel);
   case Generator::Depthwise:
     return generateDepthwise(kernel);
   case Generator::Sequential:
@@ -75,6 +85,7 @@ mlir::ModuleOp codeModuleFor(FuncOp function) {
 void generateVariants(FuncOp function) {
   mlir::ModuleOp code = codeModuleFor(function);
   Shape symbols = symbolsIn(function), tasks, cycles, scratch;
+  SmallVector<mlir::Attribute> buffers;
   for (auto [number, info] : llvm::enumerate(variantsOf(function))) {
     auto b = mlir::ImplicitLocOpBuilder::atBlockEnd(mlir::UnknownLoc::get(code.getContext()), code.getBody());
     Type pointer = b.getType<mlir::LLVM::LLVMPointerType>(), i64 = b.getI64Type();
@@ -85,10 +96,12 @@ void generateVariants(FuncOp function) {
     Kernel kernel(function, info, symbols, b);
     Launch launch = generate(kernel, info.translation.generator);
     mlir::func::ReturnOp::create(b);
+    buffers.push_back(b.getDenseI64ArrayAttr(kernel.usedBuffers()));
     tasks.push_back(launch.tasks);
     cycles.push_back(launch.cycles);
     scratch.push_back(kernel.scratchBytes());
   }
+  function->setAttr(kBuffersAttr, mlir::ArrayAttr::get(function.getContext(), buffers));
   setDims(function, kSymbolsAttr, symbols);
   setDims(function, kTasksAttr, tasks);
   setDims(function, kCyclesAttr, cycles);
@@ -99,13 +112,15 @@ void generateVariants(FuncOp function) {
 
 void configureKernels(mlir::ModuleOp module, const Target &target) {
   mlir::Builder b(module);
+  auto convolutions = chooseConvolutionAlgorithms(module, target);
   for (FuncOp function : outlinedFunctions(module)) {
     function->setAttr(kTargetAttr, b.getStringAttr(target.name));
     if (function->hasAttr(kVariantsAttr))
       continue;
     SmallVector<mlir::Attribute> infos;
     Shape guards;
-    for (const Variant &variant : chooseVariants(function, target)) {
+    for (const Variant &variant :
+         convolutions.contains(function) ? convolutions[function] : chooseVariants(function, target)) {
       variant.info.validate();
       infos.push_back(b.getAttr<host::CompilationInfoAttr>(variant.info));
       guards.push_back(variant.guard);
@@ -118,11 +133,11 @@ void configureKernels(mlir::ModuleOp module, const Target &target) {
 void packWeights(mlir::ModuleOp module) {
   llvm::StringMap<SmallVector<mlir::func::CallOp>> calls;
   mainOf(module).walk([&](mlir::func::CallOp call) { calls[call.getCallee()].push_back(call); });
-  auto wantsPanels = [](const CompilationInfo &info) { return info.lowering.packing == Packing::Constant; };
   for (FuncOp function : outlinedFunctions(module))
-    if (llvm::any_of(variantsOf(function), wantsPanels) && canGenerate(Generator::Contraction, function) &&
-        canPackAhead(function) && !findPackedParameter(Product(findAnchor(function))))
-      packAhead(function, calls[function.getName()]);
+    for (const CompilationInfo &info : variantsOf(function))
+      if (info.lowering.packing == Packing::Constant && canPackAhead(function) &&
+          canGenerate(info.translation.generator, function))
+        packAhead(function, calls[function.getName()], info);
   removeRedundantOps(mainOf(module));
 }
 

@@ -33,7 +33,7 @@ Product::Product(Operation *op) : op(op), left(op->getOperand(0)), right(op->get
 
 Index Product::resultIndex(ArrayRef<Dim> batchIndex, Dim row, Dim column) const {
   Index index(batchIndex);
-  if (isa<graph::MatmulOp>(op)) {
+  if (!isa<graph::ConvOp>(op)) {
     index.append({row, column});
     return index;
   }
@@ -44,7 +44,7 @@ Index Product::resultIndex(ArrayRef<Dim> batchIndex, Dim row, Dim column) const 
 
 Index Product::rightIndex(ArrayRef<Dim> batchIndex, Dim step, Dim column) const {
   Index index(batchIndex);
-  if (isa<graph::MatmulOp>(op)) {
+  if (!isa<graph::ConvOp>(op)) {
     index.append({step, column});
     return index;
   }

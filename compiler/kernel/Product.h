@@ -1,15 +1,12 @@
-// A matmul or convolution seen as a batch of matrix products, [rows, taps*depth] times [taps*depth, columns].
+// A matmul, attention or convolution seen as a batch of matrix products, [rows, taps*depth] times [taps*depth,
+// columns].
 //
 // A convolution's rows are its output pixels and its batch is its groups. Each tap is a run of `depth` input elements.
 #pragma once
 
-#include "compiler/ir/Indexing.h"
+#include "compiler/kernel/Tile.h"
 
 namespace pliant::kernel {
-
-/// The right operand is packed as [batch..., panels, taps*depth, kPanel], a cache line of f32 for each step of the sum.
-/// Any vector width and any register tile can read that, so one copy of the weights serves them all.
-inline constexpr int64_t kPanel = 16;
 
 struct Product {
   explicit Product(Operation *op);

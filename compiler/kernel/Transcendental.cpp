@@ -199,6 +199,14 @@ Lanes tanh(Lanes x) {
   return withSignOf(e / (e + 2), x);
 }
 
+Lanes expOfNonPositive(Lanes x) {
+  // At the limit the biased exponent is 0, and so is the power.
+  x = atLeast(x, -kSingle.bias * ln2);
+  double shifter = kSingle.shifter() + kSingle.bias;
+  Lanes shifted = fma(x, log2e, shifter);
+  return polynomial(fma(shifted - shifter, -ln2, x), kExpSingle) * powerOfTwo(shifted.bits(), x);
+}
+
 Lanes erf(Lanes x) {
   // As 1 - exp(log(erfc(z))), one formula is accurate both near 0 and near 1.
   Lanes z = atMost(abs(x), isSingle(x) ? 4 : 6);

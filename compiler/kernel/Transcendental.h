@@ -13,6 +13,8 @@
 namespace pliant::kernel::formula {
 
 Lanes exp(Lanes x);
+/// For f32 weights of a softmax: quicker, right to 4e-7, and 0 where exp is subnormal.
+Lanes expOfNonPositive(Lanes x);
 Lanes log(Lanes x);
 Lanes tanh(Lanes x);
 Lanes erf(Lanes x);

@@ -6,6 +6,7 @@
 #include "compiler/ir/Indexing.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
+#include "compiler/optimize/Splat.h"
 
 #include <cmath>
 
@@ -15,24 +16,6 @@ namespace {
 using graph::Function;
 
 constexpr int64_t kLargestFolded = 256;
-
-mlir::DenseElementsAttr denseOf(Value value) {
-  auto constant = value.getDefiningOp<graph::ConstantOp>();
-  return constant ? dyn_cast<mlir::DenseElementsAttr>(constant.getValue()) : nullptr;
-}
-
-/// The one value that all the elements have, if that is known.
-mlir::Attribute splatOf(Value value) {
-  while (isView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  mlir::DenseElementsAttr dense = denseOf(value);
-  return dense && !dense.empty() && dense.isSplat() ? dense.getSplatValue<mlir::Attribute>() : nullptr;
-}
-
-std::optional<double> floatSplatOf(Value value) {
-  auto splat = llvm::dyn_cast_if_present<mlir::FloatAttr>(splatOf(value));
-  return splat ? std::optional(splat.getValueAsDouble()) : std::nullopt;
-}
 
 /// A splat is always one element, broadcast, so that kernels inline it.
 Value shrinkSplat(GraphBuilder &b, Operation *op) {

@@ -22,6 +22,7 @@ constexpr size_t kLargestGroup = 200, kMostCopies = 4;
 /// What a generator can compute in place of reading a value from memory. Later ones allow less.
 enum class Inline : uint8_t {
   Anything,
+  Scores,  ///< An attention's scores: maps, and one matmul whose rows and columns are its queries and keys.
   Cheap,   ///< No loops and no costly functions, because it is evaluated again and again.
   Strided, ///< Views that keep a fixed stride along the contraction's depth.
   Nothing,
@@ -34,6 +35,8 @@ struct Group {
   Operation *loop = nullptr;                ///< Some reduction or window.
   std::optional<SmallVector<bool>> rowAxes; ///< The root's axes that its repeated reductions depend on.
   Dim depth;                                ///< The index that a matmul sums over.
+  Index pair;                               ///< The indices of an attention's query and key.
+  bool hasScoreProduct = false;
 };
 
 struct Demand {
@@ -41,7 +44,7 @@ struct Demand {
   Inline allowed = Inline::Anything;
 };
 
-bool isContraction(Operation *op) { return isa<graph::MatmulOp, graph::ConvOp>(op); }
+bool isContraction(Operation *op) { return isa<graph::MatmulOp, graph::ConvOp, graph::AttentionOp>(op); }
 bool isLoop(Operation *op) { return isa<graph::ReduceOp, graph::WindowOp>(op); }
 
 bool isScalarConstant(Operation *op) {
@@ -54,6 +57,15 @@ bool isFree(Operation *op) { return isView(op) || isa<graph::IotaOp, graph::Dims
 bool isCheap(Operation *op) {
   auto map = dyn_cast<graph::MapOp>(op);
   return map ? !graph::isCostly(map.getFunction()) : isa<graph::PadOp, graph::ConcatOp>(op);
+}
+
+/// A mask that varies with both query and key takes quadratic room, so each attention that uses it computes it anew.
+bool isSharedMask(Operation *op, const llvm::MapVector<Group *, Demand> &users) {
+  return isCheap(op) && llvm::all_of(users, [](const auto &user) {
+           const auto &[group, demand] = user;
+           auto isUsed = [&](Dim leaf) { return usesLeaf(demand.accesses.front().index, leaf); };
+           return demand.allowed == Inline::Scores && llvm::all_of(group->pair, isUsed);
+         });
 }
 
 StringRef nameOf(const Group &group) {
@@ -101,7 +113,8 @@ private:
       return;
     }
     auto takes = [&](auto &user) { return canJoin(op, *user.first, user.second); };
-    if (!inMemory.contains(result) && (users.size() <= 1 || isFree(op)) && llvm::all_of(users, takes)) {
+    if (!inMemory.contains(result) && (users.size() <= 1 || isFree(op) || isSharedMask(op, users)) &&
+        llvm::all_of(users, takes)) {
       for (auto &[group, demand] : users)
         join(op, *group, demand);
     } else if (isa<graph::ReshapeOp>(op)) {
@@ -131,11 +144,16 @@ private:
 
     bool once = demand.accesses.size() == 1;
     bool asEpilogue = once && access.oneToOne && !group.anchor && !group.loop;
+    if (demand.allowed == Inline::Scores && (isContraction(op) || epilogueEnds.contains(op))) {
+      bool isProduct = once && access.oneToOne && ArrayRef(access.index).take_back(2) == ArrayRef(group.pair);
+      return isa<graph::MapOp>(op) ? once && access.oneToOne
+                                   : isa<graph::MatmulOp>(op) && isProduct && !group.hasScoreProduct;
+    }
     if (isContraction(op) || epilogueEnds.contains(op))
       return asEpilogue;
     if (isCheap(op))
       return demand.accesses.size() <= kMostCopies;
-    if (!once || demand.allowed != Inline::Anything)
+    if (!once || demand.allowed > Inline::Scores)
       return false;
     if (!isLoop(op))
       return !access.repeated || (perRow.contains(op) && !group.anchor);
@@ -160,14 +178,19 @@ private:
   }
 
   void joinAnchor(Operation *op, Group &group) {
-    group.anchor = op;
+    group.hasScoreProduct = group.anchor != nullptr;
+    group.anchor = group.anchor ? group.anchor : op;
     for (mlir::OpOperand &operand : op->getOpOperands()) {
       Index index;
-      for (auto [axis, size] : llvm::enumerate(shapeOf(operand.get())))
-        index.push_back(
-            Dim::index("operand" + std::to_string(operand.getOperandNumber()) + "_" + std::to_string(axis), size));
+      for (Dim size : shapeOf(operand.get()))
+        index.push_back(Dim::index("operand" + std::to_string(nextIndex++), size));
       Inline allowed = isa<graph::ConvOp>(op) ? Inline::Nothing : Inline::Cheap;
-      if (isa<graph::MatmulOp>(op) && operand.getOperandNumber() == 0) {
+      if (isa<graph::AttentionOp>(op) && operand.getOperandNumber() == 0) {
+        group.pair = Index(ArrayRef(index).take_back(2));
+        request(operand.get(), group, {.index = index}, Inline::Scores);
+        continue;
+      }
+      if (isa<graph::MatmulOp>(op) && operand.getOperandNumber() == 0 && !group.hasScoreProduct) {
         allowed = Inline::Strided;
         group.depth = index.back();
       }
@@ -190,6 +213,7 @@ private:
   llvm::DenseSet<Value> inMemory;
   llvm::DenseMap<Value, llvm::MapVector<Group *, Demand>> demands;
   std::deque<Group> groups;
+  int64_t nextIndex = 0;
 };
 
 } // namespace

@@ -13,8 +13,8 @@ constexpr int64_t kMostSteps = 1 << 24;
 
 Dim stepsOf(Operation *op) {
   Dim elements = typeOf(op->getResult(0)).getNumElements();
-  if (auto matmul = dyn_cast<graph::MatmulOp>(op))
-    return elements * shapeOf(matmul.getLhs()).back();
+  if (isa<graph::MatmulOp, graph::AttentionOp>(op))
+    return elements * shapeOf(op->getOperand(0)).back();
   if (auto conv = dyn_cast<graph::ConvOp>(op))
     return elements * product(shapeOf(conv.getFilter()).drop_back());
   if (auto window = dyn_cast<graph::WindowOp>(op))

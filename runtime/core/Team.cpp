@@ -126,6 +126,7 @@ uint32_t Team::workFrom(int thread, Units first) {
     }
   };
 
+  launch.call.start(thread);
   drain(first, seats[thread], Side::Front);
   for (int step = 1; step < launch.participants; ++step) {
     Seat &victim = seats[(thread + step) % launch.participants];

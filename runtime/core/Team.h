@@ -25,6 +25,12 @@ struct KernelCall {
   size_t scratchStride;
   format::KernelStatus *statuses;
 
+  /// Each thread calls this before its first `run`.
+  void start(int thread) const { statuses[thread].prepared = 0; }
+  void runAlone() const {
+    start(0);
+    run(0, 0, tasks);
+  }
   void run(int thread, int64_t begin, int64_t end) const {
     kernel(buffers, symbols, begin, end, scratch + thread * scratchStride, statuses + thread);
   }

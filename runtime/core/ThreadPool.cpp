@@ -24,7 +24,7 @@ ThreadPool::~ThreadPool() { abandonInheritedTeam(); }
 
 int ThreadPool::runShared(const KernelCall &call, int64_t cycles) {
   if (holder.exchange(processGeneration, std::memory_order_acquire) == processGeneration) {
-    call.run(0, 0, call.tasks);
+    call.runAlone();
     return 1;
   }
   const auto release = [](std::atomic<uint32_t> *word) { word->store(0, std::memory_order_release); };

@@ -25,7 +25,7 @@ public:
   int run(const KernelCall &call, int64_t cycles) {
     if (cycles >= 2 * kLeastCyclesPerThread && call.tasks > 1 && threads > 1)
       return runShared(call, cycles);
-    call.run(0, 0, call.tasks);
+    call.runAlone();
     return 1;
   }
 

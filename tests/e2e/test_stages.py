@@ -59,7 +59,7 @@ def test_a_contraction_follows_its_compilation_info(source, tmp_path, config):
 
 
 def test_an_illegal_compilation_info_is_refused_with_the_reason(source, tmp_path):
-    with pytest.raises(pliant.CompileError, match="needs packing = scratch"):
+    with pytest.raises(pliant.CompileError, match="needs packing = constant"):
         pliant.compile(retiled(source, tmp_path, "register_tile = [2, 2], cache_tile = [8, 8]"))
 
 

@@ -16,7 +16,7 @@
 // V3-SAME: vector_width = 8
 
 // Both widths read the same panels.
-// PACKED: func.func private @matmul_0({{.*}}!graph.tensor<f32[1, 16, 32, 16]> {pliant.constant, pliant.packed}
+// PACKED: func.func private @matmul_0({{.*}}!graph.tensor<f32[1, 16, 32, 16]> {pliant.packed = 0 : i64}
 
 // The epilogue is in the same function as the sum.
 // CODE4:      module @"cpu:x86-64-v4"

@@ -1,0 +1,122 @@
+#include "compiler/kernel/Algorithms.h"
+
+#include "compiler/ir/Kernels.h"
+#include "compiler/kernel/Tile.h"
+
+namespace pliant::kernel {
+namespace {
+
+using mlir::func::FuncOp;
+
+/// An algorithm is named by the side of its patch. The direct one makes a pixel from nine products.
+constexpr int64_t kDirect = 1;
+int64_t productsOf(int64_t side) { return (side + 2) * (side + 2); }
+
+/// With fewer channels than this, the transforms cost more than they save.
+constexpr int64_t kLeastChannels = 24;
+
+struct Candidate {
+  FuncOp function;
+  graph::ConvOp conv;
+  int64_t bytesPerProduct, calls;
+  SmallVector<int64_t> sides;
+};
+
+/// Weights stream from memory while the arithmetic runs, and the two overlap only in part.
+Dim cyclesOf(graph::ConvOp conv, int64_t side, int64_t width) {
+  constexpr int64_t kBytesPerCycle = 8;
+  Dim perProduct = product(shapeOf(conv.getFilter()).take_back(2));
+  Dim memory = ceilDiv(perProduct * productsOf(side) * 4, kBytesPerCycle);
+  Dim arithmetic = side == kDirect ? product(shapeOf(conv).drop_back()) * ceilDiv(perProduct * 9, 2 * width)
+                                   : winogradCycles(conv, side, width);
+  return arithmetic + max(arithmetic, memory) + memory;
+}
+
+/// What the artifact may spend on more forms, given what it holds without them.
+int64_t spareBytes(FuncOp main) {
+  int64_t source = 0, stored = 0;
+  llvm::DenseSet<Value> seen;
+  main.walk([&](graph::ConstantOp constant) { source += *typeOf(constant).getBytes().constant(); });
+  main.walk([&](mlir::func::CallOp call) {
+    for (Value operand : call.getOperands()) {
+      Operation *origin = operand.getDefiningOp();
+      while (llvm::isa_and_present<graph::ReshapeOp>(origin))
+        origin = origin->getOperand(0).getDefiningOp();
+      if (origin && mlir::isPure(origin) && !isa<graph::SymbolOp>(origin) && seen.insert(operand).second)
+        stored += typeOf(operand).getBytes().constant().value_or(0);
+    }
+  });
+  // A little is left for code and for padding to whole panels.
+  return source * 49 / 20 - stored;
+}
+
+SmallVector<Candidate> findCandidates(mlir::ModuleOp module) {
+  llvm::StringMap<int64_t> calls;
+  mainOf(module).walk([&](mlir::func::CallOp call) { ++calls[call.getCallee()]; });
+  SmallVector<Candidate> candidates;
+  for (FuncOp function : outlinedFunctions(module)) {
+    if (!suitsWinograd(function))
+      continue;
+    auto conv = cast<graph::ConvOp>(findAnchor(function));
+    SmallVector<int64_t> filter = *typeOf(conv.getFilter()).getStaticShape();
+    if (std::min(filter[2], filter[3]) >= kLeastChannels)
+      candidates.push_back({function,
+                            conv,
+                            filter[2] * *roundUp(filter[3], kPanel).constant() * 4,
+                            calls[function.getName()],
+                            {kDirect}});
+  }
+  // Names break ties, so that the choice is the same from run to run.
+  std::ranges::sort(candidates, [](Candidate &a, Candidate &b) {
+    return std::pair(a.bytesPerProduct, a.function.getName()) < std::pair(b.bytesPerProduct, b.function.getName());
+  });
+  return candidates;
+}
+
+} // namespace
+
+llvm::DenseMap<Operation *, SmallVector<Variant>> chooseConvolutionAlgorithms(mlir::ModuleOp module,
+                                                                              const Target &target) {
+  int64_t width = target.vectorBytes / 4, spare = spareBytes(mainOf(module));
+  SmallVector<Candidate> candidates = findCandidates(module);
+  auto offer = [&](Candidate &candidate, SmallVector<int64_t> sides) {
+    // One that is never faster than another of them is not worth its room.
+    for (int64_t side : SmallVector(sides))
+      if (llvm::any_of(sides, [&](int64_t other) {
+            return other != side &&
+                   provablyLessEqual(cyclesOf(candidate.conv, other, width), cyclesOf(candidate.conv, side, width));
+          }))
+        llvm::erase(sides, side);
+    int64_t growth = 0;
+    for (int64_t side : sides)
+      growth += productsOf(side) * candidate.bytesPerProduct * candidate.calls;
+    for (int64_t side : candidate.sides)
+      growth -= productsOf(side) * candidate.bytesPerProduct * candidate.calls;
+    if (growth <= std::max<int64_t>(spare, 0)) {
+      spare -= growth;
+      candidate.sides = sides;
+    }
+  };
+  // Where the sizes are known, the rounds compare with the direct form instead of presuming against it.
+  for (const auto &round : {SmallVector<int64_t>{2}, {2, 4}, {kDirect, 2, 4}})
+    for (Candidate &candidate : candidates) {
+      SmallVector<int64_t> sides = round;
+      if (typeOf(candidate.conv).getStaticShape() && sides[0] != kDirect)
+        sides.insert(sides.begin(), kDirect);
+      offer(candidate, sides);
+    }
+
+  llvm::DenseMap<Operation *, SmallVector<Variant>> chosen;
+  for (Candidate &candidate : candidates)
+    for (auto [position, side] : llvm::enumerate(candidate.sides)) {
+      Variant variant{side == kDirect ? configureContraction(candidate.function, target).back().info
+                                      : configureWinograd(candidate.function, side, target)};
+      for (int64_t later : llvm::drop_begin(candidate.sides, position + 1))
+        variant.guard =
+            min(variant.guard, cyclesOf(candidate.conv, later, width) - cyclesOf(candidate.conv, side, width));
+      chosen[candidate.function].push_back(variant);
+    }
+  return chosen;
+}
+
+} // namespace pliant::kernel

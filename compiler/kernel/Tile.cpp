@@ -1,0 +1,89 @@
+#include "compiler/kernel/Tile.h"
+
+#include "compiler/kernel/Arithmetic.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+namespace pliant::kernel {
+namespace {
+
+/// Each row needs a pointer in a general register.
+constexpr int64_t kMostRows = 8;
+
+void chooseCount(Emitter &emit, ArrayRef<int64_t> counts, Dim count, llvm::function_ref<void(int64_t)> body) {
+  if (counts.empty())
+    return;
+  auto first = [&] {
+    body(counts[0]);
+    return Values();
+  };
+  emit.branch(counts.size() > 1 ? emit.isNonNegative(count - counts[0]) : nullptr, first, [&] {
+    chooseCount(emit, counts.drop_front(), count, body);
+    return Values();
+  });
+}
+
+} // namespace
+
+void Tile::fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim number, Dim count) {
+  int64_t lineBytes = kPanel * next[0].element.getIntOrFloatBitWidth() / 8;
+  aheadBytes = emit.nameIndex(ceilDiv(lineBytes, max(count, 1)), lineBytes + 1);
+  Dim start = emit.nameIndex(floorDiv(number * steps, max(count, 1)), steps + 1);
+  ahead = llvm::map_to_vector(next, [&](const Buffer &panel) { return emit.at(panel, start * kPanel); });
+}
+
+Values Tile::multiply(Emitter &emit, Dim steps, Dim bound, ValueRange sums) const {
+  return emit.loop(0, steps, bound, sums, [&](Dim step, Values totals) {
+    for (const Buffer &panel : ahead)
+      emit.prefetch(panel, step * aheadBytes);
+    Values right =
+        llvm::map_to_vector(columns, [&](const Buffer &each) { return emit.loadVector(each, step * kPanel); });
+    Value *total = totals.begin();
+    for (const Run &row : rows) {
+      Value left = emit.splat(emit.load(row.start, step * row.stride));
+      for (Value vector : right) {
+        *total = multiplyAdd(emit, row.start.element, left, vector, *total);
+        ++total;
+      }
+    }
+    return totals;
+  });
+}
+
+void forRowCount(Emitter &emit, Dim count, Dim allRows, int64_t tileRows, llvm::function_ref<void(int64_t)> body) {
+  SmallVector<int64_t> counts;
+  std::optional<int64_t> leftover = mod(allRows, tileRows).constant();
+  for (int64_t rows = tileRows; rows > 0; --rows)
+    if (!provablyLessEqual(allRows, rows - 1) && (rows == tileRows || leftover.value_or(rows) == rows))
+      counts.push_back(rows);
+  chooseCount(emit, counts, count, body);
+}
+
+Value multiplyAdd(Emitter &emit, Type element, Value a, Value x, Value total) {
+  if (element.isFloat())
+    return mlir::math::FmaOp::create(emit.b, a, x, total);
+  return emitCombine(emit.b, graph::Combiner::Sum, element, total,
+                     emitCombine(emit.b, graph::Combiner::Product, element, a, x));
+}
+
+int64_t rowsFor(int64_t vectors, const Target &target) {
+  // The sums, a vector of each panel, and one broadcast element.
+  return std::min((target.vectorRegisters - 1 - vectors) / vectors, kMostRows);
+}
+
+TileShape chooseTile(Dim columns, int64_t width, const Target &target) {
+  // Where the columns are unknown, a multiple of every tile stands in.
+  int64_t allVectors = std::max<int64_t>(ceilDiv(columns, width).constant().value_or(60), 1);
+  // Half-cycles for one step of one row: two multiply-adds or two loads start in a cycle, and a multiply-add takes
+  // four.
+  auto cost = [&](int64_t vectors) {
+    int64_t rows = rowsFor(vectors, target), perTile = std::max<int64_t>({rows * vectors, rows + vectors, 8}) + 1;
+    return static_cast<double>(llvm::divideCeilSigned(allVectors, vectors) * perTile) / static_cast<double>(rows);
+  };
+  int64_t best = 1, perPanel = kPanel / width;
+  for (int64_t vectors = perPanel; vectors <= 4; vectors += perPanel)
+    best = cost(vectors) <= cost(best) ? vectors : best;
+  return {rowsFor(best, target), best};
+}
+
+} // namespace pliant::kernel

@@ -1,0 +1,52 @@
+// The innermost loop of every product: a few rows times a few vectors of columns, summed in registers.
+#pragma once
+
+#include "compiler/config/Target.h"
+#include "compiler/kernel/Emitter.h"
+
+namespace pliant::kernel {
+
+/// A right operand is packed as [panels, steps, kPanel], a cache line of f32 for each step of the sum. Any vector width
+/// and any register tile can read that, so one copy of the weights serves them all.
+inline constexpr int64_t kPanel = 16;
+
+/// Where vector number `vector` of the columns starts, in panels of `steps` steps.
+inline Dim panelOffset(Dim vector, int64_t width, Dim steps) {
+  return floorDiv(vector, kPanel / width) * steps * kPanel + mod(vector, kPanel / width) * width;
+}
+
+struct Tile {
+  /// A row of the left operand, from its first step on.
+  struct Run {
+    Buffer start;
+    Dim stride = 1;
+  };
+  SmallVector<Run> rows;
+  /// Each vector of columns, at its first step.
+  SmallVector<Buffer> columns;
+  /// At each step, the line `aheadBytes` further along each of these is asked for.
+  SmallVector<Buffer> ahead;
+  Dim aheadBytes;
+
+  /// Has tile `number` of `count` ask for its share of `steps` steps of the panels that start at `next`.
+  void fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim number, Dim count);
+  /// Adds `steps` steps, which are at most `bound`, to the sums, which are in row-major order.
+  Values multiply(Emitter &emit, Dim steps, Dim bound, ValueRange sums) const;
+};
+
+/// Calls `body` for each row count that a tile of `allRows` can have, in a branch that is taken if it has `count`.
+void forRowCount(Emitter &emit, Dim count, Dim allRows, int64_t tileRows, llvm::function_ref<void(int64_t)> body);
+
+/// `a*x + total` on vectors, with one rounding.
+Value multiplyAdd(Emitter &emit, Type element, Value a, Value x, Value total);
+
+struct TileShape {
+  int64_t rows, vectors;
+};
+
+/// The register tile that wastes least on this many columns.
+TileShape chooseTile(Dim columns, int64_t width, const Target &target);
+/// The most rows that fit the registers beside `vectors` vectors.
+int64_t rowsFor(int64_t vectors, const Target &target);
+
+} // namespace pliant::kernel

@@ -1,0 +1,93 @@
+#include "compiler/kernel/Weights.h"
+
+#include "compiler/ir/Builder.h"
+#include "compiler/ir/Symbols.h"
+#include "compiler/kernel/Kernel.h"
+#include "compiler/kernel/Product.h"
+#include "compiler/kernel/Tile.h"
+#include "compiler/kernel/WinogradTransforms.h"
+#include "compiler/support/Error.h"
+
+namespace pliant::kernel {
+namespace {
+
+/// On a parameter that holds a form: the side of its Winograd tile, or 0 for the weights as they are.
+constexpr llvm::StringLiteral kPackedAttr = "pliant.packed";
+
+int64_t formOf(const CompilationInfo &info) {
+  return info.translation.generator == Generator::Winograd ? info.lowering.cacheTile[1] : 0;
+}
+
+Value findForm(mlir::func::FuncOp function, int64_t form) {
+  for (mlir::BlockArgument parameter : function.getArguments())
+    if (auto mark = function.getArgAttrOfType<mlir::IntegerAttr>(parameter.getArgNumber(), kPackedAttr);
+        mark && mark.getInt() == form)
+      return parameter;
+  return {};
+}
+
+/// [3, 3, c, out] becomes [points*points, c, out].
+Value transformFilter(GraphBuilder &b, Value filter, int64_t side) {
+  auto rows = filterTransform(side);
+  SmallVector<float> both;
+  for (const auto &vertical : rows)
+    for (const auto &horizontal : rows)
+      for (double y : vertical)
+        for (double x : horizontal)
+          both.push_back(static_cast<float>(y * x));
+  auto type = mlir::RankedTensorType::get({std::ssize(rows) * std::ssize(rows), 9}, b.getF32Type());
+  return b.matmul(b.constant(mlir::DenseElementsAttr::get(type, ArrayRef(both))),
+                  b.reshape(filter, {9, product(shapeOf(filter).take_back(2))}));
+}
+
+Value pack(GraphBuilder &b, const Product &p, Value value, int64_t form) {
+  Dim batch = product(p.batch), steps = p.steps();
+  if (form != 0) {
+    steps = (form + 2) * (form + 2) * shapeOf(value)[2];
+    value = transformFilter(b, value, form);
+  }
+  // A filter has its groups inside its steps.
+  bool isFilter = isa<graph::ConvOp>(p.op);
+  Dim outer = isFilter ? steps : batch, inner = isFilter ? batch : steps;
+  value = b.pad(b.reshape(value, {outer, inner, p.columns}), b.full(elementOf(value), {}, 0), {0, 0, 0},
+                {outer, inner, p.panels() * kPanel});
+  return b.transpose(b.reshape(value, {outer, inner, p.panels(), kPanel}), {isFilter, 2, !isFilter, 3});
+}
+
+} // namespace
+
+bool canPackAhead(mlir::func::FuncOp function) {
+  Operation *anchor = findAnchor(function);
+  if (!llvm::isa_and_present<graph::MatmulOp, graph::ConvOp>(anchor))
+    return false;
+  auto parameter = dyn_cast<mlir::BlockArgument>(anchor->getOperand(1));
+  return parameter && function.getArgAttr(parameter.getArgNumber(), kConstantAttr);
+}
+
+void packAhead(mlir::func::FuncOp function, ArrayRef<mlir::func::CallOp> calls, const CompilationInfo &info) {
+  if (calls.empty() || findForm(function, formOf(info)))
+    return;
+  Product p(findAnchor(function));
+  unsigned original = cast<mlir::BlockArgument>(p.right).getArgNumber();
+  unsigned position = function.getNumArguments() - freeSymbolsOf(function).size();
+  Value packed;
+  for (mlir::func::CallOp call : calls) {
+    GraphBuilder b(call);
+    packed = pack(b, p, call.getOperand(original), formOf(info));
+    call->insertOperands(position, packed);
+  }
+  mlir::Builder b(function);
+  auto mark = b.getDictionaryAttr(b.getNamedAttr(kPackedAttr, b.getI64IntegerAttr(formOf(info))));
+  (void)function.insertArgument(position, packed.getType(), mark, function.getLoc());
+}
+
+Value packedParameter(mlir::func::FuncOp function, const CompilationInfo &info) {
+  Value packed = info.lowering.packing == Packing::Constant ? findForm(function, formOf(info)) : nullptr;
+  if (!packed)
+    throw CompileError(
+        "illegal compilation_info: @" + function.getName().str() +
+        (canPackAhead(function) ? " needs packing = constant, and its weights packed" : " needs packing = scratch"));
+  return packed;
+}
+
+} // namespace pliant::kernel

@@ -1,0 +1,207 @@
+// The generator for 3x3 convolutions by Winograd's method. The output is cut into square patches, and each becomes one
+// row of as many small matmuls as the transform has points.
+//
+//   for each task: a block of patches, and one register tile's output channels
+//     transform the block's input, unless this thread's last task has
+//     for each point: multiply the block by that point's panels
+//     for each patch: transform its products back, and run the epilogue
+#include "compiler/kernel/Generators.h"
+#include "compiler/kernel/Tile.h"
+#include "compiler/kernel/Weights.h"
+#include "compiler/kernel/WinogradTransforms.h"
+
+namespace pliant::kernel {
+namespace {
+
+using formula::Lanes;
+
+Shape patchesOf(Value output, int64_t side) {
+  ArrayRef<Dim> shape = shapeOf(output);
+  return {shape[0], ceilDiv(shape[1], side), ceilDiv(shape[2], side)};
+}
+
+class Winograd {
+public:
+  explicit Winograd(Kernel &kernel)
+      : kernel(kernel), emit(kernel.emit), conv(cast<graph::ConvOp>(findAnchor(kernel.function))),
+        input(shapeOf(conv.getInput())), output(shapeOf(conv)), side(kernel.config.cacheTile[1]), span(side + 2),
+        points(span * span), tileRows(kernel.config.registerTile[0]), tileVectors(kernel.config.registerTile[1]),
+        tileColumns(tileVectors * emit.width), blockTiles(std::max<int64_t>(kernel.config.cacheTile[0] / tileRows, 1)),
+        grid(patchesOf(conv, side)), patches(product(grid)), channels(input[3]), line(roundUp(channels, kPanel)),
+        vectors(ceilDiv(output[3], emit.width)), columnBlocks(ceilDiv(vectors, tileVectors)),
+        weights(kernel.bufferOf(packedParameter(kernel.function, kernel.info))) {}
+
+  Launch generate() {
+    Type element = elementOf(conv);
+    Dim allTiles = ceilDiv(patches, tileRows), blocks = ceilDiv(allTiles, blockTiles);
+    Dim mostPatches = min(allTiles, blockTiles) * tileRows;
+    transformed = kernel.allocate(element, mostPatches * transformedStride());
+    products = kernel.allocate(element, mostPatches * productStride());
+    half = kernel.allocate(element, points * max(line + kPanel, tileColumns));
+    zeros = kernel.allocateZeros(element, line);
+
+    Dim tasks = kernel.forEachTask({blocks, columnBlocks}, [&](const Index &task) {
+      Dim firstTile = floorDiv(task[0] * allTiles, blocks);
+      first = emit.nameIndex(firstTile * tileRows, patches);
+      count = emit.nameIndex(min(floorDiv((task[0] + 1) * allTiles, blocks) * tileRows, patches) - first,
+                             blockTiles * tileRows + 1);
+      columnBlock = task[1];
+      kernel.prepareOnce(task[0], [&] { emit.loop(count, [&](Dim patch) { transformPatch(patch); }); });
+      emit.loop(points, [&](Dim point) { multiply(point); });
+      emit.loop(count, [&](Dim patch) { finishPatch(patch); });
+    });
+    return {tasks, winogradCycles(conv, side, emit.width)};
+  }
+
+private:
+  // A line of padding keeps the rows of a register tile in different sets of the cache.
+  Dim transformedStride() const { return points * line + kPanel; }
+  Dim productStride() const { return points * tileColumns + kPanel; }
+
+  Index placeOf(Dim patch) {
+    Index place = indexAt(emit.nameIndex(first + patch, patches), grid);
+    for (auto [position, extent] : llvm::zip(place, grid))
+      position = emit.nameIndex(position, extent);
+    return place;
+  }
+
+  SmallVector<Lanes> loadLine(const Buffer &buffer, Dim offset, Dim stride) {
+    return llvm::map_to_vector(llvm::seq(span),
+                               [&](int64_t i) { return Lanes{&emit.b, emit.loadVector(buffer, offset + i * stride)}; });
+  }
+
+  void storeLine(const Buffer &buffer, Dim offset, Dim stride, ArrayRef<Lanes> values) {
+    for (auto [i, lanes] : llvm::enumerate(values))
+      emit.storeVector(buffer, offset + static_cast<int64_t>(i) * stride, lanes.value);
+  }
+
+  /// Down the columns into `half`, and then along its rows.
+  void transformPatch(Dim patch) {
+    Index place = placeOf(patch);
+    Dim width = emit.width, pitch = line + kPanel;
+    emit.loop(span, [&](Dim x) {
+      auto pixels = llvm::map_to_vector(llvm::seq(span), [&](int64_t y) {
+        Index index{place[0], place[1] * side + y - conv.getLow()[0], place[2] * side + x - conv.getLow()[1], 0};
+        Buffer pixel = emit.at(kernel.bufferOf(conv.getInput()), offsetOf(index, input));
+        return Buffer{emit.select(emit.isInside(index, input), pixel.pointer, zeros.pointer), pixel.element};
+      });
+      emit.loop(ceilDiv(channels, width), [&](Dim vector) {
+        Values column = emit.atVector(channels, vector, true, [&](Dim channel) {
+          return llvm::map_to_vector(pixels,
+                                     [&](const Buffer &pixel) { return emit.splat(emit.load(pixel, channel)); });
+        });
+        auto lanes = llvm::map_to_vector(column, [&](Value value) { return Lanes{&emit.b, value}; });
+        storeLine(half, x * pitch + vector * width, span * pitch, transformInput(lanes));
+      });
+    });
+    emit.loop(span, [&](Dim y) {
+      emit.loop(ceilDiv(channels, width), [&](Dim vector) {
+        storeLine(transformed, patch * transformedStride() + y * span * line + vector * width, line,
+                  transformInput(loadLine(half, y * span * pitch + vector * width, pitch)));
+      });
+    });
+  }
+
+  Buffer panelAt(Dim vector, Dim point) {
+    return emit.at(weights, panelOffset(vector, emit.width, points * channels) + point * channels * kPanel);
+  }
+
+  void multiply(Dim point) {
+    Dim firstVector = columnBlock * tileVectors, tiles = ceilDiv(count, tileRows);
+    Dim nextVector = mod(columnBlock + floorDiv(point + 1, points), columnBlocks) * tileVectors;
+    Tile tile;
+    SmallVector<Buffer> next;
+    for (int64_t j = 0; j < tileVectors; ++j) {
+      tile.columns.push_back(panelAt(min(firstVector + j, vectors - 1), point));
+      if (j * emit.width % kPanel == 0)
+        next.push_back(panelAt(nextVector + j, mod(point + 1, points)));
+    }
+    emit.loop(0, tiles, blockTiles, [&](Dim number) {
+      if (kernel.config.prefetch)
+        tile.fetchShare(emit, next, channels, number, tiles);
+      Buffer left = emit.at(transformed, number * tileRows * transformedStride() + point * line);
+      Buffer sums = emit.at(products, number * tileRows * productStride() + point * tileColumns);
+      forRowCount(emit, count - number * tileRows, patches, tileRows, [&](int64_t rows) {
+        tile.rows.clear();
+        for (int64_t row = 0; row < rows; ++row)
+          tile.rows.push_back({emit.at(left, row * transformedStride())});
+        Values totals =
+            tile.multiply(emit, channels, channels, Values(rows * tileVectors, emit.splat(emit.zero(left.element))));
+        for (int64_t each = 0; each < rows * tileVectors; ++each)
+          emit.storeVector(sums, each / tileVectors * productStride() + each % tileVectors * emit.width, totals[each]);
+      });
+    });
+  }
+
+  void finishPatch(Dim patch) {
+    Index place = placeOf(patch);
+    Dim firstVector = columnBlock * tileVectors, ownVectors = min(vectors - firstVector, tileVectors);
+    Dim width = emit.width, pitch = span * tileColumns;
+    emit.loop(span * tileVectors, [&](Dim vector) {
+      storeLine(half, vector * width, pitch,
+                transformOutput(loadLine(products, patch * productStride() + vector * width, pitch)));
+    });
+    emit.loop(0, min(output[1] - place[1] * side, side), side, [&](Dim y) {
+      Dim row = emit.nameIndex(place[1] * side + y, output[1]);
+      emit.loop(0, ownVectors, tileVectors, [&](Dim vector) {
+        SmallVector<Lanes> pixels = transformOutput(loadLine(half, y * pitch + vector * width, tileColumns));
+        emit.atVector(output[3], firstVector + vector, true, [&](Dim channel) {
+          for (int64_t x = 0; x < side; ++x) {
+            Dim column = place[2] * side + x;
+            emit.when(emit.isNonNegative(output[2] - 1 - column), [&] {
+              kernel.finishFrom(conv, {place[0], row, emit.nameIndex(column, output[2]), channel}, pixels[x].value);
+            });
+          }
+          return Values();
+        });
+      });
+    });
+  }
+
+  Kernel &kernel;
+  Emitter &emit;
+  graph::ConvOp conv;
+  ArrayRef<Dim> input, output;
+  int64_t side, span, points, tileRows, tileVectors, tileColumns, blockTiles;
+  Shape grid;
+  Dim patches, channels, line, vectors, columnBlocks;
+  Buffer weights, transformed, products, half, zeros;
+
+  // The task at hand.
+  Dim first, count, columnBlock;
+};
+
+} // namespace
+
+bool suitsWinograd(mlir::func::FuncOp function) {
+  auto conv = llvm::dyn_cast_if_present<graph::ConvOp>(findAnchor(function));
+  auto isOne = [](int64_t value) { return value == 1; };
+  return conv && canPackAhead(function) && elementOf(conv).isF32() && conv.getGroups() == 1 &&
+         shapeOf(conv.getFilter()).drop_back(2) == ArrayRef<Dim>{3, 3} && llvm::all_of(conv.getStrides(), isOne) &&
+         llvm::all_of(conv.getDilations(), isOne);
+}
+
+Dim winogradCycles(graph::ConvOp conv, int64_t side, int64_t width) {
+  constexpr int64_t kTransformCyclesPerPoint = 4;
+  Dim channels = shapeOf(conv.getInput())[3], vectors = ceilDiv(shapeOf(conv)[3], width);
+  Dim perPoint = ceilDiv(channels * vectors, 2) + (ceilDiv(channels, width) + vectors) * kTransformCyclesPerPoint;
+  return product(patchesOf(conv, side)) * (side + 2) * (side + 2) * perPoint;
+}
+
+CompilationInfo configureWinograd(mlir::func::FuncOp function, int64_t side, const Target &target) {
+  auto conv = cast<graph::ConvOp>(findAnchor(function));
+  int64_t width = lanesOf(elementOf(conv), target);
+  TileShape tile = chooseTile(shapeOf(conv)[3], width, target);
+  // A block's transformed input and products share half of L2, if that leaves enough rows to pay for the weights.
+  int64_t patchBytes = (side + 2) * (side + 2) * 4 * (*shapeOf(conv.getFilter())[2].constant() + tile.vectors * width);
+  int64_t patches = std::clamp<int64_t>(target.l2Bytes / 2 / patchBytes, 36, 96) / tile.rows * tile.rows;
+  return {{.registerTile = {tile.rows, tile.vectors},
+           .cacheTile = {patches, side},
+           .packing = Packing::Constant,
+           .prefetch = true},
+          {Generator::Winograd, width}};
+}
+
+Launch generateWinograd(Kernel &kernel) { return Winograd(kernel).generate(); }
+
+} // namespace pliant::kernel
