@@ -47,21 +47,6 @@ std::vector<double> timeRuns(pliant_model &model, const Feed &feed, const Benchm
   return samples;
 }
 
-std::vector<double> timeKernels(pliant_model &model, const Feed &feed, const BenchmarkOptions &options) {
-  Request request(model, feed);
-  std::vector<uint64_t> nanoseconds(pliant_model_kernel_count(&model));
-  std::vector<std::vector<double>> samples(nanoseconds.size());
-  const pliant_run_options profiling{.struct_size = sizeof profiling, .kernel_nanoseconds = nanoseconds.data()};
-  repeat(options, [&] {
-    request.run(&profiling);
-    for (size_t kernel = 0; kernel < samples.size(); ++kernel)
-      samples[kernel].push_back(static_cast<double>(std::exchange(nanoseconds[kernel], 0)) * 1e-9);
-  });
-  std::vector<double> medians(samples.size());
-  std::ranges::transform(samples, medians.begin(), [](std::vector<double> &times) { return quantile(times, 0.5); });
-  return medians;
-}
-
 } // namespace
 
 BenchmarkResult benchmark(pliant_model &model, const Feed &feed, const BenchmarkOptions &options) {
@@ -84,8 +69,38 @@ BenchmarkResult benchmark(pliant_model &model, const Feed &feed, const Benchmark
   result.least = quantile(samples, 0);
   result.median = quantile(samples, 0.5);
   result.p99 = quantile(samples, 0.99);
-  if (options.profile)
-    result.kernels = timeKernels(model, feed, options);
+  return result;
+}
+
+Profile profile(pliant_model &model, const Feed &feed, const BenchmarkOptions &options, VectorWidth width) {
+  constexpr double kTurnSeconds = 0.1;
+  Request request(model, feed);
+  const RooflineProbe probe(pliant_model_threads(&model), width);
+  std::vector<double> peaks, bandwidths;
+  Stopwatch turn;
+  const auto probeLimits = [&] {
+    const Roofline limits = probe.measure();
+    peaks.push_back(limits.flopsPerSecond);
+    bandwidths.push_back(limits.bytesPerSecond);
+    request.run(); // The probe emptied the caches, and the workers fell asleep meanwhile.
+    turn = {};
+  };
+
+  std::vector<uint64_t> nanoseconds(pliant_model_kernel_count(&model));
+  std::vector<std::vector<double>> samples(nanoseconds.size());
+  const pliant_run_options profiling{.struct_size = sizeof profiling, .kernel_nanoseconds = nanoseconds.data()};
+  probeLimits();
+  repeat(options, [&] {
+    if (turn.seconds() > kTurnSeconds)
+      probeLimits();
+    request.run(&profiling);
+    for (size_t kernel = 0; kernel < samples.size(); ++kernel)
+      samples[kernel].push_back(static_cast<double>(std::exchange(nanoseconds[kernel], 0)) * 1e-9);
+  });
+
+  Profile result{.roofline = {quantile(peaks, 0.5), quantile(bandwidths, 0.5)}, .width = width};
+  for (std::vector<double> &times : samples)
+    result.kernels.push_back(quantile(times, 0.5));
   return result;
 }
 

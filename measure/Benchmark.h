@@ -1,5 +1,6 @@
 #pragma once
 
+#include "measure/Roofline.h"
 #include "measure/Runtime.h"
 
 namespace pliant::measure {
@@ -8,7 +9,6 @@ struct BenchmarkOptions {
   int concurrency = 1; ///< How many callers run the model at once.
   double seconds = 1;  ///< How long they keep at it. Each makes at least three runs.
   int64_t runs = 0;    ///< If not 0, each caller makes exactly this many runs instead.
-  bool profile = false;
 };
 
 /// Times are in seconds.
@@ -17,10 +17,17 @@ struct BenchmarkResult {
   double least = 0, median = 0, p99 = 0;
   int64_t runs = 0;
   double runsPerSecond = 0;
-  /// If profiled: the median of each kernel, from further runs by one caller, as timing them slows a run.
-  std::vector<double> kernels;
 };
 
 BenchmarkResult benchmark(pliant_model &model, const Feed &feed, const BenchmarkOptions &options);
+
+struct Profile {
+  std::vector<double> kernels; ///< The median seconds of each.
+  Roofline roofline;           ///< The median of the probe's turns, on as many threads as the model has.
+  VectorWidth width;
+};
+
+/// Times each kernel, which slows a run, in turns with the machine's limits. There is one caller whatever the options.
+Profile profile(pliant_model &model, const Feed &feed, const BenchmarkOptions &options, VectorWidth width);
 
 } // namespace pliant::measure

@@ -32,6 +32,8 @@ Model createModel(const pliant_artifact &artifact, const pliant_model_options &o
 
 /// A model's inputs, by name.
 using Feed = std::map<std::string, NpyArray>;
+/// The sizes of dimensions, by name.
+using Sizes = std::map<std::string, int64_t>;
 
 /// A model and its inputs, which both must outlive this, ready to be run again and again by one thread.
 class Request {

@@ -8,8 +8,6 @@
 namespace pliant::measure {
 namespace {
 
-using Sizes = std::map<std::string, int64_t>;
-
 /// Calls `visit(port, position, axis)` on each dynamic axis of each input.
 template <typename Visit>
 void forEachDynamicAxis(const pliant_model &model, Visit visit) {

@@ -10,6 +10,6 @@ namespace pliant::measure {
 /// A dimension takes its size from a given array, or else from `sizes`, or else it has its typical size, or else the
 /// allowed one nearest to 1. Throws a RuntimeError if `sizes` names a dimension that the model lacks, or contradicts a
 /// given array.
-Feed completeFeed(const pliant_model &model, Feed given, const std::map<std::string, int64_t> &sizes);
+Feed completeFeed(const pliant_model &model, Feed given, const Sizes &sizes);
 
 } // namespace pliant::measure

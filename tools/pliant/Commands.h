@@ -10,7 +10,13 @@ void compileCommand(const ModelArguments &model, const std::filesystem::path &ou
 
 void runCommand(const ModelArguments &model, const std::filesystem::path &output, double timeout);
 
-void benchCommand(ModelArguments model, const measure::BenchmarkOptions &options, bool json);
+struct BenchArguments {
+  measure::BenchmarkOptions timing;
+  bool profile = false;
+  std::string trace; ///< If not empty, where to write the profile as a Chrome trace.
+};
+
+void benchCommand(ModelArguments model, const BenchArguments &bench, bool json);
 
 void inspectCommand(const ModelArguments &model, bool json);
 

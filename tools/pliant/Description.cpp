@@ -22,6 +22,8 @@ const json::Value &member(const json::Value &object, llvm::StringRef key) {
   return value ? *value : kNull;
 }
 
+double number(const json::Value &object, llvm::StringRef key) { return member(object, key).getAsNumber().value_or(0); }
+
 llvm::ArrayRef<json::Value> items(const json::Value &array) {
   const json::Array *values = array.getAsArray();
   return values ? llvm::ArrayRef(values->data(), values->size()) : llvm::ArrayRef<json::Value>();

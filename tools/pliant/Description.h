@@ -14,6 +14,9 @@ llvm::json::Value parseDescription(const pliant_artifact &artifact);
 /// Null if there is no such member.
 const llvm::json::Value &member(const llvm::json::Value &object, llvm::StringRef key);
 
+/// 0 if there is no such number.
+double number(const llvm::json::Value &object, llvm::StringRef key);
+
 /// Empty if the value is not an array.
 llvm::ArrayRef<llvm::json::Value> items(const llvm::json::Value &array);
 

@@ -17,7 +17,7 @@ struct Arguments {
   ModelArguments model;
   std::string output;
   double timeout = 0;
-  measure::BenchmarkOptions benchmark;
+  BenchArguments bench;
   bool json = false;
 };
 
@@ -86,19 +86,22 @@ void addCommands(CLI::App &app, Arguments &a) {
   CLI::App &bench =
       addCommand(app, "bench", "Time a model. On an artifact, --dim sets the size to time it at.", anyModel, a.model);
   addRunOptions(bench, a.model);
-  bench.add_option("--concurrency", a.benchmark.concurrency, "Callers that run the model at once.")
+  bench.add_option("--concurrency", a.bench.timing.concurrency, "Callers that run the model at once.")
       ->type_name("N")
       ->check(CLI::Range(1, 1024).description(""));
-  CLI::Option *seconds = bench.add_option("--seconds", a.benchmark.seconds, "How long to measure. The default is 1.")
-                             ->type_name("SECONDS")
-                             ->check(positive());
-  bench.add_option("--runs", a.benchmark.runs, "Measure this many runs of each caller instead.")
+  CLI::Option *seconds =
+      bench.add_option("--seconds", a.bench.timing.seconds, "How long to measure. The default is 1.")
+          ->type_name("SECONDS")
+          ->check(positive());
+  bench.add_option("--runs", a.bench.timing.runs, "Measure this many runs of each caller instead.")
       ->type_name("N")
       ->check(positive())
       ->excludes(seconds);
-  bench.add_flag("--profile", a.benchmark.profile, "Also time each kernel.");
+  bench.add_flag("--profile", a.bench.profile, "Also time each kernel, and compare it with the machine's limits.");
+  bench.add_option("--trace", a.bench.trace, "Profile, and write the kernels as a Chrome trace.")
+      ->type_name("FILE.json");
   bench.add_flag("--json", a.json, "Print JSON.");
-  bench.callback([&] { benchCommand(a.model, a.benchmark, a.json); });
+  bench.callback([&] { benchCommand(a.model, a.bench, a.json); });
 
   CLI::App &inspect = addCommand(app, "inspect", "Describe a model's inputs, outputs and kernels.", anyModel, a.model);
   inspect.add_flag("--json", a.json, "Print JSON.");

@@ -1,4 +1,6 @@
 #include "measure/Benchmark.h"
+#include "compiler/shape/Dim.h"
+#include "measure/Formula.h"
 #include "measure/SampleInputs.h"
 #include "tests/unit/runtime/TestModel.h"
 
@@ -40,11 +42,49 @@ TEST(Benchmark, CountsEveryCallersRuns) {
   buildSixTimes(built);
   const Model model = built.load();
   const BenchmarkResult result =
-      benchmark(*model, completeFeed(*model, {}, {{"n", 1000}}), {.concurrency = 3, .runs = 5, .profile = true});
+      benchmark(*model, completeFeed(*model, {}, {{"n", 1000}}), {.concurrency = 3, .runs = 5});
   EXPECT_EQ(result.runs, 15);
   EXPECT_LE(result.least, result.median);
   EXPECT_LE(result.median, result.p99);
-  EXPECT_THAT(result.kernels, SizeIs(2));
+}
+
+TEST(Profile, HasEveryKernelAndBothLimits) {
+  TestModel built;
+  buildSixTimes(built);
+  const Model model = built.load();
+  const Profile result = profile(*model, completeFeed(*model, {}, {{"n", 1000}}), {.runs = 2}, VectorWidth::Avx2);
+  EXPECT_THAT(result.kernels, ElementsAre(Gt(0), Gt(0)));
+  // Only a loop that was optimised away could reach these.
+  EXPECT_THAT(result.roofline.flopsPerSecond, AllOf(Gt(0), Lt(1e12 * pliant_model_threads(model.get()))));
+  EXPECT_THAT(result.roofline.bytesPerSecond, AllOf(Gt(0), Lt(1e12 * pliant_model_threads(model.get()))));
+}
+
+TEST(Roofline, TheSlowerLimitBinds) {
+  const Roofline roofline{.flopsPerSecond = 100, .bytesPerSecond = 10};
+  EXPECT_EQ(roofline.leastSeconds(400, 20), 4);
+  EXPECT_FALSE(roofline.memoryBinds(400, 20));
+  EXPECT_EQ(roofline.leastSeconds(400, 50), 5);
+  EXPECT_TRUE(roofline.memoryBinds(400, 50));
+}
+
+TEST(Formula, TakesSizesFromTheFeed) {
+  const Model model = sampleModel();
+  EXPECT_EQ(sizesIn(*model, completeFeed(*model, {}, {{"free", 3}})),
+            (Sizes{{"free", 3}, {"ranged", 4}, {"typical", 6}}));
+}
+
+TEST(Formula, SubstitutesByNameWhateverTheRange) {
+  const Dim odd = Dim::symbol("a \"b\" + 1", {1, 99}), seq = Dim::symbol("seq");
+  const Dim formula = 2 * odd * seq * seq + floorDiv(seq + 1, 2) + max(odd, seq);
+  EXPECT_EQ(evaluate(formula.serialize(), {{odd.atom()->name, 3}, {"seq", 100'000}}), 60'000'150'000);
+}
+
+TEST(Formula, IsUnknownWhileASymbolRemains) {
+  const std::string formula = (Dim::symbol("rows") * Dim::symbol("found")).serialize();
+  EXPECT_EQ(evaluate(formula, {{"rows", 2}}), std::nullopt);
+  EXPECT_EQ(evaluate(formula, {{"rows", 0}}), 0);
+  EXPECT_EQ(evaluate("", {}), std::nullopt);
+  EXPECT_EQ(evaluate("2 *", {}), std::nullopt);
 }
 
 } // namespace

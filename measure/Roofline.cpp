@@ -1,0 +1,144 @@
+#include "measure/Roofline.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace pliant::measure {
+namespace {
+
+using Float8 = float __attribute__((vector_size(32), may_alias));
+using Float16 = float __attribute__((vector_size(64), may_alias));
+
+/// More than two FMA units with a latency of five cycles need, and few enough for AVX2's sixteen registers.
+constexpr int kAccumulators = 12;
+constexpr int64_t kFmaSteps = 2'000'000;
+constexpr int kFmaTrials = 3;
+constexpr size_t kHugePage = size_t{2} << 20;
+/// A stream is read two cache lines at a time.
+constexpr size_t kChunkFloats = 32;
+/// Prefetchers follow several streams at once, and CPUs differ in how many it takes to saturate memory.
+constexpr std::array<size_t, 5> kStreamCounts = {1, 2, 4, 8, 16};
+
+/// Makes the optimiser assume that the value is read and changed.
+template <typename Value>
+[[gnu::always_inline]] inline void escape(Value &value) {
+  asm volatile("" : "+m"(value));
+}
+
+template <typename Vector>
+[[gnu::always_inline]] inline void multiplyAdd() {
+  Vector factor = Vector{} + 0.001F;
+  escape(factor);
+  std::array<Vector, kAccumulators> sums{};
+  escape(sums);
+  for (int64_t step = 0; step < kFmaSteps; ++step)
+#pragma unroll
+    for (Vector &sum : sums)
+      sum = __builtin_elementwise_fma(factor, factor, sum);
+  escape(sums);
+}
+
+template <typename Vector>
+[[gnu::always_inline]] inline void readStreams(const float *data, size_t streams, size_t floatsPerStream) {
+  std::array<Vector, kChunkFloats * sizeof(float) / sizeof(Vector)> sums{};
+  for (size_t offset = 0; offset < floatsPerStream; offset += kChunkFloats)
+    for (size_t stream = 0; stream < streams; ++stream) {
+      const auto *chunk = reinterpret_cast<const Vector *>(data + stream * floatsPerStream + offset);
+#pragma unroll
+      for (Vector &sum : sums)
+        sum += *chunk++;
+    }
+  escape(sums);
+}
+
+[[gnu::target("avx2,fma")]] void multiplyAddAvx2() { multiplyAdd<Float8>(); }
+[[gnu::target("avx512f")]] void multiplyAddAvx512() { multiplyAdd<Float16>(); }
+
+[[gnu::target("avx2")]] void readAvx2(const float *data, size_t streams, size_t floatsPerStream) {
+  readStreams<Float8>(data, streams, floatsPerStream);
+}
+[[gnu::target("avx512f")]] void readAvx512(const float *data, size_t streams, size_t floatsPerStream) {
+  readStreams<Float16>(data, streams, floatsPerStream);
+}
+
+/// The seconds from when the first thread starts `body(thread)` until the last has finished it.
+template <typename Body>
+double timeTogether(int64_t threads, Body body) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<Clock::time_point> starts(threads), ends(threads);
+  std::atomic<int64_t> awaited = threads;
+  const auto work = [&](const std::stop_token &abandoned, int64_t thread) {
+    // A sleeping barrier would count the time that a core takes to wake.
+    for (--awaited; awaited > 0 && !abandoned.stop_requested();)
+      std::this_thread::yield();
+    starts[thread] = Clock::now();
+    body(thread);
+    ends[thread] = Clock::now();
+  };
+  {
+    std::vector<std::jthread> others;
+    for (int64_t thread = 1; thread < threads; ++thread)
+      others.emplace_back(work, thread);
+    work({}, 0);
+  }
+  return std::chrono::duration<double>(std::ranges::max(ends) - std::ranges::min(starts)).count();
+}
+
+size_t bytesPerThread(int64_t threads) {
+  const int64_t total = std::max<int64_t>(8 * sysconf(_SC_LEVEL3_CACHE_SIZE), int64_t{512} << 20);
+  return (total / threads + kHugePage - 1) / kHugePage * kHugePage;
+}
+
+} // namespace
+
+double Roofline::leastSeconds(double flops, double bytes) const {
+  return std::max(flops / flopsPerSecond, bytes / bytesPerSecond);
+}
+
+void RooflineProbe::Free::operator()(float *memory) const { std::free(memory); }
+
+RooflineProbe::RooflineProbe(int64_t threads, VectorWidth width)
+    : threads(threads), width(width), floatsPerThread(bytesPerThread(threads) / sizeof(float)) {
+  const size_t bytes = threads * floatsPerThread * sizeof(float);
+  buffer.reset(static_cast<float *>(std::aligned_alloc(kHugePage, bytes)));
+  if (!buffer)
+    throw std::bad_alloc();
+  madvise(buffer.get(), bytes, MADV_HUGEPAGE);
+  // Pages that were never written all map to one page of zeros, which stays in the cache.
+  timeTogether(threads,
+               [&](int64_t thread) { std::fill_n(buffer.get() + thread * floatsPerThread, floatsPerThread, 1); });
+}
+
+Roofline RooflineProbe::measure() const {
+  const bool wide = width == VectorWidth::Avx512;
+  Roofline best;
+
+  const int64_t lanes = static_cast<int64_t>(width) / 32;
+  const auto flops = static_cast<double>(threads * kFmaSteps * kAccumulators * lanes * 2);
+  for (int trial = 0; trial < kFmaTrials; ++trial) {
+    const double seconds = timeTogether(threads, [&](int64_t) { (wide ? multiplyAddAvx512 : multiplyAddAvx2)(); });
+    best.flopsPerSecond = std::max(best.flopsPerSecond, flops / seconds);
+  }
+
+  for (const size_t streams : kStreamCounts) {
+    // Streams that are a power of two apart would compete for the same cache sets.
+    constexpr size_t kStagger = 35 * kChunkFloats;
+    const size_t floatsPerStream = floatsPerThread / streams - kStagger;
+    const double seconds = timeTogether(threads, [&](int64_t thread) {
+      (wide ? readAvx512 : readAvx2)(buffer.get() + thread * floatsPerThread, streams, floatsPerStream);
+    });
+    const auto bytes = static_cast<double>(threads * streams * floatsPerStream * sizeof(float));
+    best.bytesPerSecond = std::max(best.bytesPerSecond, bytes / seconds);
+  }
+  return best;
+}
+
+} // namespace pliant::measure

@@ -1,0 +1,41 @@
+// The two limits that a machine sets on any kernel.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace pliant::measure {
+
+struct Roofline {
+  double flopsPerSecond = 0; ///< Of f32 fused multiply-adds, which count as two.
+  double bytesPerSecond = 0; ///< Read from memory, past every cache.
+
+  /// The time that the work would take at whichever limit binds, if no data were cached.
+  double leastSeconds(double flops, double bytes) const;
+  bool memoryBinds(double flops, double bytes) const { return bytes / bytesPerSecond > flops / flopsPerSecond; }
+};
+
+enum class VectorWidth : uint16_t { Avx2 = 256, Avx512 = 512 };
+
+/// Both limits drift on a shared machine, so keep a probe and take turns between it and whatever it judges.
+class RooflineProbe {
+public:
+  /// The CPU must have vectors of this width.
+  RooflineProbe(int64_t threads, VectorWidth width);
+
+  /// Takes some tens of milliseconds, and evicts everything from the caches.
+  Roofline measure() const;
+
+private:
+  struct Free {
+    void operator()(float *memory) const;
+  };
+
+  int64_t threads;
+  VectorWidth width;
+  size_t floatsPerThread;
+  std::unique_ptr<float, Free> buffer;
+};
+
+} // namespace pliant::measure

@@ -1,0 +1,105 @@
+#include "tools/pliant/Profile.h"
+
+#include "measure/Formula.h"
+#include "runtime/format/CpuFeatures.h"
+#include "tools/pliant/Description.h"
+
+#include <cstdio>
+#include <numeric>
+
+namespace pliant::tool {
+namespace {
+
+namespace json = llvm::json;
+
+json::Object kernelReport(const json::Value &kernel, double seconds, const measure::Roofline &roofline,
+                          const measure::Sizes &sizes) {
+  const std::optional<int64_t> flops = measure::evaluate(plainText(member(kernel, "flops")), sizes);
+  const std::optional<int64_t> bytes = measure::evaluate(plainText(member(kernel, "bytes")), sizes);
+  json::Object report{{"name", member(kernel, "name")},
+                      {"nodes", member(kernel, "nodes")},
+                      {"median_ms", seconds * 1e3},
+                      {"flops", flops},
+                      {"bytes", bytes},
+                      {"bound", nullptr},
+                      {"roofline_share", nullptr}};
+  if (flops && bytes && seconds > 0) {
+    report["bound"] = roofline.memoryBinds(*flops, *bytes) ? "memory" : "compute";
+    report["roofline_share"] = roofline.leastSeconds(*flops, *bytes) / seconds;
+  }
+  return report;
+}
+
+/// A figure in a table, or a question mark where it is unknown.
+std::string cell(const json::Value &value, double scale, const char *format) {
+  const std::optional<double> figure = value.getAsNumber();
+  return figure ? llvm::formatv(format, *figure * scale).str() : "?";
+}
+
+} // namespace
+
+measure::VectorWidth vectorWidthInUse(const json::Value &description, const std::string &maxCpu) {
+  const int mostLevel = format::levelOfTarget(maxCpu.empty() ? "cpu" : maxCpu).value_or(0);
+  const auto usable = [&](const json::Value &feature) {
+    return format::hostHasFeature(plainText(feature)) && format::levelOfFeature(plainText(feature)) <= mostLevel;
+  };
+  for (const json::Value &target : items(member(description, "targets"))) {
+    const llvm::ArrayRef<json::Value> features = items(member(target, "features"));
+    if (llvm::is_contained(features, json::Value("avx512f")) && llvm::all_of(features, usable))
+      return measure::VectorWidth::Avx512;
+  }
+  return measure::VectorWidth::Avx2;
+}
+
+void addProfile(json::Object &report, const measure::Profile &profile, const json::Value &description,
+                const measure::Sizes &sizes) {
+  const double total = std::accumulate(profile.kernels.begin(), profile.kernels.end(), 0.0);
+  json::Array kernels;
+  for (const auto [kernel, seconds] : llvm::zip(items(member(description, "kernels")), profile.kernels)) {
+    json::Object fields = kernelReport(kernel, seconds, profile.roofline, sizes);
+    fields["share"] = total > 0 ? seconds / total : 0;
+    kernels.push_back(std::move(fields));
+  }
+  report["kernels"] = std::move(kernels);
+  report["roofline"] = json::Object{{"vector_bits", static_cast<int>(profile.width)},
+                                    {"flops_per_second", profile.roofline.flopsPerSecond},
+                                    {"bytes_per_second", profile.roofline.bytesPerSecond}};
+}
+
+void printProfile(const json::Value &report) {
+  const json::Value &roofline = member(report, "roofline");
+  std::printf("FMA peak    %.1f GFLOP/s with %.0f-bit vectors\nbandwidth   %.1f GB/s\n\n",
+              number(roofline, "flops_per_second") * 1e-9, number(roofline, "vector_bits"),
+              number(roofline, "bytes_per_second") * 1e-9);
+  std::printf("%5s %10s %6s %11s %9s %8s %-7s  %-24s %s\n", "#", "ms", "share", "MFLOP", "MB", "roofline", "bound",
+              "kernel", "nodes");
+  for (const auto [i, kernel] : llvm::enumerate(items(member(report, "kernels"))))
+    std::printf("%5zu %10.4f %5.1f%% %11s %9s %8s %-7s  %-24s %s\n", i, number(kernel, "median_ms"),
+                100 * number(kernel, "share"), cell(member(kernel, "flops"), 1e-6, "{0:f3}").c_str(),
+                cell(member(kernel, "bytes"), 1e-6, "{0:f3}").c_str(),
+                cell(member(kernel, "roofline_share"), 100, "{0:f1}%").c_str(),
+                plainText(member(kernel, "bound")).c_str(), plainText(member(kernel, "name")).c_str(),
+                plainText(member(kernel, "nodes")).c_str());
+}
+
+void writeTrace(const json::Value &report, format::AtomicFile &file) {
+  json::Array events;
+  double start = 0;
+  for (const json::Value &kernel : items(member(report, "kernels"))) {
+    const double microseconds = number(kernel, "median_ms") * 1e3;
+    events.push_back(json::Object{{"name", member(kernel, "name")},
+                                  {"cat", "kernel"},
+                                  {"ph", "X"},
+                                  {"pid", 1},
+                                  {"tid", 1},
+                                  {"ts", start},
+                                  {"dur", microseconds},
+                                  {"args", kernel}});
+    start += microseconds;
+  }
+  const json::Value trace = json::Object{{"traceEvents", std::move(events)}, {"otherData", member(report, "roofline")}};
+  file.write(llvm::formatv("{0}\n", trace).str());
+  file.commit();
+}
+
+} // namespace pliant::tool

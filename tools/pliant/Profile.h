@@ -1,0 +1,23 @@
+// What `pliant bench --profile` adds to the report, and the forms in which it is shown.
+#pragma once
+
+#include "measure/Benchmark.h"
+#include "runtime/format/AtomicFile.h"
+
+#include "llvm/Support/JSON.h"
+
+namespace pliant::tool {
+
+/// The width of the widest code in the artifact that this CPU and `maxCpu`, if not empty, let the runtime choose.
+measure::VectorWidth vectorWidthInUse(const llvm::json::Value &description, const std::string &maxCpu);
+
+/// Adds `roofline` and `kernels` to the report.
+void addProfile(llvm::json::Object &report, const measure::Profile &profile, const llvm::json::Value &description,
+                const measure::Sizes &sizes);
+
+void printProfile(const llvm::json::Value &report);
+
+/// Writes and commits the report's kernels in Chrome's trace event format: end to end, each with its median time.
+void writeTrace(const llvm::json::Value &report, format::AtomicFile &file);
+
+} // namespace pliant::tool
