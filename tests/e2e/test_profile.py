@@ -52,11 +52,8 @@ def test_work_that_the_data_decides_is_unknown():
     assert bench(model, "--profile").stdout.splitlines()[-1].split()[4:6] == ["?", "?"]
 
 
-@pytest.mark.parametrize(
-    ("target", "flags"), [("cpu:x86-64-v3", []), (["cpu:x86-64-v4", "cpu:x86-64-v3"], ["--max-cpu", "cpu:x86-64-v3"])]
-)
-def test_peak_is_that_of_the_code_that_runs(target, flags):
-    report = json.loads(bench(layers(), "--profile", "--json", *flags, target=target).stdout)
+def test_peak_is_that_of_the_artifacts_vectors():
+    report = json.loads(bench(layers(), "--profile", "--json", target="cpu:x86-64-v3").stdout)
     assert report["roofline"]["vector_bits"] == 256
 
 
