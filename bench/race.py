@@ -81,8 +81,8 @@ def main() -> None:
     arguments = parse_arguments()
     options, peers = dict(arguments.option), PEERS
     if arguments.avx2:
-        # ONNX Runtime has no such cap, so it stays out.
-        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+        # One variable caps oneDNN, the other OpenVINO's own kernels. ONNX Runtime is not capped, so it stays out.
+        os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2", OV_CPU_MAX_ISA="AVX2")
         options["target"], peers = "cpu:x86-64-v3", {"OpenVINO": engines.openvino}
     further = {} if arguments.extras is None else {name: EXTRAS[name] for name in arguments.extras or EXTRAS}
     entrants: dict[str, Engine] = {OURS: partial(engines.pliant, **options), **peers, **further}
@@ -102,7 +102,7 @@ def main() -> None:
     settings = "".join(f", {name}={value}" for name, value in options.items())
     print(f"\n{table.machine()}. Pliant {pliant.__version__}{settings}; {'; '.join(versions)}.\n")
     if arguments.avx2:
-        notes.append("OpenVINO is capped to AVX2.")
+        notes.append("OpenVINO is capped to AVX2, but the matmuls that it hands to MLAS may still use wider vectors.")
     groups = [*([name] for name in peers), list(peers), ran[1:]]
     for text in dict.fromkeys([*(table.summary(rows, rivals) for rivals in groups), *notes]):
         print(f"- {text}")

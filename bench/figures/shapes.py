@@ -36,8 +36,12 @@ def first_run_against_later(lab: Lab) -> Iterator[Figure]:
         laters: dict[Shape, list[float]] = {shape: [] for shape in feeds}
         for _ in range(lab.turns):
             model = pliant.load(lab.compiled(name).path, threads=threads)
-            median_seconds(model.run, unmeasured)  # Paging in the weights is the cost of loading, not of a shape.
+            previous = unmeasured
             for shape, feed in feeds.items():
+                # Paging in the weights, filling the caches and waking the workers are not the cost of a shape.
+                for _ in range(2):
+                    seconds_of(model.run, previous)
+                previous = feed
                 firsts[shape].append(seconds_of(model.run, feed))
                 laters[shape].append(median_seconds(model.run, feed))
         for shape in feeds:
