@@ -12,10 +12,10 @@
 namespace pliant {
 namespace {
 
-constexpr std::array<std::string_view, 6> kGenerators{"loops",      "contraction", "depthwise",
-                                                      "sequential", "winograd",    "attention"};
+constexpr std::array<std::string_view, 7> kGenerators{"loops",    "contraction", "depthwise",  "sequential",
+                                                      "winograd", "attention",   "depth_first"};
 constexpr std::array<std::string_view, 3> kPackings{"none", "constant", "scratch"};
-constexpr std::array<std::string_view, 2> kBooleans{"false", "true"};
+constexpr std::array<std::string_view, 3> kPrefetches{"none", "left", "right"};
 constexpr std::string_view kMnemonic = "#pliant.compilation_info";
 
 std::string printList(std::span<const int64_t> values) {
@@ -59,7 +59,7 @@ public:
       else if (field == 3)
         config.packing = static_cast<Packing>(choice(kPackings));
       else
-        config.prefetch = choice(kBooleans) == 1;
+        config.prefetch = static_cast<Prefetch>(choice(kPrefetches));
     });
     return config;
   }
@@ -150,7 +150,9 @@ std::string LoweringConfig::str() const {
     text += ", vector_axis = " + std::to_string(vectorAxis);
   if (packing != Packing::None)
     text += ", packing = " + std::string(kPackings[static_cast<size_t>(packing)]);
-  return text + (prefetch ? ", prefetch = true}" : "}");
+  if (prefetch != Prefetch::None)
+    text += ", prefetch = " + std::string(kPrefetches[static_cast<size_t>(prefetch)]);
+  return text + "}";
 }
 
 std::string TranslationInfo::str() const {
@@ -208,6 +210,8 @@ void CompilationInfo::validate() const {
   case Generator::Attention:
   case Generator::Contraction:
     return requireTiles({16, 16}, {1 << 12, 1 << 16});
+  case Generator::DepthFirst:
+    return requireTiles({16, 16, 16}, {1 << 16});
   case Generator::Depthwise:
     return requireTiles({16}, {});
   case Generator::Sequential:

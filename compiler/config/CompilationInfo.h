@@ -15,6 +15,7 @@ enum class Generator : uint8_t {
   Sequential,  ///< Scans and compaction.
   Winograd,    ///< 3x3 convolutions with constant filters.
   Attention,
+  DepthFirst, ///< A convolution, line by line with the depthwise convolution or pool after it.
 };
 
 /// Where a contraction reads its right-hand operand.
@@ -24,6 +25,9 @@ enum class Packing : uint8_t {
   Scratch,  ///< From panels that each task lays out in its scratch.
 };
 
+/// Which operand of a product is fetched from memory ahead of its use.
+enum class Prefetch : uint8_t { None, Left, Right };
+
 /// How the loops are tiled. What the entries of a tile mean depends on the generator:
 ///
 ///   generator    register_tile               cache_tile
@@ -31,6 +35,7 @@ enum class Packing : uint8_t {
 ///   contraction  [rows, vectors of columns]  [rows in a task, depth of a pass]
 ///   winograd     [rows, vectors of columns]  [patches in a task, side of a patch: 2 or 4]
 ///   attention    [rows, vectors of columns]  [queries in a task, keys in a pass over the values]
+///   depth_first  [rows, vectors, pixels]     [depth of a pass]
 ///   depthwise    [pixels]                    []
 ///   sequential   []                          []
 struct LoweringConfig {
@@ -38,7 +43,7 @@ struct LoweringConfig {
   std::vector<int64_t> cacheTile;
   int64_t vectorAxis = 0; ///< Counted from the last axis, after merging.
   Packing packing = Packing::None;
-  bool prefetch = false;
+  Prefetch prefetch = Prefetch::None;
 
   std::string str() const;
   static LoweringConfig parse(std::string_view text);

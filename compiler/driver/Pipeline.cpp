@@ -7,6 +7,7 @@
 #include "compiler/optimize/Projections.h"
 #include "compiler/optimize/Simplify.h"
 #include "compiler/optimize/UnreadRows.h"
+#include "compiler/plan/Concats.h"
 #include "compiler/plan/Fusion.h"
 #include "compiler/plan/Layout.h"
 #include "compiler/support/Error.h"
@@ -40,6 +41,7 @@ constexpr Step kPipeline[] = {
     {"plan", "choose-layouts", "Keep the tensors around convolutions channel-last", plain<chooseLayouts>},
     // Layouts leave transposes that move only axes of size 1, or only constants.
     {"plan", "simplify", "", plain<simplify>},
+    {"plan", "write-concats-in-place", "Let contractions write the parts of a concat", plain<writeConcatsInPlace>},
     {"plan", "fuse", "Group ops into kernels and outline them", plain<fuse>},
     {"configure", "configure-kernels", "Give each kernel a target and a compilation_info", configure},
     // The generators look for the packed parameter, so packing comes first.

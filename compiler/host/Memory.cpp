@@ -130,22 +130,36 @@ void placeOutputs(Operation *returnOp, llvm::DenseMap<Operation *, Value> &desti
   }
 }
 
+void launch(CallOp call, Value destination) {
+  GraphBuilder b(call);
+  auto isTensor = [](Value each) { return isa<graph::TensorType>(each.getType()); };
+  host::LaunchOp::create(b, call.getCalleeAttr(), llvm::filter_to_vector(call.getOperands(), isTensor), destination);
+  call.getResult(0).replaceAllUsesWith(destination);
+  call.erase();
+}
+
+/// The operand that a call inserts its part into, or null.
+Value overwrittenBy(CallOp call, const mlir::SymbolTable &functions) {
+  for (graph::InsertOp insert : functions.lookup<mlir::func::FuncOp>(call.getCallee()).getOps<graph::InsertOp>())
+    if (auto whole = llvm::dyn_cast_if_present<mlir::BlockArgument>(insert.getWhole()))
+      return call.getOperand(whole.getArgNumber());
+  return {};
+}
+
 } // namespace
 
 void planMemory(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);
   llvm::DenseMap<Operation *, Value> destinations;
+  mlir::SymbolTable functions(module);
+  main.walk([&](CallOp call) {
+    if (Value whole = overwrittenBy(call, functions))
+      launch(call, whole);
+  });
   hoistChecks(main.front());
   placeOutputs(main.front().getTerminator(), destinations);
   placeIntermediates(main.front(), destinations);
-  main.walk([&](CallOp call) {
-    GraphBuilder b(call);
-    auto inputs =
-        llvm::filter_to_vector(call.getOperands(), [](Value each) { return isa<graph::TensorType>(each.getType()); });
-    host::LaunchOp::create(b, call.getCalleeAttr(), inputs, destinations[call]);
-    call.getResult(0).replaceAllUsesWith(destinations[call]);
-    call.erase();
-  });
+  main.walk([&](CallOp call) { launch(call, destinations[call]); });
   removeRedundantOps(main);
 }
 

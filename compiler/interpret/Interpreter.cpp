@@ -175,6 +175,17 @@ private:
         })
         .Case([&](PadOp op) { return pad(inputs[0], inputs[1], symbols.evaluate(op.getLow()), shape); })
         .Case([&](ConcatOp op) { return concat(inputs, op.getAxisAttr().getInt(), shape); })
+        .Case([&](InsertOp op) {
+          Sizes starts = symbols.evaluate(op.getStarts());
+          auto spread = [&](const Array &part) {
+            return pad(part, makeArray<int64_t>(part.element, {}, Sizes{0}), starts, shape);
+          };
+          if (!op.getWhole())
+            return spread(inputs[0]);
+          Array yes = makeArray<int64_t>(mlir::IntegerType::get(op.getContext(), 1), Sizes(shape.size(), 1), Sizes{1});
+          return map(Function::Select, {spread(broadcast(yes, inputs[0].shape)), spread(inputs[0]), inputs[1]},
+                     element);
+        })
         .Case([&](GatherOp op) {
           return gather(inputs[0], ArrayRef(inputs).drop_front(), op.getSources(), shape, describeNode(op.getLoc()));
         })

@@ -100,7 +100,7 @@ std::optional<SmallVector<bool>> hoistingAxes(const Access &access, ArrayRef<Dim
   for (Dim position : access.index)
     for (const Atom *leaf : position.leaves()) {
       const Dim *found = llvm::find(root, Dim::of(leaf));
-      if (found != root.end())
+      if (found != root.end() && position.coefficientOf(*found))
         axes[found - root.begin()] = true;
       else if (leaf->kind == Atom::Kind::Index)
         return std::nullopt;

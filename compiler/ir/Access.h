@@ -32,7 +32,7 @@ Access operandAccess(mlir::OpOperand &operand, const Access &access, ArrayRef<Di
 /// The accesses to everything that element `root.index` of `root.tensor` is computed from, short of `stop`'s operands.
 llvm::DenseMap<Value, Accesses> collectAccesses(const Element &root, Operation *stop = nullptr);
 
-/// Which axes of the result a reduction depends on, if it can be computed once in a loop over just those.
+/// Which axes of the result a reduction depends on, if a loop over just those computes each of its elements once.
 std::optional<SmallVector<bool>> hoistingAxes(const Access &access, ArrayRef<Dim> root);
 
 } // namespace pliant

@@ -139,6 +139,15 @@ def Graph_ConcatOp : Graph_TensorOp<"concat"> {
   let assemblyFormat = "$inputs `along` $axis" # types;
 }
 
+def Graph_InsertOp : Graph_TensorOp<"insert"> {
+  let summary = "`whole` with `part` put in at `starts`";
+  let description = [{
+    The kernel overwrites `whole`, so that must be another insert, with no other user. Without one, the rest is unspecified.
+  }];
+  let arguments = (ins Graph_Tensor:$part, Optional<Graph_Tensor>:$whole, Graph_DimsAttr:$starts);
+  let assemblyFormat = "$part (`into` $whole^)? `at` $starts" # types;
+}
+
 def Graph_GatherOp : Graph_TensorOp<"gather"> {
   let summary = "NumPy's advanced indexing";
   let description = [{

@@ -111,6 +111,12 @@ LogicalResult ConcatOp::verify() {
   return require(*this, total == getType().getShape()[getAxis()], "the sum of its operands' sizes");
 }
 
+LogicalResult InsertOp::verify() {
+  bool ownsWhole = !getWhole() || (getWhole().getType() == getType() && getWhole().hasOneUse());
+  return require(*this, keepsRank(*this) && haveSize(getType().getRank(), getStarts()) && ownsWhole,
+                 "a start for each axis, and a whole of its own type that nothing else uses");
+}
+
 LogicalResult GatherOp::verify() {
   auto isSource = [&](int64_t source) { return source == -1 || isAxis(source, getResult()); };
   auto isIndex = [&](Value index) { return shapeOf(index) == getType().getShape() && elementOf(index).isInteger(); };

@@ -12,9 +12,6 @@ using mlir::func::FuncOp;
 constexpr int64_t kDirect = 1;
 int64_t productsOf(int64_t side) { return (side + 2) * (side + 2); }
 
-/// With fewer channels than this, the transforms cost more than they save.
-constexpr int64_t kLeastChannels = 24;
-
 struct Candidate {
   FuncOp function;
   graph::ConvOp conv;
@@ -59,12 +56,8 @@ SmallVector<Candidate> findCandidates(mlir::ModuleOp module) {
       continue;
     auto conv = cast<graph::ConvOp>(findAnchor(function));
     SmallVector<int64_t> filter = *typeOf(conv.getFilter()).getStaticShape();
-    if (std::min(filter[2], filter[3]) >= kLeastChannels)
-      candidates.push_back({function,
-                            conv,
-                            filter[2] * *roundUp(filter[3], kPanel).constant() * 4,
-                            calls[function.getName()],
-                            {kDirect}});
+    candidates.push_back(
+        {function, conv, filter[2] * *roundUp(filter[3], kPanel).constant() * 4, calls[function.getName()], {kDirect}});
   }
   // Names break ties, so that the choice is the same from run to run.
   std::ranges::sort(candidates, [](Candidate &a, Candidate &b) {

@@ -195,7 +195,8 @@ private:
         Shape places;
         tile.rows.clear();
         for (int64_t row = 0; row < present; ++row) {
-          tile.rows.push_back({emit.at(left, (number * tileRows + row) * leftPitch)});
+          Buffer start = emit.at(left, (number * tileRows + row) * leftPitch);
+          tile.rows.push_back({leftPitch.constant() ? start : emit.unrelated(start)});
           for (Dim offset : offsets)
             places.push_back((number * tileRows + row) * sumPitch + offset);
         }

@@ -6,7 +6,7 @@
 namespace pliant::kernel {
 
 SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Target &target) {
-  Product p(findAnchor(function));
+  Product p(findProduct(function));
   int64_t width = lanesOf(elementOf(p.left), target);
   int64_t bytes = typeOf(p.left).getElementBytes();
   bool constant = canPackAhead(function);
@@ -19,10 +19,15 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     int64_t rowBytes = std::clamp<int64_t>(p.depth.range().most, 1, depth) * bytes;
     int64_t blockRows = std::clamp<int64_t>(target.l2Bytes / 4 / rowBytes, 256, 512) / rows * rows;
     bool streams = constant && !provablyLessEqual(typeOf(p.right).getBytes(), target.l2Bytes / 8);
+    // With few columns each row is used only briefly, and the CPU's own prefetcher loses track of rows so short.
+    bool leftStreams = constant && product(p.taps) == 1 && allVectors <= 2 * vectors;
     return Variant{{{.registerTile = {rows, vectors},
                      .cacheTile = {blockRows, depth},
                      .packing = constant ? Packing::Constant : Packing::Scratch,
-                     .prefetch = streams && rows > 1},
+                     .prefetch = rows == 1     ? Prefetch::None
+                                 : streams     ? Prefetch::Right
+                                 : leftStreams ? Prefetch::Left
+                                               : Prefetch::None},
                     {Generator::Contraction, width}},
                    guard};
   };

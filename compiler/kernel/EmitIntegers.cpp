@@ -67,6 +67,22 @@ Value Emitter::foldLanes(Value vector, llvm::function_ref<Value(Value, Value)> c
   return mlir::vector::ExtractOp::create(b, vector, 0);
 }
 
+/// Each round interleaves vector i with vector i + width/2, and log2(width) rounds make a transpose.
+Values Emitter::transposeSquare(Values vectors) {
+  int64_t half = width / 2;
+  for (int64_t round = 1; round < width; round *= 2) {
+    Values mixed;
+    for (int64_t row = 0; row < width; ++row) {
+      SmallVector<int64_t> lanes;
+      for (int64_t lane = 0; lane < width; ++lane)
+        lanes.push_back(row % 2 * half + lane / 2 + lane % 2 * width);
+      mixed.push_back(mlir::vector::ShuffleOp::create(b, vectors[row / 2], vectors[row / 2 + half], lanes));
+    }
+    vectors = mixed;
+  }
+  return vectors;
+}
+
 Value Emitter::select(Value condition, Value taken, Value otherwise) {
   if (!condition)
     return taken;

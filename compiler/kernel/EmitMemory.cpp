@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace pliant::kernel {
 namespace {
@@ -36,6 +37,12 @@ Value Emitter::address(const Buffer &buffer, Dim offset) {
 
 Buffer Emitter::at(const Buffer &buffer, Dim offset) {
   return {address(buffer, offset), buffer.element, buffer.readOnly};
+}
+
+Buffer Emitter::unrelated(const Buffer &buffer) {
+  auto copy = LLVM::InlineAsmOp::create(b, buffer.pointer.getType(), buffer.pointer, "", "=r,0", false, false,
+                                        LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), mlir::ArrayAttr());
+  return {copy.getRes(), buffer.element, buffer.readOnly};
 }
 
 Value Emitter::allLanes() { return splat(arith::ConstantIntOp::create(b, 1, 1)); }
@@ -104,6 +111,32 @@ void Emitter::store(const Buffer &buffer, Dim offset, Value value) {
                                 alignmentOf(buffer));
   else
     LLVM::masked_scatter::create(b, value, address(buffer, offset), mask() ? mask() : allLanes(), alignmentOf(buffer));
+}
+
+void Emitter::storeInterleaved(const Buffer &buffer, Dim offset, ValueRange values) {
+  auto count = std::ssize(values);
+  Spread spread = spreadOf(offset);
+  for (int64_t part = 0; part < count; ++part) {
+    // Each value in turn takes its places in this part.
+    Value mixed = splat(values[0]);
+    SmallVector<int64_t> sources;
+    for (int64_t lane = 0; lane < width; ++lane)
+      sources.push_back((part * width + lane) / count);
+    for (int64_t value = 1; value < count; ++value) {
+      SmallVector<int64_t> picks;
+      for (int64_t lane = 0; lane < width; ++lane)
+        picks.push_back((part * width + lane) % count == value ? width + sources[lane]
+                        : value == 1                           ? sources[lane]
+                                                               : lane);
+      mixed = mlir::vector::ShuffleOp::create(b, mixed, splat(values[value]), picks);
+    }
+    Dim place = spread.first + part * width;
+    if (mask())
+      LLVM::MaskedStoreOp::create(b, mixed, address(buffer, place),
+                                  mlir::vector::ShuffleOp::create(b, mask(), mask(), sources), alignmentOf(buffer));
+    else
+      storeVector(buffer, place, mixed);
+  }
 }
 
 void Emitter::prefetch(const Buffer &buffer, Dim bytes) {

@@ -75,11 +75,16 @@ public:
 
   Value load(const Buffer &buffer, Dim offset);
   void store(const Buffer &buffer, Dim offset, Value value);
+  /// Stores value i at `offset + i`, where `offset` grows by the number of values from lane to lane.
+  void storeInterleaved(const Buffer &buffer, Dim offset, ValueRange values);
   /// A whole vector at a uniform offset, whatever the loop around it.
   Value loadVector(const Buffer &buffer, Dim offset);
   void storeVector(const Buffer &buffer, Dim offset, Value value);
   /// The buffer that starts `offset` elements in, which must be uniform.
   Buffer at(const Buffer &buffer, Dim offset);
+  /// The same buffer, but LLVM cannot see how it relates to others. Given rows a run-time distance apart, it would
+  /// otherwise step an offset for each of them, and not one for all.
+  Buffer unrelated(const Buffer &buffer);
   /// Asks for the line `bytes` in to be brought to L2. The address need not be valid.
   void prefetch(const Buffer &buffer, Dim bytes);
 
@@ -90,6 +95,8 @@ public:
   Values alike(ValueRange values);
   /// Combines the lanes pairwise into a scalar, in an order that depends only on the width.
   Value foldLanes(Value vector, llvm::function_ref<Value(Value, Value)> combine);
+  /// Of as many vectors as they have lanes.
+  Values transposeSquare(Values vectors);
   Value select(Value condition, Value taken, Value otherwise);
 
   /// Memory of the values of tensors, for as long as the current scope lasts.

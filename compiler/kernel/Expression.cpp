@@ -152,10 +152,19 @@ Value Kernel::reduce(graph::ReduceOp op, ArrayRef<Dim> index) {
   Value identity = emit.splat(emitIdentity(emit.b, op.getCombiner(), type));
 
   // Where the lanes already hold different results, each sums its own. Otherwise they share the last reduced axis.
-  if (!emit.isUniform(index) || extents.empty())
-    return emit.loopNest(extents, identity, [&](const Index &inner, ValueRange total) {
-      return Values{combine(total[0], input(inner))};
+  // Each axis has a sum of its own, which keeps the rounding of a large one small.
+  std::function<Value(Index)> overRest = [&](Index inner) {
+    if (inner.size() == extents.size())
+      return input(inner);
+    Dim extent = extents[inner.size()];
+    inner.emplace_back();
+    return emit.loop(0, extent, extent, identity, [&](Dim position, ValueRange total) {
+      inner.back() = position;
+      return Values{combine(total[0], overRest(inner))};
     })[0];
+  };
+  if (!emit.isUniform(index) || extents.empty())
+    return overRest({});
   Dim extent = extents.pop_back_val();
   int64_t copies = config.registerTile[0];
   Values totals = emit.loopNest(extents, Values(copies, identity), [&](Index inner, ValueRange carried) {

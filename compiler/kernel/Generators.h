@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/config/Target.h"
+#include "compiler/ir/Stencils.h"
 #include "compiler/kernel/Kernel.h"
 
 namespace pliant::kernel {
@@ -34,7 +35,11 @@ Launch generateWinograd(Kernel &kernel);
 SmallVector<Variant> configureAttention(mlir::func::FuncOp function, const Target &target);
 Launch generateAttention(Kernel &kernel);
 
-bool isDepthwise(Operation *anchor);
+/// The depthwise convolution or pool that reads the function's first convolution, if it has one.
+std::optional<Stencil> findStencilAfterConv(mlir::func::FuncOp function);
+SmallVector<Variant> configureDepthFirst(mlir::func::FuncOp function, const Target &target);
+Launch generateDepthFirst(Kernel &kernel);
+
 SmallVector<Variant> configureDepthwise(mlir::func::FuncOp function, const Target &target);
 Launch generateDepthwise(Kernel &kernel);
 

@@ -8,6 +8,13 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace pliant::kernel {
+namespace {
+
+constexpr int64_t kPreparedWord = offsetof(format::KernelStatus, prepared) / sizeof(int64_t);
+
+Value returnedBy(mlir::func::FuncOp function) { return function.front().getTerminator()->getOperand(0); }
+
+} // namespace
 
 Kernel::Kernel(mlir::func::FuncOp function, const CompilationInfo &info, ArrayRef<Dim> symbols,
                mlir::ImplicitLocOpBuilder &builder)
@@ -49,14 +56,20 @@ Buffer Kernel::allocateZeros(Type element, Dim elements) {
 }
 
 void Kernel::prepareOnce(Dim key, llvm::function_ref<void()> fill) {
-  Buffer words{status, emit.b.getI64Type()};
-  Dim place = offsetof(format::KernelStatus, prepared) / sizeof(int64_t);
-  Value wanted = emit.evaluate(key + 1);
-  emit.when(mlir::arith::CmpIOp::create(emit.b, mlir::arith::CmpIPredicate::ne, emit.load(words, place), wanted), [&] {
+  auto prepare = [&] {
     fill();
-    emit.store(words, place, wanted);
-  });
+    markPrepared(key);
+    return Values();
+  };
+  emit.branch(isPrepared(key), [] { return Values(); }, prepare);
 }
+
+Value Kernel::isPrepared(Dim key) {
+  Value mark = emit.load({status, emit.b.getI64Type()}, kPreparedWord);
+  return mlir::arith::CmpIOp::create(emit.b, mlir::arith::CmpIPredicate::eq, mark, emit.evaluate(key + 1));
+}
+
+void Kernel::markPrepared(Dim key) { emit.store({status, emit.b.getI64Type()}, kPreparedWord, emit.evaluate(key + 1)); }
 
 Buffer Kernel::bufferOf(Value tensor) {
   auto [entry, isNew] = buffers.try_emplace(tensor);
@@ -72,8 +85,18 @@ Buffer Kernel::bufferOf(Value tensor) {
   return entry->second;
 }
 
+std::pair<Buffer, Dim> Kernel::placeOf(ArrayRef<Dim> index) {
+  Value returned = returnedBy(function);
+  Index place(index);
+  if (auto insert = returned.getDefiningOp<graph::InsertOp>())
+    for (auto [position, start] : llvm::zip_equal(place, insert.getStarts()))
+      position = position + start;
+  return {bufferOf(returned), offsetOf(place, shapeOf(returned))};
+}
+
 void Kernel::finish(ArrayRef<Dim> index) {
-  emit.store(bufferOf(result), offsetOf(index, shapeOf(result)), element(result, index));
+  auto [buffer, offset] = placeOf(index);
+  emit.store(buffer, offset, element(result, index));
 }
 
 void Kernel::finishFrom(Value anchor, ArrayRef<Dim> index, Value value) {
@@ -91,6 +114,16 @@ Dim Kernel::cyclesFor(Dim elements) const {
   for (graph::MapOp map : mlir::func::FuncOp(function).getOps<graph::MapOp>())
     perVector += graph::isCostly(map.getFunction()) ? 8 : 1;
   return floorDiv(elements * perVector, emit.width);
+}
+
+Value resultOf(mlir::func::FuncOp function) {
+  auto insert = returnedBy(function).getDefiningOp<graph::InsertOp>();
+  return insert ? insert.getPart() : returnedBy(function);
+}
+
+Operation *findProduct(mlir::func::FuncOp function) {
+  auto found = llvm::find_if(function.front(), llvm::IsaPred<graph::MatmulOp, graph::ConvOp>);
+  return found == function.front().end() || isa<graph::AttentionOp>(findAnchor(function)) ? nullptr : &*found;
 }
 
 Operation *findAnchor(mlir::func::FuncOp function) {

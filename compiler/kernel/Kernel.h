@@ -26,8 +26,10 @@ public:
   Buffer allocateZeros(Type element, Dim elements);
   /// Runs `fill`, unless the last time that this thread ran it in this launch was for the same non-negative `key`.
   void prepareOnce(Dim key, llvm::function_ref<void()> fill);
+  Value isPrepared(Dim key);
+  void markPrepared(Dim key);
   Dim scratchBytes() const { return scratchUsed; }
-  /// Of a parameter or the result. The code takes only those that it asks for.
+  /// Of a parameter or the returned value. The code takes only those that it asks for.
   Buffer bufferOf(Value tensor);
   /// Their positions among the tensor parameters, in the order in which the code takes them. The result comes last
   /// there.
@@ -37,6 +39,8 @@ public:
   Value element(Value tensor, ArrayRef<Dim> index);
   /// From now on, `tensor` is read through `reader` and not computed.
   void redirect(Value tensor, std::function<Value(ArrayRef<Dim>)> reader) { readers[tensor] = std::move(reader); }
+  /// Where an element of the result goes: a buffer and an offset.
+  std::pair<Buffer, Dim> placeOf(ArrayRef<Dim> index);
   /// Computes an element of the result and stores it.
   void finish(ArrayRef<Dim> index);
   /// The same for the one element of the result that an element of `anchor` feeds, given that element's value.
@@ -69,8 +73,11 @@ private:
   llvm::DenseMap<Value, std::function<Value(ArrayRef<Dim>)>> readers;
 };
 
-/// The value that an outlined function returns.
-inline Value resultOf(mlir::func::FuncOp function) { return function.front().getTerminator()->getOperand(0); }
+/// The value that an outlined function computes: the one that it returns, or the part that it inserts into that.
+Value resultOf(mlir::func::FuncOp function);
+
+/// The matmul or convolution that comes first, whose weights can be packed. Null if there is none, and in attention.
+Operation *findProduct(mlir::func::FuncOp function);
 
 /// The op that picks the generator: attention, or else a contraction, scan or compaction. Null if there is none.
 Operation *findAnchor(mlir::func::FuncOp function);

@@ -110,6 +110,7 @@ std::string buildLibrary(mlir::ModuleOp code, const Target &target) {
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmParser();
   LLVMInitializeX86AsmPrinter();
 
   auto entries = llvm::to_vector(code.getOps<mlir::func::FuncOp>());

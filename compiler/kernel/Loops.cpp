@@ -18,6 +18,7 @@ struct Rows {
   explicit Rows(mlir::func::FuncOp function);
 
   Value result;
+  bool isPart; ///< Of a larger tensor, so that only its last axis need be contiguous.
   Index root;
   llvm::DenseMap<Value, Accesses> accesses;
   /// The reductions that a row shares, and the costly values that several passes over it read, in program order.
@@ -40,8 +41,8 @@ llvm::DenseSet<Value> ingredientsOf(Value from) {
 }
 
 Rows::Rows(mlir::func::FuncOp function)
-    : result(resultOf(function)), root(loopIndex(shapeOf(result))), accesses(collectAccesses({result, root})),
-      outer(root.size(), true) {
+    : result(resultOf(function)), isPart(!function.getOps<graph::InsertOp>().empty()), root(loopIndex(shapeOf(result))),
+      accesses(collectAccesses({result, root})), outer(root.size(), true) {
   SmallVector<Value> reductions;
   for (graph::ReduceOp reduce : function.getOps<graph::ReduceOp>()) {
     const Accesses &all = accesses[reduce];
@@ -77,6 +78,21 @@ Shape mergeAxes(ArrayRef<Dim> shape, size_t merged) {
   return space;
 }
 
+/// With vectors along the last axis but one, a short last axis is unrolled, and its vectors are shuffled into runs.
+std::optional<int64_t> interleavedSize(const Rows &rows, ArrayRef<Dim> space, int64_t axis) {
+  constexpr int64_t kLongest = 8;
+  std::optional<int64_t> size = space.back().constant();
+  bool fits = axis >= 0 && axis + 2 == std::ssize(space) && !provablyLessEqual(space[axis], 1) && size > 1 &&
+              size <= kLongest && rows.hoisted.empty() && !rows.isPart && !elementOf(rows.result).isInteger(1);
+  return fits ? size : std::nullopt;
+}
+
+/// With vectors along another axis and a long last one, squares of the two are transposed in registers.
+bool storesSquares(const Rows &rows, ArrayRef<Dim> space, int64_t axis) {
+  return axis >= 0 && axis + 1 < std::ssize(space) && !provablyLessEqual(space.back(), 8) &&
+         !provablyLessEqual(space[axis], 1) && rows.hoisted.empty() && !elementOf(rows.result).isInteger(1);
+}
+
 class LoopNest {
 public:
   explicit LoopNest(Kernel &kernel)
@@ -90,12 +106,17 @@ public:
   }
 
   Launch generate() {
+    if (storesSquares(rows, space, axis))
+      return generateSquares();
     int64_t piece = std::max<int64_t>(kernel.config.cacheTile[1] / emit.width, 1);
     bool acrossRows = axis >= 0 && outer[axis];
     Shape tasks = select(space, true, 1);
     Dim vectors = axis >= 0 ? ceilDiv(space[axis], emit.width) : 0;
     if (acrossRows)
       tasks[axis] = ceilDiv(vectors, piece);
+    std::optional<int64_t> interleaved = interleavedSize(rows, space, axis);
+    if (interleaved)
+      tasks.back() = 1;
     // Rows of no elements need no reductions either.
     tasks.push_back(min(product(select(space, false, 1)), 1));
     for (Value value : rows.hoisted)
@@ -107,16 +128,55 @@ public:
       if (!acrossRows)
         return row(index);
       Dim first = index[axis] * piece;
-      int64_t copies = rows.hoisted.empty() && !hasLoops() ? kernel.config.registerTile[0] : 1;
+      int64_t copies = rows.hoisted.empty() && !hasLoops() && !interleaved ? kernel.config.registerTile[0] : 1;
       emit.vectorLoop(space[axis], first, min(first + piece, vectors), copies, [&](Dim position) {
         index[axis] = position;
-        row(index);
+        if (interleaved)
+          interleave(index, *interleaved);
+        else
+          row(index);
       });
     });
     return {count, cycles(count)};
   }
 
 private:
+  /// A task is one vector of the vector axis, by all of the last axis.
+  Launch generateSquares() {
+    Dim width = emit.width, length = space.back();
+    Buffer square = kernel.allocate(elementOf(kernel.result), width * width);
+    Shape tasks(ArrayRef(space).drop_back());
+    tasks[axis] = ceilDiv(space[axis], width);
+    Dim count = kernel.forEachTask(tasks, [&](Index index) {
+      Dim vector = index[axis];
+      index.emplace_back();
+      emit.loop(ceilDiv(length, width), [&](Dim block) {
+        emit.loop(0, min(length - block * width, width), width, [&](Dim line) {
+          index.back() = emit.nameIndex(block * width + line, length);
+          emit.atVector(space[axis], vector, true, [&](Dim position) {
+            index[axis] = position;
+            emit.storeVector(square, line * width, kernel.element(kernel.result, reshapeIndex(index, space, shape)));
+            return Values();
+          });
+        });
+        Values lines = llvm::map_to_vector(llvm::seq(emit.width),
+                                           [&](int64_t line) { return emit.loadVector(square, line * width); });
+        for (auto [line, value] : llvm::enumerate(emit.transposeSquare(lines)))
+          emit.storeVector(square, static_cast<int64_t>(line) * width, value);
+        emit.loop(0, min(space[axis] - vector * width, width), width, [&](Dim line) {
+          index[axis] = emit.nameIndex(vector * width + line, space[axis]);
+          emit.atVector(length, block, true, [&](Dim position) {
+            index.back() = position;
+            auto [buffer, offset] = kernel.placeOf(reshapeIndex(index, space, shape));
+            emit.store(buffer, offset, emit.loadVector(square, line * width));
+            return Values();
+          });
+        });
+      });
+    });
+    return {count, 2 * cycles(count)};
+  }
+
   /// `values` on the outer axes, or on the inner ones, and `rest` on the others.
   Shape select(ArrayRef<Dim> values, bool onOuter, Dim rest) const {
     return llvm::map_to_vector(llvm::zip(values, outer),
@@ -135,6 +195,16 @@ private:
         cache(value, index);
     }
     overRow(index, [&](const Index &element) { kernel.finish(reshapeIndex(element, space, shape)); });
+  }
+
+  void interleave(Index index, int64_t size) {
+    auto [buffer, offset] = kernel.placeOf(reshapeIndex(index, space, shape));
+    Values values;
+    for (int64_t last = 0; last < size; ++last) {
+      index.back() = last;
+      values.push_back(kernel.element(kernel.result, reshapeIndex(index, space, shape)));
+    }
+    emit.storeInterleaved(buffer, offset, values);
   }
 
   Index accessAt(Value value, const Index &index) {
@@ -204,16 +274,19 @@ double costOf(Rows &rows, ArrayRef<Dim> space, int64_t axis, int64_t width) {
   auto accessCost = [&](Value tensor, const Access &access) {
     Dim offset = offsetOf(access.index, shapeOf(tensor));
     std::optional<Dim> stride = lanes > 1 ? offset.substitute(index[axis], spread).coefficientOf(lane) : Dim(0);
+    // Lanes that are not evenly spaced are gathered too, and each needs its own division.
     bool direct = stride && provablyLessEqual(0, *stride) && provablyLessEqual(*stride, 1);
     if (!access.nested || lanes > 1)
-      return (access.nested ? kLoopTrips : 1) * (direct ? 1 : 2 * lanes) / lanes;
+      return (access.nested ? kLoopTrips : 1) * (direct ? 1 : (stride ? 2 : 8) * lanes) / lanes;
     // The reduction lays the lanes along its own axis, which is taken to be the last.
     bool own = !access.index.empty() && llvm::any_of(access.index.back().leaves(), [&](const Atom *leaf) {
       return leaf->kind == Atom::Kind::Index && !usesLeaf(index, Dim::of(leaf));
     });
     return kLoopTrips * (own && !access.conditional ? 1.0 / static_cast<double>(width) : 2);
   };
-  double cost = accessCost(rows.result, {root});
+  double cost = interleavedSize(rows, space, axis) ? 2 / lanes
+                : storesSquares(rows, space, axis) ? 5 / lanes
+                                                   : accessCost(rows.result, {root});
   SmallVector<double> costs;
   for (auto &[tensor, accesses] : collectAccesses({rows.result, root}))
     if (isa<mlir::BlockArgument>(tensor))
@@ -241,7 +314,8 @@ SmallVector<Variant> configureLoops(mlir::func::FuncOp function, const Target &t
     for (int64_t back = std::ssize(shape); back > 0; --back)
       consider(1, back);
     // A reduction that feeds no row has loops of its own, and gains nothing from longer ones around it.
-    for (int64_t count = 1; count <= (function.getOps<graph::ReduceOp>().empty() ? std::ssize(shape) : 1); ++count)
+    for (int64_t count = 1;
+         count <= (function.getOps<graph::ReduceOp>().empty() && !rows.isPart ? std::ssize(shape) : 1); ++count)
       consider(count, 0);
   } else {
     while (fromLast < std::ssize(shape) && shape.end()[-1 - fromLast] == 1)
@@ -250,7 +324,8 @@ SmallVector<Variant> configureLoops(mlir::func::FuncOp function, const Target &t
   // Several vectors at once hide the latency of a reduction; a long body has enough work in it as it is.
   constexpr size_t kShortBody = 24;
   int64_t copies = function.front().getOperations().size() <= kShortBody ? 4 : 2;
-  int64_t piece = target.l1Bytes / 16;
+  // Where each result takes a whole loop, even a few of them are worth sharing out.
+  int64_t piece = function.getOps<graph::ReduceOp>().empty() ? target.l1Bytes / 16 : 4 * width;
   return {
       {{{.registerTile = {copies}, .cacheTile = {merged, piece}, .vectorAxis = fromLast}, {Generator::Loops, width}}}};
 }

@@ -2,8 +2,6 @@
 
 #include "compiler/ir/Access.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-
 namespace pliant::kernel {
 namespace {
 
@@ -19,22 +17,6 @@ bool runsAlongSteps(const Product &product) {
           isa<mlir::BlockArgument>(tensor) && offset.coefficientOf(step) == Dim(1) && offset.uses(column))
         return true;
   return false;
-}
-
-/// Each round interleaves vector i with vector i + width/2, and log2(width) rounds make a transpose.
-Values transposeSquare(Emitter &emit, Values vectors) {
-  int64_t width = emit.width, half = width / 2;
-  for (int64_t round = 1; round < width; round *= 2) {
-    Values mixed;
-    for (int64_t row = 0; row < width; ++row) {
-      SmallVector<int64_t> lanes;
-      for (int64_t lane = 0; lane < width; ++lane)
-        lanes.push_back(row % 2 * half + lane / 2 + lane % 2 * width);
-      mixed.push_back(mlir::vector::ShuffleOp::create(emit.b, vectors[row / 2], vectors[row / 2 + half], lanes));
-    }
-    vectors = mixed;
-  }
-  return vectors;
 }
 
 } // namespace
@@ -69,7 +51,7 @@ void packBlock(Kernel &kernel, const Product &product, ArrayRef<Dim> batchIndex,
         auto readSteps = [&](Dim step) { return read(step, column); };
         lines.push_back(emit.atVector(product.steps(), floorDiv(block.firstStep, width) + square, true, readSteps)[0]);
       }
-      for (auto [step, line] : llvm::enumerate(transposeSquare(emit, lines)))
+      for (auto [step, line] : llvm::enumerate(emit.transposeSquare(lines)))
         write(vector, square * width + static_cast<int64_t>(step), line);
     });
   });

@@ -17,7 +17,11 @@ using mlir::func::FuncOp;
 
 bool canGenerate(Generator generator, FuncOp function) {
   Operation *anchor = findAnchor(function);
+  if (findStencilAfterConv(function))
+    return generator == Generator::DepthFirst;
   switch (generator) {
+  case Generator::DepthFirst:
+    return false;
   case Generator::Loops:
     return !anchor;
   case Generator::Contraction:
@@ -27,7 +31,7 @@ bool canGenerate(Generator generator, FuncOp function) {
   case Generator::Attention:
     return llvm::isa_and_present<graph::AttentionOp>(anchor);
   case Generator::Depthwise:
-    return isDepthwise(anchor);
+    return Stencil::match(anchor).has_value();
   case Generator::Sequential:
     return llvm::isa_and_present<graph::ScanOp, graph::CompactOp>(anchor);
   }
@@ -35,6 +39,8 @@ bool canGenerate(Generator generator, FuncOp function) {
 }
 
 SmallVector<Variant> chooseVariants(FuncOp function, const Target &target) {
+  if (canGenerate(Generator::DepthFirst, function))
+    return configureDepthFirst(function, target);
   if (canGenerate(Generator::Attention, function))
     return configureAttention(function, target);
   if (canGenerate(Generator::Depthwise, function))
@@ -52,6 +58,8 @@ Launch generate(Kernel &kernel, Generator generator) {
   switch (generator) {
   case Generator::Contraction:
     return generateContraction(kernel);
+  case Generator::DepthFirst:
+    return generateDepthFirst(kernel);
   case Generator::Winograd:
     return generateWinograd(kernel);
   case Generator::Attention:

@@ -57,17 +57,15 @@ Value pack(GraphBuilder &b, const Product &p, Value value, int64_t form) {
 } // namespace
 
 bool canPackAhead(mlir::func::FuncOp function) {
-  Operation *anchor = findAnchor(function);
-  if (!llvm::isa_and_present<graph::MatmulOp, graph::ConvOp>(anchor))
-    return false;
-  auto parameter = dyn_cast<mlir::BlockArgument>(anchor->getOperand(1));
+  Operation *op = findProduct(function);
+  auto parameter = op ? dyn_cast<mlir::BlockArgument>(op->getOperand(1)) : nullptr;
   return parameter && function.getArgAttr(parameter.getArgNumber(), kConstantAttr);
 }
 
 void packAhead(mlir::func::FuncOp function, ArrayRef<mlir::func::CallOp> calls, const CompilationInfo &info) {
   if (calls.empty() || findForm(function, formOf(info)))
     return;
-  Product p(findAnchor(function));
+  Product p(findProduct(function));
   unsigned original = cast<mlir::BlockArgument>(p.right).getArgNumber();
   unsigned position = function.getNumArguments() - freeSymbolsOf(function).size();
   Value packed;

@@ -8,7 +8,7 @@
 
 namespace pliant::kernel {
 
-/// Whether the anchor is a matmul or convolution whose right operand is a constant parameter, as it stands.
+/// Whether the function has a product whose right operand is a constant parameter, as it stands.
 bool canPackAhead(mlir::func::FuncOp function);
 
 /// Adds the form that `info` reads to the function and to `calls`, unless it is there.

@@ -117,7 +117,7 @@ private:
         next.push_back(panelAt(nextVector + j, mod(point + 1, points)));
     }
     emit.loop(0, tiles, blockTiles, [&](Dim number) {
-      if (kernel.config.prefetch)
+      if (kernel.config.prefetch == Prefetch::Right)
         tile.fetchShare(emit, next, channels, number, tiles);
       Buffer left = emit.at(transformed, number * tileRows * transformedStride() + point * line);
       Buffer sums = emit.at(products, number * tileRows * productStride() + point * tileColumns);
@@ -175,10 +175,7 @@ private:
 
 bool suitsWinograd(mlir::func::FuncOp function) {
   auto conv = llvm::dyn_cast_if_present<graph::ConvOp>(findAnchor(function));
-  auto isOne = [](int64_t value) { return value == 1; };
-  return conv && canPackAhead(function) && elementOf(conv).isF32() && conv.getGroups() == 1 &&
-         shapeOf(conv.getFilter()).drop_back(2) == ArrayRef<Dim>{3, 3} && llvm::all_of(conv.getStrides(), isOne) &&
-         llvm::all_of(conv.getDilations(), isOne);
+  return conv && canPackAhead(function) && pliant::suitsWinograd(conv) && !findStencilAfterConv(function);
 }
 
 Dim winogradCycles(graph::ConvOp conv, int64_t side, int64_t width) {
@@ -198,7 +195,7 @@ CompilationInfo configureWinograd(mlir::func::FuncOp function, int64_t side, con
   return {{.registerTile = {tile.rows, tile.vectors},
            .cacheTile = {patches, side},
            .packing = Packing::Constant,
-           .prefetch = true},
+           .prefetch = Prefetch::Right},
           {Generator::Winograd, width}};
 }
 

@@ -5,6 +5,7 @@
 #include "compiler/ir/Access.h"
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Functions.h"
+#include "compiler/plan/DepthFirst.h"
 #include "compiler/plan/Epilogue.h"
 #include "compiler/plan/Outline.h"
 #include "compiler/plan/Stored.h"
@@ -22,9 +23,9 @@ constexpr size_t kLargestGroup = 200, kMostCopies = 4;
 /// What a generator can compute in place of reading a value from memory. Later ones allow less.
 enum class Inline : uint8_t {
   Anything,
-  Scores,  ///< An attention's scores: maps, and one matmul whose rows and columns are its queries and keys.
+  Inner,   ///< Maps, and one product inside the anchor: attention's queries and keys, or a depth-first convolution.
   Cheap,   ///< No loops and no costly functions, because it is evaluated again and again.
-  Strided, ///< Views that keep a fixed stride along the contraction's depth.
+  Strided, ///< Only views, which keep a fixed stride along a matmul's depth.
   Nothing,
 };
 
@@ -36,7 +37,7 @@ struct Group {
   std::optional<SmallVector<bool>> rowAxes; ///< The root's axes that its repeated reductions depend on.
   Dim depth;                                ///< The index that a matmul sums over.
   Index pair;                               ///< The indices of an attention's query and key.
-  bool hasScoreProduct = false;
+  bool hasInnerProduct = false;
 };
 
 struct Demand {
@@ -64,8 +65,29 @@ bool isSharedMask(Operation *op, const llvm::MapVector<Group *, Demand> &users) 
   return isCheap(op) && llvm::all_of(users, [](const auto &user) {
            const auto &[group, demand] = user;
            auto isUsed = [&](Dim leaf) { return usesLeaf(demand.accesses.front().index, leaf); };
-           return demand.allowed == Inline::Scores && llvm::all_of(group->pair, isUsed);
+           return demand.allowed == Inline::Inner && !group->pair.empty() && llvm::all_of(group->pair, isUsed);
          });
+}
+
+/// The index of the root's last long axis, along which its vectors will lie; 0 if there is none.
+Dim vectorIndexOf(const Group &group) {
+  auto found = llvm::find_if(llvm::reverse(group.root), [](Dim position) { return position != 0; });
+  return found == group.root.rend() ? 0 : *found;
+}
+
+/// A small tensor that is stretched along the vectors, such as a value for each group of channels, would be gathered
+/// again and again. In memory it is plain vectors.
+bool splitsVectors(Operation *op, const Group &group, const Demand &demand) {
+  const Access &access = demand.accesses.front();
+  auto isEven = [&](Dim position) { return position.coefficientOf(vectorIndexOf(group)).has_value(); };
+  return isa<graph::BroadcastOp>(op) && access.repeated && !access.conditional && !llvm::all_of(access.index, isEven) &&
+         !provablyLessEqual(typeOf(op->getOperand(0)).getNumElements(), 1);
+}
+
+/// An epilogue stores its vectors whole only if they lie along the root's. A transposing copy is quicker than a
+/// scatter.
+bool keepsVectors(const Group &group, const Access &access) {
+  return access.index.empty() || access.index.back() == 0 || access.index.back().uses(vectorIndexOf(group));
 }
 
 StringRef nameOf(const Group &group) {
@@ -80,6 +102,9 @@ public:
     for (Operation *op : ops) {
       if (isContraction(op))
         epilogueEnds.insert(findEpilogueEnd(op));
+      if (auto conv = dyn_cast<graph::ConvOp>(op); conv && !stored.contains(conv))
+        if (Operation *consumer = findDepthFirstConsumer(conv))
+          depthFirst[consumer] = conv;
       auto isPerRow = [&](Value operand) { return perRow.contains(operand.getDefiningOp()); };
       if (isa<graph::ReduceOp>(op) || (isa<graph::MapOp>(op) && llvm::any_of(op->getOperands(), isPerRow)))
         perRow.insert(op);
@@ -120,7 +145,8 @@ private:
     } else if (isa<graph::ReshapeOp>(op)) {
       inMemory.insert(op->getOperand(0));
     } else {
-      Group &group = groups.emplace_back(Group{loopIndex(shapeOf(result))});
+      Group &group =
+          groups.emplace_back(Group{loopIndex(shapeOf(isa<graph::InsertOp>(op) ? op->getOperand(0) : result))});
       Demand whole;
       whole.accesses.add({group.root});
       join(op, group, whole);
@@ -138,22 +164,19 @@ private:
              });
     }
     if (isFree(op))
-      return true;
-    if (op->getBlock() != group.ops.front()->getBlock() || isa<graph::ScanOp, graph::CompactOp>(op))
+      return !splitsVectors(op, group, demand);
+    if (op->getBlock() != group.ops.front()->getBlock() || isa<graph::ScanOp, graph::CompactOp, graph::InsertOp>(op))
       return false;
 
     bool once = demand.accesses.size() == 1;
     bool asEpilogue = once && access.oneToOne && !group.anchor && !group.loop;
-    if (demand.allowed == Inline::Scores && (isContraction(op) || epilogueEnds.contains(op))) {
-      bool isProduct = once && access.oneToOne && ArrayRef(access.index).take_back(2) == ArrayRef(group.pair);
-      return isa<graph::MapOp>(op) ? once && access.oneToOne
-                                   : isa<graph::MatmulOp>(op) && isProduct && !group.hasScoreProduct;
-    }
-    if (isContraction(op) || epilogueEnds.contains(op))
-      return asEpilogue;
+    if (demand.allowed == Inline::Inner && (isContraction(op) || epilogueEnds.contains(op)))
+      return once && access.oneToOne && (isa<graph::MapOp>(op) || isInnerProduct(op, group, access));
+    if (isContraction(op) || epilogueEnds.contains(op) || depthFirst.contains(op))
+      return asEpilogue && keepsVectors(group, access);
     if (isCheap(op))
       return demand.accesses.size() <= kMostCopies;
-    if (!once || demand.allowed > Inline::Scores)
+    if (!once || demand.allowed > Inline::Inner)
       return false;
     if (!isLoop(op))
       return !access.repeated || (perRow.contains(op) && !group.anchor);
@@ -163,34 +186,51 @@ private:
     return isa<graph::ReduceOp>(op) && axes && axes == group.rowAxes.value_or(*axes);
   }
 
+  bool isInnerProduct(Operation *op, const Group &group, const Access &access) const {
+    if (group.pair.empty())
+      return depthFirst.lookup(group.anchor) == op;
+    return isa<graph::MatmulOp>(op) && !group.hasInnerProduct &&
+           ArrayRef(access.index).take_back(2) == ArrayRef(group.pair);
+  }
+
   void join(Operation *op, Group &group, const Demand &demand) {
     group.ops.push_back(op);
-    if (isContraction(op) || isa<graph::ScanOp, graph::CompactOp>(op))
+    if (isContraction(op) || depthFirst.contains(op) || isa<graph::ScanOp, graph::CompactOp>(op))
       return joinAnchor(op, group);
+    if (auto insert = dyn_cast<graph::InsertOp>(op)) {
+      if (insert.getWhole())
+        inMemory.insert(insert.getWhole());
+      return request(insert.getPart(), group, demand.accesses.front(), Inline::Anything);
+    }
     if (isLoop(op)) {
       group.loop = op;
       if (demand.accesses.front().repeated)
         group.rowAxes = hoistingAxes(demand.accesses.front(), group.root);
     }
-    for (mlir::OpOperand &operand : op->getOpOperands())
+    for (mlir::OpOperand &operand : op->getOpOperands()) {
+      // A gather may read one element any number of times.
+      bool isGathered = isa<graph::GatherOp>(op) && operand.getOperandNumber() == 0;
       for (const Access &access : demand.accesses)
-        request(operand.get(), group, operandAccess(operand, access, group.root), demand.allowed);
+        request(operand.get(), group, operandAccess(operand, access, group.root),
+                isGathered ? Inline::Strided : demand.allowed);
+    }
   }
 
   void joinAnchor(Operation *op, Group &group) {
-    group.hasScoreProduct = group.anchor != nullptr;
+    group.hasInnerProduct = group.anchor != nullptr;
     group.anchor = group.anchor ? group.anchor : op;
     for (mlir::OpOperand &operand : op->getOpOperands()) {
       Index index;
       for (Dim size : shapeOf(operand.get()))
         index.push_back(Dim::index("operand" + std::to_string(nextIndex++), size));
       Inline allowed = isa<graph::ConvOp>(op) ? Inline::Nothing : Inline::Cheap;
-      if (isa<graph::AttentionOp>(op) && operand.getOperandNumber() == 0) {
-        group.pair = Index(ArrayRef(index).take_back(2));
-        request(operand.get(), group, {.index = index}, Inline::Scores);
+      if ((isa<graph::AttentionOp>(op) || depthFirst.contains(op)) && operand.getOperandNumber() == 0) {
+        if (isa<graph::AttentionOp>(op))
+          group.pair = Index(ArrayRef(index).take_back(2));
+        request(operand.get(), group, {.index = index}, Inline::Inner);
         continue;
       }
-      if (isa<graph::MatmulOp>(op) && operand.getOperandNumber() == 0 && !group.hasScoreProduct) {
+      if (isa<graph::MatmulOp>(op) && operand.getOperandNumber() == 0 && !group.hasInnerProduct) {
         allowed = Inline::Strided;
         group.depth = index.back();
       }
@@ -210,6 +250,8 @@ private:
   llvm::DenseSet<Operation *> epilogueEnds;
   /// Reductions and the maps on their results, which a kernel computes once for a whole row.
   llvm::DenseSet<Operation *> perRow;
+  /// The stencils that are anchors, and the convolution inside each.
+  llvm::DenseMap<Operation *, Operation *> depthFirst;
   llvm::DenseSet<Value> inMemory;
   llvm::DenseMap<Value, llvm::MapVector<Group *, Demand>> demands;
   std::deque<Group> groups;

@@ -1,7 +1,9 @@
 #include "compiler/plan/Layout.h"
 
 #include "compiler/ir/Builder.h"
+#include "compiler/ir/Indexing.h"
 #include "compiler/ir/Source.h"
+#include "compiler/plan/GroupedChannels.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -32,6 +34,19 @@ Value permuteOp(GraphBuilder &b, Operation *op, ArrayRef<int64_t> order) {
       .Case([&](graph::ConcatOp concat) {
         return b.concat(llvm::map_to_vector(concat.getInputs(), input), moved[concat.getAxis()]);
       })
+      .Case([&](graph::GatherOp gather) -> Value {
+        if (rankOf(gather.getInput()) != std::ssize(order))
+          return {};
+        SmallVector<int64_t> sources;
+        SmallVector<Value> indices;
+        for (int64_t axis : order) {
+          int64_t source = gather.getSources()[axis];
+          sources.push_back(source < 0 ? source : moved[source]);
+          if (source < 0)
+            indices.push_back(input(gather.getIndices()[llvm::count(gather.getSources().take_front(axis), -1)]));
+        }
+        return b.make<graph::GatherOp>(element, shape, input(gather.getInput()), indices, sources);
+      })
       .Case([&](graph::ReduceOp reduce) {
         return b.reduce(reduce.getCombiner(), input(reduce.getInput()), permute<int64_t>(moved, reduce.getAxes()));
       })
@@ -43,16 +58,31 @@ Value permuteOp(GraphBuilder &b, Operation *op, ArrayRef<int64_t> order) {
       .Default(Value());
 }
 
+/// A transposed convolution moves its result's pixels about with such views.
+bool keepsChannelsLast(Operation *view) {
+  auto transpose = dyn_cast<graph::TransposeOp>(view);
+  return !transpose || transpose.getPermutation().empty() || transpose.getPermutation().back() == rankOf(transpose) - 1;
+}
+
 void sinkTransposes(ArrayRef<Operation *> ops) {
   llvm::DenseSet<Value> channelLast;
+  GroupedChannels groups(channelLast);
   for (Operation *op : ops) {
-    if (isa<graph::ConvOp>(op))
-      channelLast.insert(op->getResult(0));
     if (op->getNumResults() != 1 || !mlir::isPure(op))
       continue;
+    if (isa<graph::ConvOp>(op) || (isView(op) && keepsChannelsLast(op) && channelLast.contains(op->getOperand(0))))
+      channelLast.insert(op->getResult(0));
+    if (Value form = groups.visit(op)) {
+      auto order = llvm::to_vector(llvm::seq(rankOf(form)));
+      std::rotate(order.begin() + 1, order.end() - 1, order.end());
+      channelLast.insert(form);
+      op->getResult(0).replaceAllUsesWith(GraphBuilder(op).transpose(form, order));
+      continue;
+    }
     for (Value operand : op->getOperands()) {
       auto transpose = operand.getDefiningOp<graph::TransposeOp>();
-      if (!transpose || !channelLast.contains(transpose.getInput()) || rankOf(operand) != rankOf(op->getResult(0)))
+      if (!transpose || keepsChannelsLast(transpose) || !channelLast.contains(transpose.getInput()) ||
+          rankOf(operand) != rankOf(op->getResult(0)))
         continue;
       GraphBuilder b(op);
       if (Value permuted = permuteOp(b, op, invertPermutation(transpose.getPermutation()))) {

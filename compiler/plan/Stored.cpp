@@ -45,8 +45,9 @@ llvm::DenseSet<Value> separateStoredValues(mlir::func::FuncOp function) {
   mlir::IRMapping copies;
   function.walk([&](Operation *op) {
     auto isConstant = [&](Value operand) { return sources.contains(operand); };
-    if (op->getNumResults() != 1 || !mlir::isPure(op) || !llvm::all_of(op->getOperands(), isConstant) ||
-        !symbolsIn(op).empty() || !provablyLessEqual(stepsOf(op), kMostSteps))
+    if (op->getNumResults() != 1 || !mlir::isPure(op) || isa<graph::InsertOp>(op) ||
+        !llvm::all_of(op->getOperands(), isConstant) || !symbolsIn(op).empty() ||
+        !provablyLessEqual(stepsOf(op), kMostSteps))
       return;
     // A bad index is no fault in a branch that never runs.
     if (isa<graph::GatherOp>(op) && op->getParentOp() != function)

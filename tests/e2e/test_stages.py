@@ -45,7 +45,7 @@ def retiled(source, folder, config):
 @pytest.mark.parametrize(
     "config",
     [
-        "register_tile = [3, 2], cache_tile = [6, 16], packing = constant, prefetch = true",
+        "register_tile = [3, 2], cache_tile = [6, 16], packing = constant, prefetch = right",
         "register_tile = [1, 1], cache_tile = [1, 1], packing = scratch",
         "register_tile = [5, 3], cache_tile = [100, 17], packing = scratch",
     ],

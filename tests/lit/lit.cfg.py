@@ -1,6 +1,5 @@
 """FileCheck tests of single passes. `--param build=DIR` picks another build folder."""
 
-# ruff: noqa: F821
 import os
 from pathlib import Path
 

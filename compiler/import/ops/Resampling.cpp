@@ -179,10 +179,22 @@ struct Resampler {
       weights = where(lessEqual(0, neighbours) & less(neighbours, stretch.from), weights, 0);
     if (excludeOutside || antialias)
       weights = weights / weights.sum(0);
-    weights = weights.cast(x.expectFloats().element()).unsqueeze(axisRange(2, x.rank() - stretch.axis + 1));
+    weights = weights.cast(x.expectFloats().element());
     // A scale that turns out to be 1 must not carry a NaN from one image of a batch into the next.
-    Tensor terms = where(equal(weights, 0), 0, takeClamped(x, neighbours, stretch.axis) * weights);
-    return terms.sum(stretch.axis).squeeze(stretch.axis);
+    auto weigh = [&](Tensor positions, Tensor by) {
+      by = by.unsqueeze(axisRange(by.rank(), by.rank() + x.rank() - stretch.axis - 1));
+      return where(equal(by, 0), 0, takeClamped(x, positions, stretch.axis) * by);
+    };
+    if (!reach.constant() || reach.constant() < 1 || reach.constant() > 2)
+      return weigh(neighbours, weights).sum(stretch.axis).squeeze(stretch.axis);
+    // A few are written out, which keeps the rank, and so lets the tensor stay channel-last.
+    auto term = [&](int64_t tap) {
+      return weigh(neighbours.slice(0, tap, 1).squeeze(0), weights.slice(0, tap, 1).squeeze(0));
+    };
+    Tensor total = term(0);
+    for (int64_t tap = 1; tap < 2 * *reach.constant(); ++tap)
+      total = total + term(tap);
+    return total;
   }
 
   Tensor apply(Tensor x, const Stretch &stretch) const {

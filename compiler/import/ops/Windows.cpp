@@ -146,14 +146,18 @@ struct Convolution {
     x = x.conform(x.shapeWith(1, transposed ? whole : part * groups), "the input");
   }
 
-  /// Slides `taps`, which is [out, in/groups, taps...], over `input` by way of the channel-last primitive.
-  Tensor apply(Tensor input, Tensor taps, const Axes &strides, const Shape &low, const Shape &sizes) const {
+  /// Slides `taps`, which is [out, in/groups, taps...], over `input` by the channel-last primitive.
+  Tensor slide(Tensor input, Tensor taps, const Axes &strides, const Shape &low, const Shape &sizes) const {
     Emitter &emitter = input.emitter();
     Shape shape = prefixed({input.size(0)}, sizes);
     shape.push_back(taps.size(0));
     Tensor channelLast = input.moveAxis(1, -1), tapsFirst = taps.moveAxis(1, -1).moveAxis(0, -1);
-    Tensor y(emitter, emitter.make<graph::ConvOp>(input.element(), shape, channelLast.value(), tapsFirst.value(),
-                                                  strides, window.dilations, low, groups));
+    return {emitter, emitter.make<graph::ConvOp>(input.element(), shape, channelLast.value(), tapsFirst.value(),
+                                                 strides, window.dilations, low, groups)};
+  }
+
+  /// Takes a channel-last result back to the source's layout, and adds the bias.
+  Tensor finish(Tensor y) const {
     y = y.moveAxis(-1, 1);
     return bias ? y + bias->conform(y.size(1), "the bias").along(1, y.rank()) : y;
   }
@@ -179,7 +183,7 @@ private:
 Tensor convolution(Node &node) {
   Convolution conv(node, /*transposed=*/false);
   Shape sizes = conv.window.slideOver(conv.x, /*roundUp=*/false);
-  return conv.apply(conv.x, conv.filter, conv.window.strides, conv.window.low, sizes);
+  return conv.finish(conv.slide(conv.x, conv.filter, conv.window.strides, conv.window.low, sizes));
 }
 
 /// Puts `stride - 1` zeros after each element along an axis.
@@ -190,6 +194,60 @@ Tensor spread(Tensor x, int64_t axis, int64_t stride) {
 }
 
 /// An ordinary convolution of the spread-out input with the mirrored filter.
+Tensor bySpreading(const Convolution &conv, Tensor filter, const Shape &sizes) {
+  const Window &window = conv.window;
+  Tensor x = conv.x;
+  Shape low;
+  for (int64_t axis : llvm::seq(window.rank)) {
+    x = spread(x, axis + 2, window.strides[axis]);
+    Dim cut = max(window.low[axis] - window.span(axis) + 1, 0);
+    x = x.slice(axis + 2, cut, max(x.size(axis + 2) - cut, 0));
+    low.push_back(max(window.span(axis) - 1 - window.low[axis], 0));
+    filter = filter.flip(axis + 2);
+  }
+  return conv.slide(x, filter, Axes(window.rank, 1), low, sizes);
+}
+
+/// Without the products with zeros: each position within a stride has its own share of the taps, and so becomes an
+/// output channel of one convolution, whose result is then interleaved.
+Tensor byPhases(const Convolution &conv, Tensor filter, const Shape &sizes) {
+  const Window &window = conv.window;
+  Dim out = filter.size(0), in = filter.size(1);
+  Shape whole{out, in}, split{out, in}, taps, low, coarse, phases, fine;
+  Axes phasesFirst, tapsLast{0, 1}, interleaved{0};
+  for (int64_t axis : llvm::seq(window.rank)) {
+    Dim stride = window.strides[axis];
+    taps.push_back(ceilDiv(window.taps[axis], stride));
+    whole.push_back(taps.back() * stride);
+    split.append({taps.back(), stride});
+    phasesFirst.push_back(2 * axis + 3);
+    tapsLast.push_back(2 * axis + 2);
+    low.push_back(taps.back() - 1);
+    coarse.push_back(ceilDiv(sizes[axis] + window.low[axis], stride));
+    phases.push_back(stride);
+    fine.push_back(coarse.back() * stride);
+    interleaved.append({1 + axis, 1 + window.rank + axis});
+  }
+  phasesFirst.append(tapsLast);
+  interleaved.push_back(1 + 2 * window.rank);
+  filter = filter.pad(Shape(filter.rank(), 0), whole, filter.scalarLike(0)).reshape(split).transpose(phasesFirst);
+  filter = filter.reshape(prefixed({product(phases) * out, in}, taps));
+  for (int64_t axis : llvm::seq(window.rank))
+    filter = filter.flip(axis + 2);
+
+  Shape apart = prefixed({conv.x.size(0)}, coarse), together = prefixed({conv.x.size(0)}, fine);
+  apart.append(phases);
+  apart.push_back(out);
+  together.push_back(out);
+  Tensor y = conv.slide(conv.x, filter, Axes(window.rank, 1), low, coarse)
+                 .reshape(apart)
+                 .transpose(interleaved)
+                 .reshape(together);
+  for (int64_t axis : llvm::seq(window.rank))
+    y = y.slice(axis + 1, window.low[axis], sizes[axis]);
+  return y;
+}
+
 Tensor transposedConvolution(Node &node) {
   Convolution conv(node, /*transposed=*/true);
   Window &window = conv.window;
@@ -197,11 +255,10 @@ Tensor transposedConvolution(Node &node) {
   Axes wanted = node.has("output_shape") ? boundedList(node, "output_shape", window.rank, 0, {}) : Axes();
 
   Dim in = floorDiv(conv.filter.size(0), conv.groups), out = conv.filter.size(1);
-  Shape taps(ArrayRef(window.taps)), low, sizes;
+  Shape taps(ArrayRef(window.taps)), sizes;
   Tensor filter = conv.filter.reshape(prefixed<Dim>({conv.groups, in, out}, taps))
                       .moveAxis(1, 2)
                       .reshape(prefixed({conv.groups * out, in}, taps));
-  Tensor x = conv.x;
   for (int64_t axis : llvm::seq(window.rank)) {
     Dim length = conv.x.size(axis + 2), full = (length - 1) * window.strides[axis] + extra[axis] + window.span(axis);
     Dim size = full - window.low[axis] - window.high[axis];
@@ -210,13 +267,10 @@ Tensor transposedConvolution(Node &node) {
       window.sharePadding(axis, max(full - size, 0));
     }
     sizes.push_back(node.emitter().requireSize(size, "its padding exceeds the result of ", conv.x.shape()));
-    x = spread(x, axis + 2, window.strides[axis]);
-    Dim cut = max(window.low[axis] - window.span(axis) + 1, 0);
-    x = x.slice(axis + 2, cut, max(x.size(axis + 2) - cut, 0));
-    low.push_back(max(window.span(axis) - 1 - window.low[axis], 0));
-    filter = filter.flip(axis + 2);
   }
-  return conv.apply(x, filter, Axes(window.rank, 1), low, sizes);
+  bool isPlain = conv.groups == 1 && window.rank <= kHighestRank / 4 &&
+                 llvm::all_of(window.dilations, [](int64_t d) { return d == 1; });
+  return conv.finish(isPlain ? byPhases(conv, filter, sizes) : bySpreading(conv, filter, sizes));
 }
 
 constexpr Operator kOperators[] = {

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kText =
     "#pliant.compilation_info<lowering_config = {register_tile = [6, 4], cache_tile = [144, 768], packing = constant, "
-    "prefetch = true}, translation_info = {generator = contraction, vector_width = 16}>";
+    "prefetch = right}, translation_info = {generator = contraction, vector_width = 16}>";
 
 std::string edited(std::string_view from, std::string_view to) {
   return std::string(kText).replace(kText.find(from), from.size(), to);
@@ -37,7 +37,7 @@ TEST(CompilationInfoTest, ParsesEveryField) {
   EXPECT_EQ(info.lowering.registerTile, (std::vector<int64_t>{6, 4}));
   EXPECT_EQ(info.lowering.cacheTile, (std::vector<int64_t>{144, 768}));
   EXPECT_EQ(info.lowering.packing, Packing::Constant);
-  EXPECT_TRUE(info.lowering.prefetch);
+  EXPECT_EQ(info.lowering.prefetch, Prefetch::Right);
   EXPECT_EQ(info.translation.generator, Generator::Contraction);
   EXPECT_EQ(info.translation.vectorWidth, 16);
   EXPECT_EQ(info.str(), kText);
@@ -75,7 +75,7 @@ TEST(CompilationInfoTest, IllegalChoicesAreRefusedByName) {
   expectRefusal(edited("[6, 4]", "[6]"), "register_tile is [6]");
   expectRefusal(edited("[6, 4]", "[600, 4]"), "register_tile is [600, 4]");
   expectRefusal(edited("144", "0"), "cache_tile is [0, 768]");
-  expectRefusal(edited("prefetch = true", "vector_axis = -1"), "vector_axis");
+  expectRefusal(edited("prefetch = right", "vector_axis = -1"), "vector_axis");
 }
 
 TEST(TargetTest, NamedLevelsDescribeTheirVectors) {
