@@ -37,7 +37,7 @@ constexpr Step kPipeline[] = {
     {"optimize", "recognize-attention", "Find products of a softmax with values", plain<recognizeAttention>},
     // The queries must lose their unread rows while their matmul is still their own.
     {"optimize", "skip-unread-rows", "Compute only the slice of a value that is read", plain<skipUnreadRows>},
-    {"optimize", "merge-projections", "Make one matmul of Q, K and V", plain<mergeProjections>},
+    {"optimize", "merge-projections", "Make one matmul of Q, K and V, and of gate and up", plain<mergeProjections>},
     {"plan", "choose-layouts", "Keep the tensors around convolutions channel-last", plain<chooseLayouts>},
     // Layouts leave transposes that move only axes of size 1, or only constants.
     {"plan", "simplify", "", plain<simplify>},

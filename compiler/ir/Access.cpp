@@ -1,5 +1,7 @@
 #include "compiler/ir/Access.h"
 
+#include "compiler/ir/Pairs.h"
+
 namespace pliant {
 namespace {
 
@@ -62,7 +64,7 @@ void Accesses::add(const Access &access) {
 Access operandAccess(mlir::OpOperand &operand, const Access &access, ArrayRef<Dim> root) {
   Operation *op = operand.getOwner();
   Access inner = access;
-  inner.oneToOne &= isa<graph::MapOp, graph::ReshapeOp, graph::TransposeOp>(op);
+  inner.oneToOne &= isa<graph::MapOp, graph::ReshapeOp, graph::TransposeOp>(op) || isHalfOfPair(op);
   if (auto reduce = dyn_cast<graph::ReduceOp>(op)) {
     enterReduction(reduce, inner.index, root);
     // A reduction that is wanted many times is computed once, so what it reads is read once.
@@ -83,8 +85,8 @@ Access operandAccess(mlir::OpOperand &operand, const Access &access, ArrayRef<Di
   return inner;
 }
 
-llvm::DenseMap<Value, Accesses> collectAccesses(const Element &root, Operation *stop) {
-  llvm::DenseMap<Value, Accesses> accesses;
+llvm::MapVector<Value, Accesses> collectAccesses(const Element &root, Operation *stop) {
+  llvm::MapVector<Value, Accesses> accesses;
   accesses[root.tensor].add({root.index});
   for (Operation *op = root.tensor.getDefiningOp(); op; op = op->getPrevNode())
     for (const Access &access : op == stop ? Accesses() : accesses.lookup(op->getResult(0)))

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/Indexing.h"
 
-#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace pliant {
 
@@ -30,7 +30,7 @@ struct Accesses : SmallVector<Access, 1> {
 Access operandAccess(mlir::OpOperand &operand, const Access &access, ArrayRef<Dim> root);
 
 /// The accesses to everything that element `root.index` of `root.tensor` is computed from, short of `stop`'s operands.
-llvm::DenseMap<Value, Accesses> collectAccesses(const Element &root, Operation *stop = nullptr);
+llvm::MapVector<Value, Accesses> collectAccesses(const Element &root, Operation *stop = nullptr);
 
 /// Which axes of the result a reduction depends on, if a loop over just those computes each of its elements once.
 std::optional<SmallVector<bool>> hoistingAxes(const Access &access, ArrayRef<Dim> root);

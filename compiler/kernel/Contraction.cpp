@@ -1,5 +1,6 @@
 #include "compiler/kernel/Contraction.h"
 
+#include "compiler/ir/Pairs.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Panels.h"
 #include "compiler/kernel/Weights.h"
@@ -52,8 +53,8 @@ void Contraction::splitSum() {
   capacity = roundUp(passTaps * min(passDepth, p.depth), kPanel);
 }
 
-Dim Contraction::packedOffset(Dim vector, Dim step) const {
-  return offsetOf(block.batch, p.batch) * p.panels() * p.steps() * kPanel + panelOffset(vector, emit.width, p.steps()) +
+Dim Contraction::packedOffset(ArrayRef<Dim> batch, Dim vector, Dim step) const {
+  return offsetOf(batch, p.batch) * p.panels() * p.steps() * kPanel + panelOffset(vector, emit.width, p.steps()) +
          step * kPanel;
 }
 
@@ -66,8 +67,9 @@ void Contraction::findPanels() {
   prototype.columns.clear();
   for (int64_t j = 0; j < tileVectors; ++j) {
     Dim own = min(j, count - 1);
-    prototype.columns.push_back(packed ? emit.at(kernel.bufferOf(packed), packedOffset(first + own, firstStep(pass)))
-                                       : emit.at(scratchPanels, panelOffset(own, emit.width, capacity)));
+    prototype.columns.push_back(
+        packed ? emit.at(kernel.bufferOf(packed), packedOffset(block.batch, first + own, firstStep(pass)))
+               : emit.at(scratchPanels, panelOffset(own, emit.width, capacity)));
   }
 }
 
@@ -96,15 +98,21 @@ Tile::Run Contraction::leftRun(Dim row, ArrayRef<Dim> tap) {
     Value inside = emit.isInside(spatial(index), spatial(shapeOf(p.left)));
     run = {emit.select(inside, run.pointer, zeros.pointer), element};
   }
-  return {run, *stride};
+  return {p.depth.constant() ? run : emit.unrelated(run), *stride};
 }
 
 /// The panels that follow this pass's, which its tiles fetch while they run.
 SmallVector<Buffer> Contraction::nextPanels() {
-  Dim first = mod(block.columnBlock + floorDiv(pass + 1, passes), columnBlocks) * tileVectors;
+  Dim carry = floorDiv(pass + 1, passes);
+  Index batch = block.batch;
+  if (isPair(p.op)) {
+    batch[0] = mod(block.batch[0] + carry, 2);
+    carry = carry * block.batch[0];
+  }
+  Dim first = mod(block.columnBlock + carry, columnBlocks) * tileVectors;
   SmallVector<Buffer> next;
   for (int64_t j = 0; j < tileVectors; j += kPanel / emit.width)
-    next.push_back(emit.at(kernel.bufferOf(packed), packedOffset(first + j, firstStep(mod(pass + 1, passes)))));
+    next.push_back(emit.at(kernel.bufferOf(packed), packedOffset(batch, first + j, firstStep(mod(pass + 1, passes)))));
   return next;
 }
 
@@ -160,20 +168,48 @@ void Contraction::handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink
   });
 }
 
-/// A task is one block. Blocks of rows differ by at most one tile.
+namespace {
+
+/// The first half's sums wait in `held` for the second's.
+void computePair(Kernel &kernel, Contraction &contraction, Contraction::Block block, const Buffer &held) {
+  Emitter &emit = kernel.emit;
+  emit.loop(2, [&](Dim half) {
+    block.batch = {half};
+    contraction.compute(block, [&](const Index &place, Value sums) {
+      Dim slot =
+          (place[1] - block.firstTile * contraction.tileRows - block.columnBlock) * contraction.tileColumns + place[2];
+      emit.when(emit.isNonNegative(-half), [&] { emit.store(held, slot, sums); });
+      emit.when(emit.isNonNegative(half - 1), [&] {
+        Value first = emit.load(held, slot);
+        kernel.finishFrom(contraction.p.op->getResult(0), {0, place[1], place[2]},
+                          [=](ArrayRef<Dim> index) { return index[0] == 0 ? first : sums; });
+      });
+    });
+  });
+}
+
+} // namespace
+
+/// A task is one block, or that of both halves of a pair. Blocks of rows differ by at most one tile.
 Launch generateContraction(Kernel &kernel) {
   Operation *op = findAnchor(kernel.function);
   Dim rows = Product(op).rows, allTiles = ceilDiv(rows, kernel.config.registerTile[0]);
   int64_t blockTiles = std::max<int64_t>(kernel.config.cacheTile[0] / kernel.config.registerTile[0], 1);
   Contraction contraction(kernel, op, rows, min(allTiles, blockTiles));
   Dim rowBlocks = ceilDiv(allTiles, blockTiles);
-  Shape space = contraction.p.batch;
+  Shape space = isPair(op) ? Shape() : contraction.p.batch;
+  Buffer held =
+      kernel.allocate(elementOf(op->getResult(0)),
+                      isPair(op) ? min(allTiles, blockTiles) * contraction.tileRows * contraction.tileColumns : 0);
   space.append({rowBlocks, contraction.columnBlocks});
   Dim tasks = kernel.forEachTask(space, [&](Index index) {
     Dim columnBlock = index.pop_back_val(), rowBlock = index.pop_back_val();
     Dim firstTile = kernel.emit.nameIndex(floorDiv(rowBlock * allTiles, rowBlocks), allTiles);
     Dim tiles = kernel.emit.nameIndex(floorDiv((rowBlock + 1) * allTiles, rowBlocks) - firstTile, blockTiles + 1);
-    contraction.compute({index, 0, firstTile, tiles, columnBlock},
+    Contraction::Block block{index, 0, firstTile, tiles, columnBlock};
+    if (isPair(op))
+      return computePair(kernel, contraction, block, held);
+    contraction.compute(block,
                         [&](const Index &place, Value sums) { kernel.finishFrom(op->getResult(0), place, sums); });
   });
   return {tasks, contraction.cycles() + kernel.cyclesFor(typeOf(kernel.result).getNumElements())};

@@ -41,7 +41,7 @@ private:
   Dim depthInPass() const { return min(p.depth - firstPosition(pass), passDepth); }
   Dim rowAt(Dim inRun) { return block.origin + emit.nameIndex(inRun, runRows); }
 
-  Dim packedOffset(Dim vector, Dim step) const;
+  Dim packedOffset(ArrayRef<Dim> batch, Dim vector, Dim step) const;
   void findPanels();
   SmallVector<Buffer> nextPanels();
   void prepareZeros();

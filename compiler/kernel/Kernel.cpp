@@ -99,13 +99,13 @@ void Kernel::finish(ArrayRef<Dim> index) {
   emit.store(buffer, offset, element(result, index));
 }
 
-void Kernel::finishFrom(Value anchor, ArrayRef<Dim> index, Value value) {
+void Kernel::finishFrom(Value anchor, ArrayRef<Dim> index, Reader reader) {
   // Fusion made sure that every path from the anchor moves an element to the same place.
   Index target(index);
   for (Value step = anchor; step != result; step = step.user_begin()->getResult(0))
     target = resultIndex(*step.user_begin(), target);
   Emitter::Scope scope(emit);
-  redirect(anchor, [value](ArrayRef<Dim>) { return value; });
+  redirect(anchor, std::move(reader));
   finish(target);
 }
 

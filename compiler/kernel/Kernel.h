@@ -37,14 +37,18 @@ public:
 
   /// Computes an element from the parameters, inlining every op on the way.
   Value element(Value tensor, ArrayRef<Dim> index);
+  using Reader = std::function<Value(ArrayRef<Dim>)>;
   /// From now on, `tensor` is read through `reader` and not computed.
-  void redirect(Value tensor, std::function<Value(ArrayRef<Dim>)> reader) { readers[tensor] = std::move(reader); }
+  void redirect(Value tensor, Reader reader) { readers[tensor] = std::move(reader); }
   /// Where an element of the result goes: a buffer and an offset.
   std::pair<Buffer, Dim> placeOf(ArrayRef<Dim> index);
   /// Computes an element of the result and stores it.
   void finish(ArrayRef<Dim> index);
   /// The same for the one element of the result that an element of `anchor` feeds, given that element's value.
-  void finishFrom(Value anchor, ArrayRef<Dim> index, Value value);
+  void finishFrom(Value anchor, ArrayRef<Dim> index, Value value) {
+    finishFrom(anchor, index, [value](ArrayRef<Dim>) { return value; });
+  }
+  void finishFrom(Value anchor, ArrayRef<Dim> index, Reader reader);
 
   /// Roughly the cycles that the inlined ops take for one element of the result.
   Dim cyclesFor(Dim elements) const;
@@ -70,7 +74,7 @@ private:
   llvm::DenseMap<Value, Buffer> buffers;
   Value pointers, begin, end, scratch, status;
   Dim scratchUsed;
-  llvm::DenseMap<Value, std::function<Value(ArrayRef<Dim>)>> readers;
+  llvm::DenseMap<Value, Reader> readers;
 };
 
 /// The value that an outlined function computes: the one that it returns, or the part that it inserts into that.

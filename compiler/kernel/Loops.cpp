@@ -20,7 +20,7 @@ struct Rows {
   Value result;
   bool isPart; ///< Of a larger tensor, so that only its last axis need be contiguous.
   Index root;
-  llvm::DenseMap<Value, Accesses> accesses;
+  llvm::MapVector<Value, Accesses> accesses;
   /// The reductions that a row shares, and the costly values that several passes over it read, in program order.
   SmallVector<Value> hoisted;
   /// Which axes pick a row. All do if nothing is hoisted.
@@ -63,7 +63,7 @@ llvm::DenseSet<Value> Rows::findShared(ArrayRef<Value> reductions) const {
   for (Value reduction : reductions)
     for (Value value : ingredientsOf(reduction.getDefiningOp()->getOperand(0))) {
       auto map = value.getDefiningOp<graph::MapOp>();
-      const Accesses &all = accesses.at(value);
+      const Accesses &all = accesses.find(value)->second;
       if (map && graph::isCostly(map.getFunction()) && inLastPass.contains(value) && all.size() == 1 &&
           all[0].index == root && !all[0].conditional && shapeOf(value) == shapeOf(result))
         shared.insert(value);
@@ -287,13 +287,10 @@ double costOf(Rows &rows, ArrayRef<Dim> space, int64_t axis, int64_t width) {
   double cost = interleavedSize(rows, space, axis) ? 2 / lanes
                 : storesSquares(rows, space, axis) ? 5 / lanes
                                                    : accessCost(rows.result, {root});
-  SmallVector<double> costs;
   for (auto &[tensor, accesses] : collectAccesses({rows.result, root}))
     if (isa<mlir::BlockArgument>(tensor))
       for (const Access &access : accesses)
-        costs.push_back(accessCost(tensor, access));
-  llvm::sort(costs); // The map's order varies, and a sum's rounding must not.
-  cost = std::accumulate(costs.begin(), costs.end(), cost);
+        cost += accessCost(tensor, access);
   double extent = lanes > 1 ? std::min(kLongAxis, static_cast<double>(space[axis].range().most)) : 1;
   return cost * std::ceil(extent / lanes) * lanes / extent + kPerTask / extent;
 }

@@ -46,7 +46,7 @@ Scores::Scores(graph::AttentionOp attention) : tensor(attention.getScores()), ro
   if (!matmuls.empty()) {
     graph::MatmulOp matmul = *matmuls.begin();
     product.emplace(matmul);
-    productIndex = collectAccesses({tensor, root}, matmul).at(matmul)[0].index;
+    productIndex = collectAccesses({tensor, root}, matmul)[matmul][0].index;
     isMasked = findMask(matmul, tensor);
   }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Epilogue.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Indexing.h"
 #include "compiler/ir/Source.h"
@@ -41,12 +42,28 @@ Value weightsBefore(GraphBuilder &b, Value value) {
   return b.clone(*op, mapping)->getResult(0);
 }
 
+/// The weights of them all, side by side. Whatever the builder makes next bears all their names.
+Value joinWeights(GraphBuilder &b, ArrayRef<graph::MatmulOp> siblings) {
+  b.setLoc(b.getFusedLoc(llvm::map_to_vector(siblings, [](graph::MatmulOp each) { return each.getLoc(); })));
+  auto weights = llvm::map_to_vector(siblings, [&](graph::MatmulOp each) { return weightsBefore(b, each.getRhs()); });
+  return b.concat(weights, 1);
+}
+
+void pair(ArrayRef<graph::MatmulOp> siblings) {
+  graph::MatmulOp first = siblings.front();
+  GraphBuilder b(first);
+  Dim rows = shapeOf(first)[0], depth = shapeOf(first.getLhs())[1], columns = shapeOf(first)[1];
+  Value weights = b.transpose(b.reshape(joinWeights(b, siblings), {depth, 2, columns}), {1, 0, 2});
+  Value both = b.matmul(b.broadcast(first.getLhs(), {2, rows, depth}), weights);
+  for (int64_t half : {0, 1})
+    siblings[half]->getResult(0).replaceAllUsesWith(
+        b.reshape(b.slice(both, {half, 0, 0}, {1, rows, columns}), {rows, columns}));
+}
+
 void merge(ArrayRef<graph::MatmulOp> siblings) {
   graph::MatmulOp first = siblings.front();
   GraphBuilder b(first);
-  b.setLoc(b.getFusedLoc(llvm::map_to_vector(siblings, [](graph::MatmulOp each) { return each.getLoc(); })));
-  auto weights = llvm::map_to_vector(siblings, [&](graph::MatmulOp each) { return weightsBefore(b, each.getRhs()); });
-  Value merged = b.matmul(first.getLhs(), b.concat(weights, 1));
+  Value merged = b.matmul(first.getLhs(), joinWeights(b, siblings));
   Dim start;
   for (graph::MatmulOp sibling : siblings) {
     sibling.replaceAllUsesWith(GraphBuilder(sibling).slice(merged, {0, start}, shapeOf(sibling)));
@@ -58,17 +75,24 @@ void merge(ArrayRef<graph::MatmulOp> siblings) {
 
 void mergeProjections(mlir::ModuleOp module) {
   llvm::MapVector<std::pair<Value, mlir::Block *>, SmallVector<graph::MatmulOp>> byInput;
+  llvm::MapVector<std::tuple<Value, Type, Operation *>, SmallVector<graph::MatmulOp>> byEpilogue;
   mainOf(module).walk([&](graph::MatmulOp matmul) {
     Value weights = matmul.getRhs();
     while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(weights.getDefiningOp()))
       weights = weights.getDefiningOp()->getOperand(0);
-    if (rankOf(matmul) == 2 && weights.getDefiningOp<graph::ConstantOp>() && typeOf(matmul.getRhs()).getStaticShape() &&
-        feedsAttention(matmul))
+    if (rankOf(matmul) != 2 || !weights.getDefiningOp<graph::ConstantOp>() || !typeOf(matmul.getRhs()).getStaticShape())
+      return;
+    if (feedsAttention(matmul))
       byInput[{matmul.getLhs(), matmul->getBlock()}].push_back(matmul);
+    else if (Operation *end = findEpilogueEnd(matmul))
+      byEpilogue[{matmul.getLhs(), matmul.getType(), end}].push_back(matmul);
   });
   for (auto &[input, siblings] : byInput)
     if (siblings.size() > 1)
       merge(siblings);
+  for (auto &[key, siblings] : byEpilogue)
+    if (siblings.size() == 2)
+      pair(siblings);
   removeRedundantOps(mainOf(module));
 }
 

@@ -1,8 +1,8 @@
 #include "compiler/plan/Concats.h"
 
 #include "compiler/ir/Builder.h"
+#include "compiler/ir/Epilogue.h"
 #include "compiler/ir/Source.h"
-#include "compiler/plan/Epilogue.h"
 #include "compiler/plan/Stored.h"
 
 namespace pliant {

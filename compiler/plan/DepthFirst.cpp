@@ -1,7 +1,7 @@
 #include "compiler/plan/DepthFirst.h"
 
+#include "compiler/ir/Epilogue.h"
 #include "compiler/ir/Stencils.h"
-#include "compiler/plan/Epilogue.h"
 
 namespace pliant {
 namespace {

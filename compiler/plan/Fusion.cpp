@@ -4,9 +4,10 @@
 
 #include "compiler/ir/Access.h"
 #include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Epilogue.h"
 #include "compiler/ir/Functions.h"
+#include "compiler/ir/Pairs.h"
 #include "compiler/plan/DepthFirst.h"
-#include "compiler/plan/Epilogue.h"
 #include "compiler/plan/Outline.h"
 #include "compiler/plan/Stored.h"
 
@@ -90,6 +91,12 @@ bool keepsVectors(const Group &group, const Access &access) {
   return access.index.empty() || access.index.back() == 0 || access.index.back().uses(vectorIndexOf(group));
 }
 
+/// Whether the two halves of a pair are each read once, at the same row and column.
+bool readsPair(Operation *op, const Accesses &accesses) {
+  return isPair(op) && accesses.size() == 2 && accesses[1].oneToOne &&
+         ArrayRef(accesses[0].index).drop_front() == ArrayRef(accesses[1].index).drop_front();
+}
+
 StringRef nameOf(const Group &group) {
   Operation *leader = group.anchor ? group.anchor : group.loop;
   return leader ? leader->getName().stripDialect() : "map";
@@ -158,6 +165,13 @@ private:
     if (demand.allowed == Inline::Nothing || group.ops.size() >= kLargestGroup * (isFree(op) ? 2 : 1))
       return false;
     if (demand.allowed == Inline::Strided) {
+      // Each step would touch another line. A copy costs less, unless few columns reuse it.
+      constexpr int64_t kFewColumns = 64;
+      if (auto transpose = dyn_cast<graph::TransposeOp>(op);
+          transpose && llvm::isa_and_present<graph::MatmulOp>(group.anchor) &&
+          transpose.getPermutation().back() != rankOf(transpose) - 1 &&
+          !provablyLessEqual(shapeOf(group.anchor->getResult(0)).back(), kFewColumns))
+        return false;
       auto isStrided = [&](Dim position) { return position.coefficientOf(group.depth).has_value(); };
       return isView(op) && llvm::all_of(demand.accesses, [&](const Access &each) {
                return llvm::all_of(operandIndex(op->getOpOperand(0), each.index), isStrided);
@@ -169,7 +183,7 @@ private:
       return false;
 
     bool once = demand.accesses.size() == 1;
-    bool asEpilogue = once && access.oneToOne && !group.anchor && !group.loop;
+    bool asEpilogue = (once || readsPair(op, demand.accesses)) && access.oneToOne && !group.anchor && !group.loop;
     if (demand.allowed == Inline::Inner && (isContraction(op) || epilogueEnds.contains(op)))
       return once && access.oneToOne && (isa<graph::MapOp>(op) || isInnerProduct(op, group, access));
     if (isContraction(op) || epilogueEnds.contains(op) || depthFirst.contains(op))

@@ -16,7 +16,15 @@ def convolution(attributes, channels, *filter_shape):
     return model(f"float[n, {channels}, h, w] x", body, **constants), IMAGES
 
 
+def gated(depth, columns):
+    body = "_g = Gemm(x, gate, bias) \n _u = MatMul(x, up) \n _t = Tanh(_g) \n y = Mul(_u, _t)"
+    constants = {"gate": weights(depth, columns) / depth, "up": -weights(columns, depth).T, "bias": weights(columns)}
+    return model(f"float[m, {depth}] x", body, **constants), ROW_COUNTS
+
+
 CASES = {
+    "gated": gated(40, 150),
+    "deep gated": gated(2500, 70),
     "deep": (model("float[m, 2500] x", "y = MatMul(x, w)", w=weights(2500, 200)), ROW_COUNTS),
     "narrow": (model("float[m, 33] x", "y = MatMul(x, w)", w=weights(33, 1)), ROW_COUNTS),
     "transposed": (model("float[50, m] x", "y = Gemm<transA = 1, transB = 1>(x, w)", w=weights(90, 50)), ROW_COUNTS),

@@ -64,6 +64,13 @@ def test_a_matmul_takes_its_bias_and_activation(activation):
     assert only_kernel(assert_matches_reference(proto, ROWS))["nodes"] == ["product", "biased", "y"]
 
 
+@pytest.mark.parametrize(("last", "kernels"), [("Identity(_up)", 1), ("Transpose<perm = [1, 0, 2]>(_up)", 2)])
+def test_gate_and_up_are_one_kernel_if_they_meet_at_the_same_element(last, kernels):
+    body = f"_gate = MatMul(x, g) \n _up = MatMul(x, u) \n _v = {last} \n _s = Sigmoid(_gate) \n y = Mul(_s, _v)"
+    proto = model("float[m, m, 24] x", body, g=weights(24, 70), u=weights(70, 24).T)
+    assert len(assert_matches_reference(proto, ROWS).inspect()["kernels"]) == kernels
+
+
 def test_a_dynamic_size_that_turns_out_to_be_one_broadcasts():
     proto = model("float[a, b] x, float[c, d] y", "sum = Add(x, y)")
     rows = [(3, 40, 3, 40), (1, 40, 3, 1), (3, 1, 1, 40), (1, 1, 5, 17), (0, 1, 1, 3), (2, 0, 2, 1)]

@@ -95,12 +95,12 @@ func.func @main(%x: !t) -> !t {
 
 // -----
 
-// Equal groups share one function, and a transposed operand is read in place.
+// Equal groups share one function, and a small transposed operand is read in place.
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT:    %[[Y:.*]] = call @matmul_0(%arg0, %arg1)
 // CHECK-NEXT:    call @matmul_0(%[[Y]], %arg1)
 // CHECK-NEXT:    return
-!t = !graph.tensor<f32["n", "n"]>
+!t = !graph.tensor<f32[8, 8]>
 func.func @main(%x: !t, %w: !t) -> !t {
   %xt = graph.transpose %x [1, 0] : (!t) -> !t
   %y = graph.matmul %xt, %w : (!t, !t) -> !t

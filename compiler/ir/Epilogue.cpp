@@ -1,4 +1,6 @@
-#include "compiler/plan/Epilogue.h"
+#include "compiler/ir/Epilogue.h"
+
+#include "compiler/ir/Pairs.h"
 
 #include <set>
 
@@ -8,7 +10,7 @@ namespace {
 bool keepsVectors(Operation *op) {
   if (auto transpose = dyn_cast<graph::TransposeOp>(op))
     return transpose.getPermutation().empty() || transpose.getPermutation().back() == rankOf(transpose) - 1;
-  return isa<graph::MapOp, graph::ReshapeOp>(op);
+  return isa<graph::MapOp, graph::ReshapeOp>(op) || isHalfOfPair(op);
 }
 
 } // namespace
