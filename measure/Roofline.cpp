@@ -1,5 +1,7 @@
 #include "measure/Roofline.h"
 
+#include "runtime/core/Placement.h"
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -86,7 +88,7 @@ double timeTogether(int64_t threads, Body body) {
   {
     std::vector<std::jthread> others;
     for (int64_t thread = 1; thread < threads; ++thread)
-      others.emplace_back(work, thread);
+      runtime::moveOffThisCpu(others.emplace_back(work, thread).native_handle());
     work({}, 0);
   }
   return std::chrono::duration<double>(std::ranges::max(ends) - std::ranges::min(starts)).count();

@@ -1,5 +1,7 @@
 #include "runtime/core/Team.h"
 
+#include "runtime/core/Placement.h"
+
 #include <chrono>
 #include <csignal>
 #include <immintrin.h>
@@ -19,6 +21,8 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kSpinBeforeSleep = 1ms;
 /// A longer wait suggests more threads than cores, where the awaited thread may need this very core.
 constexpr auto kSpinBeforeYield = 100us;
+/// With more threads than cores, moving off the caller's never helps for long.
+constexpr auto kBetweenMoves = 10ms;
 
 /// Waits without sleeping. Returns false if `ready` has not held within `patience`.
 template <typename Ready>
@@ -69,7 +73,7 @@ Team::Team(int threads) : seats(threads) {
   workers.reserve(threads - 1);
   for (int thread = 1; thread < threads; ++thread) {
     try {
-      workers.emplace_back(&Team::serve, this, thread);
+      moveOffThisCpu(workers.emplace_back(&Team::serve, this, thread).native_handle());
     } catch (const std::system_error &) {
       break; // The shares of the missing workers get taken by the others.
     }
@@ -87,6 +91,8 @@ Team::~Team() {
 void Team::run(const KernelCall &call, int participants, uint32_t units) {
   const uint32_t before = finished.load(std::memory_order_relaxed);
   launch = {call, participants, units};
+  if (const int cpu = sched_getcpu(); cpu != callerCpu.load(std::memory_order_relaxed))
+    callerCpu.store(cpu, std::memory_order_relaxed);
   for (int thread = participants - 1; thread >= 0; --thread)
     seats[thread].share.store({thread * units / participants, (thread + 1) * units / participants},
                               std::memory_order_release);
@@ -141,10 +147,14 @@ void Team::serve(int thread) {
   const auto called = [&] {
     return seat.share.load(std::memory_order_relaxed).size() != 0 || stopping.load(std::memory_order_relaxed);
   };
-  while (!stopping) {
+  for (Clock::time_point lastMove; !stopping;) {
     if (!spinUntil(called, kSpinBeforeSleep))
       sleep(seat);
-    else if (const Units first = claim(seat, Side::Front); first.size() != 0)
+    if (sched_getcpu() == callerCpu.load(std::memory_order_relaxed) && Clock::now() - lastMove > kBetweenMoves) {
+      moveOffThisCpu(pthread_self());
+      lastMove = Clock::now();
+    }
+    if (const Units first = claim(seat, Side::Front); first.size() != 0)
       finished.fetch_add(workFrom(thread, first), std::memory_order_release);
   }
 }

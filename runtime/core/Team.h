@@ -81,6 +81,7 @@ private:
   /// How many units the workers have finished in all launches, modulo 2^32.
   alignas(kFalseSharingBytes) std::atomic<uint32_t> finished;
   alignas(kFalseSharingBytes) std::atomic<bool> stopping;
+  std::atomic<int> callerCpu = -1;
   std::vector<Seat> seats;
   std::vector<std::thread> workers;
 };
