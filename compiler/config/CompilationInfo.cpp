@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::array<std::string_view, 7> kGenerators{"loops",    "contraction", "depthwise",  "sequential",
                                                       "winograd", "attention",   "depth_first"};
-constexpr std::array<std::string_view, 3> kPackings{"none", "constant", "scratch"};
+constexpr std::array<std::string_view, 4> kPackings{"none", "constant", "scratch", "kept"};
 constexpr std::array<std::string_view, 3> kPrefetches{"none", "left", "right"};
 constexpr std::string_view kMnemonic = "#pliant.compilation_info";
 
@@ -195,6 +195,8 @@ void CompilationInfo::validate() const {
     throw CompileError("illegal compilation_info: vector_width is " + std::to_string(width) + ", not 1, 2, 4, 8 or 16");
   if (lowering.vectorAxis < 0)
     throw CompileError("illegal compilation_info: vector_axis is negative");
+  if (lowering.packing == Packing::Kept && translation.generator != Generator::Contraction)
+    throw CompileError("illegal compilation_info: only a contraction takes packing = kept");
   auto requireTiles = [&](std::initializer_list<int64_t> registers, std::initializer_list<int64_t> cache) {
     requireTile("register_tile", lowering.registerTile, registers);
     requireTile("cache_tile", lowering.cacheTile, cache);
@@ -207,8 +209,11 @@ void CompilationInfo::validate() const {
     if (lowering.cacheTile[1] % 2 != 0)
       throw CompileError("illegal compilation_info: the side of a Winograd patch is 2 or 4");
     return;
-  case Generator::Attention:
   case Generator::Contraction:
+    if (lowering.packing == Packing::Kept)
+      return requireTiles({16, 16}, {1 << 12, 64, 1 << 16});
+    [[fallthrough]];
+  case Generator::Attention:
     return requireTiles({16, 16}, {1 << 12, 1 << 16});
   case Generator::DepthFirst:
     return requireTiles({16, 16, 16}, {1 << 16});

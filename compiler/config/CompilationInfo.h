@@ -23,6 +23,7 @@ enum class Packing : uint8_t {
   None,     ///< Where it lies.
   Constant, ///< From panels laid out at compile time.
   Scratch,  ///< From panels that each task lays out in its scratch.
+  Kept,     ///< From panels that a thread lays out for a group of tiles' columns, and keeps from task to task.
 };
 
 /// Which operand of a product is fetched from memory ahead of its use.
@@ -32,12 +33,10 @@ enum class Prefetch : uint8_t { None, Left, Right };
 ///
 ///   generator    register_tile               cache_tile
 ///   loops        [vectors in flight]         [merged trailing axes, elements of the vector axis in a task]
-///   contraction  [rows, vectors of columns]  [rows in a task, depth of a pass]
-///   winograd     [rows, vectors of columns]  [patches in a task, side of a patch: 2 or 4]
-///   attention    [rows, vectors of columns]  [queries in a task, keys in a pass over the values]
-///   depth_first  [rows, vectors, pixels]     [depth of a pass]
-///   depthwise    [pixels]                    []
-///   sequential   []                          []
+///   contraction  [rows, vectors of columns]  [rows in a task, depth of a pass]; if kept, [rows, tiles in a group,
+///   depth] winograd     [rows, vectors of columns]  [patches in a task, side of a patch: 2 or 4] attention    [rows,
+///   vectors of columns]  [queries in a task, keys in a pass over the values] depth_first  [rows, vectors, pixels]
+///   [depth of a pass] depthwise    [pixels]                    [] sequential   []                          []
 struct LoweringConfig {
   std::vector<int64_t> registerTile;
   std::vector<int64_t> cacheTile;

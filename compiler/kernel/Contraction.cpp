@@ -11,12 +11,16 @@ namespace pliant::kernel {
 Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTiles)
     : p(op), tileRows(kernel.config.registerTile[0]), tileVectors(kernel.config.registerTile[1]),
       tileColumns(tileVectors * kernel.emit.width), vectors(ceilDiv(p.columns, kernel.emit.width)),
-      columnBlocks(ceilDiv(vectors, tileVectors)), kernel(kernel), emit(kernel.emit), element(elementOf(p.left)),
-      runRows(runRows), mostTiles(mostTiles) {
+      columnBlocks(ceilDiv(vectors, tileVectors)),
+      groupBlocks(kernel.config.packing == Packing::Kept ? kernel.config.cacheTile[1] : 1), kernel(kernel),
+      emit(kernel.emit), element(elementOf(p.left)), runRows(runRows), mostTiles(mostTiles) {
   splitSum();
   sums = kernel.allocate(element, (passes == 1 ? 1 : mostTiles) * tileRows * tileColumns);
   if (kernel.config.packing == Packing::Scratch)
     scratchPanels = kernel.allocate(element, roundUp(tileColumns, kPanel) * capacity);
+  else if (kernel.config.packing == Packing::Kept)
+    scratchPanels =
+        kernel.allocate(element, roundUp(min(columnBlocks, groupBlocks) * tileColumns, kPanel) * keptCapacity());
   else
     packed = packedParameter(kernel.function, kernel.info);
   prepareZeros();
@@ -24,6 +28,8 @@ Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTil
 
 void Contraction::compute(const Block &next, Sink sink) {
   block = next;
+  if (kernel.config.packing == Packing::Kept)
+    packGroup();
   emit.loop(passes, [&](Dim current) {
     pass = current;
     findPanels();
@@ -53,23 +59,39 @@ void Contraction::splitSum() {
   capacity = roundUp(passTaps * min(passDepth, p.depth), kPanel);
 }
 
-Dim Contraction::packedOffset(ArrayRef<Dim> batch, Dim vector, Dim step) const {
-  return offsetOf(batch, p.batch) * p.panels() * p.steps() * kPanel + panelOffset(vector, emit.width, p.steps()) +
-         step * kPanel;
+/// One more step keeps the panels in different sets of the cache.
+Dim Contraction::keptCapacity() const { return roundUp(p.steps(), kPanel) + 1; }
+
+/// In panels that hold the whole sum.
+Buffer Contraction::panelAt(ArrayRef<Dim> batch, Dim vector, Dim step) {
+  if (!packed)
+    return emit.at(scratchPanels,
+                   panelOffset(mod(vector, groupBlocks * tileVectors), emit.width, keptCapacity()) + step * kPanel);
+  return emit.at(kernel.bufferOf(packed), (offsetOf(batch, p.batch) * p.panels() * p.steps() + step) * kPanel +
+                                              panelOffset(vector, emit.width, p.steps()));
+}
+
+void Contraction::packGroup() {
+  Dim group = floorDiv(block.columnBlock, groupBlocks), groupVectors = groupBlocks * tileVectors;
+  kernel.prepareOnce(offsetOf(block.batch, p.batch) * columnBlocks + group, [&] {
+    packBlock(kernel, p, block.batch,
+              {0, p.steps(), group * groupVectors, min(vectors - group * groupVectors, groupVectors)}, scratchPanels,
+              keptCapacity());
+  });
 }
 
 /// Vectors past the last one repeat it, and the epilogue leaves them out.
 void Contraction::findPanels() {
   Dim first = block.columnBlock * tileVectors, count = min(vectors - first, tileVectors);
-  if (!packed)
+  bool perPass = kernel.config.packing == Packing::Scratch;
+  if (perPass)
     packBlock(kernel, p, block.batch, {firstStep(pass), tapsInPass() * depthInPass(), first, count}, scratchPanels,
               capacity);
   prototype.columns.clear();
   for (int64_t j = 0; j < tileVectors; ++j) {
     Dim own = min(j, count - 1);
-    prototype.columns.push_back(
-        packed ? emit.at(kernel.bufferOf(packed), packedOffset(block.batch, first + own, firstStep(pass)))
-               : emit.at(scratchPanels, panelOffset(own, emit.width, capacity)));
+    prototype.columns.push_back(!perPass ? panelAt(block.batch, first + own, firstStep(pass))
+                                         : emit.at(scratchPanels, panelOffset(own, emit.width, capacity)));
   }
 }
 
@@ -112,7 +134,7 @@ SmallVector<Buffer> Contraction::nextPanels() {
   Dim first = mod(block.columnBlock + carry, columnBlocks) * tileVectors;
   SmallVector<Buffer> next;
   for (int64_t j = 0; j < tileVectors; j += kPanel / emit.width)
-    next.push_back(emit.at(kernel.bufferOf(packed), packedOffset(batch, first + j, firstStep(mod(pass + 1, passes)))));
+    next.push_back(panelAt(batch, first + j, firstStep(mod(pass + 1, passes))));
   return next;
 }
 
@@ -120,7 +142,7 @@ void Contraction::tile(Dim number, Sink sink) {
   Dim firstRow = (block.firstTile + number) * tileRows;
   Buffer own = emit.at(sums, passes == 1 ? 0 : number * tileRows * tileColumns);
   Dim count = min(runRows - firstRow, tileRows);
-  if (packed && kernel.config.prefetch == Prefetch::Right)
+  if (kernel.config.packing != Packing::Scratch && kernel.config.prefetch == Prefetch::Right)
     prototype.fetchShare(emit, nextPanels(), passTaps * passDepth, number, block.tiles);
   forRowCount(emit, count, runRows, tileRows, [&](int64_t rows) { multiply(rows, firstRow, own); });
   emit.when(emit.isNonNegative(pass + 1 - passes), [&] { handOver(firstRow, count, own, sink); });
@@ -201,16 +223,23 @@ Launch generateContraction(Kernel &kernel) {
   Buffer held =
       kernel.allocate(elementOf(op->getResult(0)),
                       isPair(op) ? min(allTiles, blockTiles) * contraction.tileRows * contraction.tileColumns : 0);
-  space.append({rowBlocks, contraction.columnBlocks});
+  Dim groups = ceilDiv(contraction.columnBlocks, contraction.groupBlocks);
+  bool kept = kernel.config.packing == Packing::Kept;
+  space.append({kept ? groups : 1, rowBlocks,
+                kept ? min(contraction.columnBlocks, contraction.groupBlocks) : contraction.columnBlocks});
   Dim tasks = kernel.forEachTask(space, [&](Index index) {
-    Dim columnBlock = index.pop_back_val(), rowBlock = index.pop_back_val();
-    Dim firstTile = kernel.emit.nameIndex(floorDiv(rowBlock * allTiles, rowBlocks), allTiles);
-    Dim tiles = kernel.emit.nameIndex(floorDiv((rowBlock + 1) * allTiles, rowBlocks) - firstTile, blockTiles + 1);
-    Contraction::Block block{index, 0, firstTile, tiles, columnBlock};
-    if (isPair(op))
-      return computePair(kernel, contraction, block, held);
-    contraction.compute(block,
-                        [&](const Index &place, Value sums) { kernel.finishFrom(op->getResult(0), place, sums); });
+    Emitter &emit = kernel.emit;
+    Dim inGroup = index.pop_back_val(), rowBlock = index.pop_back_val();
+    Dim columnBlock = index.pop_back_val() * contraction.groupBlocks + inGroup;
+    Dim firstTile = emit.nameIndex(floorDiv(rowBlock * allTiles, rowBlocks), allTiles);
+    Dim tiles = emit.nameIndex(floorDiv((rowBlock + 1) * allTiles, rowBlocks) - firstTile, blockTiles + 1);
+    emit.when(emit.isNonNegative(contraction.columnBlocks - 1 - columnBlock), [&] {
+      Contraction::Block block{index, 0, firstTile, tiles, emit.nameIndex(columnBlock, contraction.columnBlocks)};
+      if (isPair(op))
+        return computePair(kernel, contraction, block, held);
+      contraction.compute(block,
+                          [&](const Index &place, Value sums) { kernel.finishFrom(op->getResult(0), place, sums); });
+    });
   });
   return {tasks, contraction.cycles() + kernel.cyclesFor(typeOf(kernel.result).getNumElements())};
 }

@@ -31,6 +31,7 @@ public:
   const Product p;
   const int64_t tileRows, tileVectors, tileColumns;
   const Dim vectors, columnBlocks;
+  const int64_t groupBlocks; ///< How many blocks of columns are packed together.
 
 private:
   void splitSum();
@@ -41,7 +42,9 @@ private:
   Dim depthInPass() const { return min(p.depth - firstPosition(pass), passDepth); }
   Dim rowAt(Dim inRun) { return block.origin + emit.nameIndex(inRun, runRows); }
 
-  Dim packedOffset(ArrayRef<Dim> batch, Dim vector, Dim step) const;
+  Dim keptCapacity() const;
+  Buffer panelAt(ArrayRef<Dim> batch, Dim vector, Dim step);
+  void packGroup();
   void findPanels();
   SmallVector<Buffer> nextPanels();
   void prepareZeros();

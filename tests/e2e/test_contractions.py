@@ -30,11 +30,11 @@ CASES = {
     "transposed": (model("float[50, m] x", "y = Gemm<transA = 1, transB = 1>(x, w)", w=weights(90, 50)), ROW_COUNTS),
     "activations": (
         model("float[2, m, k] a, float[2, k, n] b", "y = MatMul(a, b)"),
-        sizes("m k n", (1, 1, 1), (7, 0, 3), (9, 2100, 70), (300, 17, 129)),
+        sizes("m k n", (1, 1, 1), (7, 0, 3), (9, 2100, 70), (300, 17, 129), (600, 1100, 530)),
     ),
     "transposed activations": (
         model("float[2, m, k] a, float[2, n, k] b", "_t = Transpose<perm = [0, 2, 1]>(b) \n y = MatMul(a, _t)"),
-        sizes("m k n", (1, 1, 1), (7, 0, 3), (9, 2100, 70), (300, 17, 129)),
+        sizes("m k n", (1, 1, 1), (7, 0, 3), (9, 2100, 70), (300, 17, 129), (600, 1100, 530)),
     ),
     "3x3": convolution("pads = [1, 1, 1, 1]", 160, 72, 160, 3, 3),
     "stem": convolution("pads = [3, 3, 3, 3], strides = [2, 2]", 3, 20, 3, 7, 7),

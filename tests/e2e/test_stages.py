@@ -48,6 +48,7 @@ def retiled(source, folder, config):
         "register_tile = [3, 2], cache_tile = [6, 16], packing = constant, prefetch = right",
         "register_tile = [1, 1], cache_tile = [1, 1], packing = scratch",
         "register_tile = [5, 3], cache_tile = [100, 17], packing = scratch",
+        "register_tile = [3, 1], cache_tile = [6, 3, 16], packing = kept, prefetch = right",
     ],
 )
 def test_a_contraction_follows_its_compilation_info(source, tmp_path, config):
