@@ -95,6 +95,13 @@ Executor::Executor(const Signature &signature, const Program &program, ThreadPoo
       orderedInputs(signature.inputs.size()), kernelBuffers(program.mostArguments),
       kernelSymbols(program.mostArguments), statuses(pool.size()) {}
 
+void Executor::reserve(size_t bytes) {
+  if (arenas.empty())
+    return;
+  arenas[0].block.reserve(bytes);
+  arenas[0].block.touchPages();
+}
+
 void Executor::run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> results,
                    const pliant_run_options &settings) {
   outputs = results;

@@ -16,6 +16,9 @@ public:
   /// A `memoryLimit` of 0 is none.
   Executor(const Signature &signature, const Program &program, ThreadPool &pool, uint64_t memoryLimit);
 
+  /// Gets this much memory for intermediates from the system now, and not during a run.
+  void reserve(size_t bytes);
+
   /// `results` starts as nulls. If this throws, the caller destroys the tensors that it holds by then.
   void run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> results,
            const pliant_run_options &settings);

@@ -13,7 +13,7 @@
 namespace pliant::runtime {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kPage = 4096, kHugePage = size_t{2} << 20;
 
 size_t roundUp(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
 
@@ -94,6 +94,11 @@ Block::Block(size_t leastBytes) {
 void Block::grow(size_t bytes) {
   start.reset(); // First, so that the two blocks never exist at once.
   *this = Block(bytes);
+}
+
+void Block::touchPages() const {
+  for (size_t offset = 0; offset < size(); offset += kPage)
+    data()[offset] = {};
 }
 
 Block takeBlock(size_t leastBytes) {

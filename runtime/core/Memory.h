@@ -22,6 +22,9 @@ public:
       grow(bytes);
   }
 
+  /// Makes the system back every page, which it otherwise does when one is first written.
+  void touchPages() const;
+
 private:
   struct Free {
     void operator()(std::byte *memory) const { std::free(memory); }

@@ -22,7 +22,16 @@ int threadCount(int64_t requested) {
 Model::Model(std::shared_ptr<const Artifact> source, const pliant_model_options &options)
     : artifact(std::move(source)), signature(*artifact), library(*artifact, options.max_cpu),
       program(decodeProgram(*artifact, library.kernels())), memoryLimit(options.memory_limit),
-      pool(threadCount(options.threads)) {}
+      pool(threadCount(options.threads)) {
+  if (artifact->model().symbols()->size() == 0)
+    return;
+  // Fresh pages can cost more than the arithmetic on them, which would slow the first run at each larger shape. The
+  // file's size stands in for the model's scale.
+  constexpr uint64_t kMostHeadroom = 32 << 20;
+  std::unique_ptr<Executor> first = takeExecutor();
+  first->reserve(std::min({2 * artifact->bytes().size(), kMostHeadroom, memoryLimit ? memoryLimit : kMostHeadroom}));
+  keepExecutor(std::move(first));
+}
 
 Model::~Model() {
   for (const std::atomic<Executor *> &slot : idle)
