@@ -1,5 +1,6 @@
 #include "compiler/kernel/Kernel.h"
 
+#include "compiler/ir/Access.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Symbols.h"
 #include "runtime/format/KernelAbi.h"
@@ -83,6 +84,13 @@ Buffer Kernel::bufferOf(Value tensor) {
     used.push_back(parameter ? parameter.getArgNumber() : function.getNumArguments() - freeSymbolsOf(function).size());
   }
   return entry->second;
+}
+
+void Kernel::prefetch(Value tensor, ArrayRef<Dim> index) {
+  for (auto &[source, accesses] : collectAccesses({tensor, Index(index)}))
+    if (const Access &only = accesses[0];
+        isa<mlir::BlockArgument>(source) && accesses.size() == 1 && !only.repeated && !only.conditional && !only.nested)
+      emit.prefetch(emit.at(bufferOf(source), offsetOf(only.index, shapeOf(source))), 0);
 }
 
 std::pair<Buffer, Dim> Kernel::placeOf(ArrayRef<Dim> index) {

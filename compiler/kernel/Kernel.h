@@ -37,6 +37,8 @@ public:
 
   /// Computes an element from the parameters, inlining every op on the way.
   Value element(Value tensor, ArrayRef<Dim> index);
+  /// Asks for the lines of the parameters that only this element reads.
+  void prefetch(Value tensor, ArrayRef<Dim> index);
   using Reader = std::function<Value(ArrayRef<Dim>)>;
   /// From now on, `tensor` is read through `reader` and not computed.
   void redirect(Value tensor, Reader reader) { readers[tensor] = std::move(reader); }

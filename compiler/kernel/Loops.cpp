@@ -141,40 +141,59 @@ public:
   }
 
 private:
-  /// A task is one vector of the vector axis, by all of the last axis.
+  /// A task is a few vectors of the vector axis, so that it reads runs of cache lines, by all of the last axis.
   Launch generateSquares() {
-    Dim width = emit.width, length = space.back();
-    Buffer square = kernel.allocate(elementOf(kernel.result), width * width);
+    int64_t run = 2 * kernel.config.registerTile[0];
+    Dim width = emit.width, length = space.back(), vectors = ceilDiv(space[axis], width);
+    Buffer squares = kernel.allocate(elementOf(kernel.result), run * width * width);
     Shape tasks(ArrayRef(space).drop_back());
-    tasks[axis] = ceilDiv(space[axis], width);
+    tasks[axis] = ceilDiv(vectors, run);
     Dim count = kernel.forEachTask(tasks, [&](Index index) {
-      Dim vector = index[axis];
+      Dim first = index[axis] * run;
+      auto eachSquare = [&](llvm::function_ref<void(Dim, const Buffer &)> body) {
+        emit.loop(first, min(first + run, vectors), vectors,
+                  [&](Dim vector) { body(vector, emit.at(squares, (vector - first) * width * width)); });
+      };
       index.emplace_back();
       emit.loop(ceilDiv(length, width), [&](Dim block) {
         emit.loop(0, min(length - block * width, width), width, [&](Dim line) {
-          index.back() = emit.nameIndex(block * width + line, length);
-          emit.atVector(space[axis], vector, true, [&](Dim position) {
-            index[axis] = position;
-            emit.storeVector(square, line * width, kernel.element(kernel.result, reshapeIndex(index, space, shape)));
-            return Values();
+          eachSquare([&](Dim vector, const Buffer &square) {
+            index[axis] = emit.nameIndex(vector * width, space[axis]);
+            index.back() = emit.nameIndex(min((block + 1) * width + line, length - 1), length);
+            kernel.prefetch(kernel.result, reshapeIndex(index, space, shape));
+            index.back() = emit.nameIndex(block * width + line, length);
+            emit.atVector(space[axis], vector, true, [&](Dim position) {
+              index[axis] = position;
+              emit.storeVector(square, line * width, kernel.element(kernel.result, reshapeIndex(index, space, shape)));
+              return Values();
+            });
           });
         });
-        Values lines = llvm::map_to_vector(llvm::seq(emit.width),
-                                           [&](int64_t line) { return emit.loadVector(square, line * width); });
-        for (auto [line, value] : llvm::enumerate(emit.transposeSquare(lines)))
-          emit.storeVector(square, static_cast<int64_t>(line) * width, value);
-        emit.loop(0, min(space[axis] - vector * width, width), width, [&](Dim line) {
-          index[axis] = emit.nameIndex(vector * width + line, space[axis]);
-          emit.atVector(length, block, true, [&](Dim position) {
-            index.back() = position;
-            auto [buffer, offset] = kernel.placeOf(reshapeIndex(index, space, shape));
-            emit.store(buffer, offset, emit.loadVector(square, line * width));
-            return Values();
-          });
-        });
+        eachSquare([&](Dim vector, const Buffer &square) { storeSquare(square, index, vector, block); });
       });
     });
     return {count, 2 * cycles(count)};
+  }
+
+  void storeSquare(const Buffer &square, Index index, Dim vector, Dim block) {
+    Dim width = emit.width;
+    Values lines =
+        llvm::map_to_vector(llvm::seq(emit.width), [&](int64_t line) { return emit.loadVector(square, line * width); });
+    for (auto [line, value] : llvm::enumerate(emit.transposeSquare(lines)))
+      emit.storeVector(square, static_cast<int64_t>(line) * width, value);
+    emit.loop(0, min(space[axis] - vector * width, width), width, [&](Dim line) {
+      index[axis] = emit.nameIndex(vector * width + line, space[axis]);
+      // These are more streams than the CPU's own prefetcher follows.
+      index.back() = emit.nameIndex(min((block + 2) * width, space.back() - 1), space.back());
+      auto [target, ahead] = kernel.placeOf(reshapeIndex(index, space, shape));
+      emit.prefetch(emit.at(target, ahead), 0);
+      emit.atVector(space.back(), block, true, [&](Dim position) {
+        index.back() = position;
+        auto [buffer, offset] = kernel.placeOf(reshapeIndex(index, space, shape));
+        emit.store(buffer, offset, emit.loadVector(square, line * width));
+        return Values();
+      });
+    });
   }
 
   /// `values` on the outer axes, or on the inner ones, and `rest` on the others.

@@ -22,12 +22,6 @@ bool runsAlongSteps(const Product &product) {
 /// A block's rows are short and far apart, which the CPU's own prefetcher does not follow.
 constexpr int64_t kStepsAhead = 16;
 
-void prefetchRight(Kernel &kernel, const Product &product, const Index &index) {
-  for (auto &[tensor, accesses] : collectAccesses({product.right, index}))
-    if (isa<mlir::BlockArgument>(tensor) && accesses.size() == 1 && !accesses[0].repeated && !accesses[0].conditional)
-      kernel.emit.prefetch(kernel.emit.at(kernel.bufferOf(tensor), offsetOf(accesses[0].index, shapeOf(tensor))), 0);
-}
-
 } // namespace
 
 void packBlock(Kernel &kernel, const Product &product, ArrayRef<Dim> batchIndex, const Block &block,
@@ -45,8 +39,8 @@ void packBlock(Kernel &kernel, const Product &product, ArrayRef<Dim> batchIndex,
     emit.loop(block.steps, [&](Dim step) {
       Dim source = emit.nameIndex(block.firstStep + step, product.steps());
       emit.loop(block.vectors, [&](Dim vector) {
-        prefetchRight(kernel, product,
-                      product.rightIndex(batchIndex, source + kStepsAhead, (block.firstVector + vector) * width));
+        kernel.prefetch(product.right,
+                        product.rightIndex(batchIndex, source + kStepsAhead, (block.firstVector + vector) * width));
         auto readColumns = [&](Dim column) { return read(source, column); };
         write(vector, step, emit.atVector(product.columns, block.firstVector + vector, true, readColumns)[0]);
       });
