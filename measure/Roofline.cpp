@@ -27,7 +27,8 @@ constexpr size_t kHugePage = size_t{2} << 20;
 /// A stream is read two cache lines at a time.
 constexpr size_t kChunkFloats = 32;
 /// Prefetchers follow several streams at once, and CPUs differ in how many it takes to saturate memory.
-constexpr std::array<size_t, 5> kStreamCounts = {1, 2, 4, 8, 16};
+/// The first passes also fill the caches, as the earlier runs of a kernel do.
+constexpr std::array<size_t, 7> kStreamCounts = {2, 4, 8, 16, 1, 4, 8};
 
 /// Makes the optimiser assume that the value is read and changed.
 template <typename Value>
@@ -71,19 +72,22 @@ template <typename Vector>
   readStreams<Float16>(data, streams, floatsPerStream);
 }
 
-/// The seconds from when the first thread starts `body(thread)` until the last has finished it.
+/// For each round, the seconds from when the first thread starts `body(round, thread)` until the last has finished it.
+/// The threads stay busy throughout, as a model's do: a hypervisor wakes an idle CPU beside its waker, where the two
+/// share a path to memory.
 template <typename Body>
-double timeTogether(int64_t threads, Body body) {
+std::vector<double> timeTogether(int64_t threads, int64_t rounds, Body body) {
   using Clock = std::chrono::steady_clock;
-  std::vector<Clock::time_point> starts(threads), ends(threads);
-  std::atomic<int64_t> awaited = threads;
+  std::vector starts(rounds, std::vector<Clock::time_point>(threads)), ends = starts;
+  std::atomic<int64_t> arrivals = 0;
   const auto work = [&](const std::stop_token &abandoned, int64_t thread) {
-    // A sleeping barrier would count the time that a core takes to wake.
-    for (--awaited; awaited > 0 && !abandoned.stop_requested();)
-      std::this_thread::yield();
-    starts[thread] = Clock::now();
-    body(thread);
-    ends[thread] = Clock::now();
+    for (int64_t round = 0; round < rounds; ++round) {
+      for (++arrivals; arrivals < (round + 1) * threads && !abandoned.stop_requested();)
+        std::this_thread::yield();
+      starts[round][thread] = Clock::now();
+      body(round, thread);
+      ends[round][thread] = Clock::now();
+    }
   };
   {
     std::vector<std::jthread> others;
@@ -91,7 +95,11 @@ double timeTogether(int64_t threads, Body body) {
       runtime::moveOffThisCpu(others.emplace_back(work, thread).native_handle());
     work({}, 0);
   }
-  return std::chrono::duration<double>(std::ranges::max(ends) - std::ranges::min(starts)).count();
+  std::vector<double> seconds(rounds);
+  for (int64_t round = 0; round < rounds; ++round)
+    seconds[round] =
+        std::chrono::duration<double>(std::ranges::max(ends[round]) - std::ranges::min(starts[round])).count();
+  return seconds;
 }
 
 size_t bytesPerThread(int64_t threads) {
@@ -115,30 +123,29 @@ RooflineProbe::RooflineProbe(int64_t threads, VectorWidth width)
     throw std::bad_alloc();
   madvise(buffer.get(), bytes, MADV_HUGEPAGE);
   // Pages that were never written all map to one page of zeros, which stays in the cache.
-  timeTogether(threads,
-               [&](int64_t thread) { std::fill_n(buffer.get() + thread * floatsPerThread, floatsPerThread, 1); });
+  timeTogether(threads, 1, [&](int64_t, int64_t thread) {
+    std::fill_n(buffer.get() + thread * floatsPerThread, floatsPerThread, 1);
+  });
 }
 
 Roofline RooflineProbe::measure() const {
   const bool wide = width == VectorWidth::Avx512;
-  Roofline best;
+  // Streams that are a power of two apart would compete for the same cache sets.
+  constexpr size_t kStagger = 35 * kChunkFloats;
+  const auto floatsPerStream = [&](size_t streams) { return floatsPerThread / streams - kStagger; };
+  const auto seconds = timeTogether(threads, kFmaTrials + kStreamCounts.size(), [&](int64_t round, int64_t thread) {
+    if (round < kFmaTrials)
+      return (wide ? multiplyAddAvx512 : multiplyAddAvx2)();
+    const size_t streams = kStreamCounts[round - kFmaTrials];
+    (wide ? readAvx512 : readAvx2)(buffer.get() + thread * floatsPerThread, streams, floatsPerStream(streams));
+  });
 
   const int64_t lanes = static_cast<int64_t>(width) / 32;
   const auto flops = static_cast<double>(threads * kFmaSteps * kAccumulators * lanes * 2);
-  for (int trial = 0; trial < kFmaTrials; ++trial) {
-    const double seconds = timeTogether(threads, [&](int64_t) { (wide ? multiplyAddAvx512 : multiplyAddAvx2)(); });
-    best.flopsPerSecond = std::max(best.flopsPerSecond, flops / seconds);
-  }
-
-  for (const size_t streams : kStreamCounts) {
-    // Streams that are a power of two apart would compete for the same cache sets.
-    constexpr size_t kStagger = 35 * kChunkFloats;
-    const size_t floatsPerStream = floatsPerThread / streams - kStagger;
-    const double seconds = timeTogether(threads, [&](int64_t thread) {
-      (wide ? readAvx512 : readAvx2)(buffer.get() + thread * floatsPerThread, streams, floatsPerStream);
-    });
-    const auto bytes = static_cast<double>(threads * streams * floatsPerStream * sizeof(float));
-    best.bytesPerSecond = std::max(best.bytesPerSecond, bytes / seconds);
+  Roofline best{.flopsPerSecond = flops / *std::min_element(seconds.begin(), seconds.begin() + kFmaTrials)};
+  for (size_t round = kFmaTrials; const size_t streams : kStreamCounts) {
+    const auto bytes = static_cast<double>(threads * streams * floatsPerStream(streams) * sizeof(float));
+    best.bytesPerSecond = std::max(best.bytesPerSecond, bytes / seconds[round++]);
   }
   return best;
 }
