@@ -32,6 +32,7 @@ if(PLIANT_BUILD_COMPILER)
   add_subdirectory(tools/pliant)
   add_subdirectory(tools/pliant-opt)
 endif()
+add_subdirectory(bench)
 add_subdirectory(examples)
 
 enable_testing()

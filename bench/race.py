@@ -20,7 +20,7 @@ from bench.arguments import common_parser, model_names
 from bench.engines import Run, relative_error
 from bench.table import OURS, Row
 from bench.turns import EngineError, Runner
-from bench.workloads import WORKLOADS, Feed, model_file
+from bench.workloads import ROOT, WORKLOADS, Feed, model_file
 
 Engine = Callable[[Path, int], Run]
 
@@ -83,6 +83,7 @@ def main() -> None:
     if arguments.avx2:
         # One variable caps oneDNN, the other OpenVINO's own kernels. ONNX Runtime is not capped, so it stays out.
         os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2", OV_CPU_MAX_ISA="AVX2")
+        os.environ["LD_PRELOAD"] = str(ROOT / "build/lib/libhide_avx512.so")
         options["target"], peers = "cpu:x86-64-v3", {"OpenVINO": engines.openvino}
     further = {} if arguments.extras is None else {name: EXTRAS[name] for name in arguments.extras or EXTRAS}
     entrants: dict[str, Engine] = {OURS: partial(engines.pliant, **options), **peers, **further}
@@ -101,8 +102,8 @@ def main() -> None:
     versions = [f"{name} {metadata.version(PACKAGES[name])}" for name in ran if name in PACKAGES]
     settings = "".join(f", {name}={value}" for name, value in options.items())
     print(f"\n{table.machine()}. Pliant {pliant.__version__}{settings}; {'; '.join(versions)}.\n")
-    if arguments.avx2:
-        notes.append("OpenVINO is capped to AVX2, but the matmuls that it hands to MLAS may still use wider vectors.")
+    if arguments.avx2 and "cpuid_fault" not in Path("/proc/cpuinfo").read_text():
+        notes.append("This CPU cannot hide AVX-512, so the matmuls that OpenVINO hands to MLAS may still use it.")
     groups = [*([name] for name in peers), list(peers), ran[1:]]
     for text in dict.fromkeys([*(table.summary(rows, rivals) for rivals in groups), *notes]):
         print(f"- {text}")
