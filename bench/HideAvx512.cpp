@@ -1,4 +1,4 @@
-// Preloaded, makes a process believe that its CPU has no AVX-512. MLAS, inside OpenVINO, ignores every other cap.
+// Once loaded, makes a process believe that its CPU has no AVX-512. MLAS, inside OpenVINO, ignores every other cap.
 // Linux turns each `cpuid` into a signal, and the handler answers it. Where the CPU cannot do that, nothing changes.
 #include <asm/prctl.h>
 #include <cpuid.h>

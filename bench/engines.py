@@ -1,5 +1,7 @@
 """One way to open and run an ONNX file on Pliant and on its peers. Each imports only its own package."""
 
+import ctypes
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from bench.workloads import Array, Feed
+from bench.workloads import ROOT, Array, Feed
 
 Run = Callable[[Feed], list[Array]]
 
@@ -50,6 +52,13 @@ def openvino(model: Path, threads: int) -> Run:
     settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
     request = ov.Core().compile_model(str(model), "CPU", settings).create_infer_request()
     return lambda feed: list(request.infer(feed, share_inputs=True, share_outputs=True).to_tuple())
+
+
+def openvino_on_avx2(model: Path, threads: int) -> Run:
+    # One variable caps oneDNN, the other OpenVINO's own kernels.
+    os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2", OV_CPU_MAX_ISA="AVX2")
+    ctypes.CDLL(str(ROOT / "build/lib/libhide_avx512.so"))
+    return openvino(model, threads)
 
 
 def relative_error(outputs: list[Array], expected: list[Array]) -> float:

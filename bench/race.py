@@ -4,7 +4,6 @@ One artifact serves all the shapes of a model. The exit status is 1 if Pliant or
 """
 
 import argparse
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -20,7 +19,7 @@ from bench.arguments import common_parser, model_names
 from bench.engines import Run, relative_error
 from bench.table import OURS, Row
 from bench.turns import EngineError, Runner
-from bench.workloads import ROOT, WORKLOADS, Feed, model_file
+from bench.workloads import WORKLOADS, Feed, model_file
 
 Engine = Callable[[Path, int], Run]
 
@@ -81,10 +80,7 @@ def main() -> None:
     arguments = parse_arguments()
     options, peers = dict(arguments.option), PEERS
     if arguments.avx2:
-        # One variable caps oneDNN, the other OpenVINO's own kernels. ONNX Runtime is not capped, so it stays out.
-        os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2", OV_CPU_MAX_ISA="AVX2")
-        os.environ["LD_PRELOAD"] = str(ROOT / "build/lib/libhide_avx512.so")
-        options["target"], peers = "cpu:x86-64-v3", {"OpenVINO": engines.openvino}
+        options["target"], peers = "cpu:x86-64-v3", {"OpenVINO": engines.openvino_on_avx2}
     further = {} if arguments.extras is None else {name: EXTRAS[name] for name in arguments.extras or EXTRAS}
     entrants: dict[str, Engine] = {OURS: partial(engines.pliant, **options), **peers, **further}
     models = [model_file(arguments.folder, name) for name in model_names(arguments.models)]

@@ -98,9 +98,11 @@ Profile profile(pliant_model &model, const Feed &feed, const BenchmarkOptions &o
       samples[kernel].push_back(static_cast<double>(std::exchange(nanoseconds[kernel], 0)) * 1e-9);
   });
 
-  Profile result{.roofline = {quantile(peaks, 0.5), quantile(bandwidths, 0.5)}, .width = width};
-  for (std::vector<double> &times : samples)
+  Profile result{.roofline = {std::ranges::max(peaks), std::ranges::max(bandwidths)}, .width = width};
+  for (std::vector<double> &times : samples) {
     result.kernels.push_back(quantile(times, 0.5));
+    result.fastest.push_back(quantile(times, 0));
+  }
   return result;
 }
 

@@ -23,7 +23,8 @@ BenchmarkResult benchmark(pliant_model &model, const Feed &feed, const Benchmark
 
 struct Profile {
   std::vector<double> kernels; ///< The median seconds of each.
-  Roofline roofline;           ///< The median of the probe's turns, on as many threads as the model has.
+  std::vector<double> fastest; ///< The least.
+  Roofline roofline;           ///< The best of the probe's turns, on as many threads as the model has.
   VectorWidth width;
 };
 

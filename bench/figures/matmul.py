@@ -65,7 +65,7 @@ PRODUCTS = [
 
 
 def shares_of_the_limits(lab: Lab) -> Iterator[Figure]:
-    """The share of the FMA peak, or for one row of memory bandwidth, each measured in turns with the kernels."""
+    """The share of the FMA peak, or for one row of memory bandwidth, measured in turns; each side at its best."""
     path = lab.scratch / "product.pliant"
     for product in PRODUCTS:
         pliant.compile(product.model(), **lab.options).save(path)
@@ -74,7 +74,7 @@ def shares_of_the_limits(lab: Lab) -> Iterator[Figure]:
             flags = ("--profile", f"--threads={threads}", f"--seconds={lab.turns * 0.2}")
             report = pliant_bench(path, product.sizes(), *flags)
             # The work is counted here, so that the figure does not rest on the compiler's own account of it.
-            seconds, roofline = sum(kernel["median_ms"] for kernel in report["kernels"]) / 1e3, report["roofline"]
+            seconds, roofline = sum(kernel["min_ms"] for kernel in report["kernels"]) / 1e3, report["roofline"]
             if product.m == 1:
                 work, limit, unit, least = 4 * product.k * product.n, roofline["bytes_per_second"], "GB/s", 85
             else:

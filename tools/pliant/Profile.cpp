@@ -55,8 +55,10 @@ void addProfile(json::Object &report, const measure::Profile &profile, const jso
                 const measure::Sizes &sizes) {
   const double total = std::accumulate(profile.kernels.begin(), profile.kernels.end(), 0.0);
   json::Array kernels;
-  for (const auto [kernel, seconds] : llvm::zip(items(member(description, "kernels")), profile.kernels)) {
+  for (const auto [kernel, seconds, least] :
+       llvm::zip(items(member(description, "kernels")), profile.kernels, profile.fastest)) {
     json::Object fields = kernelReport(kernel, seconds, profile.roofline, sizes);
+    fields["min_ms"] = least * 1e3;
     fields["share"] = total > 0 ? seconds / total : 0;
     kernels.push_back(std::move(fields));
   }
