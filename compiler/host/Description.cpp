@@ -30,10 +30,10 @@ json::Array fromDims(ArrayRef<Dim> dims) {
   return array;
 }
 
-json::Object describePort(mlir::Attribute name, Type type) {
+json::Object describePort(mlir::DictionaryAttr attributes, Type type) {
   auto tensor = cast<graph::TensorType>(type);
-  return json::Object{{"name", fromAttribute(name)},
-                      {"dtype", formatElement(tensor.getElementType())},
+  return json::Object{{"name", fromAttribute(attributes.get(kPortNameAttr))},
+ {"dtype", portElementName(attributes, tensor)},
                       {"shape", fromDims(tensor.getShape())}};
 }
 
@@ -90,9 +90,9 @@ std::string describeModel(mlir::ModuleOp module, const Target &target, const Com
   mlir::SymbolTable functions(module);
   json::Array inputs, outputs, kernels, given;
   for (auto [number, type] : llvm::enumerate(main.getArgumentTypes()))
-    inputs.push_back(describePort(main.getArgAttr(number, kPortNameAttr), type));
+    inputs.push_back(describePort(main.getArgAttrDict(number), type));
   for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
-    outputs.push_back(describePort(main.getResultAttr(number, kPortNameAttr), type));
+    outputs.push_back(describePort(main.getResultAttrDict(number), type));
   Dim workspace;
   main.walk([&](host::ArenaOp arena) { workspace = workspace + typeOf(arena).getBytes(); });
   main.walk([&](host::LaunchOp launch) {

@@ -13,10 +13,10 @@ namespace {
 
 using Block = std::vector<std::unique_ptr<format::InstructionT>>;
 
-format::ElementType storedType(Type element) {
-  const auto *found = std::ranges::find(format::kElementTypes, formatElement(element), &format::ElementTypeInfo::name);
-  if (found == format::kElementTypes.end())
-    throw CompileError("an artifact cannot hold elements of type " + formatElement(element));
+format::ElementType storedType(const std::string &name, graph::TensorType holder) {
+  const format::ElementTypeInfo *found = format::findElementType(name);
+  if (!found || std::cmp_not_equal(found->size, holder.getElementBytes()))
+    throw CompileError("an artifact cannot hold elements of type " + name);
   return found->type;
 }
 
@@ -27,14 +27,14 @@ public:
 
   format::ModelT run() {
     for (mlir::BlockArgument input : main.getArguments()) {
-      model.inputs.push_back(port(main.getArgAttr(input.getArgNumber(), kPortNameAttr), input.getType()));
+      model.inputs.push_back(port(main.getArgAttrDict(input.getArgNumber()), input.getType()));
       for (auto [axis, size] : llvm::zip(model.inputs.back()->shape, shapeOf(input)))
         if (!size.constant())
           axis->symbol = inputSymbol(size);
       buffers[input] = model.inputs.back()->buffer;
     }
     for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
-      model.outputs.push_back(port(main.getResultAttr(number, kPortNameAttr), type));
+      model.outputs.push_back(port(main.getResultAttrDict(number), type));
     model.program = std::make_unique<format::ProgramT>();
     model.program->body = translate(main.front());
     model.program->registers = registers.initialValues();
@@ -44,13 +44,14 @@ public:
   }
 
 private:
-  std::unique_ptr<format::PortT> port(mlir::Attribute name, Type type) {
+  std::unique_ptr<format::PortT> port(mlir::DictionaryAttr attributes, Type type) {
+    mlir::Attribute name = attributes ? attributes.get(kPortNameAttr) : nullptr;
     auto tensor = dyn_cast<graph::TensorType>(type);
     if (!tensor || !llvm::isa_and_present<mlir::StringAttr>(name))
       throw CompileError("each argument and result of @main must be a tensor with a " + kPortNameAttr.str());
     auto port = std::make_unique<format::PortT>();
     port->name = cast<mlir::StringAttr>(name).str();
-    port->type = storedType(tensor.getElementType());
+    port->type = storedType(portElementName(attributes, tensor), tensor);
     port->buffer = bufferCount++;
     for (Dim size : tensor.getShape()) {
       auto &axis = *port->shape.emplace_back(std::make_unique<format::AxisT>());
@@ -105,7 +106,7 @@ private:
     Block translated, *outer = std::exchange(block, &translated);
     for (Operation &op : ops)
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<graph::CheckOp, graph::BindOp, graph::IfOp, graph::YieldOp, host::ArenaOp, host::OutputOp, host::CopyOp,
+          .Case<graph::CheckOp, graph::BindOp, graph::IfOp, graph::WhileOp, graph::YieldOp, host::ArenaOp, host::OutputOp, host::CopyOp,
                 host::LaunchOp>([this](auto each) { add(each); });
     flush();
     block = outer;
@@ -130,7 +131,7 @@ private:
       append(format::ReadElementT{.result = registers.define(raw),
                                   .buffer = bufferOf(op.getInput()),
                                   .element = static_cast<uint32_t>(element),
-                                  .type = storedType(elementOf(op.getInput()))});
+                                  .type = storedType(formatElement(elementOf(op.getInput())), typeOf(op.getInput()))});
       if (range != Range())
         check(-abs(min(max(raw, range.least), range.most) - raw),
               {"'" + symbol.str() + "' is ", ", outside its range of " + std::to_string(range.least) + " to " +
@@ -153,7 +154,63 @@ private:
     push(std::move(action));
   }
 
+  /// Where a loop keeps one of its results.
+  struct Store {
+    uint32_t arena, used; ///< `used` is the register with the bytes appended so far.
+  };
+
+  void add(graph::WhileOp op) {
+    for (auto [symbol, start] : llvm::zip(op.getSymbols(), op.getStarts()))
+      registers.assign(registers.define(symbol), start);
+    for (mlir::OpResult result : op.getResults()) {
+      uint32_t target = buffers[result] = bufferCount++, number = result.getResultNumber();
+      Store store = stores[result] = {arenaCount++, registers.define(bytesIn(target))};
+      registers.assign(store.used, 0);
+      if (number < op.getInitial().size()) {
+        buffers[op.getBody()->getArgument(number)] = target;
+        append(format::AliasT{.source = bufferOf(op.getInitial()[number]), .target = target});
+      } else {
+        append(format::AppendT{.arena = store.arena, .source = target, .target = target, .offset = store.used, .bytes = store.used});
+      }
+    }
+    flush();
+    format::WhileT action;
+    registers.scoped([&] {
+      action.condition = registers.of(op.getCondition()[0]);
+      action.test = registers.takePending();
+      action.body = translate(*op.getBody());
+    });
+    push(std::move(action));
+  }
+
+  static Dim bytesIn(uint32_t buffer) { return Dim::symbol("bytes in " + std::to_string(buffer)); }
+
+  /// A next value may be any of the present ones, so all are read before any is replaced.
+  void endTrip(graph::WhileOp loop, graph::YieldOp op) {
+    SmallVector<format::SwapT> swaps;
+    for (auto [result, value] : llvm::zip(loop.getResults(), op.getValues())) {
+      Store store = stores[result];
+      Dim bytes = typeOf(value).getBytes();
+      uint32_t target = bufferOf(result);
+      format::AppendT copy{.arena = store.arena, .source = bufferOf(value), .target = target, .offset = store.used, .bytes = registers.of(bytes)};
+      if (result.getResultNumber() >= loop.getInitial().size()) {
+        append(copy);
+        registers.assign(store.used, bytesIn(target) + bytes);
+      } else if (copy.source != target) {
+        copy.arena = arenaCount++;
+        copy.target = bufferCount++;
+        append(copy);
+        swaps.push_back({.arena = store.arena, .other = copy.arena, .target = target});
+      }
+    }
+    for (const format::SwapT &swap : swaps)
+      append(swap);
+    registers.assignTogether(loop.getSymbols(), op.getSizes());
+  }
+
   void add(graph::YieldOp op) {
+    if (auto loop = dyn_cast<graph::WhileOp>(op->getParentOp()))
+      return endTrip(loop, op);
     auto parent = op->getParentOfType<graph::IfOp>();
     for (auto [symbol, size] : llvm::zip(parent.getSymbols(), op.getSizes()))
       registers.assign(registers.of(symbol), size);
@@ -189,8 +246,8 @@ private:
     auto function = functions.lookup<mlir::func::FuncOp>(op.getKernel());
     format::LaunchT launch;
     launch.number = launchCount++;
-    for (graph::GatherOp site : faultSites(function))
-      launch.faults.push_back(describeNode(site.getLoc()));
+    for (Operation *site : faultSites(function))
+      launch.faults.push_back(describeNode(site->getLoc()));
     for (auto [number, guard] : llvm::enumerate(kernelDims(function, kGuardsAttr))) {
       auto &variant = *launch.variants.emplace_back(std::make_unique<format::VariantT>());
       variant.guard = registers.of(guard);
@@ -214,6 +271,7 @@ private:
   Block *block = nullptr;
   Registers registers;
   llvm::DenseMap<Value, uint32_t> buffers;
+  llvm::DenseMap<Value, Store> stores;
   std::unordered_map<Dim, int32_t> symbolNumbers;
   uint32_t bufferCount = 0, arenaCount = 0, launchCount = 0;
 };

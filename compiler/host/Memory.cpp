@@ -3,6 +3,7 @@
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Symbols.h"
 #include "runtime/format/KernelAbi.h"
 
 namespace pliant {
@@ -16,10 +17,7 @@ Value underlying(Value value) {
   return value;
 }
 
-bool startsPhase(Operation *op) {
-  auto branch = dyn_cast<graph::IfOp>(op);
-  return isa<graph::BindOp>(op) || (branch && !branch.getSymbols().empty());
-}
+bool startsPhase(Operation *op) { return !symbolsDefinedBy(op).empty(); }
 
 /// The last op of its own block that needs the memory behind `value`, under that name or another.
 Operation *lastUse(Value value, mlir::Block *block) {
@@ -30,7 +28,10 @@ Operation *lastUse(Value value, mlir::Block *block) {
     extend(block->findAncestorOpInBlock(*user));
     if (isa<graph::ReshapeOp>(user))
       extend(lastUse(user->getResult(0), block));
-    if (isa<graph::YieldOp>(user) && user->getBlock() != block)
+    // A loop that makes no trip gives its initial values. What a trip yields is copied.
+    if (isa<graph::WhileOp>(user))
+      extend(lastUse(user->getResult(use.getOperandNumber()), block));
+    if (isa<graph::YieldOp>(user) && isa<graph::IfOp>(user->getParentOp()) && user->getBlock() != block)
       extend(lastUse(user->getParentOp()->getResult(use.getOperandNumber()), block));
   }
   return last;

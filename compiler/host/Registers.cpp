@@ -71,6 +71,13 @@ void Registers::assign(uint32_t target, Dim value) {
   pending.emplace_back(Operator::Add, target, source, zero);
 }
 
+void Registers::assignTogether(ArrayRef<Dim> symbols, ArrayRef<Dim> next) {
+  uint32_t zero = of(0);
+  auto copies = llvm::map_to_vector(next, [&](Dim value) { return emit(Operator::Add, of(value), zero); });
+  for (auto [symbol, copy] : llvm::zip_equal(symbols, copies))
+    pending.emplace_back(Operator::Add, of(symbol), copy, zero);
+}
+
 void Registers::scoped(llvm::function_ref<void()> body) {
   auto before = known;
   body();

@@ -16,6 +16,8 @@ public:
   /// A register that something else will set to the value of `symbol`.
   uint32_t define(Dim symbol);
   void assign(uint32_t target, Dim value);
+  /// Sets each symbol to a value that is computed from those that they all had.
+  void assignTogether(ArrayRef<Dim> symbols, ArrayRef<Dim> next);
 
   std::vector<format::Operation> takePending() { return std::exchange(pending, {}); }
   const std::vector<int64_t> &initialValues() const { return values; }

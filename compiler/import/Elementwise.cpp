@@ -3,6 +3,7 @@
 #include "compiler/ir/Functions.h"
 
 #include <cmath>
+#include <numbers>
 
 namespace pliant::importer {
 namespace {
@@ -41,6 +42,22 @@ Tensor map(Function function, ArrayRef<Operand> operands) {
   }
   auto values = llvm::map_to_vector(tensors, [&](Tensor tensor) { return tensor.expand(shape).value(); });
   return {model.emitter(), model.emitter().map(function, values)};
+}
+
+Tensor gelu(Tensor x, bool exact) {
+  if (exact)
+    return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
+  return 0.5 * x * (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * (x * x * x))));
+}
+
+Tensor softmax(Tensor x, ArrayRef<int64_t> axes) {
+  Tensor powers = exp(x - x.reduce(Combiner::Max, axes));
+  return powers * (1 / powers.sum(axes));
+}
+
+Tensor logSoftmax(Tensor x, ArrayRef<int64_t> axes) {
+  Tensor shifted = x - x.reduce(Combiner::Max, axes);
+  return shifted - log(exp(shifted).sum(axes));
 }
 
 Tensor floorMod(Tensor a, Operand b) {

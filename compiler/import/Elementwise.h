@@ -30,6 +30,8 @@ inline Tensor operator%(Operand a, Operand b) { return map(Function::Rem, {a, b}
 inline Tensor operator&(Operand a, Operand b) { return map(Function::And, {a, b}); }
 inline Tensor operator|(Operand a, Operand b) { return map(Function::Or, {a, b}); }
 inline Tensor operator^(Operand a, Operand b) { return map(Function::Xor, {a, b}); }
+inline Tensor operator<<(Operand a, Operand b) { return map(Function::ShiftLeft, {a, b}); }
+inline Tensor operator>>(Operand a, Operand b) { return map(Function::ShiftRight, {a, b}); }
 inline Tensor operator!(Tensor x) { return x.expectBooleans() ^ 1; }
 
 inline Tensor equal(Operand a, Operand b) { return map(Function::Equal, {a, b}); }
@@ -48,8 +50,18 @@ inline Tensor exp(Tensor x) { return map(Function::Exp, {x}); }
 inline Tensor log(Tensor x) { return map(Function::Log, {x}); }
 inline Tensor tanh(Tensor x) { return map(Function::Tanh, {x}); }
 inline Tensor erf(Tensor x) { return map(Function::Erf, {x}); }
+inline Tensor sin(Tensor x) { return map(Function::Sin, {x}); }
+inline Tensor cos(Tensor x) { return map(Function::Cos, {x}); }
+inline Tensor round(Tensor x) { return map(Function::Round, {x}); }
 inline Tensor floor(Tensor x) { return map(Function::Floor, {x}); }
 inline Tensor ceil(Tensor x) { return map(Function::Ceil, {x}); }
+
+inline Tensor sigmoid(Tensor x) { return 1 / (1 + exp(-x)); }
+/// With erf, or else in the form that approximates it by tanh.
+Tensor gelu(Tensor x, bool exact);
+/// In the form that attention is recognised by.
+Tensor softmax(Tensor x, ArrayRef<int64_t> axes);
+Tensor logSoftmax(Tensor x, ArrayRef<int64_t> axes);
 
 /// `x * factor`, with no multiplication by 1.
 inline Tensor scaled(Tensor x, double factor) { return factor == 1 ? x : x * factor; }
@@ -58,5 +70,6 @@ Tensor floorMod(Tensor a, Operand b);
 /// log(1 + x) and exp(x) - 1, accurate near 0.
 Tensor log1p(Tensor x);
 Tensor expm1(Tensor x);
+inline Tensor softplus(Tensor x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 
 } // namespace pliant::importer

@@ -135,10 +135,24 @@ Emitter::Branch::Branch(Emitter &emitter, mlir::Block &block) : emitter(emitter)
 
 Emitter::Branch::~Branch() { emitter.checked.pop_back(); }
 
+void Emitter::forget(mlir::Block &block) {
+  SmallVector<Value> values(block.getArguments());
+  for (Operation &op : block) {
+    llvm::append_range(values, op.getResults());
+    for (mlir::Region &region : op.getRegions())
+      for (mlir::Block &inner : region)
+        forget(inner);
+  }
+  for (Value value : values) {
+    valueNames.erase(value);
+    bound.erase(value);
+  }
+}
+
 std::string Emitter::uniqueName(const std::string &wanted) {
   std::string name = wanted;
-  for (int copy = 2; !symbolNames.insert(name).second; ++copy)
-    name = wanted + "_" + std::to_string(copy);
+  while (!symbolNames.try_emplace(name, 1).second)
+    name = wanted + "_" + std::to_string(++symbolNames[wanted]);
   return name;
 }
 
@@ -171,8 +185,8 @@ Shape Emitter::bind(Value value, Range range) {
     return found->second;
   int64_t count = typeOf(value).getNumElements().constant().value();
   std::string stem = valueNames.lookup(value);
-  if (stem.empty())
-    stem = nodeNames(value.getLoc()).front();
+  if (SmallVector<std::string> nodes = nodeNames(value.getLoc()); stem.empty())
+    stem = nodes.empty() ? "value" : nodes.front();
   // A range of one value would make a number, and only a symbol can be bound.
   bool fixed = range.least == range.most;
   Shape symbols;

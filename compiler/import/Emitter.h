@@ -51,6 +51,9 @@ public:
     InsertionGuard guard;
   };
 
+  /// Forgets the values in a block that is about to be destroyed.
+  void forget(mlir::Block &block);
+
   /// `wanted`, or something like it if that is taken. The name is then taken.
   std::string uniqueName(const std::string &wanted);
   /// Symbols that are bound to `value` will be called after `name`. The first name stays.
@@ -73,7 +76,7 @@ private:
   void check(Dim condition, const Message &message);
 
   SmallVector<std::unordered_set<Dim>, 1> checked{1}; ///< For the top level, and for each branch that we are in.
-  llvm::StringSet<> symbolNames;
+  llvm::StringMap<int> symbolNames; ///< How often each has been asked for.
   llvm::DenseMap<Value, std::string> valueNames;
   llvm::DenseMap<Value, Shape> bound;
 };

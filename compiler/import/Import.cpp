@@ -22,12 +22,6 @@ mlir::DictionaryAttr describeSource(mlir::Builder &builder, const ModelDef &mode
   return source.getDictionary(builder.getContext());
 }
 
-SmallVector<mlir::DictionaryAttr> namePorts(mlir::Builder &builder, ArrayRef<std::string> names) {
-  return llvm::map_to_vector(names, [&](const std::string &name) {
-    return builder.getDictionaryAttr(builder.getNamedAttr(kPortNameAttr, builder.getStringAttr(name)));
-  });
-}
-
 /// Most nodes of a shape chain leave ops that nothing reads, and so does every weight that only Shape looks at.
 void eraseDeadOps(mlir::Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
@@ -57,18 +51,22 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const s
   mlir::Block &entry = *main.addEntryBlock();
   emitter.setInsertionPointToEnd(&entry);
 
-  ImportContext shared{emitter, storage, model.opset};
+  ImportContext shared{emitter, storage};
   Scope scope(shared, nullptr);
-  SmallVector<std::string> inputNames = importInputs(model.graph, options, entry, scope);
+  SmallVector<mlir::DictionaryAttr> outputPorts, inputPorts = importInputs(model.graph, options, entry, scope);
   SmallVector<Value> results;
-  for (const auto &output : scope.importGraph(model.graph, SmallVector<bool>(model.graph.outputs.size(), true)))
-    results.push_back(output.value().value());
+  Data outputs = scope.importGraph(model.graph, SmallVector<bool>(model.graph.outputs.size(), true));
+  for (auto [port, datum] : llvm::zip(model.graph.outputs, outputs)) {
+    Tensor output = tensorOf(datum.value(), "output '" + port + "'");
+    results.push_back(encode(output).value());
+    outputPorts.push_back(describePort(emitter, port, output.dataType()));
+  }
   mlir::func::ReturnOp::create(emitter, results);
   eraseDeadOps(entry);
 
   main.setType(emitter.getFunctionType(entry.getArgumentTypes(), mlir::ValueRange(results).getTypes()));
-  main.setAllArgAttrs(namePorts(emitter, inputNames));
-  main.setAllResultAttrs(namePorts(emitter, model.graph.outputs));
+  main.setAllArgAttrs(inputPorts);
+  main.setAllResultAttrs(outputPorts);
   (*module)->setAttr(kSourceAttr, describeSource(emitter, model, storage.modelBytes()));
   return module;
 }

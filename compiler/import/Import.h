@@ -15,4 +15,7 @@ namespace pliant {
 mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const std::filesystem::path &path,
                                              const CompileOptions &options);
 
+/// The names of the operators that can be imported, by family.
+std::map<std::string, std::vector<std::string>> supportedOperators();
+
 } // namespace pliant

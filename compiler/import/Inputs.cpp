@@ -19,17 +19,17 @@ void refuseUnknownKeys(const Settings &settings, const std::set<std::string> &na
 
 std::string describe(const InputDef &input) { return "input '" + input.name + "'"; }
 
-Type elementOfInput(Emitter &emitter, const InputDef &input) {
+DataType typeOfInput(const InputDef &input) {
   if (!input.isTensor)
     refuse(describe(input), " is not a tensor, and Pliant supports no other kind of input");
-  return elementTypeOf(emitter.getContext(), input.dataType, describe(input));
+  return dataTypeOf(input.dataType, describe(input));
 }
 
 Tensor loadConstant(Emitter &emitter, const InputDef &input, const std::filesystem::path &file) {
   NpyArray array = readNpy(file);
-  Type element = elementOfInput(emitter, input);
-  if (StringRef given = format::findElementType(array.type)->name; given != formatElement(element))
-    refuse(describe(input), " holds ", element, ", but the constant for it holds ", given);
+  DataType type = typeOfInput(input);
+  if (array.type != type)
+    refuse(describe(input), " holds ", nameOf(type), ", but the constant for it holds ", nameOf(array.type));
   auto fits = [](const InputDef::Size &declared, int64_t size) {
     return !std::holds_alternative<int64_t>(declared) || std::get<int64_t>(declared) == size;
   };
@@ -37,7 +37,7 @@ Tensor loadConstant(Emitter &emitter, const InputDef &input, const std::filesyst
     refuse("the constant for ", describe(input), " has shape ", Shape(ArrayRef(array.shape)),
            ", which is not the shape that the model declares");
   StringRef bytes(reinterpret_cast<const char *>(array.data.data()), array.data.size());
-  return {emitter, denseConstant(emitter, element, array.shape, bytes)};
+  return decode({emitter, denseConstant(emitter, storageOf(emitter, type), array.shape, bytes)}, type);
 }
 
 /// Makes the symbols for the inputs' dimensions.
@@ -68,8 +68,8 @@ public:
   void refuseUnusedOptions() const { refuseUnknownKeys(options.dims, names, "--dim", "dimension"); }
 
 private:
-  const std::vector<InputDef::Size> &declaredShape(const InputDef &input) {
-    elementOfInput(emitter, input);
+  static const std::vector<InputDef::Size> &declaredShape(const InputDef &input) {
+    typeOfInput(input);
     if (!input.shape)
       refuse(describe(input), " declares no shape, and Pliant needs at least its rank");
     return *input.shape;
@@ -102,7 +102,15 @@ void promiseBounds(Tensor input, const std::string &name, ValueBounds bounds) {
 
 } // namespace
 
-SmallVector<std::string> importInputs(const GraphDef &graph, const CompileOptions &options, mlir::Block &entry,
+mlir::DictionaryAttr describePort(mlir::Builder &builder, StringRef name, DataType type) {
+  mlir::NamedAttrList attributes;
+  attributes.append(kPortNameAttr, builder.getStringAttr(name));
+  if (isNarrow(type))
+    attributes.append(kPortTypeAttr, builder.getStringAttr(nameOf(type)));
+  return attributes.getDictionary(builder.getContext());
+}
+
+SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const CompileOptions &options, mlir::Block &entry,
                                       Scope &scope) {
   Emitter &emitter = scope.context.emitter;
   llvm::StringSet<> initialized;
@@ -122,17 +130,20 @@ SmallVector<std::string> importInputs(const GraphDef &graph, const CompileOption
 
   Dimensions dimensions(emitter, arguments, options);
   SmallVector<std::string> names;
+  SmallVector<mlir::DictionaryAttr> ports;
   for (const InputDef *input : arguments) {
-    auto type = graph::TensorType::get(elementOfInput(emitter, *input), dimensions.shapeOf(*input));
-    scope.define(input->name, {emitter, entry.addArgument(type, emitter.getUnknownLoc())});
+    DataType held = typeOfInput(*input);
+    auto type = graph::TensorType::get(storageOf(emitter, held), dimensions.shapeOf(*input));
+    scope.define(input->name, decode({emitter, entry.addArgument(type, emitter.getUnknownLoc())}, held));
     names.push_back(input->name);
+    ports.push_back(describePort(emitter, input->name, held));
   }
   dimensions.refuseUnusedOptions();
 
   refuseUnknownKeys(options.valueBounds, {names.begin(), names.end()}, "--value-bounds", "input");
   for (const auto &[name, bounds] : options.valueBounds)
-    promiseBounds(scope.lookUp(name), name, bounds);
-  return names;
+    promiseBounds(std::get<Tensor>(scope.lookUp(name)), name, bounds);
+  return ports;
 }
 
 } // namespace pliant::importer

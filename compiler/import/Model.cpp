@@ -41,14 +41,13 @@ std::string decodeTypedField(const TensorProto &tensor) {
     return pack<int32_t>(tensor.int32_data());
   case TensorProto::INT16:
   case TensorProto::UINT16:
+  case TensorProto::FLOAT16:
+  case TensorProto::BFLOAT16:
     return pack<uint16_t>(tensor.int32_data());
-  case TensorProto::INT8:
-  case TensorProto::UINT8:
-    return pack<uint8_t>(tensor.int32_data());
   case TensorProto::BOOL:
     return pack<bool>(tensor.int32_data());
   default:
-    return {}; // The type is refused if the tensor is ever used.
+    return pack<uint8_t>(tensor.int32_data());
   }
 }
 
@@ -89,6 +88,11 @@ TensorDef convertTensor(const TensorProto &proto) {
   return tensor;
 }
 
+TensorDef convertTensor(const onnx::SparseTensorProto &proto) {
+  return {.name = proto.values().name(), .dataType = proto.values().data_type(), .shape = {proto.dims().begin(), proto.dims().end()},
+          .sparse = {convertTensor(proto.values()), convertTensor(proto.indices())}};
+}
+
 InputDef convertInput(const onnx::ValueInfoProto &proto) {
   const onnx::TypeProto::Tensor &type = proto.type().tensor_type();
   InputDef input{proto.name(), proto.type().has_tensor_type(), type.elem_type()};
@@ -115,42 +119,101 @@ AttributeProto::AttributeType kindOf(const AttributeProto &proto) {
          : proto.has_s()       ? AttributeProto::STRING
          : proto.has_t()       ? AttributeProto::TENSOR
          : proto.has_g()       ? AttributeProto::GRAPH
+         : proto.strings_size() ? AttributeProto::STRINGS
          : proto.floats_size() ? AttributeProto::FLOATS
                                : AttributeProto::INTS;
 }
 
 bool isStandard(const std::string &domain) { return domain.empty() || domain == "ai.onnx"; }
 
+template <typename Proto>
+int64_t standardOpset(const Proto &proto, int64_t byDefault) {
+  int64_t newest = 0;
+  for (const onnx::OperatorSetIdProto &opset : proto.opset_import())
+    if (isStandard(opset.domain()))
+      newest = std::max(newest, opset.version());
+  return newest == 0 ? byDefault : newest;
+}
+
+std::string qualified(const std::string &domain, const std::string &name) { return isStandard(domain) ? name : domain + "." + name; }
+
+/// Gives each call of a function its own copy of the body, with the caller's attributes filled in.
 class GraphConverter {
 public:
+  GraphConverter(const onnx::ModelProto &model, int64_t opset) : frame{.opset = opset} {
+    for (const onnx::FunctionProto &function : model.functions())
+      functions[{qualified(function.domain(), function.name()), function.overload()}] = &function;
+  }
+
   GraphDef convert(const onnx::GraphProto &proto) {
-    if (proto.sparse_initializer_size() > 0)
-      throw CompileError("initializer '" + proto.sparse_initializer(0).values().name() +
-                         "' is sparse, which Pliant does not support");
     GraphDef graph;
     for (const onnx::ValueInfoProto &input : proto.input())
       graph.inputs.push_back(convertInput(input));
     for (const TensorProto &initializer : proto.initializer())
       graph.initializers.push_back(convertTensor(initializer));
-    for (const onnx::NodeProto &node : proto.node())
-      graph.nodes.push_back(convert(node));
+    for (const onnx::SparseTensorProto &initializer : proto.sparse_initializer())
+      graph.initializers.push_back(convertTensor(initializer));
+    graph.nodes = convert(proto.node());
     for (const onnx::ValueInfoProto &output : proto.output())
       graph.outputs.push_back(output.name());
     return graph;
   }
 
 private:
+  /// The call whose body is being converted.
+  struct Frame {
+    int64_t opset;
+    std::string caller;
+    decltype(NodeDef::attributes) attributes;
+  };
+
+  std::vector<NodeDef> convert(const google::protobuf::RepeatedPtrField<onnx::NodeProto> &protos) {
+    constexpr int kDeepestNesting = 64;
+    if (++depth > kDeepestNesting)
+      throw CompileError("functions and subgraphs nest more than " + std::to_string(kDeepestNesting) + " deep; one may be calling itself");
+    std::vector<NodeDef> nodes;
+    for (const onnx::NodeProto &node : protos)
+      nodes.push_back(convert(node));
+    --depth;
+    return nodes;
+  }
+
   NodeDef convert(const onnx::NodeProto &proto) {
+    if (nodesSeen == kMostNodes)
+      throw CompileError("the model has more than " + std::to_string(kMostNodes) + " nodes, counting those of a function at each call");
     std::string position = std::to_string(nodesSeen++);
-    NodeDef node{proto.name().empty() ? proto.op_type() + "_" + position : proto.name(),
-                 isStandard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
-                 {proto.input().begin(), proto.input().end()},
-                 {proto.output().begin(), proto.output().end()}};
-    for (const AttributeProto &attribute : proto.attribute())
-      if (!node.attributes.emplace(attribute.name(), convert(attribute)).second)
-        throw CompileError(node.type + " (node '" + node.name + "'): has the attribute '" + attribute.name() +
-                           "' twice");
+    NodeDef node{.name = frame.caller + (proto.name().empty() ? proto.op_type() + "_" + position : proto.name()),
+                 .type = qualified(proto.domain(), proto.op_type()),
+                 .inputs = {proto.input().begin(), proto.input().end()},
+                 .outputs = {proto.output().begin(), proto.output().end()},
+                 .opset = frame.opset};
+    for (const AttributeProto &attribute : proto.attribute()) {
+      bool refers = !attribute.ref_attr_name().empty();
+      auto given = frame.attributes.find(attribute.ref_attr_name());
+      if (refers && given == frame.attributes.end())
+        continue;
+      if (!node.attributes.emplace(attribute.name(), refers ? given->second : convert(attribute)).second)
+        throw CompileError(node.type + " (node '" + node.name + "'): has the attribute '" + attribute.name() + "' twice");
+    }
+    if (auto function = functions.find({node.type, proto.overload()}); function != functions.end())
+      attachBody(node, *function->second);
     return node;
+  }
+
+  void attachBody(NodeDef &node, const onnx::FunctionProto &function) {
+    if (std::ssize(node.inputs) > function.input_size() || std::ssize(node.outputs) > function.output_size())
+      throw CompileError(node.type + " (node '" + node.name + "'): has more inputs or outputs than its function");
+    for (const AttributeProto &byDefault : function.attribute_proto())
+      node.attributes.emplace(byDefault.name(), convert(byDefault));
+    Frame outer = std::exchange(frame, {standardOpset(function, frame.opset), node.name + "/", std::move(node.attributes)});
+    GraphDef body{.nodes = convert(function.node()), .outputs = {function.output().begin(), function.output().end()}};
+    frame = std::move(outer);
+    for (const std::string &input : function.input())
+      body.inputs.push_back({input});
+    node.inputs.resize(body.inputs.size());
+    node.outputs.resize(body.outputs.size());
+    node.attributes = {{"body", std::make_shared<const GraphDef>(std::move(body))}};
+    node.isCall = true;
   }
 
   AttributeDef convert(const AttributeProto &proto) {
@@ -165,6 +228,10 @@ private:
       return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
     case AttributeProto::FLOATS:
       return std::vector<float>(proto.floats().begin(), proto.floats().end());
+    case AttributeProto::STRINGS:
+      return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+    case AttributeProto::SPARSE_TENSOR:
+      return convertTensor(proto.sparse_tensor());
     case AttributeProto::TENSOR:
       return convertTensor(proto.t());
     case AttributeProto::GRAPH:
@@ -174,7 +241,10 @@ private:
     }
   }
 
-  size_t nodesSeen = 0;
+  std::map<std::pair<std::string, std::string>, const onnx::FunctionProto *> functions; ///< By name and overload.
+  Frame frame;
+  int64_t nodesSeen = 0;
+  int depth = 0;
 };
 
 std::map<std::string, std::string> metadataOf(const onnx::ModelProto &proto, int64_t opset) {
@@ -197,6 +267,14 @@ std::string whyNotAModel(std::string_view bytes) {
     return "it is empty";
   if (bytes.starts_with("version https://git-lfs"))
     return "it is a Git LFS pointer; run `git lfs pull` to get the file";
+  if (bytes.starts_with("\x89PLIANT"))
+    return "it is an artifact that Pliant has already compiled";
+  if (bytes.starts_with("\x80\x02") || bytes.starts_with("\x80\x04"))
+    return "it is a Python pickle, such as a PyTorch checkpoint; export the model to ONNX first";
+  if (bytes.size() > 10 && bytes.substr(4, 6) == std::string_view("\0\0\0\0{\"", 6))
+    return "it is a safetensors checkpoint, which holds only weights; export the model to ONNX first";
+  if (bytes.starts_with("<!") || bytes.starts_with("<html"))
+    return "it is a web page; download the file itself";
   if (bytes.starts_with("PK\x03\x04"))
     return "it is a zip archive, such as a PyTorch checkpoint; export the model to ONNX first";
   return "it is cut short, damaged or in another format";
@@ -220,10 +298,8 @@ ModelDef parseModel(std::string_view bytes, const std::string &name) {
   if (proto.opset_import_size() == 0 && proto.ir_version() >= 3)
     throw CompileError(name + " names no opset: it may be cut short");
 
-  ModelDef model{.opset = proto.opset_import_size() == 0, .graph = GraphConverter().convert(proto.graph())};
-  for (const onnx::OperatorSetIdProto &opset : proto.opset_import())
-    if (isStandard(opset.domain()))
-      model.opset = std::max(model.opset, opset.version());
+  ModelDef model{.opset = standardOpset(proto, proto.opset_import_size() == 0)};
+  model.graph = GraphConverter(proto, model.opset).convert(proto.graph());
   model.metadata = metadataOf(proto, model.opset);
   return model;
 }

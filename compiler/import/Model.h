@@ -12,6 +12,9 @@
 
 namespace pliant::importer {
 
+/// Subgraphs count, and so does a function's body at each call.
+inline constexpr int64_t kMostNodes = 1'000'000;
+
 /// Where in a file the elements of a tensor lie. Nothing about it has been validated.
 struct FileSpan {
   std::optional<std::string> location; ///< As the model spells it. None means the model's own file.
@@ -25,13 +28,14 @@ struct TensorDef {
   std::vector<int64_t> shape;
   /// In a file, or decoded here to little-endian elements because the file does not hold them in that form.
   std::variant<std::string, FileSpan> data;
+  std::vector<TensorDef> sparse; ///< In place of `data`: the values that are not 0, and their indices.
 };
 
 struct GraphDef;
 
 /// Holds nothing if it is of a kind that no operator here reads.
 using AttributeDef = std::variant<std::monostate, int64_t, float, std::string, std::vector<int64_t>, std::vector<float>,
-                                  TensorDef, std::shared_ptr<const GraphDef>>;
+                                  std::vector<std::string>, TensorDef, std::shared_ptr<const GraphDef>>;
 
 struct NodeDef {
   std::string name; ///< Never empty.
@@ -39,6 +43,8 @@ struct NodeDef {
   /// An empty name stands for an optional value that is left out.
   std::vector<std::string> inputs, outputs;
   std::map<std::string, AttributeDef, std::less<>> attributes;
+  int64_t opset = 0;   ///< Of the standard domain.
+  bool isCall = false; ///< Of one of the model's functions, which is then its only attribute, "body".
 
   std::vector<const GraphDef *> subgraphs() const;
 };

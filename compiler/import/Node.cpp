@@ -9,13 +9,21 @@ namespace pliant::importer {
 Node::Node(const NodeDef &definition, Scope &scope) : definition(definition), scope(scope) {}
 
 Emitter &Node::emitter() const { return scope.context.emitter; }
-int64_t Node::opset() const { return scope.context.opset; }
+int64_t Node::opset() const { return definition.opset; }
 
-std::optional<Tensor> Node::optionalInput(size_t position) {
+Datum Node::datum(size_t position) {
   if (position >= definition.inputs.size() || definition.inputs[position].empty())
-    return std::nullopt;
+    return Nothing();
   inputsRead.insert(position);
   return scope.lookUp(definition.inputs[position]);
+}
+
+/// An input that a function's caller left out is Nothing too.
+std::optional<Tensor> Node::optionalInput(size_t position) {
+  Datum given = datum(position);
+  if (std::holds_alternative<Nothing>(given))
+    return std::nullopt;
+  return tensorOf(given, "its input '" + definition.inputs[position] + "'");
 }
 
 Tensor Node::input(size_t position) {
@@ -80,28 +88,51 @@ Axes Node::integers(StringRef attribute, std::optional<Axes> byDefault) {
   return llvm::to_vector(read<std::vector<int64_t>>(attribute, "a list of integers"));
 }
 
+std::vector<std::string> Node::texts(StringRef attribute) { return read<std::vector<std::string>>(attribute, "a list of strings"); }
+
+std::vector<float> Node::floats(StringRef attribute) { return read<std::vector<float>>(attribute, "a list of floats"); }
+
 Tensor Node::reals(StringRef attribute) {
-  ArrayRef<float> values = read<std::vector<float>>(attribute, "a list of floats");
+  std::vector<float> values = floats(attribute);
   auto type = mlir::RankedTensorType::get({std::ssize(values)}, emitter().getF32Type());
-  return {emitter(), emitter().constant(mlir::DenseElementsAttr::get(type, values))};
+  return {emitter(), emitter().constant(mlir::DenseElementsAttr::get(type, ArrayRef(values)))};
 }
 
 Tensor Node::tensor(StringRef attribute) {
-  return {emitter(), scope.context.storage.constant(emitter(), read<TensorDef>(attribute, "a tensor"))};
+  return scope.context.storage.constant(emitter(), read<TensorDef>(attribute, "a tensor"));
 }
 
-Type Node::elementType(StringRef attribute) {
-  return elementTypeOf(emitter().getContext(), integer(attribute), "its attribute '" + attribute.str() + "'");
+DataType Node::dataType(StringRef attribute, std::optional<DataType> byDefault) {
+  if (byDefault && integer(attribute, 0) == 0)
+    return *byDefault;
+  return dataTypeOf(integer(attribute), "its attribute '" + attribute.str() + "'");
 }
 
-Outputs Node::inlineGraph(StringRef attribute) {
+Data Node::importGraph(const GraphDef &graph, ArrayRef<Datum> arguments, ArrayRef<bool> wanted) {
+  Scope inner(scope.context, &scope);
+  // Before IR version 4, initializers had to be listed as inputs too.
+  auto inputs = llvm::make_filter_range(graph.inputs, [&](const InputDef &input) {
+    return graph.inputs.size() == arguments.size() ||
+           llvm::none_of(graph.initializers, [&](const TensorDef &each) { return each.name == input.name; });
+  });
+  if (std::cmp_not_equal(llvm::range_size(inputs), arguments.size()))
+    refuse("its subgraph must have ", std::ssize(arguments), " inputs, not ", std::ssize(graph.inputs));
+  for (auto [input, argument] : llvm::zip(inputs, arguments))
+    inner.define(input.name, argument);
+  return inner.importGraph(graph, wanted);
+}
+
+SmallVector<Datum> Node::call(StringRef attribute, ArrayRef<Datum> arguments) {
   const GraphDef &graph = *read<std::shared_ptr<const GraphDef>>(attribute, "a graph");
-  if (!graph.inputs.empty() || graph.outputs.size() != outputCount())
-    refuse("its '", attribute, "' must have no inputs and as many outputs as the node");
-  SmallVector<bool> wanted;
-  for (size_t position : llvm::seq(outputCount()))
-    wanted.push_back(wants(position));
-  return Scope(scope.context, &scope).importGraph(graph, wanted);
+  return llvm::map_to_vector(importGraph(graph, arguments, SmallVector<bool>(graph.outputs.size(), true)),
+                             [](const std::optional<Datum> &output) { return output.value(); });
+}
+
+Data Node::inlineGraph(StringRef attribute, ArrayRef<Datum> arguments) {
+  const GraphDef &graph = *read<std::shared_ptr<const GraphDef>>(attribute, "a graph");
+  if (graph.outputs.size() != outputCount())
+    refuse("its '", attribute, "' must have as many outputs as the node");
+  return importGraph(graph, arguments, llvm::map_to_vector(llvm::seq(outputCount()), [&](size_t each) { return wants(each); }));
 }
 
 void Node::ignore(ArrayRef<StringRef> attributes) {
@@ -142,6 +173,21 @@ void Node::refuseWhatWasNotRead() const {
     if (!input.empty() && !inputsRead.contains(position))
       refuse("has an input ", std::to_string(position), " ('", input,
              "'), which Pliant does not support here in opset ", opset());
+}
+
+Tensor Node::labelled(Tensor output) const {
+  for (size_t position : inputsRead)
+    if (const auto *input = std::get_if<Tensor>(&scope.lookUp(definition.inputs[position]));
+        !output.isLabelled() && input && input->element() == output.element())
+      return output.labelled(input->dataType());
+  return output;
+}
+
+Data Operator::import(Node &node) const {
+  if (general)
+    return general(node);
+  Outputs outputs = one ? Outputs{one(node)} : several(node);
+  return {outputs.begin(), outputs.end()};
 }
 
 } // namespace pliant::importer

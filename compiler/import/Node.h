@@ -1,7 +1,7 @@
 // What an operator sees of the node that it imports, and how operators are listed.
 #pragma once
 
-#include "compiler/import/Elementwise.h"
+#include "compiler/import/Datum.h"
 #include "compiler/import/Model.h"
 
 #include <set>
@@ -20,6 +20,9 @@ public:
   int64_t opset() const;
   StringRef name() const { return definition.name; }
 
+  size_t inputCount() const { return definition.inputs.size(); }
+  /// Nothing, if it is left out.
+  Datum datum(size_t position);
   Tensor input(size_t position);
   std::optional<Tensor> optionalInput(size_t position);
   /// All of them, which is at least one.
@@ -38,13 +41,17 @@ public:
   /// One of `options`, of which the first is the default.
   StringRef choice(StringRef attribute, ArrayRef<StringRef> options);
   Axes integers(StringRef attribute, std::optional<Axes> byDefault = std::nullopt);
+  std::vector<std::string> texts(StringRef attribute);
+  std::vector<float> floats(StringRef attribute);
   /// A list of floats, as a vector.
   Tensor reals(StringRef attribute);
   Tensor tensor(StringRef attribute);
-  /// The element type that an attribute names.
-  Type elementType(StringRef attribute);
-  /// Imports a subgraph without inputs where the emitter stands, and gives its outputs. Null for those not wanted.
-  SmallVector<std::optional<Tensor>> inlineGraph(StringRef attribute);
+  /// The element type that an attribute names. A 0 there also means the default.
+  DataType dataType(StringRef attribute, std::optional<DataType> byDefault = std::nullopt);
+  /// Imports a subgraph where the emitter stands, and gives its outputs.
+  SmallVector<Datum> call(StringRef attribute, ArrayRef<Datum> arguments);
+  /// The same for one whose outputs are the node's, so that those not wanted can be left out.
+  Data inlineGraph(StringRef attribute, ArrayRef<Datum> arguments = {});
   /// For attributes that make no difference to this node.
   void ignore(ArrayRef<StringRef> attributes);
 
@@ -56,10 +63,14 @@ public:
   Axes constantInput(size_t position);
 
   void refuseWhatWasNotRead() const;
+  /// An output with its label: see Tensor::dataType.
+  Tensor labelled(Tensor output) const;
 
 private:
   template <typename T>
   const T &read(StringRef attribute, StringRef kind);
+
+  Data importGraph(const GraphDef &graph, ArrayRef<Datum> arguments, ArrayRef<bool> wanted);
 
   const NodeDef &definition;
   Scope &scope;
@@ -74,14 +85,16 @@ struct Operator {
 
   constexpr Operator(StringRef type, Tensor (*one)(Node &)) : type(type), one(one) {}
   constexpr Operator(StringRef type, Outputs (*several)(Node &)) : type(type), several(several) {}
+  constexpr Operator(StringRef type, Data (*general)(Node &)) : type(type), general(general) {}
 
-  Outputs import(Node &node) const { return one ? Outputs{one(node)} : several(node); }
+  Data import(Node &node) const;
 
   StringRef type;
 
 private:
   Tensor (*one)(Node &) = nullptr;
   Outputs (*several)(Node &) = nullptr;
+  Data (*general)(Node &) = nullptr;
 };
 
 using Outputs = Operator::Outputs;

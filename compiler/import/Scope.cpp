@@ -38,12 +38,15 @@ void spreadLiveness(const GraphDef &graph, llvm::StringSet<> &live) {
 
 } // namespace
 
-void Scope::define(StringRef name, Tensor tensor) {
-  context.emitter.nameValue(tensor.value(), name);
-  values.insert_or_assign(name, tensor);
+void Scope::define(StringRef name, const Datum &datum) {
+  Datum &defined = values[name] = datum;
+  if (auto *tensor = std::get_if<Tensor>(&defined)) {
+    context.emitter.nameValue(tensor->value(), name);
+    *tensor = tensor->labelled(tensor->dataType());
+  }
 }
 
-Tensor Scope::lookUp(StringRef name) const {
+const Datum &Scope::lookUp(StringRef name) const {
   if (auto found = values.find(name); found != values.end())
     return found->second;
   if (!outer)
@@ -55,17 +58,22 @@ void Scope::importNode(const NodeDef &definition) {
   Emitter &emitter = context.emitter;
   Location location = nodeLocation(emitter.getContext(), definition.name, definition.type);
   emitter.setLoc(location);
+  // Each loop imports its body a few times over, to learn which sizes change.
+  if (++context.nodesImported > 4 * kMostNodes)
+    refuse("its loops nest too deeply: importing them takes more than ", 4 * kMostNodes, " nodes");
   try {
     Node node(definition, *this);
-    Outputs outputs = findOperator(definition.type)->import(node);
+    Data outputs = (definition.isCall ? callOperator() : *findOperator(definition.type)).import(node);
     node.refuseWhatWasNotRead();
     for (auto [position, name] : llvm::enumerate(definition.outputs)) {
       if (!node.wants(position))
         continue;
-      std::optional<Tensor> output = position < outputs.size() ? outputs[position] : std::nullopt;
+      std::optional<Datum> output = position < outputs.size() ? outputs[position] : std::nullopt;
       if (!output)
         refuse("Pliant does not support its output ", std::to_string(position), " ('", name, "')");
-      define(name, {emitter, emitter.settle(output->value())});
+      if (auto *tensor = std::get_if<Tensor>(&*output))
+        *tensor = Tensor(emitter, emitter.settle(tensor->value())).labelled(node.labelled(*tensor).dataType());
+      define(name, *output);
     }
   } catch (const CertainFault &fault) {
     throw CertainFault(describeNode(location) + ": " + fault.what());
@@ -74,7 +82,7 @@ void Scope::importNode(const NodeDef &definition) {
   }
 }
 
-Outputs Scope::importGraph(const GraphDef &graph, ArrayRef<bool> wanted) {
+Data Scope::importGraph(const GraphDef &graph, ArrayRef<bool> wanted) {
   Emitter &emitter = context.emitter;
   llvm::scope_exit restoreLocation([&, location = emitter.getLoc()] { emitter.setLoc(location); });
   for (auto [name, isWanted] : llvm::zip(graph.outputs, wanted))
@@ -85,12 +93,12 @@ Outputs Scope::importGraph(const GraphDef &graph, ArrayRef<bool> wanted) {
   emitter.setLoc(emitter.getUnknownLoc());
   for (const TensorDef &initializer : graph.initializers)
     if (isLive(initializer.name) && !values.contains(initializer.name))
-      define(initializer.name, {emitter, context.storage.constant(emitter, initializer)});
+      define(initializer.name, context.storage.constant(emitter, initializer));
   for (const NodeDef &node : graph.nodes)
     if (definesAny(node, live))
       importNode(node);
 
-  Outputs outputs;
+  Data outputs;
   for (auto [name, isWanted] : llvm::zip(graph.outputs, wanted))
     outputs.push_back(isWanted ? std::optional(lookUp(name)) : std::nullopt);
   return outputs;

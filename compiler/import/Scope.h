@@ -12,7 +12,7 @@ namespace pliant::importer {
 struct ImportContext {
   Emitter &emitter;
   Storage &storage;
-  int64_t opset;
+  int64_t nodesImported = 0;
 };
 
 /// The named values of a graph, which also sees those of the graphs around it. The model has passed `validateModel`.
@@ -21,12 +21,12 @@ public:
   Scope(ImportContext &context, const Scope *outer) : context(context), outer(outer) {}
 
   /// Takes the place of an initializer of that name.
-  void define(StringRef name, Tensor tensor);
-  Tensor lookUp(StringRef name) const;
+  void define(StringRef name, const Datum &datum);
+  const Datum &lookUp(StringRef name) const;
   bool isLive(StringRef name) const { return live.contains(name); }
 
   /// Imports only what the `wanted` outputs need, so that dead nodes make no checks.
-  Outputs importGraph(const GraphDef &graph, ArrayRef<bool> wanted);
+  Data importGraph(const GraphDef &graph, ArrayRef<bool> wanted);
 
   ImportContext &context;
 
@@ -34,7 +34,7 @@ private:
   void importNode(const NodeDef &definition);
 
   const Scope *outer;
-  llvm::StringMap<Tensor> values;
+  llvm::StringMap<Datum> values;
   llvm::StringSet<> live;
 };
 

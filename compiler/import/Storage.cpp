@@ -10,31 +10,15 @@ namespace {
 
 constexpr int64_t kMostBytesInTheIR = 1024;
 
-int64_t bytesOf(const TensorDef &tensor, Type element, const std::string &owner) {
-  int64_t bytes = graph::TensorType::get(element, {}).getElementBytes();
+int64_t elementsOf(const TensorDef &tensor, const std::string &owner) {
+  int64_t elements = 1;
   for (int64_t size : tensor.shape)
-    if (size < 0 || size > kAnySize.most || llvm::MulOverflow(bytes, size, bytes))
+    if (size < 0 || size > kAnySize.most || llvm::MulOverflow(elements, size, elements) || elements > kAnySize.most)
       refuse(owner, " has the impossible shape ", Shape(tensor.shape.begin(), tensor.shape.end()));
-  return bytes;
+  return elements;
 }
 
 } // namespace
-
-Type elementTypeOf(mlir::MLIRContext *context, int64_t dataType, const std::string &owner) {
-  std::string name = dataTypeName(dataType);
-  mlir::Builder builder(context);
-  if (name == "float")
-    return builder.getF32Type();
-  if (name == "double")
-    return builder.getF64Type();
-  if (name == "bool")
-    return builder.getI1Type();
-  for (unsigned width : {8, 16, 32, 64})
-    for (Type integer : {builder.getIntegerType(width), builder.getIntegerType(width, /*isSigned=*/false)})
-      if (name == formatElement(integer))
-        return integer;
-  refuse(owner, " has the element type ", name, ", which Pliant does not support");
-}
 
 Value denseConstant(GraphBuilder &builder, Type element, ArrayRef<int64_t> shape, StringRef bytes) {
   auto type = mlir::RankedTensorType::get(shape, element);
@@ -73,19 +57,39 @@ std::filesystem::path Storage::locate(const FileSpan &span, const std::string &o
   return model.parent_path() / relative;
 }
 
-Value Storage::constant(GraphBuilder &builder, const TensorDef &tensor) {
+Tensor Storage::constant(Emitter &emitter, const TensorDef &tensor) {
   std::string owner = tensor.name.empty() ? "its tensor" : "tensor '" + tensor.name + "'";
-  Type element = elementTypeOf(builder.getContext(), tensor.dataType, owner);
-  Shape shape(tensor.shape.begin(), tensor.shape.end());
-  int64_t needed = bytesOf(tensor, element, owner);
+  DataType type = dataTypeOf(tensor.dataType, owner);
+  int64_t count = elementsOf(tensor, owner), bits = bitsOf(type);
+  if (!tensor.sparse.empty())
+    return densified(emitter, tensor).labelled(type);
+  // Six-bit elements are packed in raw data, but not in a list of integers.
+  if (bits >= 8 || (bits == 6 && std::holds_alternative<std::string>(tensor.data)))
+    return decode({emitter, stored(emitter, tensor, storageOf(emitter, type), tensor.shape, owner)}, type);
+  Tensor bytes(emitter, stored(emitter, tensor, storageOf(emitter, type), (count * bits + 7) / 8, owner));
+  return decode(unpackBits(bytes, bits, count).reshape(Shape(ArrayRef(tensor.shape))), type);
+}
+
+Tensor Storage::densified(Emitter &emitter, const TensorDef &tensor) {
+  Tensor values = constant(emitter, tensor.sparse[0]).expectRank(1, 1), places = constant(emitter, tensor.sparse[1]);
+  Shape shape{ArrayRef(tensor.shape)};
+  Tensor zeros = values.scalarLike(0).expand(places.rank() == 1 ? Shape{product(shape)} : shape);
+  places = places.reshape({values.count(), zeros.rank()});
+  auto columns = llvm::map_to_vector(llvm::seq(zeros.rank()), [&](int64_t axis) { return places.slice(1, axis, 1).flatten(); });
+  return zeros.scatter(columns, Axes(zeros.rank(), -1), values).reshape(shape);
+}
+
+Value Storage::stored(GraphBuilder &builder, const TensorDef &tensor, Type element, ArrayRef<int64_t> sizes, const std::string &owner) {
+  Shape shape(sizes);
+  int64_t needed = graph::TensorType::get(element, shape).getBytes().constant().value();
   auto expectLength = [&](uint64_t length) {
     if (std::cmp_not_equal(length, needed))
-      refuse(owner, " holds ", std::to_string(length), " bytes, but ", element, shape, " takes ", needed);
+      refuse(owner, " holds ", std::to_string(length), " bytes, but ", nameOf(dataTypeOf(tensor.dataType, owner)), Shape(ArrayRef(tensor.shape)), " takes ", needed);
   };
 
   if (const auto *decoded = std::get_if<std::string>(&tensor.data)) {
     expectLength(decoded->size());
-    return denseConstant(builder, element, tensor.shape, *decoded);
+    return denseConstant(builder, element, sizes, *decoded);
   }
   const auto &span = std::get<FileSpan>(tensor.data);
   expectLength(span.length.value_or(needed));
@@ -95,7 +99,7 @@ Value Storage::constant(GraphBuilder &builder, const TensorDef &tensor) {
     refuse(file.string(), " is too short: it has ", std::ssize(whole), " bytes, but ", owner, " needs ", needed,
            " from offset ", std::to_string(span.offset));
   if (needed <= kMostBytesInTheIR)
-    return denseConstant(builder, element, tensor.shape, bytes);
+    return denseConstant(builder, element, sizes, bytes);
   auto weight = graph::WeightAttr::get(builder.getContext(), builder.getStringAttr(file.string()), span.offset,
                                        llvm::xxh3_64bits(bytes));
   return builder.make<graph::ConstantOp>(element, shape, weight);

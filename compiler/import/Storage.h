@@ -2,14 +2,11 @@
 #pragma once
 
 #include "compiler/import/Model.h"
-#include "compiler/ir/Builder.h"
+#include "compiler/import/Types.h"
 
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace pliant::importer {
-
-/// The element type for a TensorProto.DataType. Refuses one that Pliant lacks, saying that `owner` has it.
-Type elementTypeOf(mlir::MLIRContext *context, int64_t dataType, const std::string &owner);
 
 /// A constant that holds a copy of its little-endian elements.
 Value denseConstant(GraphBuilder &builder, Type element, ArrayRef<int64_t> shape, StringRef bytes);
@@ -21,9 +18,11 @@ public:
 
   StringRef modelBytes() { return map(model, "the model"); }
   /// A large tensor stays in its file.
-  Value constant(GraphBuilder &builder, const TensorDef &tensor);
+  Tensor constant(Emitter &emitter, const TensorDef &tensor);
 
 private:
+  Value stored(GraphBuilder &builder, const TensorDef &tensor, Type element, ArrayRef<int64_t> sizes, const std::string &owner);
+  Tensor densified(Emitter &emitter, const TensorDef &tensor);
   StringRef map(const std::filesystem::path &file, const std::string &purpose);
   std::filesystem::path locate(const FileSpan &span, const std::string &owner) const;
 

@@ -58,6 +58,12 @@ Shape Tensor::shapeWith(int64_t axis, Dim size) const {
   return changed;
 }
 
+Tensor Tensor::labelled(DataType type) const {
+  Tensor copy = *this;
+  copy.label = type;
+  return copy;
+}
+
 Tensor Tensor::expectFloats() const {
   if (!element().isFloat())
     refuse("needs floating-point elements, not ", element());
@@ -107,6 +113,10 @@ std::optional<SmallVector<double>> Tensor::constantElements() const {
 }
 
 Tensor Tensor::cast(Type element) const { return {*owner, owner->convert(held, element)}; }
+
+Tensor Tensor::bitcast(Type target) const {
+  return {*owner, target == element() ? held : owner->make<graph::MapOp>(target, shape(), Function::Bitcast, mlir::ValueRange(held))};
+}
 
 Tensor Tensor::reshape(ArrayRef<Dim> target) const {
   owner->requireEqual(count(), product(target), "cannot reshape ", shape(), " to ", target);
@@ -212,6 +222,29 @@ Tensor Tensor::take(Tensor indices, int64_t axis) const {
 Tensor Tensor::gather(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, ArrayRef<Dim> target) const {
   auto values = llvm::map_to_vector(indices, [&](Tensor each) { return each.expectIntegers().expand(target).held; });
   return {*owner, owner->make<graph::GatherOp>(element(), target, held, values, sources)};
+}
+
+Tensor Tensor::scatter(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, Tensor updates, std::optional<Combiner> combiner) const {
+  auto values = llvm::map_to_vector(indices, [&](Tensor each) { return each.expectIntegers().expand(updates.shape()).held; });
+  auto how = combiner ? graph::CombinerAttr::get(owner->getContext(), *combiner) : nullptr;
+  return {*owner, owner->make<graph::ScatterOp>(element(), shape(), held, updates.expectElementOf(*this).held, values, sources, how)};
+}
+
+Tensor Tensor::order(int64_t axis, Dim count, bool descending) const {
+  return {*owner, owner->make<graph::SortOp>(owner->getI64Type(), shapeWith(axis, count), held, normalizeAxis(axis, rank()), descending)};
+}
+
+Tensor Tensor::nonZero(StringRef countName) const {
+  Tensor mask = cast(owner->getI1Type()).flatten();
+  Value total = owner->settle(mask.cast(owner->getI64Type()).sum(0).held);
+  owner->nameValue(total, countName);
+  std::optional<Shape> known = owner->known(total);
+  Shape found = known ? *known : owner->bind(total, {0, std::min(count().range().most, kAnySize.most)});
+  return {*owner, owner->make<graph::CompactOp>(owner->getI64Type(), found, mask.held)};
+}
+
+Tensor Tensor::scan(Combiner combiner, int64_t axis) const {
+  return {*owner, owner->make<graph::ScanOp>(element(), shape(), combiner, expectNumbers().held, normalizeAxis(axis, rank()))};
 }
 
 Tensor Tensor::reduce(Combiner combiner, ArrayRef<int64_t> axes) const {

@@ -4,8 +4,13 @@
 
 #include "compiler/import/Emitter.h"
 
+namespace pliant::format {
+enum class ElementType : uint8_t;
+}
+
 namespace pliant::importer {
 
+using DataType = format::ElementType;
 using graph::Combiner;
 using graph::Function;
 using Axes = SmallVector<int64_t>;
@@ -34,6 +39,12 @@ public:
   /// The shape, with another size along one axis.
   Shape shapeWith(int64_t axis, Dim size) const;
 
+  /// What the model takes the elements for: see Types.h. No operation passes a label on. An operator's output without
+  /// one gets that of the node's first input of the same element type.
+  DataType dataType() const;
+  bool isLabelled() const { return label.has_value(); }
+  Tensor labelled(DataType type) const;
+
   /// These return the tensor, or refuse it.
   Tensor expectFloats() const;
   Tensor expectIntegers() const;
@@ -50,6 +61,7 @@ public:
   std::optional<SmallVector<double>> constantElements() const;
 
   Tensor cast(Type element) const;
+  Tensor bitcast(Type element) const;
   Tensor reshape(ArrayRef<Dim> shape) const;
   Tensor flatten() const { return reshape({count()}); }
   /// The one element, with rank 0.
@@ -75,6 +87,15 @@ public:
   /// `graph.gather`. The indices are broadcast to `shape`; the caller vouches for the axes that are not indexed.
   Tensor gather(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, ArrayRef<Dim> shape) const;
 
+  /// `graph.scatter`. The indices are broadcast to the shape of `updates`; the caller vouches for the other axes.
+  Tensor scatter(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, Tensor updates, std::optional<Combiner> combiner = std::nullopt) const;
+  /// `graph.sort`: the positions of the first `count` elements in order. The caller vouches that there are so many.
+  Tensor order(int64_t axis, Dim count, bool descending = false) const;
+  /// The row-major positions of the elements that are not 0. How many there are becomes a symbol called `countName`.
+  Tensor nonZero(StringRef countName) const;
+
+  /// Running totals.
+  Tensor scan(Combiner combiner, int64_t axis) const;
   /// Reductions keep their axes, with size 1.
   Tensor reduce(Combiner combiner, ArrayRef<int64_t> axes) const;
   Tensor sum(ArrayRef<int64_t> axes) const { return reduce(Combiner::Sum, axes); }
@@ -88,6 +109,7 @@ public:
 private:
   Emitter *owner;
   Value held;
+  std::optional<DataType> label;
 };
 
 using Tensors = SmallVector<Tensor, 2>;

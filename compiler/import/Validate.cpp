@@ -10,7 +10,7 @@ namespace {
 /// Maps each missing operator to the first node that uses it.
 void findMissing(const GraphDef &graph, std::map<std::string, std::string> &missing) {
   for (const NodeDef &node : graph.nodes) {
-    if (!findOperator(node.type))
+    if (!node.isCall && !findOperator(node.type))
       missing.emplace(node.type, node.name);
     for (const GraphDef *subgraph : node.subgraphs())
       findMissing(*subgraph, missing);
@@ -45,6 +45,13 @@ struct Definitions {
   }
 };
 
+void validateOpset(const NodeDef &node) {
+  if (node.opset > kNewestOpset)
+    refuse(node.type, " (node '", node.name, "'): uses opset ", node.opset, ", and the newest that Pliant knows is ", kNewestOpset);
+  if (node.opset < 1 && !node.isCall && !StringRef(node.type).contains('.'))
+    refuse(node.type, " (node '", node.name, "'): is a standard operator, but the model names no opset for those");
+}
+
 void validateNames(const GraphDef &graph, const Definitions *outer) {
   Definitions defined{graph, outer};
   for (const TensorDef &initializer : graph.initializers)
@@ -59,11 +66,12 @@ void validateNames(const GraphDef &graph, const Definitions *outer) {
     defined.names.insert(input.name);
   }
   for (const NodeDef &node : graph.nodes) {
+    validateOpset(node);
     for (const std::string &input : node.inputs)
       if (!input.empty() && !defined.has(input))
         refuse(node.type, " (node '", node.name, "'): reads '", input, "' ", defined.explain(input));
     for (const GraphDef *subgraph : node.subgraphs())
-      validateNames(*subgraph, &defined);
+      validateNames(*subgraph, node.isCall ? nullptr : &defined);
     for (const std::string &output : node.outputs)
       if (!output.empty() && ((outer && outer->has(output)) || !defined.names.insert(output).second))
         refuse(node.type, " (node '", node.name, "'): defines '", output, "', which is already defined");
@@ -77,10 +85,6 @@ void validateNames(const GraphDef &graph, const Definitions *outer) {
 
 void validateModel(const ModelDef &model, const std::string &name) {
   refuseMissingOperators(model.graph, name);
-  if (model.opset > kNewestOpset)
-    refuse(name, " uses opset ", model.opset, ", and the newest that Pliant knows is ", kNewestOpset);
-  if (model.opset < 1 && !model.graph.nodes.empty())
-    refuse(name, " uses standard operators but names no opset for them");
   if (model.graph.outputs.empty())
     refuse(name, " has no outputs");
   validateNames(model.graph, nullptr);

@@ -19,6 +19,8 @@ auto visitElement(Type element, Visit visit) {
     return visit(float{});
   if (element.isF64())
     return visit(double{});
+  if (element.isF16())
+    return visit(_Float16{});
   bool isUnsigned = element.isUnsignedInteger();
   switch (element.isInteger() ? element.getIntOrFloatBitWidth() : 0) {
   case 1:

@@ -90,6 +90,10 @@ void withIntegerFunction(Function function, Run run) {
     return run([](T x, T y) { return x | y; });
   case Function::Xor:
     return run([](T x, T y) { return x ^ y; });
+  case Function::ShiftLeft:
+    return run([](T x, T y) { return static_cast<uint64_t>(y) < 64 ? times(x, static_cast<T>(uint64_t{1} << y)) : 0; });
+  case Function::ShiftRight:
+    return run([](T x, T y) { return static_cast<uint64_t>(y) < 64 ? x >> y : x >> 63 >> 1; });
   default:
     throw InternalError(stringifyFunction(function).str() + " is not defined on integers");
   }
@@ -152,6 +156,8 @@ void select(const Array &condition, const Array &ifTrue, const Array &ifFalse, F
 } // namespace
 
 Array map(Function function, ArrayRef<Array> inputs, Type element) {
+  if (function == Function::Bitcast)
+    return {element, inputs[0].shape, inputs[0].data};
   FreshArray result(element, inputs[0].shape);
   if (function == Function::Select)
     select(inputs[0], inputs[1], inputs[2], result);

@@ -3,6 +3,7 @@
 
 #include "compiler/interpret/Elements.h"
 #include "compiler/interpret/Elementwise.h"
+#include "compiler/interpret/Indexed.h"
 #include "compiler/interpret/Movement.h"
 #include "compiler/interpret/Reductions.h"
 #include "compiler/interpret/Symbols.h"
@@ -131,6 +132,32 @@ private:
     return results;
   }
 
+  Arrays loop(WhileOp op, Arrays carried) {
+    mlir::Block &body = *op.getBody();
+    std::vector<std::vector<std::byte>> appended(op.getNumResults() - carried.size());
+    defineSymbols(op.getSymbols(), symbols.evaluate(op.getStarts()));
+    while (symbols.evaluate(op.getCondition().front()) != 0) {
+      // The reads that were announced with the function's are never made, so the values outlast every trip.
+      for (Operation &inner : body)
+        expectOperands(&inner);
+      for (auto [argument, array] : llvm::zip_equal(body.getArguments(), carried))
+        define(argument, array);
+      carried = run(body);
+      for (std::vector<std::byte> &all : llvm::reverse(appended))
+        llvm::append_range(all, carried.pop_back_val().bytes());
+      defineSymbols(op.getSymbols(), symbols.evaluate(cast<YieldOp>(body.getTerminator()).getSizes()));
+    }
+    for (const std::vector<std::byte> &all : appended) {
+      Value result = op.getResult(carried.size());
+      FreshArray joined(elementOf(result), symbols.evaluate(shapeOf(result)));
+      if (joined.array.bytes().size() != all.size())
+        throw CompileError(describeNode(op.getLoc()) + ": its trips do not fill " + formatShape(shapeOf(result)));
+      llvm::copy(all, joined.data);
+      carried.push_back(joined.array);
+    }
+    return carried;
+  }
+
   Arrays compute(Operation *any, const Arrays &inputs) {
     return llvm::TypeSwitch<Operation *, Arrays>(any)
         .Case([&](CheckOp op) {
@@ -142,6 +169,7 @@ private:
           return Arrays();
         })
         .Case([&](IfOp op) { return branch(op); })
+        .Case([&](WhileOp op) { return loop(op, inputs); })
         .Case([&](SymbolOp op) {
           Type element = mlir::IntegerType::get(op.getContext(), 64);
           return Arrays{makeArray<int64_t>(element, {}, symbols.evaluate(op.getSymbol()))};
@@ -189,6 +217,10 @@ private:
         .Case([&](GatherOp op) {
           return gather(inputs[0], ArrayRef(inputs).drop_front(), op.getSources(), shape, describeNode(op.getLoc()));
         })
+        .Case([&](ScatterOp op) {
+          return scatter(inputs[0], inputs[1], ArrayRef(inputs).drop_front(2), op.getSources(), op.getCombiner(), describeNode(op.getLoc()));
+        })
+        .Case([&](SortOp op) { return sort(inputs[0], op.getAxisAttr().getInt(), op.getDescending(), shape); })
         .Case([&](ReduceOp op) { return reduce(op.getCombiner(), inputs[0], shape); })
         .Case([&](WindowOp op) {
           Sizes low = symbols.evaluate(op.getLow());

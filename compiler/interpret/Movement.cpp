@@ -90,26 +90,4 @@ Array concat(ArrayRef<Array> inputs, int64_t axis, ArrayRef<int64_t> shape) {
   return result.array;
 }
 
-Array gather(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t> sources, ArrayRef<int64_t> shape,
-             const std::string &node) {
-  FreshArray result(input.element, shape);
-  auto lists = llvm::map_to_vector(indices, [](const Array &array) { return readAll<int64_t>(array); });
-  Sizes strides = rowMajorStrides(input.shape);
-  int64_t bytes = elementBytes(input.element);
-  forEachIndex(shape, [&](ArrayRef<int64_t> index, int64_t position) {
-    int64_t offset = 0;
-    size_t next = 0;
-    for (auto [source, size, stride] : llvm::zip_equal(sources, input.shape, strides)) {
-      bool countsFromEnd = source < 0 && !indices[next].element.isUnsignedInteger();
-      int64_t chosen = source < 0 ? lists[next++][position] : index[source];
-      if (chosen < (countsFromEnd ? -size : 0) || chosen >= size)
-        throw CompileError(node + ": index " + std::to_string(chosen) + " is out of range for an axis of size " +
-                           std::to_string(size));
-      offset += (chosen < 0 ? chosen + size : chosen) * stride;
-    }
-    std::memcpy(result.data + position * bytes, input.data.get() + offset * bytes, bytes);
-  });
-  return result.array;
-}
-
 } // namespace pliant::interpreter

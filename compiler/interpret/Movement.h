@@ -12,8 +12,5 @@ Array broadcast(const Array &input, ArrayRef<int64_t> shape);
 Array slice(const Array &input, ArrayRef<int64_t> starts, ArrayRef<int64_t> steps, ArrayRef<int64_t> shape);
 Array pad(const Array &input, const Array &fill, ArrayRef<int64_t> low, ArrayRef<int64_t> shape);
 Array concat(ArrayRef<Array> inputs, int64_t axis, ArrayRef<int64_t> shape);
-/// `node` names the op in the error for an index out of range.
-Array gather(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t> sources, ArrayRef<int64_t> shape,
-             const std::string &node);
 
 } // namespace pliant::interpreter

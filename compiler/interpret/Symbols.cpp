@@ -24,7 +24,7 @@ void Symbols::define(Dim symbol, int64_t value) {
     throw CompileError(
         llvm::formatv("'{0}' is {1}, outside its range of {2} to {3}", symbol.str(), value, range.least, range.most)
             .str());
-  values.emplace(symbol.atom(), value);
+  values[symbol.atom()] = value;
 }
 
 int64_t Symbols::evaluate(Dim dim) const {

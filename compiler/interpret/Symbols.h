@@ -9,7 +9,7 @@ namespace pliant::interpreter {
 
 class Symbols {
 public:
-  /// Does nothing if the symbol has a value already. Throws a CompileError if `value` is outside its range.
+  /// Throws a CompileError if `value` is outside its range.
   void define(Dim symbol, int64_t value);
 
   /// As the host program would. Throws a CompileError on overflow.

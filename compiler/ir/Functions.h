@@ -23,9 +23,9 @@ inline bool isCostly(Function function) {
 inline bool isDefinedOn(Function function, Type element) {
   if (function >= Function::Sqrt && function <= Function::Round)
     return element.isFloat();
-  if (function >= Function::And && function <= Function::Xor)
-    return element.isInteger();
-  bool arithmetic = function >= Function::Neg && function <= Function::Pow;
+  if (function >= Function::And && function <= Function::ShiftRight)
+    return element.isInteger() && (function <= Function::Xor || !element.isInteger(1));
+  bool arithmetic = function >= Function::Bitcast && function <= Function::Pow;
   return !arithmetic || !element.isInteger(1);
 }
 

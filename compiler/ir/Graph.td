@@ -17,7 +17,7 @@ def Graph_Dialect : Dialect {
 def Graph_Tensor : TypeDef<Graph_Dialect, "Tensor"> {
   let mnemonic = "tensor";
   let summary = "a row-major tensor whose sizes are Dims";
-  let description = [{ Elements are f32, f64, i1 (a byte each), signed iN or unsigned uiN. }];
+  let description = [{ Elements are f32, f64, i1 (a byte each), signed iN or unsigned uiN; f16 is only cast. }];
   let parameters = (ins "::mlir::Type":$elementType, ArrayRefParameter<"::pliant::Dim">:$shape);
   let builders = [TypeBuilderWithInferredContext<
       (ins "::mlir::Type":$elementType, "::llvm::ArrayRef<::pliant::Dim>":$shape),
@@ -56,12 +56,13 @@ class Graph_Enum<string name, list<string> cases>
 
 def Graph_Function : Graph_Enum<"Function", [
   // One operand. Round takes ties to even. Cast saturates a float into an integer (NaN gives 0), wraps an integer into
-  // a narrower one, and makes a boolean of `x != 0`.
-  "Cast", "Neg", "Abs", "Sqrt", "Exp", "Log", "Tanh", "Erf", "Sin", "Cos", "Floor", "Ceil", "Round",
+  // a narrower one, and makes a boolean of `x != 0`. Bitcast keeps the bits, between numbers of one width.
+  "Cast", "Bitcast", "Neg", "Abs", "Sqrt", "Exp", "Log", "Tanh", "Erf", "Sin", "Cos", "Floor", "Ceil", "Round",
   // Two operands. Integers wrap. Their Div truncates, Rem takes the dividend's sign, and both give 0 for a divisor of
   // 0. Their Pow is 0 for a negative exponent, unless the base is 1 or -1. Min and Max pass a NaN on, and take -0 and
-  // +0 as equal. And, Or and Xor are bitwise.
-  "Add", "Sub", "Mul", "Div", "Rem", "Pow", "Min", "Max", "And", "Or", "Xor",
+  // +0 as equal. And, Or and Xor are bitwise. ShiftRight keeps the sign; a negative count, or one past the width,
+  // shifts every bit out.
+  "Add", "Sub", "Mul", "Div", "Rem", "Pow", "Min", "Max", "And", "Or", "Xor", "ShiftLeft", "ShiftRight",
   // Two operands and a boolean result, which is false for a NaN.
   "Equal", "Less", "LessEqual",
   // A boolean, then the values for true and for false.
@@ -159,6 +160,25 @@ def Graph_GatherOp : Graph_TensorOp<"gather"> {
   let assemblyFormat = "$input `[` $indices `]` $sources" # types;
 }
 
+def Graph_ScatterOp : Graph_TensorOp<"scatter"> {
+  let summary = "the input, with `updates` written where a gather of the same `indices` and `sources` would read";
+  let description = [{
+    They are applied in row-major order, each replacing the element or, with a `combiner`, combined with it.
+  }];
+  let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$updates, Variadic<Graph_Tensor>:$indices,
+                       DenseI64ArrayAttr:$sources, OptionalAttr<Graph_Combiner>:$combiner);
+  let assemblyFormat = "$updates `into` $input `[` $indices `]` $sources (`by` $combiner^)?" # types;
+}
+
+def Graph_SortOp : Graph_TensorOp<"sort"> {
+  let summary = "the positions, as i64, of the least elements along `axis`, in order; the result's size says how many";
+  let description = [{
+    With `descending`, of the greatest. Equal elements keep their order. -0 equals +0, and NaNs are the greatest.
+  }];
+  let arguments = (ins Graph_Tensor:$input, I64Attr:$axis, UnitAttr:$descending);
+  let assemblyFormat = "$input `along` $axis" # types;
+}
+
 def Graph_ReduceOp : Graph_TensorOp<"reduce"> {
   let summary = "combines along the ascending `axes`, which stay with size 1";
   let arguments = (ins Graph_Combiner:$combiner, Graph_Tensor:$input, DenseI64ArrayAttr:$axes);
@@ -239,7 +259,26 @@ def Graph_IfOp : Graph_Op<"if", [SingleBlock, NoRegionArguments]> {
   let assemblyFormat = "$condition `defines` $symbols (`->` type($results)^)? $thenRegion `else` $elseRegion attr-dict";
 }
 
-def Graph_YieldOp : Graph_Op<"yield", [Terminator, HasParent<"IfOp">]> {
+def Graph_WhileOp : Graph_Op<"while", [SingleBlock]> {
+  let summary = "runs its body for as long as the one `condition` is not 0";
+  let description = [{
+    The fresh `symbols` begin at `starts`, and the body's arguments as `initial`. The body yields the next value of
+    each. Afterwards the symbols keep their last values, and the first results are the arguments' last ones.
+
+    Each further value that the body yields is appended to a further result, whose type must hold just as many elements
+    as all the trips gave.
+  }];
+  let arguments = (ins Variadic<Graph_Tensor>:$initial, Graph_DimsAttr:$condition, Graph_DimsAttr:$symbols,
+                       Graph_DimsAttr:$starts);
+  let results = (outs Variadic<Graph_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = [{
+    $condition `defines` $symbols `from` $starts `(` $initial `)` `:` functional-type(operands, results) $bodyRegion
+    attr-dict
+  }];
+}
+
+def Graph_YieldOp : Graph_Op<"yield", [Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {
   let arguments = (ins Variadic<Graph_Tensor>:$values, Graph_DimsAttr:$sizes);
   let assemblyFormat = "`sizes` $sizes ($values^ `:` type($values))? attr-dict";
 }

@@ -70,6 +70,10 @@ bool isView(Operation *op) {
   return llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp, graph::BroadcastOp, graph::SliceOp>(op);
 }
 
+bool isSequential(Operation *op) {
+  return llvm::isa_and_present<graph::ScanOp, graph::CompactOp, graph::ScatterOp, graph::SortOp>(op);
+}
+
 Index operandIndex(mlir::OpOperand &operand, ArrayRef<Dim> index) {
   Operation *op = operand.getOwner();
   ArrayRef<Dim> input = shapeOf(operand.get()), result = shapeOf(op->getResult(0));

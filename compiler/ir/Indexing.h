@@ -21,6 +21,8 @@ bool usesLeaf(ArrayRef<Dim> index, Dim leaf);
 
 /// Reshape, transpose, broadcast or slice: each element is one of its input's, and nothing is computed.
 bool isView(Operation *op);
+/// Whether each step of an op depends on the one before, so that it is always the root of its kernel.
+bool isSequential(Operation *op);
 
 /// The element of `operand` behind element `index` of its op, which is a view, map, pad or concat. For the last two it
 /// may lie outside the operand, which then does not contribute.

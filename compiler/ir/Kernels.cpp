@@ -43,8 +43,9 @@ std::string entryName(mlir::func::FuncOp function, size_t variant) {
   return function.getName().str() + "." + std::to_string(variant);
 }
 
-SmallVector<graph::GatherOp> faultSites(mlir::func::FuncOp function) {
-  return llvm::to_vector(function.getOps<graph::GatherOp>());
+SmallVector<Operation *> faultSites(mlir::func::FuncOp function) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(function.front()),
+                                llvm::IsaPred<graph::GatherOp, graph::ScatterOp>);
 }
 
 } // namespace pliant

@@ -35,6 +35,6 @@ SmallVector<CompilationInfo> variantsOf(mlir::func::FuncOp function);
 std::string entryName(mlir::func::FuncOp function, size_t variant);
 
 /// The ops that may report a fault, in the order in which KernelStatus numbers them.
-SmallVector<graph::GatherOp> faultSites(mlir::func::FuncOp function);
+SmallVector<Operation *> faultSites(mlir::func::FuncOp function);
 
 } // namespace pliant

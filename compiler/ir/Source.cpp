@@ -26,6 +26,11 @@ mlir::func::FuncOp mainOf(mlir::ModuleOp module) {
   return main;
 }
 
+std::string portElementName(mlir::DictionaryAttr attributes, graph::TensorType type) {
+  auto name = attributes.getAs<mlir::StringAttr>(kPortTypeAttr);
+  return name ? name.str() : formatElement(type.getElementType());
+}
+
 Location nodeLocation(mlir::MLIRContext *context, StringRef name, StringRef type) {
   return mlir::NameLoc::get(mlir::StringAttr::get(context, name),
                             mlir::NameLoc::get(mlir::StringAttr::get(context, type)));

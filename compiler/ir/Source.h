@@ -12,11 +12,16 @@ namespace pliant {
 inline constexpr llvm::StringLiteral kMainFunction = "main";
 /// On each argument and result of the main function: its name in the source, as a string.
 inline constexpr llvm::StringLiteral kPortNameAttr = "pliant.name";
+/// On one that holds the bits of a narrow type: that type's name, as a string.
+inline constexpr llvm::StringLiteral kPortTypeAttr = "pliant.dtype";
 /// On the module: a dictionary of the string `sha256` and `metadata`, itself a dictionary of strings.
 inline constexpr llvm::StringLiteral kSourceAttr = "pliant.source";
 
 /// Throws CompileError if the module has no main function.
 mlir::func::FuncOp mainOf(mlir::ModuleOp module);
+
+/// What users call the elements of an argument or result of the main function that has these `attributes`.
+std::string portElementName(mlir::DictionaryAttr attributes, graph::TensorType type);
 
 /// The location of every op that a source node became.
 Location nodeLocation(mlir::MLIRContext *context, StringRef name, StringRef type);

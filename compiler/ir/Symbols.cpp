@@ -1,5 +1,7 @@
 #include "compiler/ir/Symbols.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 namespace pliant {
 
 Shape symbolsIn(Operation *op) {
@@ -24,6 +26,12 @@ Shape symbolsIn(Operation *op) {
   llvm::sort(symbols, [](Dim a, Dim b) { return compare(a, b) < 0; });
   symbols.erase(llvm::unique(symbols), symbols.end());
   return symbols;
+}
+
+ArrayRef<Dim> symbolsDefinedBy(Operation *op) {
+  return llvm::TypeSwitch<Operation *, ArrayRef<Dim>>(op)
+      .Case<graph::BindOp, graph::IfOp, graph::WhileOp>([](auto each) { return each.getSymbols(); })
+      .Default(ArrayRef<Dim>());
 }
 
 Shape freeSymbolsOf(mlir::func::FuncOp function) {

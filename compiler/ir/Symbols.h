@@ -15,6 +15,9 @@ inline constexpr llvm::StringLiteral kConstantAttr = "pliant.constant";
 /// The symbols in the types and attributes of `op` and all within it, each once and in canonical order.
 Shape symbolsIn(Operation *op);
 
+/// The fresh symbols of a bind, a branch or a loop. None for any other op.
+ArrayRef<Dim> symbolsDefinedBy(Operation *op);
+
 /// The symbols of an outlined function's trailing parameters.
 Shape freeSymbolsOf(mlir::func::FuncOp function);
 

@@ -2,6 +2,7 @@
 #include "compiler/ir/Graph.h"
 
 #include "compiler/ir/Functions.h"
+#include "compiler/ir/Symbols.h"
 
 #include <set>
 
@@ -37,6 +38,20 @@ LogicalResult verifyProduct(Operation *op) {
                  "[batch..., m, k] and [batch..., k, n] of one element type, and gives [batch..., m, n]");
 }
 
+/// Of a gather or a scatter, which moves elements of the shape of `moved`.
+template <typename Op>
+LogicalResult verifyIndexing(Op op, Value moved) {
+  auto isSource = [&](int64_t source) { return source == -1 || isAxis(source, moved); };
+  auto isIndex = [&](Value index) { return shapeOf(index) == shapeOf(moved) && elementOf(index).isInteger(); };
+  return require(op,
+                 keepsElement(op) && haveSize(rankOf(op.getInput()), op.getSources()) &&
+                     llvm::all_of(op.getSources(), isSource) && llvm::all_of(op.getIndices(), isIndex) &&
+                     llvm::count(op.getSources(), -1) == std::ssize(op.getIndices()),
+                 "a source for each axis of its input, and an integer index for each element that it moves");
+}
+
+bool alike(Value a, Value b) { return elementOf(a) == elementOf(b) && rankOf(a) == rankOf(b); }
+
 } // namespace
 
 LogicalResult ConstantOp::verify() {
@@ -66,6 +81,8 @@ LogicalResult MapOp::verify() {
   if (!isDefinedOn(function, element))
     return emitOpError() << "is not defined on " << element;
   Type result = getType().getElementType();
+  if (function == Function::Bitcast)
+    return require(*this, result.getIntOrFloatBitWidth() == element.getIntOrFloatBitWidth(), "types of one width");
   return require(*this,
                  function == Function::Cast || (isComparison(function) ? result.isInteger(1) : result == element),
                  "another element type for its result");
@@ -117,14 +134,21 @@ LogicalResult InsertOp::verify() {
                  "a start for each axis, and a whole of its own type that nothing else uses");
 }
 
-LogicalResult GatherOp::verify() {
-  auto isSource = [&](int64_t source) { return source == -1 || isAxis(source, getResult()); };
-  auto isIndex = [&](Value index) { return shapeOf(index) == getType().getShape() && elementOf(index).isInteger(); };
-  return require(*this,
-                 keepsElement(*this) && haveSize(rankOf(getInput()), getSources()) &&
-                     llvm::all_of(getSources(), isSource) && llvm::all_of(getIndices(), isIndex) &&
-                     llvm::count(getSources(), -1) == std::ssize(getIndices()),
-                 "a source for each axis of its input, and integer indices of its result's shape");
+LogicalResult GatherOp::verify() { return verifyIndexing(*this, getResult()); }
+
+LogicalResult ScatterOp::verify() {
+  if (getInput().getType() != getType() || elementOf(getUpdates()) != elementOf(getInput()))
+    return emitOpError("needs its input's type, and updates of the same elements");
+  return verifyIndexing(*this, getUpdates());
+}
+
+LogicalResult SortOp::verify() {
+  Shape shape(shapeOf(getInput()));
+  if (!isAxis(getAxis(), getInput()) || !isAxis(getAxis(), getResult()))
+    return emitOpError("needs an axis of its input");
+  shape[getAxis()] = getType().getShape()[getAxis()];
+  return require(*this, shape == getType().getShape() && getType().getElementType().isSignlessInteger(64),
+                 "i64 elements, and its input's sizes on the other axes");
 }
 
 LogicalResult ReduceOp::verify() {
@@ -191,11 +215,19 @@ LogicalResult IfOp::verify() {
   return require(*this, getCondition().size() == 1 && allSymbols(getSymbols()), "one condition, and defines symbols");
 }
 
+LogicalResult WhileOp::verify() {
+  auto carried = getBody()->getArguments();
+  return require(*this,
+                 getCondition().size() == 1 && allSymbols(getSymbols()) && getStarts().size() == getSymbols().size() &&
+                     llvm::equal(getInitial(), carried, alike) &&
+                     llvm::equal(getResults().take_front(carried.size()).getTypes(), getBody()->getArgumentTypes()),
+                 "one condition, a start for each symbol, and an initial value and a result for each argument");
+}
+
 LogicalResult YieldOp::verify() {
-  auto parent = (*this)->getParentOfType<IfOp>();
-  auto alike = [](Value a, Value b) { return elementOf(a) == elementOf(b) && rankOf(a) == rankOf(b); };
+  Operation *parent = (*this)->getParentOp();
   return require(
-      *this, getSizes().size() == parent.getSymbols().size() && llvm::equal(getValues(), parent.getResults(), alike),
+      *this, getSizes().size() == symbolsDefinedBy(parent).size() && llvm::equal(getValues(), parent->getResults(), alike),
       "a value for each result and a size for each symbol of its parent");
 }
 

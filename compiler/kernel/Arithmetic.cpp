@@ -113,10 +113,19 @@ Lanes compareUnsigned(arith::CmpIPredicate predicate, Lanes x, Lanes y) {
   return {x.builder, arith::CmpIOp::create(*x.builder, predicate, x.value, y.value)};
 }
 
+Lanes shift(Function function, Type element, Lanes x, Lanes y) {
+  Lanes most = y.constant(x.width() - 1), count = y.apply<arith::MinUIOp>(most);
+  if (function == Function::ShiftRight && !isUnsigned(element))
+    return x.apply<arith::ShRSIOp>(count);
+  return select(equal(count, y), function == Function::ShiftLeft ? x.apply<arith::ShLIOp>(count) : x.apply<arith::ShRUIOp>(count), 0);
+}
+
 Lanes unary(Function function, Type from, Type to, Lanes x) {
   switch (function) {
   case Function::Cast:
     return convert(x, from, to);
+  case Function::Bitcast:
+    return x.element() == registerType(to) ? x : x.convert<arith::BitcastOp>(registerType(to));
   case Function::Neg:
     return -x;
   case Function::Abs:
@@ -169,6 +178,9 @@ Lanes binary(Function function, Type element, Lanes x, Lanes y) {
     return x | y;
   case Function::Xor:
     return x ^ y;
+  case Function::ShiftLeft:
+  case Function::ShiftRight:
+    return shift(function, element, x, y);
   case Function::Equal:
     return equal(x, y);
   case Function::Less:

@@ -96,18 +96,18 @@ Value Kernel::concat(llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis,
       [&] { return Values{concat(earlier, axis, index)}; })[0];
 }
 
-Value Kernel::gather(graph::GatherOp op, ArrayRef<Dim> index) {
+std::pair<Index, Value> Kernel::locate(Operation *op, ValueRange indices, ArrayRef<int64_t> sources, ArrayRef<Dim> index) {
   mlir::ImplicitLocOpBuilder &b = emit.b;
   Index source;
   Value valid;
-  auto indices = op.getIndices().begin();
-  for (auto [from, extent] : llvm::zip(op.getSources(), shapeOf(op.getInput()))) {
+  auto next = indices.begin();
+  for (auto [from, extent] : llvm::zip(sources, shapeOf(op->getOperand(0)))) {
     if (from >= 0) {
       source.push_back(index[from]);
       continue;
     }
-    Type type = elementOf(*indices);
-    Value given = emitFunction(b, graph::Function::Cast, type, b.getI64Type(), element(*indices++, index));
+    Type type = elementOf(*next);
+    Value given = emitFunction(b, graph::Function::Cast, type, b.getI64Type(), element(*next++, index));
     Values numbers = emit.alike({given, emit.evaluate(extent), emit.constant(0)});
     Value size = numbers[1], position = given;
     if (!type.isUnsignedInteger())
@@ -117,12 +117,17 @@ Value Kernel::gather(graph::GatherOp op, ArrayRef<Dim> index) {
     valid = emit.both(valid, arith::CmpIOp::create(b, Predicate::ult, position, size));
     source.push_back(emit.nameIndex(position, extent));
   }
+  return {source, valid};
+}
+
+Value Kernel::gather(graph::GatherOp op, ArrayRef<Dim> index) {
+  auto [source, valid] = locate(op, op.getIndices(), op.getSources(), index);
   return emit.branch(
       valid, [&] { return Values{element(op.getInput(), source)}; },
       [&] { return Values{emit.zero(elementOf(op))}; })[0];
 }
 
-void Kernel::reportFault(graph::GatherOp op, Value faulty, Value position, Dim extent) {
+void Kernel::reportFault(Operation *op, Value faulty, Value position, Dim extent) {
   emit.when(faulty, [&] {
     Type i64 = emit.b.getI64Type();
     if (isVector(position)) {

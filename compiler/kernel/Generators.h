@@ -43,7 +43,8 @@ Launch generateDepthFirst(Kernel &kernel);
 SmallVector<Variant> configureDepthwise(mlir::func::FuncOp function, const Target &target);
 Launch generateDepthwise(Kernel &kernel);
 
-/// A scan or a compaction.
+/// A scan, a compaction, a scatter or a sort.
 Launch generateSequential(Kernel &kernel);
+Launch generateSort(Kernel &kernel, graph::SortOp op);
 
 } // namespace pliant::kernel

@@ -136,7 +136,7 @@ Operation *findProduct(mlir::func::FuncOp function) {
 
 Operation *findAnchor(mlir::func::FuncOp function) {
   for (Operation &op : llvm::reverse(function.front()))
-    if (isa<graph::AttentionOp, graph::MatmulOp, graph::ConvOp, graph::ScanOp, graph::CompactOp>(op))
+    if (isa<graph::AttentionOp, graph::MatmulOp, graph::ConvOp>(op) || isSequential(&op))
       return &op;
   return nullptr;
 }

@@ -39,6 +39,9 @@ public:
   Value element(Value tensor, ArrayRef<Dim> index);
   /// Asks for the lines of the parameters that only this element reads.
   void prefetch(Value tensor, ArrayRef<Dim> index);
+  /// The element of its input that a gather or scatter means at `index`, and whether that exists; if not, the fault
+  /// has been reported.
+  std::pair<Index, Value> locate(Operation *op, ValueRange indices, ArrayRef<int64_t> sources, ArrayRef<Dim> index);
   using Reader = std::function<Value(ArrayRef<Dim>)>;
   /// From now on, `tensor` is read through `reader` and not computed.
   void redirect(Value tensor, Reader reader) { readers[tensor] = std::move(reader); }
@@ -68,7 +71,7 @@ private:
   Value dims(graph::DimsOp op, ArrayRef<Dim> index);
   Value concat(llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis, ArrayRef<Dim> index);
   Value gather(graph::GatherOp op, ArrayRef<Dim> index);
-  void reportFault(graph::GatherOp op, Value faulty, Value position, Dim extent);
+  void reportFault(Operation *op, Value faulty, Value position, Dim extent);
   Value reduce(graph::ReduceOp op, ArrayRef<Dim> index);
   Value window(graph::WindowOp op, ArrayRef<Dim> index);
 
@@ -85,7 +88,7 @@ Value resultOf(mlir::func::FuncOp function);
 /// The matmul or convolution that comes first, whose weights can be packed. Null if there is none, and in attention.
 Operation *findProduct(mlir::func::FuncOp function);
 
-/// The op that picks the generator: attention, or else a contraction, scan or compaction. Null if there is none.
+/// The op that picks the generator: attention, or else a contraction or a sequential op. Null if there is none.
 Operation *findAnchor(mlir::func::FuncOp function);
 
 } // namespace pliant::kernel

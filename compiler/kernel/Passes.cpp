@@ -33,7 +33,7 @@ bool canGenerate(Generator generator, FuncOp function) {
   case Generator::Depthwise:
     return Stencil::match(anchor).has_value();
   case Generator::Sequential:
-    return llvm::isa_and_present<graph::ScanOp, graph::CompactOp>(anchor);
+    return isSequential(anchor);
   }
   return false;
 }
@@ -48,7 +48,7 @@ SmallVector<Variant> chooseVariants(FuncOp function, const Target &target) {
   if (canGenerate(Generator::Contraction, function))
     return configureContraction(function, target);
   if (canGenerate(Generator::Sequential, function))
-    return {{{{}, {Generator::Sequential, 1}}}};
+    return {{{{}, {Generator::Sequential, lanesOf(elementOf(resultOf(function)), target)}}}};
   return configureLoops(function, target);
 }
 

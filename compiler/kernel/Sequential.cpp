@@ -1,4 +1,4 @@
-// The generator for scans and compaction, in which each step depends on the one before.
+// The generator for scans, compaction and scatters, in which each step depends on the one before.
 #include "compiler/kernel/Arithmetic.h"
 #include "compiler/kernel/Generators.h"
 
@@ -45,10 +45,53 @@ Launch compact(Kernel &kernel, graph::CompactOp op) {
   return {tasks, length * kCyclesPerStep};
 }
 
+/// Every index of `shape` in order, with vectors along the last axis if `mayVectorize`.
+void overElements(Emitter &emit, ArrayRef<Dim> shape, bool mayVectorize, llvm::function_ref<void(const Index &)> body) {
+  bool vectors = mayVectorize && !shape.empty() && shape.back() != 1;
+  emit.loopNest(shape.drop_back(vectors), {}, [&](Index index, ValueRange) {
+    if (!vectors)
+      body(index);
+    else
+      emit.vectorLoop(index.emplace_back(shape.back()), 0, ceilDiv(shape.back(), emit.width), 1, [&](Dim last) {
+        index.back() = last;
+        body(index);
+      });
+    return Values();
+  });
+}
+
+Launch scatter(Kernel &kernel, graph::ScatterOp op) {
+  Emitter &emit = kernel.emit;
+  ArrayRef<Dim> moved = shapeOf(op.getUpdates());
+  // Lanes cannot collide if the axis that they lie along is also one of the input's.
+  bool apart = !moved.empty() && llvm::is_contained(op.getSources(), std::ssize(moved) - 1);
+  Dim tasks = kernel.forEachTask({}, [&](const Index &) {
+    overElements(emit, shapeOf(op), true,
+                 [&](const Index &index) { kernel.finishFrom(op, index, kernel.element(op.getInput(), index)); });
+    overElements(emit, moved, apart, [&](const Index &index) {
+      auto [target, valid] = kernel.locate(op, op.getIndices(), op.getSources(), index);
+      emit.when(valid, [&] {
+        auto [buffer, offset] = kernel.placeOf(target);
+        Value update = kernel.element(op.getUpdates(), index);
+        if (auto combiner = op.getCombiner()) {
+          Values pair = emit.alike({emit.load(buffer, offset), update});
+          update = emitCombine(emit.b, *combiner, elementOf(op), pair[0], pair[1]);
+        }
+        emit.store(buffer, offset, update);
+      });
+    });
+  });
+  return {tasks, kernel.cyclesFor(typeOf(op).getNumElements()) + product(moved) * kCyclesPerStep};
+}
+
 } // namespace
 
 Launch generateSequential(Kernel &kernel) {
   Operation *anchor = findAnchor(kernel.function);
+  if (auto sort = dyn_cast<graph::SortOp>(anchor))
+    return generateSort(kernel, sort);
+  if (auto scattered = dyn_cast<graph::ScatterOp>(anchor))
+    return scatter(kernel, scattered);
   auto scanned = dyn_cast<graph::ScanOp>(anchor);
   return scanned ? scan(kernel, scanned) : compact(kernel, cast<graph::CompactOp>(anchor));
 }

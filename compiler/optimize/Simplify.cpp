@@ -31,8 +31,8 @@ Value shrinkSplat(GraphBuilder &b, Operation *op) {
 Value foldConstant(GraphBuilder &b, Operation *op) {
   auto size = typeOf(op->getResult(0)).getNumElements().constant();
   auto isKnown = [](Value operand) { return denseOf(operand) || splatOf(operand); };
-  // A gather may hold a bad index, which is no fault in a branch that never runs.
-  if (isa<graph::ConstantOp, graph::BroadcastOp, graph::GatherOp>(op) || !size || *size > kLargestFolded ||
+  // A bad index is no fault in a branch that never runs.
+  if (isa<graph::ConstantOp, graph::BroadcastOp, graph::GatherOp, graph::ScatterOp>(op) || !size || *size > kLargestFolded ||
       !llvm::all_of(op->getOperands(), isKnown) || !symbolsIn(op).empty())
     return {};
   for (Value operand : op->getOperands())

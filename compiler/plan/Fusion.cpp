@@ -33,7 +33,7 @@ enum class Inline : uint8_t {
 struct Group {
   Index root;
   SmallVector<Operation *> ops;             ///< Last to first.
-  Operation *anchor = nullptr;              ///< The contraction, scan or compaction that picks the generator.
+  Operation *anchor = nullptr;              ///< The contraction or sequential op that picks the generator.
   Operation *loop = nullptr;                ///< Some reduction or window.
   std::optional<SmallVector<bool>> rowAxes; ///< The root's axes that its repeated reductions depend on.
   Dim depth;                                ///< The index that a matmul sums over.
@@ -179,7 +179,7 @@ private:
     }
     if (isFree(op))
       return !splitsVectors(op, group, demand);
-    if (op->getBlock() != group.ops.front()->getBlock() || isa<graph::ScanOp, graph::CompactOp, graph::InsertOp>(op))
+    if (op->getBlock() != group.ops.front()->getBlock() || isSequential(op) || isa<graph::InsertOp>(op))
       return false;
 
     bool once = demand.accesses.size() == 1;
@@ -209,7 +209,7 @@ private:
 
   void join(Operation *op, Group &group, const Demand &demand) {
     group.ops.push_back(op);
-    if (isContraction(op) || depthFirst.contains(op) || isa<graph::ScanOp, graph::CompactOp>(op))
+    if (isContraction(op) || depthFirst.contains(op) || isSequential(op))
       return joinAnchor(op, group);
     if (auto insert = dyn_cast<graph::InsertOp>(op)) {
       if (insert.getWhole())

@@ -56,8 +56,8 @@ FuncOp Outliner::insertUnique(mlir::OwningOpRef<FuncOp> function, StringRef name
   llvm::raw_string_ostream stream(text);
   function->print(stream, mlir::OpPrintingFlags().assumeVerified().useLocalScope());
   // A fault must name the node that it happened in, so such ops are equal only to themselves.
-  for (graph::GatherOp site : faultSites(function.get()))
-    stream << site.getLoc();
+  for (Operation *site : faultSites(function.get()))
+    stream << site->getLoc();
   auto [entry, isNew] = byText.try_emplace(text, function.get());
   if (isNew) {
     function->setName((nameStem + "_" + llvm::Twine(byText.size() - 1)).str());

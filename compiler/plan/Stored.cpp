@@ -50,7 +50,7 @@ llvm::DenseSet<Value> separateStoredValues(mlir::func::FuncOp function) {
         !provablyLessEqual(stepsOf(op), kMostSteps))
       return;
     // A bad index is no fault in a branch that never runs.
-    if (isa<graph::GatherOp>(op) && op->getParentOp() != function)
+    if (isa<graph::GatherOp, graph::ScatterOp>(op) && op->getParentOp() != function)
       return;
     Value result = op->getResult(0);
     int64_t elements = typeOf(result).getNumElements().range().most, budget = isa<graph::ConstantOp>(op) ? elements : 0;

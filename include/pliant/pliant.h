@@ -46,7 +46,7 @@ PLIANT_API const char *pliant_error_message(void);
 
 /* ---- Element types ---- */
 
-/* Numbered as in ONNX. A bool is one byte. */
+/* Numbered as in ONNX. A bool is one byte, and an element of fewer than 8 bits is the low bits of its own byte. */
 typedef enum pliant_type {
   PLIANT_TYPE_UNDEFINED = 0,
   PLIANT_TYPE_FLOAT32 = 1,
@@ -60,10 +60,23 @@ typedef enum pliant_type {
   PLIANT_TYPE_FLOAT16 = 10,
   PLIANT_TYPE_FLOAT64 = 11,
   PLIANT_TYPE_UINT32 = 12,
-  PLIANT_TYPE_UINT64 = 13
+  PLIANT_TYPE_UINT64 = 13,
+  PLIANT_TYPE_BFLOAT16 = 16,
+  PLIANT_TYPE_FLOAT8_E4M3FN = 17,
+  PLIANT_TYPE_FLOAT8_E4M3FNUZ = 18,
+  PLIANT_TYPE_FLOAT8_E5M2 = 19,
+  PLIANT_TYPE_FLOAT8_E5M2FNUZ = 20,
+  PLIANT_TYPE_UINT4 = 21,
+  PLIANT_TYPE_INT4 = 22,
+  PLIANT_TYPE_FLOAT4_E2M1 = 23,
+  PLIANT_TYPE_FLOAT8_E8M0 = 24,
+  PLIANT_TYPE_UINT2 = 25,
+  PLIANT_TYPE_INT2 = 26,
+  PLIANT_TYPE_FLOAT6_E2M3 = 27,
+  PLIANT_TYPE_FLOAT6_E3M2 = 28
 } pliant_type;
 
-/* NumPy's name for the type, such as "float32", or "undefined". */
+/* NumPy's or ml_dtypes' name for the type, such as "float32", or "undefined". */
 PLIANT_API const char *pliant_type_name(pliant_type type);
 
 /* ---- Artifacts ---- */

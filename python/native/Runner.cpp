@@ -51,7 +51,7 @@ pliant_input describe(const char *name, nb::handle value) {
   auto *array = reinterpret_cast<PyArrayObject *>(value.ptr());
   // Extensions define types, such as 8-bit floats, that borrow the kind of a built-in one.
   const format::ElementTypeInfo *type =
-      PyArray_ISUSERDEF(array) ? nullptr : format::findElementType(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
+      PyArray_ISUSERDEF(array) ? format::findElementType(nb::str(value.attr("dtype").attr("name")).c_str()) : format::findElementType(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
   if (!type)
     raise("InputError", "input '" + std::string(name) + "' has type " +
                             nb::str(nb::handle(reinterpret_cast<PyObject *>(PyArray_DESCR(array)))).c_str() +
@@ -111,8 +111,11 @@ public:
     check(withoutGil([&] { return pliant_model_create(artifact.handle.get(), &options, &created); }));
     model.reset(created);
     const nb::object makeDtype = nb::module_::import_("numpy").attr("dtype");
-    for (size_t i = 0; const pliant_port *port = pliant_model_output(created, i); ++i)
-      outputs.push_back({nb::str(pliant_port_name(port)), makeDtype(pliant_type_name(pliant_port_type(port)))});
+    for (size_t i = 0; const pliant_port *port = pliant_model_output(created, i); ++i) {
+      const char *type = pliant_type_name(pliant_port_type(port));
+      const nb::object named = format::findElementType(type)->kind == 'V' ? nb::module_::import_("ml_dtypes").attr(type) : nb::object(nb::str(type));
+      outputs.push_back({nb::str(pliant_port_name(port)), makeDtype(named)});
+    }
   }
 
   nb::dict run(nb::handle feed, std::optional<double> timeout) {

@@ -180,6 +180,26 @@ void Executor::execute(const step::Copy &copy) {
 
 void Executor::execute(const step::Alias &alias) { buffers[alias.target] = buffers[alias.source]; }
 
+void Executor::execute(const step::Append &append) {
+  Arena &arena = arenas[append.arena];
+  const uint64_t offset = byteCount(append.offset), bytes = byteCount(append.bytes);
+  const uint64_t end = add(registers[append.offset], registers[append.bytes]);
+  charge(arena.charged, end);
+  if (!arena.block.data() || end > arena.block.size()) {
+    // Doubling keeps a long loop's copying linear.
+    Block larger(end + offset);
+    std::copy_n(arena.block.data(), offset, larger.data());
+    arena.block = std::move(larger);
+  }
+  std::copy_n(static_cast<const std::byte *>(buffers[append.source]), bytes, arena.block.data() + offset);
+  buffers[append.target] = arena.block.data();
+}
+
+void Executor::execute(const step::Swap &swap) {
+  std::swap(arenas[swap.arena], arenas[swap.other]);
+  buffers[swap.target] = arenas[swap.arena].block.data();
+}
+
 void Executor::execute(const step::Launch &launch) {
   const step::Variant &variant = *std::find_if(launch.variants.begin(), launch.variants.end() - 1,
                                                [&](const step::Variant &v) { return registers[v.guard] >= 0; });
@@ -205,7 +225,11 @@ void Executor::execute(const step::Launch &launch) {
       reportFault(launch, statuses[thread]);
 }
 
-void Executor::execute(const step::Jump &jump) { nextStep = jump.target; }
+void Executor::execute(const step::Jump &jump) {
+  if (options.timeout > 0)
+    checkTimeout();
+  nextStep = jump.target;
+}
 
 void Executor::execute(const step::JumpIfZero &jump) {
   if (registers[jump.condition] == 0)

@@ -38,6 +38,8 @@ private:
   void execute(const step::AllocateOutput &allocate);
   void execute(const step::Copy &copy);
   void execute(const step::Alias &alias);
+  void execute(const step::Append &append);
+  void execute(const step::Swap &swap);
   void execute(const step::Launch &launch);
   void execute(const step::Jump &jump);
   void execute(const step::JumpIfZero &jump);

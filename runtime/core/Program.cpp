@@ -42,6 +42,7 @@ private:
 
   uint32_t reg(uint32_t value) const { return index(value, program.registers.size(), "register"); }
   uint32_t buffer(uint32_t value) const { return index(value, program.buffers.size(), "buffer"); }
+  uint32_t arena(uint32_t value) const { return index(value, program.arenaCount, "arena"); }
 
   std::vector<uint32_t> each(const Indices &indices, uint32_t (Decoder::*check)(uint32_t) const) const {
     std::vector<uint32_t> checked;
@@ -58,6 +59,8 @@ private:
     for (const format::Instruction *instruction : block) {
       if (const format::If *branch = instruction->action_as_If())
         addBranch(*branch);
+      else if (const format::While *loop = instruction->action_as_While())
+        addLoop(*loop);
       else
         program.steps.push_back(decodeStep(*instruction));
     }
@@ -74,9 +77,18 @@ private:
     program.steps[exit] = step::Jump{program.steps.size()};
   }
 
+  void addLoop(const format::While &loop) {
+    const size_t start = program.steps.size();
+    program.steps.emplace_back(decodeCompute(*loop.test()));
+    program.steps.emplace_back();
+    addBlock(*loop.body());
+    program.steps.emplace_back(step::Jump{start});
+    program.steps[start + 1] = step::JumpIfZero{reg(loop.condition()), program.steps.size()};
+  }
+
   Step decodeStep(const format::Instruction &instruction) {
     if (const auto *action = instruction.action_as_Compute())
-      return decodeCompute(*action);
+      return decodeCompute(*action->operations());
     if (const auto *action = instruction.action_as_Check())
       return decodeCheck(*action);
     if (const auto *action = instruction.action_as_ReadElement())
@@ -89,14 +101,18 @@ private:
       return step::Copy{buffer(action->source()), buffer(action->target()), reg(action->bytes())};
     if (const auto *action = instruction.action_as_Alias())
       return step::Alias{buffer(action->source()), buffer(action->target())};
+    if (const auto *action = instruction.action_as_Append())
+      return step::Append{arena(action->arena()), buffer(action->source()), buffer(action->target()), reg(action->offset()), reg(action->bytes())};
+    if (const auto *action = instruction.action_as_Swap())
+      return step::Swap{arena(action->arena()), arena(action->other()), buffer(action->target())};
     if (const auto *action = instruction.action_as_Launch())
       return decodeLaunch(*action);
     failTooNew();
   }
 
-  step::Compute decodeCompute(const format::Compute &compute) const {
+  step::Compute decodeCompute(const flatbuffers::Vector<const format::Operation *> &operations) const {
     step::Compute decoded;
-    for (const format::Operation *operation : *compute.operations()) {
+    for (const format::Operation *operation : operations) {
       if (operation->op() > format::Operator::MAX)
         failTooNew();
       decoded.operations.emplace_back(operation->op(), reg(operation->result()), reg(operation->a()),
@@ -113,13 +129,13 @@ private:
 
   step::ReadElement decodeRead(const format::ReadElement &read) const {
     const format::ElementTypeInfo *type = format::findElementType(read.type());
-    if (!type || type->kind == 'f')
+    if (!type || type->kind == 'f' || type->kind == 'V')
       artifact.failDamaged("its program reads a size that is not an integer");
     return {reg(read.result()), buffer(read.buffer()), read.element(), read.type()};
   }
 
   step::AllocateArena decodeArena(const format::AllocateArena &allocate) const {
-    step::AllocateArena decoded{index(allocate.arena(), program.arenaCount, "arena"), reg(allocate.bytes())};
+    step::AllocateArena decoded{arena(allocate.arena()), reg(allocate.bytes())};
     for (const format::View *view : *allocate.views())
       decoded.views.emplace_back(buffer(view->buffer()), reg(view->offset()));
     return decoded;

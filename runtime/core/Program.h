@@ -57,7 +57,14 @@ struct Launch {
   const format::Launch *source; ///< For the messages of faults.
 };
 
-/// Jumps lead only forward, so every program ends.
+struct Append {
+  uint32_t arena, source, target, offset, bytes;
+};
+
+struct Swap {
+  uint32_t arena, other, target;
+};
+
 struct Jump {
   size_t target;
 };
@@ -70,7 +77,7 @@ struct JumpIfZero {
 } // namespace step
 
 using Step = std::variant<step::Launch, step::Compute, step::Check, step::ReadElement, step::AllocateArena,
-                          step::AllocateOutput, step::Copy, step::Alias, step::Jump, step::JumpIfZero>;
+                          step::AllocateOutput, step::Copy, step::Alias, step::Append, step::Swap, step::Jump, step::JumpIfZero>;
 
 struct Program {
   std::vector<Step> steps;

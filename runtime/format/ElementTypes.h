@@ -6,13 +6,14 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <string_view>
 
 namespace pliant::format {
 
 struct ElementTypeInfo {
   ElementType type;
-  const char *name; ///< As NumPy spells it.
-  char kind;        ///< NumPy's letter: 'f', 'i', 'u' or 'b'.
+  const char *name; ///< As NumPy or ml_dtypes spells it.
+  char kind;        ///< NumPy's letter: 'f', 'i', 'u' or 'b'; 'V' for a type that only ml_dtypes has.
   size_t size;      ///< In bytes.
 };
 
@@ -29,6 +30,19 @@ inline constexpr auto kElementTypes = std::to_array<ElementTypeInfo>({
     {ElementType::UInt16, "uint16", 'u', 2},
     {ElementType::UInt32, "uint32", 'u', 4},
     {ElementType::UInt64, "uint64", 'u', 8},
+    {ElementType::BFloat16, "bfloat16", 'V', 2},
+    {ElementType::Float8E4M3FN, "float8_e4m3fn", 'V', 1},
+    {ElementType::Float8E4M3FNUZ, "float8_e4m3fnuz", 'V', 1},
+    {ElementType::Float8E5M2, "float8_e5m2", 'V', 1},
+    {ElementType::Float8E5M2FNUZ, "float8_e5m2fnuz", 'V', 1},
+    {ElementType::Float8E8M0, "float8_e8m0fnu", 'V', 1},
+    {ElementType::Float6E2M3, "float6_e2m3fn", 'V', 1},
+    {ElementType::Float6E3M2, "float6_e3m2fn", 'V', 1},
+    {ElementType::Float4E2M1, "float4_e2m1fn", 'V', 1},
+    {ElementType::Int4, "int4", 'V', 1},
+    {ElementType::UInt4, "uint4", 'V', 1},
+    {ElementType::Int2, "int2", 'V', 1},
+    {ElementType::UInt2, "uint2", 'V', 1},
 });
 
 /// Null for Undefined and for a number that names no type.
@@ -37,10 +51,15 @@ constexpr const ElementTypeInfo *findElementType(ElementType type) {
   return found == kElementTypes.end() ? nullptr : found;
 }
 
-/// Null if Pliant has no such type.
+constexpr const ElementTypeInfo *findElementType(std::string_view name) {
+  const auto *found = std::ranges::find(kElementTypes, name, &ElementTypeInfo::name);
+  return found == kElementTypes.end() ? nullptr : found;
+}
+
+/// Null if Pliant has no such type among NumPy's own.
 constexpr const ElementTypeInfo *findElementType(char kind, size_t size) {
   const auto *found =
-      std::ranges::find_if(kElementTypes, [=](const auto &info) { return info.kind == kind && info.size == size; });
+      std::ranges::find_if(kElementTypes, [=](const auto &info) { return kind != 'V' && info.kind == kind && info.size == size; });
   return found == kElementTypes.end() ? nullptr : found;
 }
 

@@ -1,25 +1,16 @@
 // Activation functions.
 #include "compiler/import/ops/Operators.h"
 
-#include <numbers>
-
 namespace pliant::importer {
 namespace {
 
 Tensor floats(Node &node) { return node.input(0).expectFloats(); }
 
-Tensor sigmoid(Tensor x) { return 1 / (1 + exp(-x)); }
-Tensor softplus(Tensor x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 Tensor hardSigmoid(Tensor x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
 Tensor elu(Tensor x, double alpha) { return where(less(x, 0), scaled(exp(x) - 1, alpha), x); }
 Tensor leaky(Tensor x, Operand slope) { return where(less(x, 0), x * slope, x); }
 
-Tensor gelu(Node &node) {
-  Tensor x = floats(node);
-  if (node.choice("approximate", {"none", "tanh"}) == "none")
-    return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
-  return 0.5 * x * (1 + tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * (x * x * x))));
-}
+Tensor geluOf(Node &node) { return gelu(floats(node), node.choice("approximate", {"none", "tanh"}) == "none"); }
 
 Tensor swish(Node &node) { return floats(node) * sigmoid(scaled(floats(node), node.real("alpha", 1))); }
 
@@ -63,8 +54,8 @@ constexpr Operator kOperators[] = {
     {"Celu", celu},
     {"Dropout", dropout},
     {"Elu", [](Node &node) { return elu(floats(node), node.real("alpha", 1)); }},
-    {"GeGLU", gated<gelu>},
-    {"Gelu", gelu},
+    {"GeGLU", gated<geluOf>},
+    {"Gelu", geluOf},
     {"HardSigmoid",
      [](Node &node) { return hardSigmoid(floats(node), node.real("alpha", 0.2F), node.real("beta", 0.5)); }},
     {"HardSwish", [](Node &node) { return floats(node) * hardSigmoid(floats(node), 1.0 / 6, 0.5); }},
@@ -81,9 +72,8 @@ constexpr Operator kOperators[] = {
     {"Swish", swish},
     {"ThresholdedRelu", [](Node &node) { return where(less(node.real("alpha", 1), floats(node)), floats(node), 0); }},
 };
+const Family kFamily("Activations", kOperators);
 
 } // namespace
-
-ArrayRef<Operator> activationOperators() { return kOperators; }
 
 } // namespace pliant::importer

@@ -1,4 +1,4 @@
-// Elementwise arithmetic, comparisons, logic and casts.
+// Elementwise arithmetic, comparisons and logic.
 #include "compiler/import/ops/Operators.h"
 
 #include <numbers>
@@ -88,10 +88,9 @@ Tensor isInfinite(Node &node) {
   return positive || negative ? equal(x, positive ? kInfinity : -kInfinity) : less(x, -kInfinity);
 }
 
-/// The attributes of the casts concern only 8-bit floats.
-Tensor castTo(Node &node, Type element) {
-  node.ignore({"saturate", "round_mode"});
-  return node.input(0).cast(element);
+Tensor shift(Node &node) {
+  node.text("direction");
+  return node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? bitwise<Function::ShiftLeft>(node) : bitwise<Function::ShiftRight>(node);
 }
 
 /// exp(x)/2, which stays finite for as long as sinh and cosh do.
@@ -124,7 +123,7 @@ Tensor inverseHyperbolicCosine(Node &node) {
 Tensor angle(Tensor y, Tensor x) {
   Tensor guess = std::numbers::pi / 2 * y / (abs(y) + x);
   for (int steps = y.element().isF32() ? 2 : 3; steps > 0; --steps) {
-    Tensor sine = map(Function::Sin, {guess}), cosine = map(Function::Cos, {guess});
+    Tensor sine = sin(guess), cosine = cos(guess);
     guess = guess + (y * cosine - x * sine) / (x * cosine + y * sine);
   }
   return guess;
@@ -155,12 +154,11 @@ constexpr Operator kOperators[] = {
     {"Asinh", inverseHyperbolicSine},
     {"Atan", arctangent},
     {"Atanh", [](Node &node) { return 0.5 * (log1p(node.input(0)) - log1p(-node.input(0))); }},
+    {"BitShift", shift},
     {"BitwiseAnd", bitwise<Function::And>},
     {"BitwiseNot", [](Node &node) { return node.input(0).expectIntegers() ^ -1; }},
     {"BitwiseOr", bitwise<Function::Or>},
     {"BitwiseXor", bitwise<Function::Xor>},
-    {"Cast", [](Node &node) { return castTo(node, node.elementType("to")); }},
-    {"CastLike", [](Node &node) { return castTo(node, node.input(1).element()); }},
     {"Ceil", unary<Function::Ceil>},
     {"Clip", clip},
     {"Cos", unary<Function::Cos>},
@@ -201,9 +199,8 @@ constexpr Operator kOperators[] = {
     {"Where", [](Node &node) { return where(node.input(0), node.input(1), node.input(2)); }},
     {"Xor", logical<Function::Xor>},
 };
+const Family kFamily("Arithmetic", kOperators);
 
 } // namespace
-
-ArrayRef<Operator> arithmeticOperators() { return kOperators; }
 
 } // namespace pliant::importer

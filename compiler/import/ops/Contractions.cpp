@@ -135,9 +135,8 @@ constexpr Operator kOperators[] = {
     {"Gemm", gemm},
     {"MatMul", [](Node &node) { return matmul(node.input(0), node.input(1)); }},
 };
+const Family kFamily("Contractions", kOperators);
 
 } // namespace
-
-ArrayRef<Operator> contractionOperators() { return kOperators; }
 
 } // namespace pliant::importer

@@ -1,4 +1,5 @@
-// Control flow.
+// Branches, and calls of the model's own functions.
+#include "compiler/import/Loop.h"
 #include "compiler/import/ops/Operators.h"
 
 namespace pliant::importer {
@@ -10,42 +11,48 @@ public:
   Arm(Node &node, StringRef attribute, mlir::Block &block) : emitter(node.emitter()), block(block) {
     Emitter::Branch inside(emitter, block);
     try {
-      for (const std::optional<Tensor> &output : node.inlineGraph(attribute))
+      for (const std::optional<Datum> &output : node.inlineGraph(attribute))
         if (output)
-          results.push_back(output->value());
+          data.push_back(*output);
     } catch (const CertainFault &certain) {
       fault = certain.what();
       emitter.alwaysFail(fault);
     }
-    for (Operation &op : block) {
-      if (auto bind = dyn_cast<graph::BindOp>(op))
-        llvm::append_range(ownSymbols, bind.getSymbols());
-      else if (auto nested = dyn_cast<graph::IfOp>(op))
-        llvm::append_range(ownSymbols, nested.getSymbols());
-    }
+    ownSymbols = symbolsOwnedBy(block);
   }
 
   /// Whether `size` means nothing outside this arm.
-  bool owns(Dim size) const {
-    return llvm::any_of(ownSymbols, [&](Dim symbol) { return size.uses(symbol); });
+  bool owns(Dim size) const { return usesAny(size, ownSymbols); }
+
+  /// Turns `data` into `results`. An empty sequence takes its rank from the other arm.
+  void flatten(const Arm &other) {
+    Emitter::Branch inside(emitter, block);
+    for (auto [position, datum] : llvm::enumerate(data)) {
+      const Datum &opposite = other.fault.empty() ? other.data[position] : datum;
+      if (!areOfOneKind(datum, opposite))
+        refuse("its branches differ on whether an output is a tensor, a sequence or an empty optional");
+      appendTensors(emitter, datum, itemRank(opposite).value_or(0), results);
+    }
   }
 
   /// An arm that always fails still has to yield something of the right types.
   void imitate(const Arm &other) {
     Emitter::Branch inside(emitter, block);
-    for (Value result : other.results) {
-      auto shape = llvm::map_to_vector(shapeOf(result), [&](Dim size) { return other.owns(size) ? Dim(0) : size; });
-      results.push_back(emitter.full(elementOf(result), shape, 0));
+    data = other.data;
+    for (Tensor result : other.results) {
+      auto shape = llvm::map_to_vector(result.shape(), [&](Dim size) { return other.owns(size) ? Dim(0) : size; });
+      results.push_back(Tensor(emitter, emitter.full(result.element(), shape, 0)).labelled(result.dataType()));
     }
   }
 
   void yield() {
     Emitter::Branch inside(emitter, block);
-    graph::YieldOp::create(emitter, results, ArrayRef(yieldedSizes));
+    graph::YieldOp::create(emitter, llvm::map_to_vector(results, std::mem_fn(&Tensor::value)), ArrayRef(yieldedSizes));
   }
 
   std::string fault; ///< Why running this arm always fails, if it does.
-  SmallVector<Value> results;
+  SmallVector<Datum> data;
+  Tensors results;
   Shape yieldedSizes;
 
 private:
@@ -72,7 +79,7 @@ struct Merger {
   }
 
   Type mergeTypes(size_t result, StringRef name) {
-    Value a = thenArm.results[result], b = elseArm.results[result];
+    Value a = thenArm.results[result].value(), b = elseArm.results[result].value();
     if (elementOf(a) != elementOf(b) || rankOf(a) != rankOf(b))
       refuse("its branches give '", name, "' as ", elementOf(a), shapeOf(a), " and ", elementOf(b), shapeOf(b),
              ", but Pliant needs one element type and rank");
@@ -83,7 +90,7 @@ struct Merger {
   }
 };
 
-Outputs conditional(Node &node) {
+Data conditional(Node &node) {
   Emitter &emitter = node.emitter();
   Dim condition = node.input(0).expectBooleans().onlyElement();
   if (condition.constant()) {
@@ -102,6 +109,8 @@ Outputs conditional(Node &node) {
     elseArm.yield();
     throw CertainFault(thenArm.fault);
   }
+  thenArm.flatten(elseArm);
+  elseArm.flatten(thenArm);
   if (!thenArm.fault.empty())
     thenArm.imitate(elseArm);
   if (!elseArm.fault.empty())
@@ -109,8 +118,9 @@ Outputs conditional(Node &node) {
 
   Merger merger{emitter, thenArm, elseArm};
   SmallVector<Type> types;
-  for (size_t position : llvm::seq(node.outputCount()))
-    if (node.wants(position))
+  auto wanted = llvm::filter_to_vector(llvm::seq(node.outputCount()), [&](size_t each) { return node.wants(each); });
+  for (auto [position, datum] : llvm::zip_equal(wanted, thenArm.data))
+    for (size_t part = 0; part < tensorCount(datum); ++part)
       types.push_back(merger.mergeTypes(types.size(), node.outputName(position)));
   thenArm.yield();
   elseArm.yield();
@@ -119,21 +129,32 @@ Outputs conditional(Node &node) {
   op.getElseRegion().takeBody(draft.getElseRegion());
   draft.erase();
 
-  Outputs outputs(node.outputCount());
-  unsigned next = 0;
-  for (auto [position, output] : llvm::enumerate(outputs))
-    if (node.wants(position))
-      output = Tensor(emitter, op.getResult(next++));
+  Tensors results;
+  for (auto [result, like] : llvm::zip(op.getResults(), thenArm.results))
+    results.push_back(Tensor(emitter, result).labelled(like.dataType()));
+  Data outputs(node.outputCount());
+  ArrayRef<Tensor> rest = results;
+  for (auto [position, datum] : llvm::zip(wanted, thenArm.data))
+    outputs[position] = takeDatum(datum, rest);
   return outputs;
 }
 
+Data call(Node &node) {
+  auto arguments = llvm::map_to_vector(llvm::seq(node.inputCount()), [&](size_t input) { return node.datum(input); });
+  return node.inlineGraph("body", arguments);
+}
+
 constexpr Operator kOperators[] = {
-    {"Identity", [](Node &node) { return node.input(0); }},
+    {"Identity", [](Node &node) { return Data{node.datum(0)}; }},
     {"If", conditional},
 };
+const Family kFamily("Control", kOperators);
 
 } // namespace
 
-ArrayRef<Operator> controlOperators() { return kOperators; }
+const Operator &callOperator() {
+  static constexpr Operator kCall{"", call};
+  return kCall;
+}
 
 } // namespace pliant::importer

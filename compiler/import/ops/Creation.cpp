@@ -17,6 +17,8 @@ Tensor constant(Node &node) {
     return {emitter, emitter.full(emitter.getF32Type(), {}, node.real("value_float"))};
   if (node.has("value_floats"))
     return node.reals("value_floats");
+  if (node.has("sparse_value"))
+    return node.tensor("sparse_value");
   if (!node.has("value"))
     node.refuseWhatWasNotRead();
   return node.tensor("value");
@@ -27,8 +29,8 @@ Tensor constantOfShape(Node &node) {
   Shape given = node.input(0).expectIntegers().expectRank(0, 1).contents(), shape;
   for (Dim size : given)
     shape.push_back(emitter.requireSize(size, "the shape ", given, " has a negative size"));
-  Value fill = node.has("value") ? node.tensor("value").scalar().value() : emitter.full(emitter.getF32Type(), {}, 0);
-  return Tensor(emitter, emitter.settle(fill)).expand(shape);
+  Tensor fill = node.has("value") ? node.tensor("value") : Tensor(emitter, emitter.full(emitter.getF32Type(), {}, 0));
+  return Tensor(emitter, emitter.settle(fill.scalar().value())).expand(shape).labelled(fill.dataType());
 }
 
 Tensor shape(Node &node) {
@@ -75,8 +77,7 @@ Tensor diagonals(Tensor x) { return x.positions(-1) - x.positions(-2); }
 
 Tensor eyeLike(Node &node) {
   Tensor x = node.input(0).expectRank(2, 2);
-  Type element = node.has("dtype") ? node.elementType("dtype") : x.element();
-  return equal(diagonals(x), Dim(node.integer("k", 0))).cast(element);
+  return convert(equal(diagonals(x), Dim(node.integer("k", 0))), node.dataType("dtype", x.dataType()));
 }
 
 Tensor trilu(Node &node) {
@@ -95,7 +96,7 @@ Tensor oneHot(Node &node) {
   int64_t axis = node.integer("axis", -1);
   Tensor wanted = where(less(indices, 0), indices + depth, indices).unsqueeze(axis);
   Tensor hot = equal(wanted, arange(emitter, depth, indices.element()).along(axis, wanted.rank()));
-  return where(hot, values.slice(0, 1, 1), values.slice(0, 0, 1));
+  return where(hot, values.slice(0, 1, 1), values.slice(0, 0, 1)).labelled(node.input(2).dataType());
 }
 
 constexpr Operator kOperators[] = {
@@ -108,9 +109,8 @@ constexpr Operator kOperators[] = {
     {"Size", [](Node &node) { return vectorOf(node.emitter(), node.input(0).count()).scalar(); }},
     {"Trilu", trilu},
 };
+const Family kFamily("Creation", kOperators);
 
 } // namespace
-
-ArrayRef<Operator> creationOperators() { return kOperators; }
 
 } // namespace pliant::importer

@@ -71,16 +71,7 @@ Tensor gatherND(Node &node) {
   return x.gather(coordinates, sources, shape);
 }
 
-/// The row-major positions of the elements that are not 0. How many there are becomes a symbol named after the output.
-Tensor findNonZero(Node &node, Tensor x) {
-  Emitter &emitter = node.emitter();
-  Tensor mask = x.cast(emitter.getI1Type()).flatten();
-  Value total = emitter.settle(mask.cast(emitter.getI64Type()).sum(0).value());
-  emitter.nameValue(total, node.outputName(0).str() + ".count");
-  std::optional<Shape> known = emitter.known(total);
-  Shape count = known ? *known : emitter.bind(total, {0, std::min(mask.count().range().most, kAnySize.most)});
-  return {emitter, emitter.make<graph::CompactOp>(emitter.getI64Type(), count, mask.value())};
-}
+Tensor findNonZero(Node &node, Tensor x) { return x.nonZero(node.outputName(0).str() + ".count"); }
 
 Tensor nonZero(Node &node) {
   Tensor x = node.input(0), rest = findNonZero(node, x).unsqueeze(0);
@@ -121,9 +112,8 @@ constexpr Operator kOperators[] = {
     {"ReverseSequence", reverseSequence},
     {"Slice", slice},
 };
+const Family kFamily("Indexing", kOperators);
 
 } // namespace
-
-ArrayRef<Operator> indexingOperators() { return kOperators; }
 
 } // namespace pliant::importer

@@ -170,9 +170,8 @@ constexpr Operator kOperators[] = {
     {"Transpose", transpose},
     {"Unsqueeze", unsqueeze},
 };
+const Family kFamily("Layout", kOperators);
 
 } // namespace
-
-ArrayRef<Operator> layoutOperators() { return kOperators; }
 
 } // namespace pliant::importer

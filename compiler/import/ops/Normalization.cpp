@@ -11,18 +11,10 @@ Axes softmaxAxes(Node &node, Tensor x) {
   return axisRange(normalizeAxis(node.integer("axis", 1), x.rank()), x.rank());
 }
 
-Tensor softmax(Node &node) {
+template <Tensor (*Normalize)(Tensor, ArrayRef<int64_t>)>
+Tensor overSoftmaxAxes(Node &node) {
   Tensor x = node.input(0).expectFloats();
-  Axes axes = softmaxAxes(node, x);
-  Tensor powers = exp(x - x.reduce(Combiner::Max, axes));
-  return powers * (1 / powers.sum(axes));
-}
-
-Tensor logSoftmax(Node &node) {
-  Tensor x = node.input(0).expectFloats();
-  Axes axes = softmaxAxes(node, x);
-  Tensor shifted = x - x.reduce(Combiner::Max, axes);
-  return shifted - log(exp(shifted).sum(axes));
+  return Normalize(x, softmaxAxes(node, x));
 }
 
 Tensor hardmax(Node &node) {
@@ -39,7 +31,7 @@ double epsilon(Node &node) { return node.real("epsilon", 1e-5F); }
 
 /// Statistics are computed in the input's type, which is never less precise than what `stash_type` may ask for.
 Type stashType(Node &node) {
-  Type type = node.has("stash_type") ? node.elementType("stash_type") : node.emitter().getF32Type();
+  Type type = carrierOf(node.emitter(), node.dataType("stash_type", DataType::Float32));
   if (!type.isFloat())
     refuse("its attribute 'stash_type' must be a floating-point type, not ", type);
   return type;
@@ -76,13 +68,14 @@ Outputs layerNormalization(Node &node) {
   Tensor y = values.cast(x.element()) * scale.expand(x.shape());
   if (std::optional<Tensor> bias = node.optionalInput(2))
     y = y + bias->expand(x.shape());
-  return {y, mean.cast(stashType(node)), inverseDeviation.cast(stashType(node))};
+  DataType stash = node.dataType("stash_type", DataType::Float32);
+  return {y, convert(mean, stash), convert(inverseDeviation, stash)};
 }
 
 Tensor rmsNormalization(Node &node) {
   Tensor scale = node.input(1).expectFloats(), x = widened(node, fixedBy(node.input(0).expectFloats(), scale));
   Tensor normalized = x * (1 / sqrt((x * x).mean(trailingAxes(node, x)) + epsilon(node)));
-  return normalized.cast(scale.element()) * scale.expand(x.shape());
+  return (normalized.cast(scale.element()) * scale.expand(x.shape())).labelled(scale.dataType());
 }
 
 /// The input, with as many channels as its parameters have if that is a number.
@@ -114,7 +107,7 @@ Outputs batchNormalization(Node &node) {
     Tensor batchMean = x.mean(axes), centered = x - batchMean;
     auto update = [&](Tensor &running, Tensor current, size_t position) {
       current = current.squeeze(axes);
-      outputs.push_back((running * momentum + current * (1 - momentum)).cast(node.input(position).element()));
+      outputs.push_back(convert(running * momentum + current * (1 - momentum), node.input(position).dataType()));
       running = current;
     };
     update(mean, batchMean, 3);
@@ -176,15 +169,14 @@ constexpr Operator kOperators[] = {
     {"Hardmax", hardmax},
     {"InstanceNormalization", instanceNormalization},
     {"LayerNormalization", layerNormalization},
-    {"LogSoftmax", logSoftmax},
+    {"LogSoftmax", overSoftmaxAxes<logSoftmax>},
     {"LpNormalization", lpNormalization},
     {"MeanVarianceNormalization", meanVarianceNormalization},
     {"RMSNormalization", rmsNormalization},
-    {"Softmax", softmax},
+    {"Softmax", overSoftmaxAxes<softmax>},
 };
+const Family kFamily("Normalization", kOperators);
 
 } // namespace
-
-ArrayRef<Operator> normalizationOperators() { return kOperators; }
 
 } // namespace pliant::importer

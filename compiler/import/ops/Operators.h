@@ -8,19 +8,14 @@ namespace pliant::importer {
 /// A later opset may change what an operator means, so it is refused until the tables have been checked against it.
 inline constexpr int64_t kNewestOpset = 29;
 
+/// Each file in this folder defines one, which adds its table to those that `findOperator` knows.
+struct Family {
+  Family(StringRef name, ArrayRef<Operator> operators);
+};
+
 /// Null if Pliant lacks it.
 const Operator *findOperator(StringRef type);
-
-ArrayRef<Operator> activationOperators();
-ArrayRef<Operator> arithmeticOperators();
-ArrayRef<Operator> contractionOperators();
-ArrayRef<Operator> controlOperators();
-ArrayRef<Operator> creationOperators();
-ArrayRef<Operator> indexingOperators();
-ArrayRef<Operator> layoutOperators();
-ArrayRef<Operator> normalizationOperators();
-ArrayRef<Operator> reductionOperators();
-ArrayRef<Operator> resamplingOperators();
-ArrayRef<Operator> windowOperators();
+/// For a node that calls one of the model's functions.
+const Operator &callOperator();
 
 } // namespace pliant::importer

@@ -71,7 +71,6 @@ Tensor positionOfExtreme(Node &node) {
 
 template <Combiner C>
 Tensor cumulative(Node &node) {
-  Emitter &emitter = node.emitter();
   Tensor x = node.input(0).expectNumbers();
   Axes given = node.constantInput(1);
   if (given.size() != 1)
@@ -85,7 +84,7 @@ Tensor cumulative(Node &node) {
     low[axis] = 1;
     x = x.pad(low, x.shape(), x.scalarLike(C == Combiner::Product ? 1 : 0));
   }
-  Tensor totals(emitter, emitter.make<graph::ScanOp>(x.element(), x.shape(), C, x.value(), axis));
+  Tensor totals = x.scan(C, axis);
   return reverse ? totals.flip(axis) : totals;
 }
 
@@ -108,9 +107,8 @@ constexpr Operator kOperators[] = {
     {"ReduceSum", reduction<combine<Combiner::Sum>, 13>},
     {"ReduceSumSquare", reduction<sumOfSquares>},
 };
+const Family kFamily("Reductions", kOperators);
 
 } // namespace
-
-ArrayRef<Operator> reductionOperators() { return kOperators; }
 
 } // namespace pliant::importer

@@ -265,9 +265,8 @@ constexpr Operator kOperators[] = {
     {"Resize", resize},
     {"Upsample", upsample},
 };
+const Family kFamily("Resampling", kOperators);
 
 } // namespace
-
-ArrayRef<Operator> resamplingOperators() { return kOperators; }
 
 } // namespace pliant::importer

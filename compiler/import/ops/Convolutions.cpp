@@ -1,138 +1,13 @@
-// Convolutions and pools: operators that slide a window over the spatial axes of [n, c, spatial...].
-#include "compiler/import/ops/Operators.h"
+// Convolutions, forwards and transposed.
+#include "compiler/import/ops/Window.h"
 
 namespace pliant::importer {
 namespace {
 
-constexpr int64_t kLongestWindow = std::numeric_limits<int32_t>::max();
-
-Axes boundedList(Node &node, StringRef attribute, size_t count, int64_t least, Axes byDefault) {
-  Axes values = node.integers(attribute, byDefault);
-  if (values.size() != count || llvm::any_of(values, [&](int64_t v) { return v < least || v > kLongestWindow; }))
-    refuse("its attribute '", attribute, "' must be ", std::to_string(count), " numbers from ", least, " to ",
-           kLongestWindow, ", not ", Shape(ArrayRef(values)));
-  return values;
-}
-
-/// The attributes that these operators share. Each list has an entry for each spatial axis.
-struct Window {
-  Window(Node &node, Tensor x, const Axes &defaultTaps = {})
-      : rank(x.expectRank(3, kHighestRank).rank() - 2), taps(boundedList(node, "kernel_shape", rank, 1, defaultTaps)),
-        strides(boundedList(node, "strides", rank, 1, Axes(rank, 1))),
-        dilations(boundedList(node, "dilations", rank, 1, Axes(rank, 1))),
-        padding(node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})) {
-    Axes pads = boundedList(node, "pads", 2 * rank, 0, Axes(2 * rank, 0));
-    if (padding != "NOTSET" && llvm::any_of(pads, [](int64_t pad) { return pad != 0; }))
-      refuse("has both 'pads' and 'auto_pad'");
-    low.assign(pads.begin(), pads.begin() + rank);
-    high.assign(pads.begin() + rank, pads.end());
-  }
-
-  Dim span(int64_t axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
-  bool keepsSize() const { return padding.starts_with("SAME"); }
-
-  void sharePadding(int64_t axis, Dim total) {
-    low[axis] = padding == "SAME_UPPER" ? floorDiv(total, 2) : ceilDiv(total, 2);
-    high[axis] = total - low[axis];
-  }
-
-  /// The spatial sizes of the result. Settles the padding, if that is automatic.
-  Shape slideOver(Tensor x, bool roundUp) {
-    Shape sizes;
-    for (int64_t axis : llvm::seq(rank)) {
-      Dim length = x.size(axis + 2), stride = strides[axis];
-      if (keepsSize()) {
-        sizes.push_back(ceilDiv(length, stride));
-        sharePadding(axis, max((sizes.back() - 1) * stride + span(axis) - length, 0));
-        continue;
-      }
-      Dim room = length + low[axis] + high[axis] - span(axis), size = floorDiv(room, stride) + 1;
-      // Rounding up adds a last window, unless that would start in the padding.
-      if (roundUp)
-        size = max(ceilDiv(room, stride), min(ceilDiv(room, stride) + 1, ceilDiv(length + low[axis], stride)));
-      bool fitsOneElement = provablyLessEqual(span(axis), 1 + low[axis] + high[axis]);
-      if (!fitsOneElement)
-        x.emitter().require(size - min(length, 1), "a window of ", span(axis), " does not fit in axis ", axis + 2,
-                            " of ", x.shape());
-      sizes.push_back(max(size, 0));
-    }
-    return sizes;
-  }
-
-  int64_t rank;
-  Axes taps, strides, dilations;
-  StringRef padding;
-  Shape low, high;
-};
-
-template <typename T>
-SmallVector<T> prefixed(std::initializer_list<T> front, const SmallVector<T> &rest) {
-  SmallVector<T> all(front);
-  all.append(rest);
-  return all;
-}
-
-Tensor slide(Tensor x, Combiner combiner, const Window &window, const Shape &low, const Shape &sizes) {
-  Emitter &emitter = x.emitter();
-  return {emitter, emitter.make<graph::WindowOp>(
-                       x.element(), prefixed({x.size(0), x.size(1)}, sizes), combiner, x.value(),
-                       prefixed<int64_t>({1, 1}, window.taps), prefixed<int64_t>({1, 1}, window.strides),
-                       prefixed<int64_t>({1, 1}, window.dilations), prefixed<Dim>({0, 0}, low))};
-}
-
-Tensor pool(Node &node, Tensor x, Combiner combiner) {
-  Window window(node, x);
-  Shape sizes = window.slideOver(x, node.flag("ceil_mode"));
-  return slide(x, combiner, window, window.low, sizes);
-}
-
-Tensor maxPool(Node &node) {
-  node.ignore({"storage_order"}); // It concerns only the second output.
-  return pool(node, node.input(0).expectNumbers(), Combiner::Max);
-}
-
-Tensor lpPool(Node &node) {
-  auto p = static_cast<double>(node.integer("p", 2));
-  return pow(pool(node, pow(abs(node.input(0).expectFloats()), p), Combiner::Sum), 1 / p);
-}
-
-Tensor averagePool(Node &node) {
-  Tensor x = node.input(0).expectFloats();
-  Window window(node, x);
-  bool roundUp = node.flag("ceil_mode"), countsPadding = node.flag("count_include_pad");
-  Shape sizes = window.slideOver(x, roundUp), none(window.rank, 0);
-  Tensor total = slide(x, Combiner::Sum, window, window.low, sizes);
-  if (!roundUp && (countsPadding || (window.low == none && window.high == none)))
-    return total / product(Shape(ArrayRef(window.taps)));
-  // What a rounded-up window covers beyond the padding never counts, as in PyTorch and ONNX Runtime.
-  Shape counted{1, 1};
-  for (int64_t axis : llvm::seq(window.rank))
-    counted.push_back(x.size(axis + 2) + (countsPadding ? window.low[axis] + window.high[axis] : 0));
-  return total /
-         slide(x.scalarLike(1).expand(counted), Combiner::Sum, window, countsPadding ? none : window.low, sizes);
-}
-
-Tensor localResponseNormalization(Node &node) {
-  Emitter &emitter = node.emitter();
-  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
-  int64_t size = node.integer("size");
-  if (size < 1 || size > kLongestWindow)
-    refuse("its attribute 'size' is ", size);
-  Axes ones(x.rank(), 1), taps = ones;
-  Shape low(x.rank(), 0);
-  taps[1] = size;
-  low[1] = (size - 1) / 2;
-  Tensor energy(emitter, emitter.make<graph::WindowOp>(x.element(), x.shape(), Combiner::Sum, (x * x).value(), taps,
-                                                       ones, ones, low));
-  Tensor base = energy * (node.real("alpha", 1e-4F) / static_cast<double>(size)) + node.real("bias", 1);
-  return x * pow(base, -node.real("beta", 0.75));
-}
-
 /// The operands of either convolution, with every size of the filter a number.
 struct Convolution {
-  Convolution(Node &node, bool transposed)
-      : x(node.input(0).expectFloats().expectRank(3, kHighestRank)),
-        filter(node.input(1).expectElementOf(x).expectRank(x.rank(), x.rank())), bias(node.optionalInput(2)),
+  Convolution(Node &node, Tensor input, Tensor weights, std::optional<Tensor> bias, bool transposed)
+      : x(input.expectRank(3, kHighestRank)), filter(weights.expectElementOf(x).expectRank(x.rank(), x.rank())), bias(bias),
         groups(node.integer("group", 1)), window(node, x, node.has("kernel_shape") ? Axes() : staticTaps()) {
     if (groups < 1)
       refuse("has ", groups, " groups");
@@ -179,12 +54,6 @@ private:
                                [&](Dim size) { return fixed(size, size).constant().value(); });
   }
 };
-
-Tensor convolution(Node &node) {
-  Convolution conv(node, /*transposed=*/false);
-  Shape sizes = conv.window.slideOver(conv.x, /*roundUp=*/false);
-  return conv.finish(conv.slide(conv.x, conv.filter, conv.window.strides, conv.window.low, sizes));
-}
 
 /// Puts `stride - 1` zeros after each element along an axis.
 Tensor spread(Tensor x, int64_t axis, int64_t stride) {
@@ -249,7 +118,7 @@ Tensor byPhases(const Convolution &conv, Tensor filter, const Shape &sizes) {
 }
 
 Tensor transposedConvolution(Node &node) {
-  Convolution conv(node, /*transposed=*/true);
+  Convolution conv(node, node.input(0).expectFloats(), node.input(1), node.optionalInput(2), /*transposed=*/true);
   Window &window = conv.window;
   Axes extra = boundedList(node, "output_padding", window.rank, 0, Axes(window.rank, 0));
   Axes wanted = node.has("output_shape") ? boundedList(node, "output_shape", window.rank, 0, {}) : Axes();
@@ -274,12 +143,17 @@ Tensor transposedConvolution(Node &node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", averagePool},        {"Conv", convolution}, {"ConvTranspose", transposedConvolution},
-    {"LRN", localResponseNormalization}, {"LpPool", lpPool},    {"MaxPool", maxPool},
+    {"Conv", [](Node &node) { return convolve(node, node.input(0).expectFloats(), node.input(1), node.optionalInput(2)); }},
+    {"ConvTranspose", transposedConvolution},
 };
+const Family kFamily("Convolutions", kOperators);
 
 } // namespace
 
-ArrayRef<Operator> windowOperators() { return kOperators; }
+Tensor convolve(Node &node, Tensor x, Tensor filter, std::optional<Tensor> bias) {
+  Convolution conv(node, x, filter, bias, /*transposed=*/false);
+  Shape sizes = conv.window.slideOver(conv.x, /*roundUp=*/false);
+  return conv.finish(conv.slide(conv.x, conv.filter, conv.window.strides, conv.window.low, sizes));
+}
 
 } // namespace pliant::importer

@@ -1,0 +1,118 @@
+// Pools, and other operators that combine the elements under a window.
+#include "compiler/import/ops/Window.h"
+
+namespace pliant::importer {
+namespace {
+
+Tensor slide(Tensor x, Combiner combiner, const Window &window, const Shape &low, const Shape &sizes) {
+  Emitter &emitter = x.emitter();
+  return {emitter, emitter.make<graph::WindowOp>(
+                       x.element(), prefixed({x.size(0), x.size(1)}, sizes), combiner, x.value(),
+                       prefixed<int64_t>({1, 1}, window.taps), prefixed<int64_t>({1, 1}, window.strides),
+                       prefixed<int64_t>({1, 1}, window.dilations), prefixed<Dim>({0, 0}, low))};
+}
+
+
+/// The row-major position in its image of the first element of each window that equals `maxima`.
+Tensor findMaxima(Tensor x, Tensor maxima, const Window &window) {
+  Axes tapAxes = axisRange(x.rank(), x.rank() + window.rank), sources{0, 1};
+  Shape shape(maxima.shape());
+  shape.append(window.taps.begin(), window.taps.end());
+  Tensor position(x.emitter(), x.emitter().literal(x.emitter().getI64Type(), {}, Dim(0))), exists = equal(position, 0);
+  Tensors indices;
+  for (int64_t axis : llvm::seq(window.rank)) {
+    Shape spread(shape.size(), 1);
+    for (int64_t own : {axis + 2, tapAxes[axis]})
+      spread[own] = shape[own];
+    Tensor reached = window.reach(x.emitter(), axis, maxima.size(axis + 2)).reshape(spread);
+    indices.push_back(clamp(reached, 0, x.size(axis + 2) - 1));
+    sources.push_back(-1);
+    exists = exists & equal(reached, indices.back());
+    position = position * x.size(axis + 2) + reached;
+  }
+  Tensor seen = x.gather(indices, sources, shape);
+  Tensor matches = exists & (equal(seen, maxima.unsqueeze(tapAxes)) | isNan(seen));
+  return where(matches, position, product(x.shape().drop_front(2))).reduce(Combiner::Min, tapAxes).squeeze(tapAxes);
+}
+
+Outputs maxPool(Node &node) {
+  Tensor x = node.input(0).expectNumbers();
+  Window window(node, x);
+  Shape sizes = window.slideOver(x, node.flag("ceil_mode"));
+  Tensor maxima = slide(x, Combiner::Max, window, window.low, sizes);
+  bool columnMajor = node.flag("storage_order");
+  if (!node.wants(1))
+    return {maxima};
+  Tensor position = findMaxima(x, maxima, window);
+  if (columnMajor) {
+    Tensor rest = std::exchange(position, position.scalarLike(0));
+    for (Dim size : llvm::reverse(x.shape().drop_front(2))) {
+      position = position * size + rest % size;
+      rest = rest / size;
+    }
+  }
+  return {maxima, (maxima.positions(0) * x.size(1) + maxima.positions(1)) * product(x.shape().drop_front(2)) + position};
+}
+
+/// The indices count through the whole output, whatever its shape, as in PyTorch and ONNX Runtime.
+Tensor maxUnpool(Node &node) {
+  Tensor x = node.input(0), indices = node.input(1).conform(x.shape(), "the tensor of indices");
+  Window window(node, x);
+  Shape shape{x.size(0), x.size(1)};
+  for (int64_t axis : llvm::seq(window.rank))
+    shape.push_back((x.size(axis + 2) - 1) * window.strides[axis] + window.span(axis) - window.low[axis] - window.high[axis]);
+  if (std::optional<Tensor> wanted = node.optionalInput(2))
+    shape = wanted->expectIntegers().conform(Dim(x.rank()), "the output's shape").contents();
+  for (Dim &size : shape)
+    size = node.emitter().requireSize(size, "its result would have the size ", size);
+  return x.scalarLike(0).expand(product(shape)).scatter(indices.flatten(), -1, x.flatten()).reshape(shape);
+}
+
+Tensor lpPool(Node &node) {
+  auto p = static_cast<double>(node.integer("p", 2));
+  Tensor powers = pow(abs(node.input(0).expectFloats()), p);
+  Window window(node, powers);
+  Shape sizes = window.slideOver(powers, node.flag("ceil_mode"));
+  return pow(slide(powers, Combiner::Sum, window, window.low, sizes), 1 / p);
+}
+
+Tensor averagePool(Node &node) {
+  Tensor x = node.input(0).expectFloats();
+  Window window(node, x);
+  bool roundUp = node.flag("ceil_mode"), countsPadding = node.flag("count_include_pad");
+  Shape sizes = window.slideOver(x, roundUp), none(window.rank, 0);
+  Tensor total = slide(x, Combiner::Sum, window, window.low, sizes);
+  if (!roundUp && (countsPadding || (window.low == none && window.high == none)))
+    return total / product(Shape(ArrayRef(window.taps)));
+  // What a rounded-up window covers beyond the padding never counts, as in PyTorch and ONNX Runtime.
+  Shape counted{1, 1};
+  for (int64_t axis : llvm::seq(window.rank))
+    counted.push_back(x.size(axis + 2) + (countsPadding ? window.low[axis] + window.high[axis] : 0));
+  return total /
+         slide(x.scalarLike(1).expand(counted), Combiner::Sum, window, countsPadding ? none : window.low, sizes);
+}
+
+Tensor localResponseNormalization(Node &node) {
+  Emitter &emitter = node.emitter();
+  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  int64_t size = node.integer("size");
+  if (size < 1 || size > kLongestWindow)
+    refuse("its attribute 'size' is ", size);
+  Axes ones(x.rank(), 1), taps = ones;
+  Shape low(x.rank(), 0);
+  taps[1] = size;
+  low[1] = (size - 1) / 2;
+  Tensor energy(emitter, emitter.make<graph::WindowOp>(x.element(), x.shape(), Combiner::Sum, (x * x).value(), taps,
+                                                       ones, ones, low));
+  Tensor base = energy * (node.real("alpha", 1e-4F) / static_cast<double>(size)) + node.real("bias", 1);
+  return x * pow(base, -node.real("beta", 0.75));
+}
+
+constexpr Operator kOperators[] = {
+    {"AveragePool", averagePool}, {"LRN", localResponseNormalization}, {"LpPool", lpPool}, {"MaxPool", maxPool}, {"MaxUnpool", maxUnpool},
+};
+const Family kFamily("Pools", kOperators);
+
+} // namespace
+
+} // namespace pliant::importer

@@ -1,0 +1,41 @@
+// What the operators share that slide a window over the spatial axes of [n, c, spatial...].
+#pragma once
+
+#include "compiler/import/ops/Operators.h"
+
+namespace pliant::importer {
+
+inline constexpr int64_t kLongestWindow = std::numeric_limits<int32_t>::max();
+
+/// An attribute that must be `count` numbers from `least` to kLongestWindow.
+Axes boundedList(Node &node, StringRef attribute, size_t count, int64_t least, Axes byDefault);
+
+/// The attributes of a window. Each list has an entry for each spatial axis.
+struct Window {
+  Window(Node &node, Tensor x, const Axes &defaultTaps = {});
+
+  Dim span(int64_t axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
+  bool keepsSize() const { return padding.starts_with("SAME"); }
+  void sharePadding(int64_t axis, Dim total);
+  /// The spatial sizes of the result. Settles the padding, if that is automatic.
+  Shape slideOver(Tensor x, bool roundUp);
+  /// [size, taps]: where along a spatial axis each tap of each window lies. That may be in the padding.
+  Tensor reach(Emitter &emitter, int64_t axis, Dim size) const;
+
+  int64_t rank;
+  Axes taps, strides, dilations;
+  StringRef padding;
+  Shape low, high;
+};
+
+template <typename T>
+SmallVector<T> prefixed(std::initializer_list<T> front, const SmallVector<T> &rest) {
+  SmallVector<T> all(front);
+  all.append(rest);
+  return all;
+}
+
+/// What Conv does, with the node's attributes and these operands, which may be integers.
+Tensor convolve(Node &node, Tensor x, Tensor filter, std::optional<Tensor> bias);
+
+} // namespace pliant::importer
