@@ -1,6 +1,7 @@
 #include "measure/SampleInputs.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <random>
 #include <set>
@@ -48,6 +49,11 @@ Sizes chooseSizes(const pliant_model &model, const Feed &given, const Sizes &ask
   return sizes;
 }
 
+struct BFloat16 {
+  explicit BFloat16(float value) : bits(std::bit_cast<uint32_t>(value) >> 16) {}
+  uint16_t bits;
+};
+
 template <typename Element>
 void fillRandom(std::span<std::byte> data, std::mt19937 &random) {
   std::uniform_real_distribution<float> distribution(-1, 1);
@@ -70,6 +76,8 @@ NpyArray sampleArray(const pliant_port *port, const Sizes &sizes, std::mt19937 &
 
   if (array.type == format::ElementType::Float16)
     fillRandom<_Float16>(array.data, random);
+  else if (array.type == format::ElementType::BFloat16)
+    fillRandom<BFloat16>(array.data, random);
   else if (array.type == format::ElementType::Float32)
     fillRandom<float>(array.data, random);
   else if (array.type == format::ElementType::Float64)

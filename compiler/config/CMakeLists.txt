@@ -4,3 +4,7 @@ target_link_libraries(PliantConfig PRIVATE PliantFormat)
 
 add_library(PliantNpy STATIC ../support/Npy.cpp)
 target_link_libraries(PliantNpy PUBLIC PliantFormat)
+
+find_library(PLIANT_ZIP_LIBRARY zip REQUIRED)
+add_library(PliantNpz STATIC ../support/Npz.cpp)
+target_link_libraries(PliantNpz PUBLIC PliantNpy PRIVATE ${PLIANT_ZIP_LIBRARY})

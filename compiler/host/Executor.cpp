@@ -106,8 +106,8 @@ private:
     Block translated, *outer = std::exchange(block, &translated);
     for (Operation &op : ops)
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<graph::CheckOp, graph::BindOp, graph::IfOp, graph::WhileOp, graph::YieldOp, host::ArenaOp, host::OutputOp, host::CopyOp,
-                host::LaunchOp>([this](auto each) { add(each); });
+          .Case<graph::CheckOp, graph::BindOp, graph::DrawOp, graph::IfOp, graph::WhileOp, graph::YieldOp,
+                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp>([this](auto each) { add(each); });
     flush();
     block = outer;
     return translated;
@@ -141,6 +141,8 @@ private:
     }
   }
 
+  void add(graph::DrawOp op) { append(format::DrawT{.result = registers.define(op.getSymbols()[0])}); }
+
   void add(graph::IfOp op) {
     format::IfT action;
     action.condition = registers.of(op.getCondition()[0]);
@@ -170,7 +172,8 @@ private:
         buffers[op.getBody()->getArgument(number)] = target;
         append(format::AliasT{.source = bufferOf(op.getInitial()[number]), .target = target});
       } else {
-        append(format::AppendT{.arena = store.arena, .source = target, .target = target, .offset = store.used, .bytes = store.used});
+        append(format::AppendT{
+            .arena = store.arena, .source = target, .target = target, .offset = store.used, .bytes = store.used});
       }
     }
     flush();
@@ -192,7 +195,11 @@ private:
       Store store = stores[result];
       Dim bytes = typeOf(value).getBytes();
       uint32_t target = bufferOf(result);
-      format::AppendT copy{.arena = store.arena, .source = bufferOf(value), .target = target, .offset = store.used, .bytes = registers.of(bytes)};
+      format::AppendT copy{.arena = store.arena,
+                           .source = bufferOf(value),
+                           .target = target,
+                           .offset = store.used,
+                           .bytes = registers.of(bytes)};
       if (result.getResultNumber() >= loop.getInitial().size()) {
         append(copy);
         registers.assign(store.used, bytesIn(target) + bytes);
@@ -246,6 +253,8 @@ private:
     auto function = functions.lookup<mlir::func::FuncOp>(op.getKernel());
     format::LaunchT launch;
     launch.number = launchCount++;
+    launch.result = bufferOf(op.getOutput());
+    launch.result_bytes = registers.of(typeOf(op.getOutput()).getBytes());
     for (Operation *site : faultSites(function))
       launch.faults.push_back(describeNode(site->getLoc()));
     for (auto [number, guard] : llvm::enumerate(kernelDims(function, kGuardsAttr))) {

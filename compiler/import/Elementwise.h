@@ -34,6 +34,8 @@ inline Tensor operator<<(Operand a, Operand b) { return map(Function::ShiftLeft,
 inline Tensor operator>>(Operand a, Operand b) { return map(Function::ShiftRight, {a, b}); }
 inline Tensor operator!(Tensor x) { return x.expectBooleans() ^ 1; }
 
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 inline Tensor equal(Operand a, Operand b) { return map(Function::Equal, {a, b}); }
 inline Tensor less(Operand a, Operand b) { return map(Function::Less, {a, b}); }
 inline Tensor lessEqual(Operand a, Operand b) { return map(Function::LessEqual, {a, b}); }

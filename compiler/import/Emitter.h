@@ -70,13 +70,15 @@ public:
   /// A literal in place of a small tensor whose elements are known or constant; any other is returned as it is.
   Value settle(Value value);
 
+  Shape trips; ///< The number of the trip of each loop that we are in, outermost first.
+
 private:
   class Evaluation;
 
   void check(Dim condition, const Message &message);
 
   SmallVector<std::unordered_set<Dim>, 1> checked{1}; ///< For the top level, and for each branch that we are in.
-  llvm::StringMap<int> symbolNames; ///< How often each has been asked for.
+  llvm::StringMap<int> symbolNames;                   ///< How often each has been asked for.
   llvm::DenseMap<Value, std::string> valueNames;
   llvm::DenseMap<Value, Shape> bound;
 };

@@ -26,8 +26,8 @@ DataType typeOfInput(const InputDef &input) {
 }
 
 Tensor loadConstant(Emitter &emitter, const InputDef &input, const std::filesystem::path &file) {
-  NpyArray array = readNpy(file);
   DataType type = typeOfInput(input);
+  NpyArray array = readNpy(file, type);
   if (array.type != type)
     refuse(describe(input), " holds ", nameOf(type), ", but the constant for it holds ", nameOf(array.type));
   auto fits = [](const InputDef::Size &declared, int64_t size) {
@@ -111,7 +111,7 @@ mlir::DictionaryAttr describePort(mlir::Builder &builder, StringRef name, DataTy
 }
 
 SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const CompileOptions &options, mlir::Block &entry,
-                                      Scope &scope) {
+                                               Scope &scope) {
   Emitter &emitter = scope.context.emitter;
   llvm::StringSet<> initialized;
   for (const TensorDef &initializer : graph.initializers)

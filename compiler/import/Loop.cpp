@@ -4,6 +4,8 @@
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 
+#include "llvm/ADT/ScopeExit.h"
+
 namespace pliant::importer {
 namespace {
 
@@ -34,6 +36,8 @@ public:
   /// False if it has found more sizes that change.
   bool build(llvm::function_ref<Trip(Dim, const Tensors &)> body, Changing &changing) {
     Emitter::Branch inside(emitter, region.front());
+    emitter.trips.push_back(number);
+    llvm::scope_exit leave([&] { emitter.trips.pop_back(); });
     trip = body(number, state);
     Changing before = changing;
     Shape next{number + 1, trip.goesOn};
@@ -60,15 +64,18 @@ public:
     Looped looped{.trips = starts[1] == 1 && trip.goesOn == 1 && most != kAnySize.most ? most : number};
     SmallVector<Type> types(region.getArgumentTypes());
     for (auto [row, shape] : llvm::zip(trip.rows, rowShapes)) {
-      shape.insert(shape.begin(), looped.trips);
+      if (!trip.joinsRows)
+        shape.insert(shape.begin(), looped.trips);
       types.push_back(graph::TensorType::get(row.element(), shape));
     }
-    auto op = graph::WhileOp::create(emitter, types, llvm::map_to_vector(initial, std::mem_fn(&Tensor::value)),
-                                     ArrayRef<Dim>(min(goesOn, isLess(number, most))), ArrayRef(symbols), ArrayRef(starts));
+    auto op =
+        graph::WhileOp::create(emitter, types, llvm::map_to_vector(initial, std::mem_fn(&Tensor::value)),
+                               ArrayRef<Dim>(min(goesOn, isLess(number, most))), ArrayRef(symbols), ArrayRef(starts));
     op.getBodyRegion().takeBody(region);
     for (auto [result, like] : llvm::zip(op.getResults(), llvm::concat<Tensor>(state, trip.rows))) {
       Tensor tensor(emitter, result);
-      (looped.state.size() < state.size() ? looped.state : looped.stacked).push_back(like.isLabelled() ? tensor.labelled(like.dataType()) : tensor);
+      (looped.state.size() < state.size() ? looped.state : looped.stacked)
+          .push_back(like.isLabelled() ? tensor.labelled(like.dataType()) : tensor);
     }
     return looped;
   }
@@ -83,8 +90,13 @@ private:
   void findRowShapes(Shape &next) {
     Shape owned = symbolsOwnedBy(region.front());
     owned.append(symbols);
-    for (Tensor row : trip.rows)
-      for (Dim &size : rowShapes.emplace_back(row.shape())) {
+    for (Tensor row : trip.rows) {
+      Shape &shape = rowShapes.emplace_back(row.shape());
+      if (trip.joinsRows) {
+        shape[0] = carry("joined", 0);
+        next.push_back(shape[0] + row.size(0));
+      }
+      for (Dim &size : llvm::drop_begin(shape, trip.joinsRows)) {
         if (!usesAny(size, owned))
           continue;
         Dim given = std::exchange(size, carry("row", 0));
@@ -92,6 +104,7 @@ private:
         emitter.require(-min(number, abs(given - size)), "trip ", number, " gives a row of shape ", row.shape(),
                         ", but the trips before it gave a size of ", size);
       }
+    }
   }
 
   Emitter &emitter;
@@ -107,7 +120,8 @@ private:
 
 } // namespace
 
-Looped repeat(Emitter &emitter, Dim most, ArrayRef<Tensor> initial, llvm::function_ref<Trip(Dim, const Tensors &)> body, Dim starts) {
+Looped repeat(Emitter &emitter, Dim most, ArrayRef<Tensor> initial, llvm::function_ref<Trip(Dim, const Tensors &)> body,
+              Dim starts) {
   Draft::Changing changing;
   for (Tensor tensor : initial)
     changing.emplace_back(tensor.rank(), false);

@@ -7,9 +7,10 @@ namespace pliant::importer {
 
 /// What one trip gives.
 struct Trip {
-  Tensors state;  ///< For the next trip. Element types and ranks stay; sizes may change.
-  Tensors rows;   ///< Each is stacked along a new first axis, and has the same shape on every trip.
-  Dim goesOn = 1; ///< 0 or 1.
+  Tensors state;          ///< For the next trip. Element types and ranks stay; sizes may change.
+  Tensors rows;           ///< Each is stacked along a new first axis, and has the same shape on every trip.
+  Dim goesOn = 1;         ///< 0 or 1.
+  bool joinsRows = false; ///< The rows are joined along their own first axis instead, whose size may change.
 };
 
 struct Looped {

@@ -85,11 +85,14 @@ TensorDef convertTensor(const TensorProto &proto) {
   } else {
     tensor.data = decodeTypedField(proto);
   }
+  tensor.isRaw = std::holds_alternative<FileSpan>(tensor.data);
   return tensor;
 }
 
 TensorDef convertTensor(const onnx::SparseTensorProto &proto) {
-  return {.name = proto.values().name(), .dataType = proto.values().data_type(), .shape = {proto.dims().begin(), proto.dims().end()},
+  return {.name = proto.values().name(),
+          .dataType = proto.values().data_type(),
+          .shape = {proto.dims().begin(), proto.dims().end()},
           .sparse = {convertTensor(proto.values()), convertTensor(proto.indices())}};
 }
 
@@ -114,14 +117,14 @@ InputDef convertInput(const onnx::ValueInfoProto &proto) {
 AttributeProto::AttributeType kindOf(const AttributeProto &proto) {
   if (proto.type() != AttributeProto::UNDEFINED)
     return proto.type();
-  return proto.has_i()         ? AttributeProto::INT
-         : proto.has_f()       ? AttributeProto::FLOAT
-         : proto.has_s()       ? AttributeProto::STRING
-         : proto.has_t()       ? AttributeProto::TENSOR
-         : proto.has_g()       ? AttributeProto::GRAPH
+  return proto.has_i()          ? AttributeProto::INT
+         : proto.has_f()        ? AttributeProto::FLOAT
+         : proto.has_s()        ? AttributeProto::STRING
+         : proto.has_t()        ? AttributeProto::TENSOR
+         : proto.has_g()        ? AttributeProto::GRAPH
          : proto.strings_size() ? AttributeProto::STRINGS
-         : proto.floats_size() ? AttributeProto::FLOATS
-                               : AttributeProto::INTS;
+         : proto.floats_size()  ? AttributeProto::FLOATS
+                                : AttributeProto::INTS;
 }
 
 bool isStandard(const std::string &domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -135,7 +138,9 @@ int64_t standardOpset(const Proto &proto, int64_t byDefault) {
   return newest == 0 ? byDefault : newest;
 }
 
-std::string qualified(const std::string &domain, const std::string &name) { return isStandard(domain) ? name : domain + "." + name; }
+std::string qualified(const std::string &domain, const std::string &name) {
+  return isStandard(domain) ? name : domain + "." + name;
+}
 
 /// Gives each call of a function its own copy of the body, with the caller's attributes filled in.
 class GraphConverter {
@@ -170,7 +175,8 @@ private:
   std::vector<NodeDef> convert(const google::protobuf::RepeatedPtrField<onnx::NodeProto> &protos) {
     constexpr int kDeepestNesting = 64;
     if (++depth > kDeepestNesting)
-      throw CompileError("functions and subgraphs nest more than " + std::to_string(kDeepestNesting) + " deep; one may be calling itself");
+      throw CompileError("functions and subgraphs nest more than " + std::to_string(kDeepestNesting) +
+                         " deep; one may be calling itself");
     std::vector<NodeDef> nodes;
     for (const onnx::NodeProto &node : protos)
       nodes.push_back(convert(node));
@@ -180,7 +186,8 @@ private:
 
   NodeDef convert(const onnx::NodeProto &proto) {
     if (nodesSeen == kMostNodes)
-      throw CompileError("the model has more than " + std::to_string(kMostNodes) + " nodes, counting those of a function at each call");
+      throw CompileError("the model has more than " + std::to_string(kMostNodes) +
+                         " nodes, counting those of a function at each call");
     std::string position = std::to_string(nodesSeen++);
     NodeDef node{.name = frame.caller + (proto.name().empty() ? proto.op_type() + "_" + position : proto.name()),
                  .type = qualified(proto.domain(), proto.op_type()),
@@ -193,7 +200,8 @@ private:
       if (refers && given == frame.attributes.end())
         continue;
       if (!node.attributes.emplace(attribute.name(), refers ? given->second : convert(attribute)).second)
-        throw CompileError(node.type + " (node '" + node.name + "'): has the attribute '" + attribute.name() + "' twice");
+        throw CompileError(node.type + " (node '" + node.name + "'): has the attribute '" + attribute.name() +
+                           "' twice");
     }
     if (auto function = functions.find({node.type, proto.overload()}); function != functions.end())
       attachBody(node, *function->second);
@@ -205,7 +213,8 @@ private:
       throw CompileError(node.type + " (node '" + node.name + "'): has more inputs or outputs than its function");
     for (const AttributeProto &byDefault : function.attribute_proto())
       node.attributes.emplace(byDefault.name(), convert(byDefault));
-    Frame outer = std::exchange(frame, {standardOpset(function, frame.opset), node.name + "/", std::move(node.attributes)});
+    Frame outer =
+        std::exchange(frame, {standardOpset(function, frame.opset), node.name + "/", std::move(node.attributes)});
     GraphDef body{.nodes = convert(function.node()), .outputs = {function.output().begin(), function.output().end()}};
     frame = std::move(outer);
     for (const std::string &input : function.input())
@@ -302,6 +311,21 @@ ModelDef parseModel(std::string_view bytes, const std::string &name) {
   model.graph = GraphConverter(proto, model.opset).convert(proto.graph());
   model.metadata = metadataOf(proto, model.opset);
   return model;
+}
+
+TensorDef parseTensor(std::string_view bytes, const std::string &name) {
+  TensorProto proto;
+  if (!std::in_range<int>(bytes.size()) || !proto.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
+      proto.data_type() == 0)
+    throw CompileError(name + " is not an ONNX tensor: " + whyNotAModel(bytes));
+  if (!proto.has_raw_data())
+    return convertTensor(proto);
+  std::string raw = std::move(*proto.mutable_raw_data());
+  proto.clear_raw_data();
+  TensorDef tensor = convertTensor(proto);
+  tensor.data = std::move(raw);
+  tensor.isRaw = true;
+  return tensor;
 }
 
 std::string dataTypeName(int64_t dataType) {

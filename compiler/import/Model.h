@@ -28,6 +28,7 @@ struct TensorDef {
   std::vector<int64_t> shape;
   /// In a file, or decoded here to little-endian elements because the file does not hold them in that form.
   std::variant<std::string, FileSpan> data;
+  bool isRaw = false;            ///< Whether the bytes came from `raw_data` or from an external file.
   std::vector<TensorDef> sparse; ///< In place of `data`: the values that are not 0, and their indices.
 };
 
@@ -74,6 +75,9 @@ struct ModelDef {
 
 /// Parses the contents of the file that messages call `name`, without copying its weights. Throws a CompileError.
 ModelDef parseModel(std::string_view bytes, const std::string &name);
+
+/// The same for a file that holds one TensorProto, whose elements are copied.
+TensorDef parseTensor(std::string_view bytes, const std::string &name);
 
 /// ONNX's name, in lower case, for a TensorProto.DataType.
 std::string dataTypeName(int64_t dataType);

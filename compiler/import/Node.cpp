@@ -59,6 +59,13 @@ int64_t Node::integer(StringRef attribute, std::optional<int64_t> byDefault) {
   return byDefault && !has(attribute) ? *byDefault : read<int64_t>(attribute, "an integer");
 }
 
+int64_t Node::count(StringRef attribute, std::optional<int64_t> byDefault) {
+  int64_t value = integer(attribute, byDefault);
+  if (value < 1 || value > INT32_MAX)
+    refuse("its attribute '", attribute, "' must be from 1 to ", INT32_MAX, ", not ", value);
+  return value;
+}
+
 bool Node::flag(StringRef attribute, bool byDefault) {
   int64_t value = integer(attribute, byDefault);
   if (value != 0 && value != 1)
@@ -88,7 +95,9 @@ Axes Node::integers(StringRef attribute, std::optional<Axes> byDefault) {
   return llvm::to_vector(read<std::vector<int64_t>>(attribute, "a list of integers"));
 }
 
-std::vector<std::string> Node::texts(StringRef attribute) { return read<std::vector<std::string>>(attribute, "a list of strings"); }
+std::vector<std::string> Node::texts(StringRef attribute) {
+  return read<std::vector<std::string>>(attribute, "a list of strings");
+}
 
 std::vector<float> Node::floats(StringRef attribute) { return read<std::vector<float>>(attribute, "a list of floats"); }
 
@@ -132,7 +141,8 @@ Data Node::inlineGraph(StringRef attribute, ArrayRef<Datum> arguments) {
   const GraphDef &graph = *read<std::shared_ptr<const GraphDef>>(attribute, "a graph");
   if (graph.outputs.size() != outputCount())
     refuse("its '", attribute, "' must have as many outputs as the node");
-  return importGraph(graph, arguments, llvm::map_to_vector(llvm::seq(outputCount()), [&](size_t each) { return wants(each); }));
+  return importGraph(graph, arguments,
+                     llvm::map_to_vector(llvm::seq(outputCount()), [&](size_t each) { return wants(each); }));
 }
 
 void Node::ignore(ArrayRef<StringRef> attributes) {

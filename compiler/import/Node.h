@@ -35,6 +35,8 @@ public:
 
   bool has(StringRef attribute) const { return definition.attributes.contains(std::string_view(attribute)); }
   int64_t integer(StringRef attribute, std::optional<int64_t> byDefault = std::nullopt);
+  /// An integer from 1 to 2^31 - 1.
+  int64_t count(StringRef attribute, std::optional<int64_t> byDefault = std::nullopt);
   bool flag(StringRef attribute, bool byDefault = false);
   double real(StringRef attribute, std::optional<float> byDefault = std::nullopt);
   std::string text(StringRef attribute);

@@ -64,7 +64,7 @@ Tensor Storage::constant(Emitter &emitter, const TensorDef &tensor) {
   if (!tensor.sparse.empty())
     return densified(emitter, tensor).labelled(type);
   // Six-bit elements are packed in raw data, but not in a list of integers.
-  if (bits >= 8 || (bits == 6 && std::holds_alternative<std::string>(tensor.data)))
+  if (bits >= 8 || (bits == 6 && !tensor.isRaw))
     return decode({emitter, stored(emitter, tensor, storageOf(emitter, type), tensor.shape, owner)}, type);
   Tensor bytes(emitter, stored(emitter, tensor, storageOf(emitter, type), (count * bits + 7) / 8, owner));
   return decode(unpackBits(bytes, bits, count).reshape(Shape(ArrayRef(tensor.shape))), type);
@@ -75,16 +75,19 @@ Tensor Storage::densified(Emitter &emitter, const TensorDef &tensor) {
   Shape shape{ArrayRef(tensor.shape)};
   Tensor zeros = values.scalarLike(0).expand(places.rank() == 1 ? Shape{product(shape)} : shape);
   places = places.reshape({values.count(), zeros.rank()});
-  auto columns = llvm::map_to_vector(llvm::seq(zeros.rank()), [&](int64_t axis) { return places.slice(1, axis, 1).flatten(); });
+  auto columns =
+      llvm::map_to_vector(llvm::seq(zeros.rank()), [&](int64_t axis) { return places.slice(1, axis, 1).flatten(); });
   return zeros.scatter(columns, Axes(zeros.rank(), -1), values).reshape(shape);
 }
 
-Value Storage::stored(GraphBuilder &builder, const TensorDef &tensor, Type element, ArrayRef<int64_t> sizes, const std::string &owner) {
+Value Storage::stored(GraphBuilder &builder, const TensorDef &tensor, Type element, ArrayRef<int64_t> sizes,
+                      const std::string &owner) {
   Shape shape(sizes);
   int64_t needed = graph::TensorType::get(element, shape).getBytes().constant().value();
   auto expectLength = [&](uint64_t length) {
     if (std::cmp_not_equal(length, needed))
-      refuse(owner, " holds ", std::to_string(length), " bytes, but ", nameOf(dataTypeOf(tensor.dataType, owner)), Shape(ArrayRef(tensor.shape)), " takes ", needed);
+      refuse(owner, " holds ", std::to_string(length), " bytes, but ", nameOf(dataTypeOf(tensor.dataType, owner)),
+             Shape(ArrayRef(tensor.shape)), " takes ", needed);
   };
 
   if (const auto *decoded = std::get_if<std::string>(&tensor.data)) {

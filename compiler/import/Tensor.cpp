@@ -104,6 +104,14 @@ Tensor Tensor::expectElementOf(Tensor other) const {
   return *this;
 }
 
+Tensor Tensor::expectWithin(Dim least, Dim most, StringRef what) const {
+  Tensor wide = expectIntegers().cast(owner->getI64Type()).flatten();
+  Shape ends = concat({wide.reduce(Combiner::Min, 0), wide.reduce(Combiner::Max, 0)}, 0).contents();
+  owner->require(min(ends[0], least) - least, what, " is ", ends[0], ", but must be from ", least, " to ", most);
+  owner->require(most - max(ends[1], most), what, " is ", ends[1], ", but must be from ", least, " to ", most);
+  return *this;
+}
+
 std::optional<SmallVector<double>> Tensor::constantElements() const {
   auto constant = owner->settle(cast(owner->getF64Type()).held).getDefiningOp<graph::ConstantOp>();
   auto dense = constant ? dyn_cast<mlir::DenseElementsAttr>(constant.getValue()) : nullptr;
@@ -115,7 +123,9 @@ std::optional<SmallVector<double>> Tensor::constantElements() const {
 Tensor Tensor::cast(Type element) const { return {*owner, owner->convert(held, element)}; }
 
 Tensor Tensor::bitcast(Type target) const {
-  return {*owner, target == element() ? held : owner->make<graph::MapOp>(target, shape(), Function::Bitcast, mlir::ValueRange(held))};
+  return {*owner, target == element()
+                      ? held
+                      : owner->make<graph::MapOp>(target, shape(), Function::Bitcast, mlir::ValueRange(held))};
 }
 
 Tensor Tensor::reshape(ArrayRef<Dim> target) const {
@@ -219,19 +229,29 @@ Tensor Tensor::take(Tensor indices, int64_t axis) const {
   return gather(indices.unsqueeze(axisRange(added, std::ssize(indexed))), sources, target);
 }
 
+Tensor Tensor::takeAlong(Tensor indices, int64_t axis) const {
+  Axes sources = axisRange(0, rank());
+  sources[normalizeAxis(axis, rank())] = -1;
+  return gather(indices, sources, indices.shape());
+}
+
 Tensor Tensor::gather(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, ArrayRef<Dim> target) const {
   auto values = llvm::map_to_vector(indices, [&](Tensor each) { return each.expectIntegers().expand(target).held; });
   return {*owner, owner->make<graph::GatherOp>(element(), target, held, values, sources)};
 }
 
-Tensor Tensor::scatter(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, Tensor updates, std::optional<Combiner> combiner) const {
-  auto values = llvm::map_to_vector(indices, [&](Tensor each) { return each.expectIntegers().expand(updates.shape()).held; });
+Tensor Tensor::scatter(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, Tensor updates,
+                       std::optional<Combiner> combiner) const {
+  auto values =
+      llvm::map_to_vector(indices, [&](Tensor each) { return each.expectIntegers().expand(updates.shape()).held; });
   auto how = combiner ? graph::CombinerAttr::get(owner->getContext(), *combiner) : nullptr;
-  return {*owner, owner->make<graph::ScatterOp>(element(), shape(), held, updates.expectElementOf(*this).held, values, sources, how)};
+  return {*owner, owner->make<graph::ScatterOp>(element(), shape(), held, updates.expectElementOf(*this).held, values,
+                                                sources, how)};
 }
 
 Tensor Tensor::order(int64_t axis, Dim count, bool descending) const {
-  return {*owner, owner->make<graph::SortOp>(owner->getI64Type(), shapeWith(axis, count), held, normalizeAxis(axis, rank()), descending)};
+  return {*owner, owner->make<graph::SortOp>(owner->getI64Type(), shapeWith(axis, count), held,
+                                             normalizeAxis(axis, rank()), descending)};
 }
 
 Tensor Tensor::nonZero(StringRef countName) const {
@@ -244,7 +264,8 @@ Tensor Tensor::nonZero(StringRef countName) const {
 }
 
 Tensor Tensor::scan(Combiner combiner, int64_t axis) const {
-  return {*owner, owner->make<graph::ScanOp>(element(), shape(), combiner, expectNumbers().held, normalizeAxis(axis, rank()))};
+  return {*owner,
+          owner->make<graph::ScanOp>(element(), shape(), combiner, expectNumbers().held, normalizeAxis(axis, rank()))};
 }
 
 Tensor Tensor::reduce(Combiner combiner, ArrayRef<int64_t> axes) const {
@@ -267,6 +288,8 @@ Tensor Tensor::positions(int64_t axis) const {
   target[normalizeAxis(axis, rank())] = size(axis);
   return {*owner, owner->iota(owner->getI64Type(), target, normalizeAxis(axis, rank()))};
 }
+
+Tensor scalarOf(Emitter &emitter, Dim value) { return {emitter, emitter.literal(emitter.getI64Type(), {}, value)}; }
 
 Tensor vectorOf(Emitter &emitter, ArrayRef<Dim> elements) {
   return {emitter, emitter.literal(emitter.getI64Type(), std::ssize(elements), elements)};

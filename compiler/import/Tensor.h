@@ -52,6 +52,8 @@ public:
   Tensor expectNumbers() const;
   Tensor expectRank(int64_t least, int64_t most) const;
   Tensor expectElementOf(Tensor other) const;
+  /// Stops the run if an integer lies outside [least, most]. `what` names one of them.
+  Tensor expectWithin(Dim least, Dim most, StringRef what) const;
 
   /// The elements as Dims, from run time if need be: see Emitter::contents.
   Shape contents() const { return owner->contents(held); }
@@ -80,15 +82,24 @@ public:
   /// The caller vouches that these elements exist.
   Tensor slice(int64_t axis, Dim start, Dim size, Dim step = 1) const;
   Tensor flip(int64_t axis) const { return slice(axis, size(axis) - 1, size(axis), -1); }
+  /// What lies at one position along `axis`, without that axis. The caller vouches that it exists.
+  Tensor at(int64_t axis, Dim position) const { return slice(axis, position, 1).squeeze(axis); }
+  /// Cuts the end off an axis, or extends it with `fill`.
+  Tensor withLength(int64_t axis, Dim length, double fill = 0) const {
+    return pad(Shape(rank(), 0), shapeWith(axis, length), scalarLike(fill));
+  }
   /// Puts the first element at `low` in a tensor of `shape`; either may cut elements off.
   Tensor pad(ArrayRef<Dim> low, ArrayRef<Dim> shape, Tensor fill) const;
   /// NumPy's `take`.
   Tensor take(Tensor indices, int64_t axis) const;
+  /// NumPy's `take_along_axis`. The caller vouches that `indices` is no longer along the other axes.
+  Tensor takeAlong(Tensor indices, int64_t axis) const;
   /// `graph.gather`. The indices are broadcast to `shape`; the caller vouches for the axes that are not indexed.
   Tensor gather(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, ArrayRef<Dim> shape) const;
 
   /// `graph.scatter`. The indices are broadcast to the shape of `updates`; the caller vouches for the other axes.
-  Tensor scatter(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, Tensor updates, std::optional<Combiner> combiner = std::nullopt) const;
+  Tensor scatter(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, Tensor updates,
+                 std::optional<Combiner> combiner = std::nullopt) const;
   /// `graph.sort`: the positions of the first `count` elements in order. The caller vouches that there are so many.
   Tensor order(int64_t axis, Dim count, bool descending = false) const;
   /// The row-major positions of the elements that are not 0. How many there are becomes a symbol called `countName`.
@@ -114,6 +125,8 @@ private:
 
 using Tensors = SmallVector<Tensor, 2>;
 
+/// An int64 scalar.
+Tensor scalarOf(Emitter &emitter, Dim value);
 /// An int64 vector.
 Tensor vectorOf(Emitter &emitter, ArrayRef<Dim> elements);
 /// 0, 1, ..., size - 1.

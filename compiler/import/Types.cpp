@@ -8,7 +8,7 @@
 namespace pliant::importer {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity(), kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 enum class Specials : uint8_t {
   Ieee,       ///< The highest exponent means an infinity or a NaN.
@@ -63,7 +63,8 @@ Tensor roundTo(Tensor x, const FloatFormat &format, const Rounding &rounding) {
     return where(isNan(x), -0.0, clamp(rounded, -format.highest, format.highest));
   if (rounding.saturates && format.signPosition() == 7)
     return clamp(rounded, -format.highest, format.highest);
-  return where(less(format.highest, abs(rounded)), rounded * (format.specials == Specials::Ieee ? kInfinity : kNan), rounded);
+  return where(less(format.highest, abs(rounded)), rounded * (format.specials == Specials::Ieee ? kInfinity : kNan),
+               rounded);
 }
 
 Tensor roundToPowerOfTwo(Tensor x, const Rounding &rounding) {
@@ -71,7 +72,8 @@ Tensor roundToPowerOfTwo(Tensor x, const Rounding &rounding) {
   Tensor size = abs(x).cast(x.emitter().getF64Type()), below = powerBelow(size), rounded = below;
   if (rounding.toPowerOfTwo != "down")
     rounded = where(rounding.toPowerOfTwo == "up" ? less(below, size) : lessEqual(1.5 * below, size), 2 * below, below);
-  return where(rounding.saturates ? isNan(x) : !(lessEqual(kLeast, size) & lessEqual(size, kMost)), kNan, clamp(rounded, kLeast, kMost));
+  return where(rounding.saturates ? isNan(x) : !(lessEqual(kLeast, size) & lessEqual(size, kMost)), kNan,
+               clamp(rounded, kLeast, kMost));
 }
 
 Tensor decodeFloat(Tensor bits, const FloatFormat &format) {
@@ -83,11 +85,15 @@ Tensor decodeFloat(Tensor bits, const FloatFormat &format) {
   if (format.type == DataType::BFloat16)
     return (wide << 16).bitcast(f32);
   Tensor magnitude = wide & Dim(format.signBit() - 1), negative = less(0, wide & Dim(format.signBit()));
-  Tensor size = (magnitude << Dim(kF32Fraction - format.fractionBits)).bitcast(f32) * std::ldexp(1, kF32Bias - format.bias);
+  Tensor size =
+      (magnitude << Dim(kF32Fraction - format.fractionBits)).bitcast(f32) * std::ldexp(1, kF32Bias - format.bias);
   if (format.specials == Specials::Ieee)
-    size = where(equal(magnitude, Dim(format.topExponent())), kInfinity, where(less(Dim(format.topExponent()), magnitude), kNan, size));
+    size = where(equal(magnitude, Dim(format.topExponent())), kInfinity,
+                 where(less(Dim(format.topExponent()), magnitude), kNan, size));
   else if (format.specials != Specials::None)
-    size = where(format.specials == Specials::TopIsNan ? equal(magnitude, Dim(format.signBit() - 1)) : equal(wide, Dim(format.signBit())), kNan, size);
+    size = where(format.specials == Specials::TopIsNan ? equal(magnitude, Dim(format.signBit() - 1))
+                                                       : equal(wide, Dim(format.signBit())),
+                 kNan, size);
   return where(negative, -size, size);
 }
 
@@ -96,7 +102,8 @@ Tensor encodeFloat(Tensor x, const FloatFormat &format) {
     return bitsIn(x.cast(x.emitter().getF16Type()));
   x = roundTo(x, format, {});
   Tensor sign = (bitsIn(x) >> 31) << Dim(format.signPosition());
-  Tensor bits = bitsIn(scaled(abs(x), std::ldexp(1, format.bias - kF32Bias))) >> Dim(kF32Fraction - format.fractionBits);
+  Tensor bits =
+      bitsIn(scaled(abs(x), std::ldexp(1, format.bias - kF32Bias))) >> Dim(kF32Fraction - format.fractionBits);
   if (format.specials == Specials::MinusIsNan)
     return where(isNan(x), Dim(format.signBit()), bits | sign);
   bits = where(equal(abs(x), kInfinity), Dim(format.topExponent()), bits);
@@ -118,7 +125,8 @@ bool isNarrow(DataType type) { return type == DataType::Float16 || format::findE
 int64_t bitsOf(DataType type) {
   if (const FloatFormat *format = formatOf(type))
     return format->signPosition() + 1;
-  return isNarrowInteger(type) ? nameOf(type).back() - '0' : 8 * static_cast<int64_t>(format::findElementType(type)->size);
+  return isNarrowInteger(type) ? nameOf(type).back() - '0'
+                               : 8 * static_cast<int64_t>(format::findElementType(type)->size);
 }
 
 Type carrierOf(Emitter &emitter, DataType type) {
@@ -129,7 +137,8 @@ Type carrierOf(Emitter &emitter, DataType type) {
 }
 
 Type storageOf(Emitter &emitter, DataType type) {
-  return isNarrow(type) ? emitter.getIntegerType(8 * format::findElementType(type)->size, false) : carrierOf(emitter, type);
+  return isNarrow(type) ? emitter.getIntegerType(8 * format::findElementType(type)->size, false)
+                        : carrierOf(emitter, type);
 }
 
 Range valuesOf(Emitter &emitter, DataType type) {
@@ -187,7 +196,9 @@ Tensor unpackBits(Tensor words, int64_t width, Dim count) {
     return fields.reshape(words.shapeWith(-1, words.size(-1) * (wordBits / width))).slice(-1, 0, count);
   }
   Tensor start = arange(emitter, count, emitter.getI64Type()) * Dim(width), skipped = start % Dim(wordBits);
-  auto word = [&](int64_t next) { return words.take(minimum(start / Dim(wordBits) + Dim(next), words.size(-1) - 1), -1).cast(type); };
+  auto word = [&](int64_t next) {
+    return words.take(minimum(start / Dim(wordBits) + Dim(next), words.size(-1) - 1), -1).cast(type);
+  };
   Tensor fields = word(0) >> skipped.cast(type);
   for (int64_t next = 1; (next - 1) * wordBits + 1 < width; ++next)
     fields = fields | (word(next) << (Dim(next * wordBits) - skipped).cast(type));

@@ -13,6 +13,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numeric>
+#include <random>
 
 namespace pliant {
 namespace interpreter {
@@ -40,6 +41,8 @@ Array compact(const Array &input, Type element, ArrayRef<int64_t> shape) {
 /// The values and symbols of one call. A value of type `index` is held as an i64 of rank 0.
 class Frame {
 public:
+  explicit Frame(CallObserver observe = nullptr) : observe(observe) {}
+
   /// Announces a read of `value`. Its array is dropped at the last one.
   void expect(Value value) { ++slots[value].reads; }
   void expectOperands(Operation *root) {
@@ -168,6 +171,10 @@ private:
           defineSymbols(op.getSymbols(), readAll<int64_t>(inputs[0]));
           return Arrays();
         })
+        .Case([&](DrawOp op) {
+          defineSymbols(op.getSymbols(), int64_t{std::random_device()()});
+          return Arrays();
+        })
         .Case([&](IfOp op) { return branch(op); })
         .Case([&](WhileOp op) { return loop(op, inputs); })
         .Case([&](SymbolOp op) {
@@ -175,7 +182,10 @@ private:
           return Arrays{makeArray<int64_t>(element, {}, symbols.evaluate(op.getSymbol()))};
         })
         .Case([&](mlir::func::CallOp op) {
-          return Frame().call(mlir::SymbolTable::lookupNearestSymbolFrom<FuncOp>(op, op.getCalleeAttr()), inputs);
+          Arrays results = Frame().call(functions.lookupNearestSymbolFrom<FuncOp>(op, op.getCalleeAttr()), inputs);
+          if (observe)
+            observe(op, results.front());
+          return results;
         })
         .Default([&](Operation *op) {
           if (!isa<GraphDialect>(op->getDialect()))
@@ -218,7 +228,8 @@ private:
           return gather(inputs[0], ArrayRef(inputs).drop_front(), op.getSources(), shape, describeNode(op.getLoc()));
         })
         .Case([&](ScatterOp op) {
-          return scatter(inputs[0], inputs[1], ArrayRef(inputs).drop_front(2), op.getSources(), op.getCombiner(), describeNode(op.getLoc()));
+          return scatter(inputs[0], inputs[1], ArrayRef(inputs).drop_front(2), op.getSources(), op.getCombiner(),
+                         describeNode(op.getLoc()));
         })
         .Case([&](SortOp op) { return sort(inputs[0], op.getAxisAttr().getInt(), op.getDescending(), shape); })
         .Case([&](ReduceOp op) { return reduce(op.getCombiner(), inputs[0], shape); })
@@ -240,6 +251,8 @@ private:
         });
   }
 
+  CallObserver observe;
+  mlir::SymbolTableCollection functions;
   Symbols symbols;
   llvm::DenseMap<Value, Slot> slots;
 };
@@ -271,8 +284,8 @@ Array evaluateConstant(Value value) {
   return frame.take(value);
 }
 
-SmallVector<Array> interpret(mlir::func::FuncOp function, ArrayRef<Array> inputs) {
-  return interpreter::Frame().call(function, inputs);
+SmallVector<Array> interpret(mlir::func::FuncOp function, ArrayRef<Array> inputs, CallObserver observe) {
+  return interpreter::Frame(observe).call(function, inputs);
 }
 
 } // namespace pliant

@@ -247,6 +247,12 @@ def Graph_BindOp : Graph_Op<"bind"> {
   let assemblyFormat = "$input `to` $symbols attr-dict `:` type($input)";
 }
 
+def Graph_DrawOp : Graph_Op<"draw"> {
+  let summary = "defines one fresh symbol, with 47 bits that differ each time this runs";
+  let arguments = (ins Graph_DimsAttr:$symbols);
+  let assemblyFormat = "$symbols attr-dict";
+}
+
 def Graph_IfOp : Graph_Op<"if", [SingleBlock, NoRegionArguments]> {
   let summary = "runs the first region if the one `condition` is not 0, and otherwise the second";
   let description = [{

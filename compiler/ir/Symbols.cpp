@@ -30,7 +30,7 @@ Shape symbolsIn(Operation *op) {
 
 ArrayRef<Dim> symbolsDefinedBy(Operation *op) {
   return llvm::TypeSwitch<Operation *, ArrayRef<Dim>>(op)
-      .Case<graph::BindOp, graph::IfOp, graph::WhileOp>([](auto each) { return each.getSymbols(); })
+      .Case<graph::BindOp, graph::DrawOp, graph::IfOp, graph::WhileOp>([](auto each) { return each.getSymbols(); })
       .Default(ArrayRef<Dim>());
 }
 

@@ -204,6 +204,12 @@ LogicalResult CheckOp::verify() {
                  "one condition, and text around each value");
 }
 
+LogicalResult DrawOp::verify() {
+  if (getSymbols().size() != 1 || !getSymbols()[0].isSymbol() || getSymbols()[0].range() != kAnySize)
+    return emitOpError("must define one symbol, with no range of its own");
+  return mlir::success();
+}
+
 LogicalResult BindOp::verify() {
   return require(*this,
                  elementOf(getInput()).isInteger() && allSymbols(getSymbols()) &&
@@ -226,9 +232,10 @@ LogicalResult WhileOp::verify() {
 
 LogicalResult YieldOp::verify() {
   Operation *parent = (*this)->getParentOp();
-  return require(
-      *this, getSizes().size() == symbolsDefinedBy(parent).size() && llvm::equal(getValues(), parent->getResults(), alike),
-      "a value for each result and a size for each symbol of its parent");
+  return require(*this,
+                 getSizes().size() == symbolsDefinedBy(parent).size() &&
+                     llvm::equal(getValues(), parent->getResults(), alike),
+                 "a value for each result and a size for each symbol of its parent");
 }
 
 LogicalResult SymbolOp::verify() {

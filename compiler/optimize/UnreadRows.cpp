@@ -3,6 +3,7 @@
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Source.h"
+#include "compiler/ir/Symbols.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -124,7 +125,8 @@ void eraseIfDead(Operation *op, llvm::DenseSet<Operation *> &erased) {
 /// those of a phase run before its kernels.
 bool isInSamePhase(Operation *op, Operation *user) {
   return op->getBlock() == user->getBlock() &&
-         std::none_of(op->getIterator(), user->getIterator(), llvm::IsaPred<graph::BindOp, graph::IfOp>);
+         std::none_of(op->getIterator(), user->getIterator(),
+                      [](Operation &each) { return !symbolsDefinedBy(&each).empty(); });
 }
 
 void narrowBlock(mlir::Block &block, llvm::DenseSet<Operation *> &erased) {

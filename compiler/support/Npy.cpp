@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fstream>
 #include <optional>
+#include <sstream>
 #include <string_view>
 
 namespace pliant {
@@ -22,17 +23,20 @@ public:
     std::error_code error;
     remaining = std::filesystem::file_size(path, error);
     if (!error)
-      stream.open(path, std::ios::binary);
-    if (!stream.is_open())
+      stream = std::make_unique<std::ifstream>(path, std::ios::binary);
+    if (error || !*stream)
       throw CompileError("cannot read " + name + ": " + (error ? error.message() : std::strerror(errno)));
   }
+  Reader(std::string contents, std::string name)
+      : name(std::move(name)), remaining(contents.size()),
+        stream(std::make_unique<std::istringstream>(std::move(contents))) {}
 
   template <typename Bytes = std::string>
   Bytes take(uint64_t count) {
     if (count > remaining)
       fail("is cut short: it lacks at least " + std::to_string(count - remaining) + " bytes");
     Bytes bytes(count, {});
-    if (!stream.read(reinterpret_cast<char *>(bytes.data()), static_cast<std::streamsize>(count)))
+    if (!stream->read(reinterpret_cast<char *>(bytes.data()), static_cast<std::streamsize>(count)))
       fail("could not be read to its end");
     remaining -= count;
     return bytes;
@@ -44,8 +48,8 @@ public:
 
 private:
   std::string name;
-  std::ifstream stream;
   uint64_t remaining;
+  std::unique_ptr<std::istream> stream;
 };
 
 /// Returns the Python dictionary that describes the array, without spaces and with only single quotes.
@@ -94,10 +98,18 @@ std::vector<int64_t> parseShape(std::string_view text, const Reader &reader) {
 }
 
 /// `descriptor` is a byte order, a kind and a size, such as "<f4".
-const format::ElementTypeInfo &parseType(std::string_view descriptor, const Reader &reader) {
-  const format::ElementTypeInfo *type = nullptr;
-  if (descriptor.size() >= 3 && descriptor.find_first_of("<>|=") == 0)
-    type = format::findElementType(descriptor[1], parseSize(descriptor.substr(2)).value_or(0));
+const format::ElementTypeInfo &parseType(std::string_view descriptor, format::ElementType expected,
+                                         const Reader &reader) {
+  const format::ElementTypeInfo *type = nullptr, *narrow = format::findElementType(expected);
+  if (descriptor.size() >= 3 && descriptor.find_first_of("<>|=") == 0) {
+    const size_t size = parseSize(descriptor.substr(2)).value_or(0);
+    // float8_e5m2 alone calls itself a float.
+    const bool isRaw =
+        descriptor[1] == 'V' || (descriptor.substr(1) == "f1" && expected == format::ElementType::Float8E5M2);
+    type = isRaw && narrow && narrow->kind == 'V' && narrow->size == size
+               ? narrow
+               : format::findElementType(descriptor[1], size);
+  }
   if (!type)
     reader.fail("holds the type '" + std::string(descriptor) + "', which Pliant lacks");
   return *type;
@@ -117,10 +129,7 @@ std::vector<std::byte> fortranToC(const std::vector<std::byte> &data, std::span<
   return result;
 }
 
-} // namespace
-
-NpyArray readNpy(const std::filesystem::path &path) {
-  Reader reader(path);
+NpyArray readArray(Reader reader, format::ElementType expected) {
   const std::string dictionary = readDictionary(reader);
   const auto descriptor = between(dictionary, "'descr':'", '\'');
   const auto order = between(dictionary, "'fortran_order':", 'e'); // The last letter of both True and False.
@@ -130,7 +139,7 @@ NpyArray readNpy(const std::filesystem::path &path) {
   if (!descriptor || !shape || (order != "Tru" && order != "Fals"))
     reader.fail("has a malformed header");
 
-  const format::ElementTypeInfo &type = parseType(*descriptor, reader);
+  const format::ElementTypeInfo &type = parseType(*descriptor, expected, reader);
   NpyArray array{type.type, parseShape(*shape, reader)};
   uint64_t bytes = type.size;
   for (const int64_t extent : array.shape)
@@ -144,6 +153,16 @@ NpyArray readNpy(const std::filesystem::path &path) {
   if (order == "Tru")
     array.data = fortranToC(array.data, array.shape, type.size);
   return array;
+}
+
+} // namespace
+
+NpyArray readNpy(const std::filesystem::path &path, format::ElementType expected) {
+  return readArray(Reader(path), expected);
+}
+
+NpyArray parseNpy(std::string contents, const std::string &name, format::ElementType expected) {
+  return readArray(Reader(std::move(contents), name), expected);
 }
 
 std::string npyHeader(format::ElementType type, std::span<const int64_t> shape) {

@@ -19,8 +19,10 @@ struct NpyArray {
 };
 
 /// Reads any version of the format, in either order of axes and of bytes. Throws a CompileError that names the file and
-/// the cause.
-NpyArray readNpy(const std::filesystem::path &path);
+/// the cause. NumPy saves the types of ml_dtypes as raw bytes, which are taken to be of the `expected` one.
+NpyArray readNpy(const std::filesystem::path &path, format::ElementType expected = {});
+/// The same for the contents of a file that messages call `name`.
+NpyArray parseNpy(std::string contents, const std::string &name, format::ElementType expected = {});
 
 /// What comes before the data in the file of a C-ordered, native-endian array.
 std::string npyHeader(format::ElementType type, std::span<const int64_t> shape);

@@ -37,7 +37,7 @@ typedef enum pliant_status {
   PLIANT_ERROR_USAGE = 1,    /* An argument or option makes no sense. */
   PLIANT_ERROR_INPUT = 2,    /* The data given to a run does not suit the model. */
   PLIANT_ERROR_ARTIFACT = 3, /* The artifact is unreadable, damaged, too new or not for this CPU, or cannot be saved. */
-  PLIANT_ERROR_LIMIT = 4,    /* A run met its timeout or memory limit, or memory ran out. */
+  PLIANT_ERROR_LIMIT = 4,    /* A run was cancelled or met its timeout or memory limit, or memory ran out. */
   PLIANT_ERROR_INTERNAL = 5  /* A bug in Pliant. */
 } pliant_status;
 
@@ -116,6 +116,9 @@ PLIANT_API pliant_status pliant_model_create(const pliant_artifact *artifact, co
 PLIANT_API pliant_status pliant_model_load(const char *path, const pliant_model_options *options, pliant_model **model);
 PLIANT_API void pliant_model_destroy(pliant_model *model);
 
+/* Frees the memory that is kept between runs. Runs that are under way keep theirs. */
+PLIANT_API void pliant_model_release_memory(pliant_model *model);
+
 PLIANT_API int64_t pliant_model_threads(const pliant_model *model);
 /* The length of `kernels` in the artifact's description. */
 PLIANT_API size_t pliant_model_kernel_count(const pliant_model *model);
@@ -169,6 +172,12 @@ typedef struct pliant_run_options {
   double timeout;
   /* If set, pliant_model_kernel_count counters, to each of which the run adds its kernel's time. */
   uint64_t *kernel_nanoseconds;
+  /* Passed to the two callbacks, which are called on the thread that runs the model. */
+  void *context;
+  /* If set, it is asked before each kernel and each trip of a loop. An answer other than 0 cancels the run. */
+  int (*is_cancelled)(void *context);
+  /* If set, it is shown each kernel's result. `kernel` is its position among the `kernels` of the description. */
+  void (*observe)(void *context, size_t kernel, const void *data, size_t bytes);
 } pliant_run_options;
 
 /* Runs the model on all of its inputs, in any order. `output_count` must be pliant_model_output_count. On success

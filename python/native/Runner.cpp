@@ -11,7 +11,9 @@
 #include <numpy/arrayobject.h>
 
 #include <array>
+#include <atomic>
 #include <cstring>
+#include <ctime>
 #include <memory_resource>
 
 namespace pliant::python {
@@ -51,7 +53,8 @@ pliant_input describe(const char *name, nb::handle value) {
   auto *array = reinterpret_cast<PyArrayObject *>(value.ptr());
   // Extensions define types, such as 8-bit floats, that borrow the kind of a built-in one.
   const format::ElementTypeInfo *type =
-      PyArray_ISUSERDEF(array) ? format::findElementType(nb::str(value.attr("dtype").attr("name")).c_str()) : format::findElementType(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
+      PyArray_ISUSERDEF(array) ? format::findElementType(nb::str(value.attr("dtype").attr("name")).c_str())
+                               : format::findElementType(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
   if (!type)
     raise("InputError", "input '" + std::string(name) + "' has type " +
                             nb::str(nb::handle(reinterpret_cast<PyObject *>(PyArray_DESCR(array)))).c_str() +
@@ -103,6 +106,37 @@ struct Call {
   std::pmr::vector<pliant_tensor *> outputs{&memory};
 };
 
+unsigned long mainThread = 0; ///< As Python identifies it.
+
+struct Cancellation {
+  std::atomic<bool> isSet = false;
+};
+
+/// Decides whether a run is to stop. On the main thread it also lets signal handlers run, so that Ctrl-C works.
+struct Watch {
+  static int isCancelled(void *context) {
+    auto &watch = *static_cast<Watch *>(context);
+    return (watch.cancellation && watch.cancellation->isSet) || (watch.isOnMainThread && watch.handlerRaised());
+  }
+
+  bool handlerRaised() {
+    // Seldom, because another thread may keep the GIL for 5 ms.
+    constexpr int64_t kMillisecondsApart = 250;
+    timespec time{};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    const int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
+    if (now < nextLook || std::exchange(nextLook, now + kMillisecondsApart) == 0)
+      return false;
+    const nb::gil_scoped_acquire gil;
+    return raised = PyErr_CheckSignals() != 0;
+  }
+
+  const Cancellation *cancellation;
+  bool isOnMainThread = PyThread_get_thread_ident() == mainThread;
+  bool raised = false;
+  int64_t nextLook = 0;
+};
+
 class Runner {
 public:
   Runner(const Artifact &artifact, int64_t threads, uint64_t memoryLimit, const std::optional<std::string> &maxCpu) {
@@ -113,14 +147,15 @@ public:
     const nb::object makeDtype = nb::module_::import_("numpy").attr("dtype");
     for (size_t i = 0; const pliant_port *port = pliant_model_output(created, i); ++i) {
       const char *type = pliant_type_name(pliant_port_type(port));
-      const nb::object named = format::findElementType(type)->kind == 'V' ? nb::module_::import_("ml_dtypes").attr(type) : nb::object(nb::str(type));
+      const nb::object named = format::findElementType(type)->kind == 'V' ? nb::module_::import_("ml_dtypes").attr(type)
+                                                                          : nb::object(nb::str(type));
       outputs.push_back({nb::str(pliant_port_name(port)), makeDtype(named)});
     }
   }
 
-  nb::dict run(nb::handle feed, std::optional<double> timeout) {
+  nb::dict run(nb::handle feed, std::optional<double> timeout, const Cancellation *cancellation) {
     // A deadline that has already passed is not the C API's "no limit".
-    return call(feed, {sizeof(pliant_run_options), timeout ? std::max(*timeout, 1e-12) : 0});
+    return call(feed, {sizeof(pliant_run_options), timeout ? std::max(*timeout, 1e-12) : 0}, cancellation);
   }
 
   std::vector<uint64_t> kernelNanoseconds(nb::handle feed) {
@@ -129,6 +164,7 @@ public:
     return nanoseconds;
   }
 
+  void releaseMemory() { pliant_model_release_memory(model.get()); }
   int64_t threads() const { return pliant_model_threads(model.get()); }
 
 private:
@@ -137,14 +173,20 @@ private:
     nb::object dtype;
   };
 
-  nb::dict call(nb::handle feed, const pliant_run_options &options) {
+  nb::dict call(nb::handle feed, pliant_run_options options, const Cancellation *cancellation = nullptr) {
+    Watch watch{cancellation};
+    options.context = &watch;
+    options.is_cancelled = Watch::isCancelled;
     Call call;
     call.addInputs(feed);
     call.outputs.resize(outputs.size());
-    check(withoutGil([&] {
+    const pliant_status status = withoutGil([&] {
       return pliant_model_run(model.get(), call.inputs.data(), call.inputs.size(), call.outputs.data(),
                               call.outputs.size(), &options);
-    }));
+    });
+    if (watch.raised)
+      throw nb::python_error();
+    check(status);
     nb::dict results;
     for (size_t i = 0; i < outputs.size(); ++i)
       results[outputs[i].name] = adopt(call.outputs[i], outputs[i].dtype);
@@ -160,10 +202,16 @@ private:
 void bindRunner(nb::module_ &module) {
   if (_import_array() < 0)
     throw nb::python_error();
+  mainThread = nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  nb::class_<Cancellation>(module, "Cancellation", "Stops the runs that are given it, once any thread calls `cancel`.")
+      .def(nb::init<>())
+      .def("cancel", [](Cancellation &self) { self.isSet = true; })
+      .def_prop_ro("cancelled", [](const Cancellation &self) { return self.isSet.load(); });
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const Artifact &, int64_t, uint64_t, const std::optional<std::string> &>(), nb::arg(), nb::arg(),
            nb::arg(), nb::arg().none())
-      .def("run", &Runner::run, nb::arg().none(), nb::arg().none())
+      .def("run", &Runner::run, nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("release_memory", &Runner::releaseMemory)
       .def("kernel_nanoseconds", &Runner::kernelNanoseconds, nb::arg().none())
       .def_prop_ro("threads", &Runner::threads);
 }

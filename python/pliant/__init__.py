@@ -7,13 +7,14 @@ outputs = model.run({"input_ids": ids})
 from pliant._compile import compile
 from pliant._errors import ArtifactError, CompileError, Error, InputError, InternalError, LimitError, UsageError
 from pliant._model import Model, load
-from pliant._native import CompilationInfo
+from pliant._native import Cancellation, CompilationInfo
 from pliant._native import version as _version
 
 __version__ = _version
 
 __all__ = [
     "ArtifactError",
+    "Cancellation",
     "CompilationInfo",
     "CompileError",
     "Error",

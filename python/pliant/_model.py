@@ -20,13 +20,25 @@ class Model:
         self._artifact = artifact
         self._runner = runner
 
-    def run(self, inputs: Mapping[str, ArrayLike], timeout: float | None = None) -> dict[str, NDArray[Any]]:
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        timeout: float | None = None,
+        *,
+        cancellation: _native.Cancellation | None = None,
+    ) -> dict[str, NDArray[Any]]:
         """Returns new arrays, in the order of the graph's outputs.
 
         Each input must have exactly the model's dtype. It is copied only if it is not contiguous, aligned and in this
-        machine's byte order. No kernel is started later than `timeout` seconds into the run.
+        machine's byte order. No kernel is started later than `timeout` seconds into the run, or once `cancellation`
+        is cancelled.
         """
-        return (self._runner or self._start()).run(inputs, timeout)
+        return (self._runner or self._start()).run(inputs, timeout, cancellation)
+
+    def release_memory(self) -> None:
+        """Frees the memory that is kept between runs."""
+        if self._runner:
+            self._runner.release_memory()
 
     def profile(self, inputs: Mapping[str, ArrayLike], runs: int = 10) -> list[float]:
         """Returns the median seconds, over `runs` warm runs, of each entry in `inspect()["kernels"]`."""

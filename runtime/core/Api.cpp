@@ -131,6 +131,8 @@ pliant_status pliant_model_load(const char *path, const pliant_model_options *op
 
 void pliant_model_destroy(pliant_model *model) { delete model; }
 
+void pliant_model_release_memory(pliant_model *model) { model->releaseMemory(); }
+
 int64_t pliant_model_threads(const pliant_model *model) { return model->threads(); }
 size_t pliant_model_kernel_count(const pliant_model *model) { return model->launchCount(); }
 size_t pliant_model_input_count(const pliant_model *model) { return model->ports().inputs.size(); }

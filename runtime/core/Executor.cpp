@@ -4,6 +4,7 @@
 #include "runtime/core/Tensor.h"
 
 #include <algorithm>
+#include <climits>
 #include <cstdio>
 #include <cstring>
 
@@ -120,6 +121,13 @@ void Executor::run(std::span<const pliant_input> inputs, std::span<pliant_tensor
 
   if (std::ranges::find(outputs, nullptr) != outputs.end())
     throw Error(PLIANT_ERROR_INTERNAL, "the host program ended without making every output");
+  smallRuns = chargedInAll <= mostCharged / 4 ? smallRuns + (smallRuns < INT_MAX) : 0;
+}
+
+bool Executor::isOversized() const {
+  constexpr uint64_t kAlwaysKept = 64 << 20;
+  constexpr int kPatience = 8;
+  return mostCharged > kAlwaysKept && smallRuns >= kPatience;
 }
 
 void Executor::execute(const step::Compute &compute) {
@@ -200,14 +208,25 @@ void Executor::execute(const step::Swap &swap) {
   buffers[swap.target] = arenas[swap.arena].block.data();
 }
 
+void Executor::execute(const step::Draw &draw) {
+  uint64_t bits = 0;
+  arc4random_buf(&bits, sizeof bits);
+  registers[draw.result] = static_cast<int64_t>(bits >> 17);
+}
+
 void Executor::execute(const step::Launch &launch) {
+  runKernel(launch);
+  if (options.observe) [[unlikely]]
+    options.observe(options.context, launch.number, buffers[launch.result], byteCount(launch.resultBytes));
+}
+
+void Executor::runKernel(const step::Launch &launch) {
   const step::Variant &variant = *std::find_if(launch.variants.begin(), launch.variants.end() - 1,
                                                [&](const step::Variant &v) { return registers[v.guard] >= 0; });
   const int64_t tasks = registers[variant.tasks];
   if (tasks <= 0)
     return;
-  if (options.timeout > 0)
-    checkTimeout();
+  stopIfAsked();
   if (registers[variant.scratch] != 0)
     reserveScratch(byteCount(variant.scratch));
   std::ranges::transform(variant.buffers, kernelBuffers.begin(), [&](uint32_t buffer) { return buffers[buffer]; });
@@ -226,8 +245,7 @@ void Executor::execute(const step::Launch &launch) {
 }
 
 void Executor::execute(const step::Jump &jump) {
-  if (options.timeout > 0)
-    checkTimeout();
+  stopIfAsked();
   nextStep = jump.target;
 }
 
@@ -244,12 +262,13 @@ uint64_t Executor::byteCount(uint32_t reg) const {
 
 /// Raises `account`, which is part of what this run has asked for, to `bytes`.
 void Executor::charge(uint64_t &account, uint64_t bytes) {
-  if (memoryLimit == 0 || bytes <= account)
+  if (bytes <= account)
     return;
   chargedInAll += bytes - std::exchange(account, bytes);
-  if (chargedInAll > memoryLimit)
+  if (memoryLimit != 0 && chargedInAll > memoryLimit)
     throw Error(PLIANT_ERROR_LIMIT, "this run needs at least " + to_string(chargedInAll) +
                                         " bytes, but the memory limit is " + to_string(memoryLimit));
+  mostCharged = std::max(mostCharged, chargedInAll);
 }
 
 /// The stride never shrinks, so that a thread's scratch stays in its own core's cache from one launch to the next.
@@ -264,8 +283,10 @@ void Executor::reserveScratch(uint64_t bytesPerThread) {
   scratchStride = stride;
 }
 
-void Executor::checkTimeout() const {
-  if (std::chrono::duration<double>(Clock::now() - startTime).count() <= options.timeout)
+void Executor::stopIfAsked() const {
+  if (options.is_cancelled && options.is_cancelled(options.context) != 0)
+    throw Error(PLIANT_ERROR_LIMIT, "the run was cancelled");
+  if (options.timeout == 0 || std::chrono::duration<double>(Clock::now() - startTime).count() <= options.timeout)
     return;
   std::array<char, 32> seconds = {};
   std::snprintf(seconds.data(), seconds.size(), "%g", options.timeout);

@@ -23,6 +23,9 @@ public:
   void run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> results,
            const pliant_run_options &settings);
 
+  /// Whether it holds much memory that several runs in a row have not needed.
+  bool isOversized() const;
+
 private:
   using Clock = std::chrono::steady_clock;
 
@@ -40,6 +43,7 @@ private:
   void execute(const step::Alias &alias);
   void execute(const step::Append &append);
   void execute(const step::Swap &swap);
+  void execute(const step::Draw &draw);
   void execute(const step::Launch &launch);
   void execute(const step::Jump &jump);
   void execute(const step::JumpIfZero &jump);
@@ -47,7 +51,8 @@ private:
   uint64_t byteCount(uint32_t reg) const;
   void charge(uint64_t &account, uint64_t bytes);
   void reserveScratch(uint64_t bytesPerThread);
-  void checkTimeout() const;
+  void stopIfAsked() const;
+  void runKernel(const step::Launch &launch);
   [[noreturn]] void reportFault(const step::Launch &launch, format::KernelStatus status);
 
   const Signature &signature;
@@ -64,6 +69,9 @@ private:
   std::vector<void *> kernelBuffers;
   std::vector<int64_t> kernelSymbols;
   std::vector<format::KernelStatus> statuses; ///< All zero between launches.
+
+  uint64_t mostCharged = 0; ///< By any run, within the limit.
+  int smallRuns = 0;        ///< In a row, of a quarter of that or less.
 
   // The state of the current run.
   std::span<pliant_tensor *> outputs;

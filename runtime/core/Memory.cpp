@@ -57,6 +57,12 @@ public:
     blocks.push_back(std::move(block));
   }
 
+  void clear() {
+    const std::scoped_lock lock(mutex);
+    blocks.clear();
+    totalBytes = 0;
+  }
+
 private:
   static constexpr size_t kMaxBytes = size_t{256} << 20;
   static constexpr size_t kMaxBlocks = 512;
@@ -76,12 +82,35 @@ private:
 // Made at start-up, so that no fork can find another thread in the middle of making it.
 [[maybe_unused]] const BlockCache &kEagerCache = BlockCache::instance();
 
+std::byte *mapGuarded(size_t bytes) {
+  const size_t usable = roundUp(bytes, kPage);
+  void *whole = mmap(nullptr, usable + 2 * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (whole == MAP_FAILED)
+    return nullptr;
+  std::byte *first = static_cast<std::byte *>(whole) + kPage;
+  mprotect(first, usable, PROT_READ | PROT_WRITE);
+  return first + usable - bytes;
+}
+
 } // namespace
+
+const bool kGuardsPages = std::getenv("PLIANT_GUARD_PAGES") != nullptr;
+
+void Block::Free::operator()(std::byte *memory) const {
+  const size_t usable = roundUp(guardedBytes, kPage);
+  if (kGuardsPages)
+    munmap(memory + guardedBytes - usable - kPage, usable + 2 * kPage);
+  else
+    std::free(memory);
+}
 
 Block::Block(size_t leastBytes) {
   const bool huge = leastBytes >= kHugePage;
   const size_t alignment = huge ? kHugePage : format::kBufferAlignment;
-  if (leastBytes <= PTRDIFF_MAX) {
+  if (leastBytes <= PTRDIFF_MAX && kGuardsPages) {
+    capacity = roundUp(leastBytes, format::kBufferAlignment);
+    start = {mapGuarded(capacity), Free{capacity}};
+  } else if (leastBytes <= PTRDIFF_MAX) {
     capacity = roundUp(sizeClass(leastBytes), alignment);
     start.reset(static_cast<std::byte *>(std::aligned_alloc(alignment, capacity)));
   }
@@ -108,5 +137,7 @@ Block takeBlock(size_t leastBytes) {
 }
 
 void recycleBlock(Block block) noexcept { BlockCache::instance().give(std::move(block)); }
+
+void dropRecycledBlocks() { BlockCache::instance().clear(); }
 
 } // namespace pliant::runtime

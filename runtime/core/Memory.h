@@ -6,6 +6,10 @@
 
 namespace pliant::runtime {
 
+/// Whether PLIANT_GUARD_PAGES is set. Every block and output then ends at a page that cannot be touched, and is never
+/// reused at another size.
+extern const bool kGuardsPages;
+
 /// Aligned memory whose contents are arbitrary. A large block asks for huge pages.
 class Block {
 public:
@@ -18,7 +22,7 @@ public:
 
   /// Makes the block at least this large, without keeping its contents.
   void reserve(size_t bytes) {
-    if (!start || bytes > capacity) [[unlikely]]
+    if (!start || bytes > capacity || (kGuardsPages && bytes != capacity)) [[unlikely]]
       grow(bytes);
   }
 
@@ -27,7 +31,8 @@ public:
 
 private:
   struct Free {
-    void operator()(std::byte *memory) const { std::free(memory); }
+    size_t guardedBytes; ///< The size of a block that lies between guard pages.
+    void operator()(std::byte *memory) const;
   };
 
   void grow(size_t bytes);
@@ -42,5 +47,6 @@ Block takeBlock(size_t leastBytes);
 
 /// Keeps the block for `takeBlock`, dropping the oldest ones beyond a bound for the whole process.
 void recycleBlock(Block block) noexcept;
+void dropRecycledBlocks();
 
 } // namespace pliant::runtime

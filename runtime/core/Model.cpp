@@ -38,6 +38,12 @@ Model::~Model() {
     delete slot.load();
 }
 
+void Model::releaseMemory() {
+  for (std::atomic<Executor *> &slot : idle)
+    delete slot.exchange(nullptr, std::memory_order_acquire);
+  dropRecycledBlocks();
+}
+
 void Model::run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> outputs,
                 const pliant_run_options &options) {
   std::unique_ptr<Executor> executor = takeExecutor();
@@ -61,6 +67,8 @@ std::unique_ptr<Executor> Model::takeExecutor() {
 }
 
 void Model::keepExecutor(std::unique_ptr<Executor> executor) {
+  if (executor->isOversized())
+    return dropRecycledBlocks();
   for (std::atomic<Executor *> &slot : idle) {
     Executor *empty = nullptr;
     if (slot.compare_exchange_strong(empty, executor.get(), std::memory_order_release)) {

@@ -19,6 +19,8 @@ public:
   /// `outputs` starts as nulls, and is left so if this throws.
   void run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> outputs, const pliant_run_options &options);
 
+  void releaseMemory();
+
   const Signature &ports() const { return signature; }
   size_t launchCount() const { return program.launchCount; }
   int threads() const { return pool.size(); }

@@ -102,9 +102,12 @@ private:
     if (const auto *action = instruction.action_as_Alias())
       return step::Alias{buffer(action->source()), buffer(action->target())};
     if (const auto *action = instruction.action_as_Append())
-      return step::Append{arena(action->arena()), buffer(action->source()), buffer(action->target()), reg(action->offset()), reg(action->bytes())};
+      return step::Append{arena(action->arena()), buffer(action->source()), buffer(action->target()),
+                          reg(action->offset()), reg(action->bytes())};
     if (const auto *action = instruction.action_as_Swap())
       return step::Swap{arena(action->arena()), arena(action->other()), buffer(action->target())};
+    if (const auto *action = instruction.action_as_Draw())
+      return step::Draw{reg(action->result())};
     if (const auto *action = instruction.action_as_Launch())
       return decodeLaunch(*action);
     failTooNew();
@@ -150,7 +153,7 @@ private:
   }
 
   step::Launch decodeLaunch(const format::Launch &launch) {
-    step::Launch decoded{launch.number(), {}, &launch};
+    step::Launch decoded{launch.number(), buffer(launch.result()), reg(launch.result_bytes()), {}, &launch};
     for (const format::Variant *variant : *launch.variants()) {
       decoded.variants.push_back({kernels[index(variant->entry(), kernels.size(), "kernel")], reg(variant->guard()),
                                   reg(variant->tasks()), reg(variant->cycles()), reg(variant->scratch()),

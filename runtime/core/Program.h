@@ -52,13 +52,17 @@ struct Variant {
 };
 
 struct Launch {
-  uint32_t number;
+  uint32_t number, result, resultBytes;
   std::vector<Variant> variants;
   const format::Launch *source; ///< For the messages of faults.
 };
 
 struct Append {
   uint32_t arena, source, target, offset, bytes;
+};
+
+struct Draw {
+  uint32_t result;
 };
 
 struct Swap {
@@ -76,8 +80,9 @@ struct JumpIfZero {
 
 } // namespace step
 
-using Step = std::variant<step::Launch, step::Compute, step::Check, step::ReadElement, step::AllocateArena,
-                          step::AllocateOutput, step::Copy, step::Alias, step::Append, step::Swap, step::Jump, step::JumpIfZero>;
+using Step =
+    std::variant<step::Launch, step::Compute, step::Check, step::ReadElement, step::AllocateArena, step::AllocateOutput,
+                 step::Copy, step::Alias, step::Append, step::Swap, step::Draw, step::Jump, step::JumpIfZero>;
 
 struct Program {
   std::vector<Step> steps;

@@ -11,7 +11,7 @@ pliant_tensor *createTensor(pliant_type type, size_t rank, size_t bytes) {
   constexpr size_t kLargeTensor = 16 << 10;
   const size_t header = sizeof(pliant_tensor) + rank * sizeof(int64_t);
   size_t space = format::kBufferAlignment + bytes;
-  Block block = bytes >= kLargeTensor ? takeBlock(header + space) : Block();
+  Block block = bytes >= kLargeTensor || kGuardsPages ? takeBlock(header + space) : Block();
   auto *start = block.data() ? block.data() : static_cast<std::byte *>(std::malloc(header + space));
   if (!start)
     throw std::bad_alloc();
@@ -19,6 +19,8 @@ pliant_tensor *createTensor(pliant_type type, size_t rank, size_t bytes) {
   auto *shape = reinterpret_cast<int64_t *>(start + sizeof(pliant_tensor));
   void *data = start + header;
   std::align(format::kBufferAlignment, bytes, data, space);
+  if (kGuardsPages)
+    data = start + block.size() - bytes;
   return new (start) pliant_tensor{type, {shape, rank}, {static_cast<std::byte *>(data), bytes}, std::move(block)};
 }
 

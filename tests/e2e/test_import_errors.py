@@ -19,16 +19,15 @@ def refusal(source: object, **options: object) -> str:
 
 def test_one_error_lists_every_missing_operator():
     body = """
-        tfidf = TfIdfVectorizer(x)
-        again = TfIdfVectorizer(x)
+        split = StringSplit(x)
+        again = StringSplit(x)
         y = If(flag) <
             then_branch = a () => (mapped) { mapped = ai.onnx.ml.ZipMap(x) },
             else_branch = b () => (same) { same = Identity(x) }
         >
     """
     assert refusal(model("float[n] x, bool flag", body)) == (
-        "model.onnx uses 2 operators that Pliant lacks: TfIdfVectorizer (node 'tfidf'), "
-        "ai.onnx.ml.ZipMap (node 'ZipMap_3')"
+        "model.onnx uses 2 operators that Pliant lacks: StringSplit (node 'split'), ai.onnx.ml.ZipMap (node 'ZipMap_3')"
     )
 
 
@@ -44,7 +43,7 @@ def test_one_error_lists_every_missing_operator():
         ('Gelu<approximate = "fast">(x)', "'approximate' is 'fast'"),
         ("Add(x, k)", "one element type, not float32 and int64"),
         ("Sqrt(k)", "not defined on int64"),
-        ("Cast<to = 10>(x)", "element type float16"),
+        ("Cast<to = 14>(x)", "element type complex64"),
         ("Add(x, five)", "cannot broadcast [5] to [n, 3]"),
         ("MatMul(x, five)", "cannot multiply [n, 3] by [5]"),
         ("Transpose<perm = [0, 0]>(x)", "axis 0 is given twice"),
@@ -75,10 +74,10 @@ def test_a_bad_node_is_named_with_its_cause(node, cause):
         ("float[n] x", "_y = Neg(x)", "has no outputs"),
         ("float[n] x, float[n] x", "y = Neg(x)", "two inputs are named 'x'"),
         ("float[] x", "y = Neg(x)", "input 'x' declares no shape"),
-        ("float16[n] x", "y = Neg(x)", "input 'x' has the element type float16"),
+        ("complex64[n] x", "y = Neg(x)", "input 'x' has the element type complex64"),
         ("string[n] x", "y = Identity(x)", "input 'x' has the element type string"),
         ("seq(float[n]) x", "y = Identity(x)", "input 'x' is not a tensor"),
-        ("float[1, 1, n] x", "y, at = MaxPool<kernel_shape = [2]>(x)", "does not support its output 1 ('at')"),
+        ("float[1, 1, n] x", "y, at = Relu(x)", "does not support its output 1 ('at')"),
         (
             "float[n] x, bool c",
             "y = If(c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Flatten(x) }>",

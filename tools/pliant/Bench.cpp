@@ -44,10 +44,9 @@ void printReport(const json::Value &report) {
 
 void benchCommand(ModelArguments arguments, const BenchArguments &bench, bool asJson) {
   const measure::Sizes sizes = takeSizes(arguments);
-  measure::Feed feed = arguments.readInputs();
   const measure::Artifact artifact = arguments.open();
   const measure::Model model = arguments.load(*artifact);
-  feed = measure::completeFeed(*model, std::move(feed), sizes);
+  const measure::Feed feed = measure::completeFeed(*model, arguments.readInputs(*model), sizes);
   // Begun here, so that a path that cannot be written costs no measuring.
   std::optional<format::AtomicFile> trace;
   if (!bench.trace.empty()) {

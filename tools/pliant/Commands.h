@@ -18,6 +18,14 @@ struct BenchArguments {
 
 void benchCommand(ModelArguments model, const BenchArguments &bench, bool json);
 
+struct VerifyArguments {
+  std::string against, inputs;
+  double tolerance = 1e-3, timeout = 0;
+};
+
+/// False if the model and its source disagree.
+bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool json);
+
 void inspectCommand(const ModelArguments &model, bool json);
 
 } // namespace pliant::tool

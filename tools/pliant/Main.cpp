@@ -18,7 +18,9 @@ struct Arguments {
   std::string output;
   double timeout = 0;
   BenchArguments bench;
+  VerifyArguments verify;
   bool json = false;
+  int status = 0;
 };
 
 CLI::Validator positive() {
@@ -57,7 +59,7 @@ CLI::App &addCommand(CLI::App &app, const char *name, const char *help, const ch
 }
 
 void addRunOptions(CLI::App &command, ModelArguments &model) {
-  command.add_option("--input", model.inputs, "An input's data. Repeatable.")
+  command.add_option("--input", model.inputs, "An input's data, in a .npy, .npz or .pb file. Repeatable.")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
   command.add_option("--threads", model.threads, "Threads for one run. By default, all that are available.")
@@ -103,6 +105,30 @@ void addCommands(CLI::App &app, Arguments &a) {
   bench.add_flag("--json", a.json, "Print JSON.");
   bench.callback([&] { benchCommand(a.model, a.bench, a.json); });
 
+  CLI::App &verify = addCommand(app, "verify", "Compare a compiled model with its source on the reference interpreter.",
+                                anyModel, a.model);
+  addRunOptions(verify, a.model);
+  verify.add_option("--against", a.verify.against, "The source model. An artifact needs it.")->type_name("FILE.onnx");
+  verify
+      .add_option("--inputs", a.verify.inputs,
+                  "Data in .npy, .npz or .pb files. By default, inputs are made up at several shapes.")
+      ->type_name("DIR")
+      ->excludes("--input");
+  verify.add_option("--rtol", a.verify.tolerance, "The relative error to allow. The default is 1e-3.")
+      ->type_name("R")
+      ->check(CLI::Validator(
+          [](const std::string &text) {
+            return std::strtod(text.c_str(), nullptr) >= 0 && std::strtod(text.c_str(), nullptr) < 1e300
+                       ? ""
+                       : "'" + text + "' is not a finite number of at least 0";
+          },
+          ""));
+  verify.add_option("--timeout", a.verify.timeout, "Stop if a run of the compiled model takes longer.")
+      ->type_name("SECONDS")
+      ->check(positive());
+  verify.add_flag("--json", a.json, "Print JSON.");
+  verify.callback([&] { a.status = verifyCommand(a.model, a.verify, a.json) ? 0 : kFaultStatus; });
+
   CLI::App &inspect = addCommand(app, "inspect", "Describe a model's inputs, outputs and kernels.", anyModel, a.model);
   inspect.add_flag("--json", a.json, "Print JSON.");
   inspect.callback([&] { inspectCommand(a.model, a.json); });
@@ -120,10 +146,10 @@ int runCommandLine(int argc, char **argv) {
     return app.exit(request);
   }
   if (app.get_subcommands().empty())
-    throw UsageError("expected a command: compile, run, bench or inspect");
+    throw UsageError("expected a command: compile, run, bench, verify or inspect");
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
-  return 0;
+  return arguments.status;
 }
 
 int fail(int status, const char *message) {

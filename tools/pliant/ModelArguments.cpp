@@ -2,6 +2,7 @@
 
 #include "compiler/driver/Driver.h"
 #include "runtime/format/Container.h"
+#include "tools/pliant/Data.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
@@ -41,7 +42,7 @@ measure::Model ModelArguments::load(const pliant_artifact &artifact) const {
       artifact, {sizeof(pliant_model_options), threads, memoryLimit, maxCpu.empty() ? nullptr : maxCpu.c_str()});
 }
 
-measure::Feed ModelArguments::readInputs() const {
+measure::Feed ModelArguments::readInputs(const pliant_model &model) const {
   measure::Feed feed;
   for (const std::string &text : inputs) {
     const size_t equals = text.find('=');
@@ -50,7 +51,7 @@ measure::Feed ModelArguments::readInputs() const {
     const std::string name = text.substr(0, equals);
     if (feed.contains(name))
       throw UsageError("--input '" + text + "': '" + name + "' is given twice");
-    feed[name] = readNpy(text.substr(equals + 1));
+    feed[name] = readInput(model, name, text.substr(equals + 1));
   }
   return feed;
 }

@@ -24,7 +24,7 @@ struct ModelArguments {
   /// Opens the artifact, or compiles the source model to a temporary one.
   measure::Artifact open() const;
   measure::Model load(const pliant_artifact &artifact) const;
-  measure::Feed readInputs() const;
+  measure::Feed readInputs(const pliant_model &model) const;
 };
 
 } // namespace pliant::tool

@@ -4,8 +4,8 @@
 namespace pliant::tool {
 
 void runCommand(const ModelArguments &arguments, const std::filesystem::path &output, double timeout) {
-  const measure::Feed feed = arguments.readInputs();
   const measure::Model model = arguments.load(*arguments.open());
+  const measure::Feed feed = arguments.readInputs(*model);
   measure::Request request(*model, feed);
   const pliant_run_options options{.struct_size = sizeof options, .timeout = timeout};
   const std::span<pliant_tensor *const> tensors = request.run(&options);

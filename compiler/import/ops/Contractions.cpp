@@ -1,4 +1,5 @@
 // Matrix products.
+#include "compiler/import/Loop.h"
 #include "compiler/import/ops/Operators.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -130,7 +131,52 @@ Tensor einsum(Node &node) {
   return result.tensor.transpose(result.axesOf(wanted));
 }
 
+/// One product for each group, of just the rows that chose it.
+Tensor groupedMatmul(Node &node) {
+  Tensor x = node.input(0).expectRank(2, 2), weights = node.input(1).expectRank(3, 3),
+         choices = node.input(2).expectRank(2, 2);
+  weights = node.integer("transB", 0) == 0 ? weights : weights.moveAxis(1, 2);
+  Dim groups = weights.size(0), columns = weights.size(2), each = choices.size(1);
+  choices = choices.conform({x.size(0), each}, "the tensor of groups").expectWithin(0, groups - 1, "a group");
+  std::optional<Tensor> bias = node.optionalInput(3);
+  Looped looped = repeat(node.emitter(), groups, {}, [&](Dim group, const Tensors &) {
+    Tensor chosen = equal(choices, group).nonZero(node.name().str() + ".rows"),
+           y = matmul(x.take(chosen / each, 0), weights.at(0, group));
+    return Trip{.rows = {chosen, bias ? y + bias->conform({groups, columns}, "the bias").at(0, group) : y},
+                .joinsRows = true};
+  });
+  Tensor places = looped.stacked[0].conform(choices.count(), "the list of rows");
+  return looped.stacked[1].take(places.scatter(places, -1, places.positions(0)), 0).reshape({x.size(0), each, columns});
+}
+
+/// By Gaussian elimination with partial pivoting, in f64.
+Tensor determinant(Node &node) {
+  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  Dim size = x.size(-1);
+  Tensor square = x.conform(x.shapeWith(-2, size), "the input")
+                      .reshape({product(x.shape().drop_back(2)), size, size})
+                      .cast(node.emitter().getF64Type());
+  Tensor row = square.positions(1), one = square.scalarLike(1).expand({square.size(0), 1, 1});
+  return repeat(node.emitter(), size, {square, one},
+                [&](Dim k, const Tensors &state) {
+                  Tensor matrix = state[0], candidates = where(less(row, k), -1, abs(matrix.slice(2, k, 1)));
+                  Tensor best =
+                      where(equal(candidates, candidates.reduce(Combiner::Max, 1)) | isNan(candidates), row, size - 1)
+                          .reduce(Combiner::Min, 1);
+                  Tensor pivotRow = matrix.takeAlong(best.expand(matrix.shapeWith(1, 1)), 1),
+                         pivot = pivotRow.slice(2, k, 1);
+                  Tensor swapped = where(equal(row, best), matrix.slice(1, k, 1), matrix);
+                  return Trip{{swapped - where(equal(pivot, 0), 0, swapped.slice(2, k, 1) / pivot) * pivotRow,
+                               state[1] * where(equal(best, k), pivot, -pivot)}};
+                })
+      .state[1]
+      .reshape(x.shape().drop_back(2))
+      .cast(x.element());
+}
+
 constexpr Operator kOperators[] = {
+    {"Det", determinant},
+    {"GroupedMatMul", groupedMatmul},
     {"Einsum", einsum},
     {"Gemm", gemm},
     {"MatMul", [](Node &node) { return matmul(node.input(0), node.input(1)); }},

@@ -7,8 +7,9 @@ namespace {
 /// The operands of either convolution, with every size of the filter a number.
 struct Convolution {
   Convolution(Node &node, Tensor input, Tensor weights, std::optional<Tensor> bias, bool transposed)
-      : x(input.expectRank(3, kHighestRank)), filter(weights.expectElementOf(x).expectRank(x.rank(), x.rank())), bias(bias),
-        groups(node.integer("group", 1)), window(node, x, node.has("kernel_shape") ? Axes() : staticTaps()) {
+      : x(input.expectRank(3, kHighestRank)), filter(weights.expectElementOf(x).expectRank(x.rank(), x.rank())),
+        bias(bias), groups(node.integer("group", 1)),
+        window(node, x, node.has("kernel_shape") ? Axes() : staticTaps()) {
     if (groups < 1)
       refuse("has ", groups, " groups");
     // The filter is [out, in/groups, taps...], or [in, out/groups, taps...] if it is transposed.
@@ -57,9 +58,7 @@ private:
 
 /// Puts `stride - 1` zeros after each element along an axis.
 Tensor spread(Tensor x, int64_t axis, int64_t stride) {
-  Tensor column = x.unsqueeze(axis + 1);
-  return column.pad(Shape(column.rank(), 0), column.shapeWith(axis + 1, stride), x.scalarLike(0))
-      .reshape(x.shapeWith(axis, x.size(axis) * stride));
+  return x.unsqueeze(axis + 1).withLength(axis + 1, stride).reshape(x.shapeWith(axis, x.size(axis) * stride));
 }
 
 /// An ordinary convolution of the spread-out input with the mirrored filter.
@@ -143,7 +142,8 @@ Tensor transposedConvolution(Node &node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Conv", [](Node &node) { return convolve(node, node.input(0).expectFloats(), node.input(1), node.optionalInput(2)); }},
+    {"Conv",
+     [](Node &node) { return convolve(node, node.input(0).expectFloats(), node.input(1), node.optionalInput(2)); }},
     {"ConvTranspose", transposedConvolution},
 };
 const Family kFamily("Convolutions", kOperators);

@@ -5,8 +5,6 @@
 namespace pliant::importer {
 namespace {
 
-Tensor scalarOf(Emitter &emitter, Type element, Dim value) { return {emitter, emitter.literal(element, {}, value)}; }
-
 /// Thrown when a trip first shows the rank of the tensors in a sequence that starts empty.
 struct RankFound {};
 
@@ -34,8 +32,9 @@ private:
     for (auto [datum, rank] : llvm::zip(initial, ranks))
       if (!isUnknown(datum, rank))
         appendTensors(emitter, datum, rank.value_or(0), state);
-    Looped looped = repeat(emitter, most, state, [this](Dim number, const Tensors &now) { return trip(number, now); },
-                           condition ? condition->expectBooleans().onlyElement() : 1);
+    Looped looped = repeat(
+        emitter, most, state, [this](Dim number, const Tensors &now) { return trip(number, now); },
+        condition ? condition->expectBooleans().onlyElement() : 1);
     Data outputs;
     llvm::append_range(outputs, dataFrom(looped.state));
     llvm::append_range(outputs, looped.stacked);
@@ -54,7 +53,7 @@ private:
   }
 
   Trip trip(Dim number, const Tensors &state) {
-    SmallVector<Datum> arguments{scalarOf(emitter, emitter.getI64Type(), number), scalarOf(emitter, emitter.getI1Type(), 1)};
+    SmallVector<Datum> arguments{scalarOf(emitter, number), scalarOf(emitter, 1).cast(emitter.getI1Type())};
     arguments.append(dataFrom(state));
     SmallVector<Datum> results = node.call("body", arguments);
     if (results.size() != node.outputCount() + 1 || node.outputCount() < initial.size())
@@ -82,7 +81,7 @@ private:
   SmallVector<std::optional<int64_t>> ranks;
 };
 
-Tensor rowOf(Tensor x, int64_t axis, Dim position) { return x.slice(axis, position, 1).squeeze(axis).labelled(x.dataType()); }
+Tensor rowOf(Tensor x, int64_t axis, Dim position) { return x.at(axis, position).labelled(x.dataType()); }
 
 Axes listOfLength(Node &node, StringRef attribute, size_t length) {
   Axes values = node.integers(attribute, Axes(length, 0));
@@ -92,7 +91,8 @@ Axes listOfLength(Node &node, StringRef attribute, size_t length) {
 }
 
 /// Gives the last state, then the stacked rows. With `used`, only that many rows are scanned.
-Tensors scanOver(Node &node, ArrayRef<Tensor> inputs, StringRef directionsName, std::optional<Dim> used = std::nullopt) {
+Tensors scanOver(Node &node, ArrayRef<Tensor> inputs, StringRef directionsName,
+                 std::optional<Dim> used = std::nullopt) {
   int64_t count = node.integer("num_scan_inputs");
   if (count < 1 || count > std::ssize(inputs))
     refuse("cannot scan ", count, " of its ", std::ssize(inputs), " inputs");
@@ -129,15 +129,22 @@ Tensors scanBatch(Node &node) {
   Tensors inputs{node.input(1)};
   Dim batch = inputs[0].size(0);
   for (size_t input = 2; input < node.inputCount(); ++input)
-    inputs.push_back(node.input(input).conform(node.input(input).shapeWith(0, batch), "an input").labelled(node.input(input).dataType()));
-  return repeat(node.emitter(), batch, {}, [&](Dim item, const Tensors &) {
-    Tensors own = llvm::map_to_vector(inputs, [&](Tensor x) { return rowOf(x, 0, item); });
-    auto used = lengths ? std::optional(rowOf(lengths->conform(batch, "the list of lengths"), 0, item).onlyElement()) : std::nullopt;
-    Trip trip{.rows = scanOver(node, own, "directions", used)};
-    for (Tensor &x : llvm::drop_begin(trip.rows, inputs.size() - node.integer("num_scan_inputs")))
-      x = x.pad(Shape(x.rank(), 0), x.shapeWith(0, own.back().size(0)), x.scalarLike(0)).labelled(x.dataType());
-    return trip;
-  }).stacked;
+    inputs.push_back(node.input(input)
+                         .conform(node.input(input).shapeWith(0, batch), "an input")
+                         .labelled(node.input(input).dataType()));
+  return repeat(node.emitter(), batch, {},
+                [&](Dim item, const Tensors &) {
+                  Tensors own = llvm::map_to_vector(inputs, [&](Tensor x) { return rowOf(x, 0, item); });
+                  auto used =
+                      lengths
+                          ? std::optional(rowOf(lengths->conform(batch, "the list of lengths"), 0, item).onlyElement())
+                          : std::nullopt;
+                  Trip trip{.rows = scanOver(node, own, "directions", used)};
+                  for (Tensor &x : llvm::drop_begin(trip.rows, inputs.size() - node.integer("num_scan_inputs")))
+                    x = x.withLength(0, own.back().size(0)).labelled(x.dataType());
+                  return trip;
+                })
+      .stacked;
 }
 
 Outputs scan(Node &node) {

@@ -12,13 +12,12 @@ Tensor slide(Tensor x, Combiner combiner, const Window &window, const Shape &low
                        prefixed<int64_t>({1, 1}, window.dilations), prefixed<Dim>({0, 0}, low))};
 }
 
-
 /// The row-major position in its image of the first element of each window that equals `maxima`.
 Tensor findMaxima(Tensor x, Tensor maxima, const Window &window) {
   Axes tapAxes = axisRange(x.rank(), x.rank() + window.rank), sources{0, 1};
   Shape shape(maxima.shape());
   shape.append(window.taps.begin(), window.taps.end());
-  Tensor position(x.emitter(), x.emitter().literal(x.emitter().getI64Type(), {}, Dim(0))), exists = equal(position, 0);
+  Tensor position = scalarOf(x.emitter(), 0), exists = equal(position, 0);
   Tensors indices;
   for (int64_t axis : llvm::seq(window.rank)) {
     Shape spread(shape.size(), 1);
@@ -51,7 +50,8 @@ Outputs maxPool(Node &node) {
       rest = rest / size;
     }
   }
-  return {maxima, (maxima.positions(0) * x.size(1) + maxima.positions(1)) * product(x.shape().drop_front(2)) + position};
+  return {maxima,
+          (maxima.positions(0) * x.size(1) + maxima.positions(1)) * product(x.shape().drop_front(2)) + position};
 }
 
 /// The indices count through the whole output, whatever its shape, as in PyTorch and ONNX Runtime.
@@ -60,7 +60,8 @@ Tensor maxUnpool(Node &node) {
   Window window(node, x);
   Shape shape{x.size(0), x.size(1)};
   for (int64_t axis : llvm::seq(window.rank))
-    shape.push_back((x.size(axis + 2) - 1) * window.strides[axis] + window.span(axis) - window.low[axis] - window.high[axis]);
+    shape.push_back((x.size(axis + 2) - 1) * window.strides[axis] + window.span(axis) - window.low[axis] -
+                    window.high[axis]);
   if (std::optional<Tensor> wanted = node.optionalInput(2))
     shape = wanted->expectIntegers().conform(Dim(x.rank()), "the output's shape").contents();
   for (Dim &size : shape)
@@ -109,7 +110,8 @@ Tensor localResponseNormalization(Node &node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", averagePool}, {"LRN", localResponseNormalization}, {"LpPool", lpPool}, {"MaxPool", maxPool}, {"MaxUnpool", maxUnpool},
+    {"AveragePool", averagePool}, {"LRN", localResponseNormalization}, {"LpPool", lpPool}, {"MaxPool", maxPool},
+    {"MaxUnpool", maxUnpool},
 };
 const Family kFamily("Pools", kOperators);
 

@@ -1,5 +1,9 @@
 // Reductions and running totals.
+#include "compiler/import/Contents.h"
+#include "compiler/import/Loop.h"
 #include "compiler/import/ops/Operators.h"
+
+#include <numbers>
 
 namespace pliant::importer {
 namespace {
@@ -20,7 +24,7 @@ Tensor logSum(Tensor x, ArrayRef<int64_t> axes) { return log(x.sum(axes)); }
 Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {
   // Subtracting an infinite peak would make NaN of a sum that is well defined.
   Tensor peak = x.reduce(Combiner::Max, axes);
-  Tensor shift = where(less(abs(peak), std::numeric_limits<double>::infinity()), peak, 0);
+  Tensor shift = where(less(abs(peak), kInfinity), peak, 0);
   return log(exp(x - shift).sum(axes)) + shift;
 }
 
@@ -88,7 +92,24 @@ Tensor cumulative(Node &node) {
   return reverse ? totals.flip(axis) : totals;
 }
 
+/// Each trip doubles the run of elements that every total covers.
+Tensor logCumSumExp(Node &node) {
+  Emitter &emitter = node.emitter();
+  Tensor x = node.input(0).expectFloats();
+  int64_t axis = normalizeAxis(node.integer("axis", 0), x.rank());
+  return repeat(emitter, kAnySize.most, {x, scalarOf(emitter, 1)},
+                [&](Dim, const Tensors &state) {
+                  Shape low(x.rank(), 0);
+                  low[axis] = max(min(state[1].onlyElement(), kAnySize.most), 0);
+                  Tensor a = state[0], b = a.pad(low, a.shape(), a.scalarLike(-kInfinity));
+                  Tensor total = where(equal(a, b), a + std::numbers::ln2, maximum(a, b) + log1p(exp(-abs(a - b))));
+                  return Trip{{total, scalarOf(emitter, 2 * low[axis])}, {}, isLess(2 * low[axis], x.size(axis))};
+                })
+      .state[0];
+}
+
 constexpr Operator kOperators[] = {
+    {"LogCumSumExp", logCumSumExp},
     {"ArgMax", positionOfExtreme<Combiner::Max>},
     {"ArgMin", positionOfExtreme<Combiner::Min>},
     {"CumProd", cumulative<Combiner::Product>},

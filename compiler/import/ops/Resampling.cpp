@@ -52,6 +52,18 @@ Tensor pad(Node &node) {
   return mode == "constant" ? x.pad(low, shape, fill) : x;
 }
 
+Tensor centerCropPad(Node &node) {
+  Tensor x = node.input(0);
+  Axes axes = normalizeAxes(node.integers("axes", axisRange(0, x.rank())), x.rank());
+  Shape low(x.rank(), 0), shape(x.shape());
+  for (auto [axis, size] :
+       llvm::zip(axes, node.input(1).expectIntegers().conform(Dim(std::ssize(axes)), "the list of sizes").contents())) {
+    shape[axis] = node.emitter().requireSize(size, "cannot crop to a size of ", size);
+    low[axis] = floorDiv(max(shape[axis] - x.size(axis), 0), 2) - floorDiv(max(x.size(axis) - shape[axis], 0), 2);
+  }
+  return x.pad(low, shape, x.scalarLike(0));
+}
+
 /// How one axis is resized. Coordinates are float32, so that ties fall as they do in the frameworks that export them.
 struct Stretch {
   int64_t axis;
@@ -261,6 +273,7 @@ Tensor resize(Node &node) {
 }
 
 constexpr Operator kOperators[] = {
+    {"CenterCropPad", centerCropPad},
     {"Pad", pad},
     {"Resize", resize},
     {"Upsample", upsample},

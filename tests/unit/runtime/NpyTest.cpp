@@ -29,7 +29,7 @@ TEST(Npy, ReadsWhatItWrites) {
     for (const auto &[shape, count] : {std::pair<std::vector<int64_t>, size_t>{{}, 1}, {{3}, 3}, {{2, 0, 4}, 0}}) {
       const NpyArray array{type.type, shape, std::vector(count * type.size, std::byte{1})};
       writeNpy(folder / "a.npy", array);
-      EXPECT_THAT(readNpy(folder / "a.npy"), FieldsAre(array.type, array.shape, array.data));
+      EXPECT_THAT(readNpy(folder / "a.npy", type.type), FieldsAre(array.type, array.shape, array.data));
       EXPECT_EQ(npyHeader(type.type, shape).size() % 64, 0);
     }
   }

@@ -1,0 +1,186 @@
+// Fourier transforms, windows and filter banks, all computed in f64. A complex number is a last axis of size 2.
+#include "compiler/import/Contents.h"
+#include "compiler/import/ops/Operators.h"
+
+#include <numbers>
+
+namespace pliant::importer {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+/// The longest transform that is one product with a matrix, if its length has factors.
+constexpr int64_t kLongestDirect = 64;
+
+Tensor wide(Tensor x) { return x.cast(x.emitter().getF64Type()); }
+Tensor counting(Emitter &emitter, Dim size) { return arange(emitter, size, emitter.getI64Type()); }
+Tensor conjugate(Tensor z) { return z * (1 - 2 * wide(z.positions(-1))); }
+
+Tensor times(Tensor a, Tensor b) { return a * b.slice(-1, 0, 1) - conjugate(a.flip(-1)) * b.slice(-1, 1, 1); }
+
+/// exp(-2 pi i steps/period). The steps are reduced exactly first, which keeps long transforms accurate.
+Tensor rootOfUnity(Tensor steps, Dim period) {
+  Tensor angle = (wide(steps % period) * -kTurn / period).unsqueeze(-1);
+  return concat({cos(angle), sin(angle)}, -1);
+}
+
+/// The transform of each row of [rows, length, 2], by Cooley and Tukey. The length is the product of `factors`.
+Tensor byFactors(Tensor z, ArrayRef<Dim> factors) {
+  Emitter &emitter = z.emitter();
+  Dim rows = z.size(0), radix = factors.front(), rest = product(factors.drop_front());
+  Tensor roots = rootOfUnity(counting(emitter, radix).unsqueeze(1) * counting(emitter, radix), radix).unsqueeze(1);
+  Tensor matrix = concat({roots, conjugate(roots).flip(-1)}, 1).reshape({2 * radix, 2 * radix});
+  Tensor y = matmul(z.reshape({rows, radix, rest, 2}).moveAxis(1, 2).reshape({rows * rest, 2 * radix}), matrix)
+                 .reshape({rows, rest, radix, 2});
+  if (factors.size() > 1) {
+    y = times(y, rootOfUnity(counting(emitter, rest).unsqueeze(1) * counting(emitter, radix), rest * radix));
+    y = byFactors(y.moveAxis(1, 2).reshape({rows * radix, rest, 2}), factors.drop_front())
+            .reshape({rows, radix, rest, 2})
+            .moveAxis(1, 2);
+  }
+  return y.reshape(z.shape());
+}
+
+/// None if the length is not known, or has a large prime factor.
+std::optional<Shape> smallFactors(Dim length) {
+  Shape factors;
+  int64_t rest = length.constant().value_or(0);
+  for (int64_t factor = kLongestDirect / 2; rest > kLongestDirect && factor > 1; --factor)
+    for (; rest > kLongestDirect && rest % factor == 0; rest /= factor)
+      factors.push_back(factor);
+  if (rest == 0 || rest > kLongestDirect)
+    return std::nullopt;
+  factors.push_back(rest);
+  return factors;
+}
+
+/// Any other length, by Bluestein: as a convolution, whose own length is a fourth power.
+Tensor byChirp(Tensor z) {
+  Emitter &emitter = z.emitter();
+  Dim length = z.size(1);
+  Tensor fourthRoot = ceil(sqrt(sqrt(wide(scalarOf(emitter, 2 * length))))).cast(emitter.getI64Type());
+  Shape factors(4, max(min(fourthRoot.onlyElement(), 1 << 12), 1));
+  Dim whole = product(factors);
+  Tensor position = counting(emitter, whole), distance = minimum(position, whole - position);
+  Tensor chirp = rootOfUnity(counting(emitter, length) * counting(emitter, length), 2 * length);
+  Tensor filter = byFactors(conjugate(rootOfUnity(distance * distance, 2 * length)).unsqueeze(0), factors);
+  Tensor spectrum = times(byFactors(times(z, chirp).withLength(1, whole), factors), filter);
+  return times(conjugate(byFactors(conjugate(spectrum), factors)).withLength(1, length), chirp) / whole;
+}
+
+/// Along the last axis but one.
+Tensor transform(Tensor z) {
+  Tensor rows = z.reshape({product(z.shape().drop_back(2)), z.size(-2), 2});
+  std::optional<Shape> factors = smallFactors(z.size(-2));
+  return (factors ? byFactors(rows, *factors) : byChirp(rows)).reshape(z.shape());
+}
+
+Tensor complexInput(Node &node) {
+  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  node.emitter().require(min(x.size(-1) - 1, 2 - x.size(-1)), "the last size of its input ", x.shape(),
+                         " must be 1 or 2");
+  return wide(x).withLength(-1, 2);
+}
+
+Dim positive(Node &node, Dim size, StringRef what) {
+  return node.emitter().requireSize(size - 1, "its ", what, " is ", size) + 1;
+}
+
+Tensor oneSided(Node &node, Tensor spectrum) {
+  node.emitter().requireEqual(node.input(0).size(-1), 1, "cannot take one side of the spectrum of a complex signal");
+  return spectrum.slice(-2, 0, floorDiv(spectrum.size(-2), 2) + 1);
+}
+
+Tensor fourierTransform(Node &node) {
+  Tensor z = complexInput(node);
+  Axes given = node.opset() < 20       ? Axes{node.integer("axis", 1)}
+               : node.optionalInput(2) ? node.constantInput(2)
+                                       : Axes{-2};
+  if (given.size() != 1 || normalizeAxis(given[0], z.rank()) == z.rank() - 1)
+    refuse("needs one axis, and not the last");
+  z = z.moveAxis(given[0], -2);
+  bool inverse = node.flag("inverse"), halved = node.flag("onesided");
+  std::optional<Tensor> asked = node.optionalInput(1);
+  Dim length = positive(node,
+                        asked               ? asked->expectIntegers().onlyElement()
+                        : inverse && halved ? 2 * z.size(-2) - 2
+                                            : z.size(-2),
+                        "length");
+  z = z.withLength(-2, length);
+  if (inverse && halved) {
+    Tensor position = counting(node.emitter(), length), mirrored = z.take(minimum(position, length - position), -2);
+    z = where(less(length - position, position).unsqueeze(1), conjugate(mirrored), mirrored);
+  }
+  Tensor y = inverse ? conjugate(transform(conjugate(z))) / length : transform(z);
+  if (halved)
+    y = inverse ? y.slice(-1, 0, 1) : oneSided(node, y);
+  return y.moveAxis(-2, given[0]).cast(node.input(0).element());
+}
+
+Tensor shortTimeTransform(Node &node) {
+  Emitter &emitter = node.emitter();
+  // PyTorch leaves out the last axis of a real signal.
+  bool isBare = node.input(0).expectRank(2, 3).rank() == 2;
+  Tensor z = isBare ? wide(node.input(0).expectFloats()).unsqueeze(2).withLength(2, 2) : complexInput(node);
+  std::optional<Tensor> window = node.optionalInput(2), asked = node.optionalInput(3);
+  Dim step = positive(node, node.input(1).expectIntegers().onlyElement(), "step");
+  Dim length = positive(node,
+                        asked    ? asked->expectIntegers().onlyElement()
+                        : window ? window->size(0)
+                                 : z.size(1),
+                        "frame's length");
+  if (window && window->size(0).constant()) {
+    emitter.requireEqual(window->size(0), length, "its window ", window->shape(), " does not fit frames of ", length);
+    length = window->size(0);
+  }
+  Dim room =
+      emitter.requireSize(z.size(1) - length, "its signal of ", z.size(1), " is shorter than a frame of ", length);
+  Tensor frames =
+      z.take(counting(emitter, floorDiv(room, step) + 1).unsqueeze(1) * step + counting(emitter, length), 1);
+  Tensor y = transform(window ? frames * wide(window->conform(length, "the window")).unsqueeze(1) : frames);
+  if (node.flag("onesided", true))
+    y = isBare ? y.slice(2, 0, floorDiv(length, 2) + 1) : oneSided(node, y);
+  return y.cast(node.input(0).element());
+}
+
+Tensor inAskedType(Node &node, Tensor x) { return convert(x, node.dataType("output_datatype", DataType::Float32)); }
+
+Tensor cosineWindow(Node &node, double constant, double first, double second = 0) {
+  Dim given = node.input(0).expectIntegers().onlyElement(),
+      size = node.emitter().requireSize(given, "its size is ", given);
+  Tensor angle = wide(counting(node.emitter(), size)) * kTurn / (node.flag("periodic", true) ? size : size - 1);
+  return inAskedType(node, constant - first * cos(angle) + second * cos(2 * angle));
+}
+
+Tensor hammingWindow(Node &node) {
+  if (node.opset() < 29)
+    return cosineWindow(node, 25.0 / 46, 21.0 / 46);
+  return cosineWindow(node, node.real("alpha", 0.54F), node.real("beta", 0.46F));
+}
+
+Tensor melWeights(Node &node) {
+  Emitter &emitter = node.emitter();
+  Dim bands = positive(node, node.input(0).expectIntegers().onlyElement(), "number of bands");
+  Dim length = positive(node, node.input(1).expectIntegers().onlyElement(), "length");
+  // The mel scale is this times a constant, which cancels.
+  auto pitch = [&](size_t position) { return log1p(wide(node.input(position).scalar()) / 700); };
+  Tensor low = pitch(3),
+         hertz = 700 * expm1(wide(counting(emitter, bands + 2)) * ((pitch(4) - low) / (bands + 2)) + low);
+  Tensor edges = floor(hertz * (length + 1) / wide(node.input(2).scalar()));
+  Tensor left = edges.slice(0, 0, bands), centre = edges.slice(0, 1, bands), right = edges.slice(0, 2, bands);
+  Tensor bin = wide(counting(emitter, floorDiv(length, 2) + 1)).unsqueeze(1);
+  Tensor slope = where(less(bin, centre), (bin - left) / (centre - left), (right - bin) / (right - centre));
+  return inAskedType(node, where(equal(bin, centre), 1, maximum(slope, 0)));
+}
+
+constexpr Operator kOperators[] = {
+    {"BlackmanWindow", [](Node &node) { return cosineWindow(node, 0.42, 0.5, 0.08); }},
+    {"DFT", fourierTransform},
+    {"HammingWindow", hammingWindow},
+    {"HannWindow", [](Node &node) { return cosineWindow(node, 0.5, 0.5); }},
+    {"MelWeightMatrix", melWeights},
+    {"STFT", shortTimeTransform},
+};
+const Family kFamily("Signals", kOperators);
+
+} // namespace
+} // namespace pliant::importer
