@@ -113,12 +113,15 @@ private:
   llvm::DenseMap<Value, std::optional<Shape>> visited;
 };
 
+bool Emitter::knows(Dim condition) const {
+  return llvm::any_of(checked, [&](const auto &scope) { return scope.contains(condition); }) ||
+         provablyLessEqual(0, condition);
+}
+
 void Emitter::check(Dim condition, const Message &message) {
   if (provablyLessEqual(condition, -1))
     throw CertainFault(message.str());
-  if (llvm::any_of(checked, [&](const auto &scope) { return scope.contains(condition); }))
-    return;
-  checked.back().insert(condition);
+  assume(condition);
   Message named = Message::of(describeNode(getLoc()), ": ", message);
   graph::CheckOp::create(*this, ArrayRef(condition), getStrArrayAttr(SmallVector<StringRef>(ArrayRef(named.text))),
                          ArrayRef(named.values));

@@ -22,7 +22,7 @@ public:
   /// Makes sure that `condition` is at least 0, by proof or else by a run-time check that names the current node.
   template <typename... Pieces>
   void require(Dim condition, const Pieces &...pieces) {
-    if (!provablyLessEqual(0, condition))
+    if (!knows(condition))
       check(condition, Message::of(pieces...));
   }
   template <typename... Pieces>
@@ -35,6 +35,10 @@ public:
     require(size, pieces...);
     return max(size, 0);
   }
+  /// Notes that `condition` is at least 0, until the present branch ends.
+  void assume(Dim condition) { checked.back().insert(condition); }
+  /// Whether that has been proved, checked or assumed.
+  bool knows(Dim condition) const;
   /// Stops every run that gets here, with exactly this text.
   void alwaysFail(StringRef text);
 
@@ -58,6 +62,7 @@ public:
   std::string uniqueName(const std::string &wanted);
   /// Symbols that are bound to `value` will be called after `name`. The first name stays.
   void nameValue(Value value, StringRef name) { valueNames.try_emplace(value, name); }
+  bool isNamed(Value value) const { return valueNames.contains(value); }
 
   /// A tensor of these elements: a constant if they are all numbers.
   Value literal(Type element, ArrayRef<int64_t> shape, ArrayRef<Dim> elements);

@@ -1,5 +1,6 @@
 #include "compiler/import/Loop.h"
 
+#include "compiler/import/Branch.h"
 #include "compiler/import/Contents.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
@@ -38,7 +39,11 @@ public:
     Emitter::Branch inside(emitter, region.front());
     emitter.trips.push_back(number);
     llvm::scope_exit leave([&] { emitter.trips.pop_back(); });
-    trip = body(number, state);
+    try {
+      trip = body(number, state);
+    } catch (const TypesDiffer &differ) {
+      throw CompileError(differ.what()); // Its condition means nothing outside the loop.
+    }
     Changing before = changing;
     Shape next{number + 1, trip.goesOn};
     for (auto [from, to, axes] : llvm::zip_equal(state, trip.state, changing)) {

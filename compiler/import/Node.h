@@ -29,6 +29,7 @@ public:
   Tensors inputs();
 
   size_t outputCount() const { return definition.outputs.size(); }
+  ArrayRef<std::string> outputNames() const { return definition.outputs; }
   StringRef outputName(size_t position) const { return definition.outputs[position]; }
   /// Whether anything reads that output. An operator may leave out trailing outputs that nothing reads.
   bool wants(size_t position) const;

@@ -1,5 +1,6 @@
 #include "compiler/import/Scope.h"
 
+#include "compiler/import/Branch.h"
 #include "compiler/import/ops/Operators.h"
 #include "compiler/ir/Source.h"
 
@@ -7,6 +8,8 @@
 
 namespace pliant::importer {
 namespace {
+
+constexpr int64_t kMostImports = 4 * kMostNodes;
 
 bool definesAny(const NodeDef &node, const llvm::StringSet<> &names) {
   return llvm::any_of(node.outputs, [&](const std::string &output) { return names.contains(output); });
@@ -36,6 +39,16 @@ void spreadLiveness(const GraphDef &graph, llvm::StringSet<> &live) {
   }
 }
 
+/// Results of float16 stay in f32 from node to node, as in ONNX Runtime. With bfloat16 that would show.
+Tensor finished(Tensor output) {
+  Value source = output.value();
+  while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp, graph::SliceOp>(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  if (output.dataType() == DataType::BFloat16 && !output.emitter().isNamed(source))
+    output = convert(output, DataType::BFloat16);
+  return Tensor(output.emitter(), output.emitter().settle(output.value())).labelled(output.dataType());
+}
+
 } // namespace
 
 void Scope::define(StringRef name, const Datum &datum) {
@@ -59,8 +72,8 @@ void Scope::importNode(const NodeDef &definition) {
   Location location = nodeLocation(emitter.getContext(), definition.name, definition.type);
   emitter.setLoc(location);
   // Each loop imports its body a few times over, to learn which sizes change.
-  if (++context.nodesImported > 4 * kMostNodes)
-    refuse("its loops nest too deeply: importing them takes more than ", 4 * kMostNodes, " nodes");
+  if (++context.nodesImported > kMostImports)
+    refuse("its loops or branches nest too deeply: importing them takes more than ", kMostImports, " nodes");
   try {
     Node node(definition, *this);
     Data outputs = (definition.isCall ? callOperator() : *findOperator(definition.type)).import(node);
@@ -72,9 +85,11 @@ void Scope::importNode(const NodeDef &definition) {
       if (!output)
         refuse("Pliant does not support its output ", std::to_string(position), " ('", name, "')");
       if (auto *tensor = std::get_if<Tensor>(&*output))
-        *tensor = Tensor(emitter, emitter.settle(tensor->value())).labelled(node.labelled(*tensor).dataType());
+        *tensor = finished(node.labelled(*tensor));
       define(name, *output);
     }
+  } catch (const TypesDiffer &error) {
+    throw TypesDiffer(describeNode(location) + ": " + error.what(), error.condition);
   } catch (const CertainFault &fault) {
     throw CertainFault(describeNode(location) + ": " + fault.what());
   } catch (const CompileError &error) {
@@ -94,10 +109,42 @@ Data Scope::importGraph(const GraphDef &graph, ArrayRef<bool> wanted) {
   for (const TensorDef &initializer : graph.initializers)
     if (isLive(initializer.name) && !values.contains(initializer.name))
       define(initializer.name, context.storage.constant(emitter, initializer));
-  for (const NodeDef &node : graph.nodes)
-    if (definesAny(node, live))
-      importNode(node);
+  return importFrom(0, graph, wanted);
+}
 
+/// Ranks are static, so after an If whose arms differ in rank, each arm gets its own copy of the rest of the graph.
+Data Scope::fork(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted) {
+  auto arm = [&](bool) {
+    try {
+      return Scope(*this).importFrom(first, graph, wanted);
+    } catch (const TypesDiffer &) {
+      throw;
+    } catch (const CompileError &error) {
+      // The rest often makes sense at only one of the ranks.
+      if (context.nodesImported > kMostImports)
+        throw;
+      throw CertainFault(error.what());
+    }
+  };
+  // Copies multiply, so each costs a good share of the limit.
+  context.nodesImported += kMostImports / 64;
+  return branch(context.emitter, condition, arm, graph.outputs);
+}
+
+Data Scope::importFrom(size_t first, const GraphDef &graph, ArrayRef<bool> wanted) {
+  for (auto [offset, node] : llvm::enumerate(ArrayRef(graph.nodes).drop_front(first))) {
+    try {
+      if (definesAny(node, live))
+        importNode(node);
+    } catch (const TypesDiffer &differ) {
+      try {
+        return fork(first + offset, differ.condition, graph, wanted);
+      } catch (const TypesDiffer &again) {
+        // The difference reaches this graph's outputs, so it is for the graph around it to fork.
+        throw TypesDiffer(differ.what(), again.condition);
+      }
+    }
+  }
   Data outputs;
   for (auto [name, isWanted] : llvm::zip(graph.outputs, wanted))
     outputs.push_back(isWanted ? std::optional(lookUp(name)) : std::nullopt);

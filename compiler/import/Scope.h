@@ -31,6 +31,8 @@ public:
   ImportContext &context;
 
 private:
+  Data importFrom(size_t first, const GraphDef &graph, ArrayRef<bool> wanted);
+  Data fork(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted);
   void importNode(const NodeDef &definition);
 
   const Scope *outer;

@@ -150,8 +150,11 @@ Range valuesOf(Emitter &emitter, DataType type) {
 Tensor convert(Tensor x, DataType type, const Rounding &rounding) {
   Emitter &emitter = x.emitter();
   Type carrier = carrierOf(emitter, type);
-  if (isNarrowInteger(type))
-    return decode(x.cast(emitter.getI64Type()).cast(storageOf(emitter, type)), type);
+  if (isNarrowInteger(type)) {
+    // ONNX leaves a float that is out of range undefined. Its tests expect 0, which is what ml_dtypes gives.
+    Tensor whole = x.cast(carrier), wrapped = decode(whole.cast(storageOf(emitter, type)), type);
+    return x.element().isFloat() ? where(equal(whole, wrapped), wrapped, 0).labelled(type) : wrapped;
+  }
   if (isNarrow(type)) {
     // A wide integer would be rounded twice on its way through f32.
     x = x.cast(x.element().isF32() || x.element().getIntOrFloatBitWidth() < 32 ? carrier : emitter.getF64Type());

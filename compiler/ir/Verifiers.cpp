@@ -205,9 +205,8 @@ LogicalResult CheckOp::verify() {
 }
 
 LogicalResult DrawOp::verify() {
-  if (getSymbols().size() != 1 || !getSymbols()[0].isSymbol() || getSymbols()[0].range() != kAnySize)
-    return emitOpError("must define one symbol, with no range of its own");
-  return mlir::success();
+  return require(*this, getSymbols().size() == 1 && allSymbols(getSymbols()) && getSymbols()[0].range() == kAnySize,
+                 "one symbol, with no range of its own");
 }
 
 LogicalResult BindOp::verify() {
@@ -232,9 +231,15 @@ LogicalResult WhileOp::verify() {
 
 LogicalResult YieldOp::verify() {
   Operation *parent = (*this)->getParentOp();
+  auto loop = dyn_cast<WhileOp>(parent);
+  // What a loop appends may have any rank.
+  auto fits = [&](Value value, mlir::OpResult result) {
+    return loop && result.getResultNumber() >= loop.getInitial().size() ? elementOf(value) == elementOf(result)
+                                                                        : alike(value, result);
+  };
   return require(*this,
                  getSizes().size() == symbolsDefinedBy(parent).size() &&
-                     llvm::equal(getValues(), parent->getResults(), alike),
+                     llvm::equal(getValues(), parent->getResults(), fits),
                  "a value for each result and a size for each symbol of its parent");
 }
 

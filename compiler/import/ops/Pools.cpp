@@ -83,9 +83,11 @@ Tensor averagePool(Node &node) {
   bool roundUp = node.flag("ceil_mode"), countsPadding = node.flag("count_include_pad");
   Shape sizes = window.slideOver(x, roundUp), none(window.rank, 0);
   Tensor total = slide(x, Combiner::Sum, window, window.low, sizes);
-  if (!roundUp && (countsPadding || (window.low == none && window.high == none)))
+  bool isDilated = llvm::any_of(window.dilations, [](int64_t dilation) { return dilation > 1; });
+  if ((countsPadding && isDilated) || (!roundUp && (countsPadding || (window.low == none && window.high == none))))
     return total / product(Shape(ArrayRef(window.taps)));
-  // What a rounded-up window covers beyond the padding never counts, as in PyTorch and ONNX Runtime.
+  // What a rounded-up window covers beyond the padding does not count, as in PyTorch and ONNX Runtime. PyTorch has no
+  // dilated pool, so that follows ONNX's own tests, in which it does.
   Shape counted{1, 1};
   for (int64_t axis : llvm::seq(window.rank))
     counted.push_back(x.size(axis + 2) + (countsPadding ? window.low[axis] + window.high[axis] : 0));
