@@ -1,5 +1,5 @@
 # Each target first installs whatever it lacks, on Debian 12.
-.PHONY: build test demo bench figures lint format clean
+.PHONY: build test demo bench figures pretrained lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
@@ -28,6 +28,9 @@ bench: build $(BENCH_VENV)/requirements.txt
 
 figures: build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.figures $(ARGS)
+
+pretrained:
+	$(MAKE) bench ARGS="--models pretrained --peers 'ONNX Runtime' $(ARGS)"
 
 $(BENCH_VENV)/requirements.txt: bench/requirements.txt | build
 	$(PYTHON) -m venv $(BENCH_VENV)

@@ -65,4 +65,5 @@ def relative_error(outputs: list[Array], expected: list[Array]) -> float:
     """That of the worst output. It is NaN if any output holds one."""
     if [output.shape for output in outputs] != [truth.shape for truth in expected]:
         return float("inf")
-    return float(np.max([np.linalg.norm(o - e) / np.linalg.norm(e) for o, e in zip(outputs, expected, strict=True)]))
+    pairs = zip(outputs, expected, strict=True)
+    return float(np.max([np.linalg.norm(o - e) / max(float(np.linalg.norm(e)), 1e-30) for o, e in pairs]))

@@ -115,29 +115,37 @@ def build(name: str) -> nn.Module:
     return model
 
 
-def export(name: str, folder: Path) -> None:
-    model, (_, example, axes) = build(name), MODELS[name]
+def write(model: nn.Module, example: Feed, axes: Axes, path: Path, *, legacy: bool = False) -> None:
     shapes = tuple(axes.values())
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder) as scratch:
+    dynamic = (
+        {"dynamic_axes": axes}
+        if legacy
+        else {"dynamic_shapes": shapes if isinstance(model, nn.Sequential) else (shapes,)}
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent) as scratch:
         torch.onnx.export(
             model,
             tuple(map(torch.from_numpy, example.values())),
-            Path(scratch) / f"{name}.onnx",
+            Path(scratch) / path.name,
             input_names=list(example),
             output_names=["output", *(n.replace("past_key_values", "present") for n in example if "past" in n)],
-            dynamic_shapes=shapes if isinstance(model, nn.Sequential) else (shapes,),
+            dynamo=not legacy,
             verbose=False,
+            **dynamic,
         )
         # The weights move first, so that an interrupted export never looks finished.
-        for file in (f"{name}.onnx.data", f"{name}.onnx"):
-            (Path(scratch) / file).replace(folder / file)
+        for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
+            file.replace(path.parent / file.name)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="+", choices=MODELS)
+    parser.add_argument("--legacy", action="store_true", help="use PyTorch's TorchScript exporter")
     arguments = parser.parse_args()
     for model_name in arguments.models:
-        export(model_name, arguments.folder)
+        write(
+            build(model_name), *MODELS[model_name][1:], arguments.folder / f"{model_name}.onnx", legacy=arguments.legacy
+        )

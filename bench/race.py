@@ -70,6 +70,7 @@ def race(model: Path, entrants: dict[str, Engine], threads: int, turns: int, not
 
 def parse_arguments() -> argparse.Namespace:
     parser = common_parser(__doc__)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="by default both")
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--extras", nargs="*", choices=EXTRAS, help="further engines; with no names, all of them")
     group.add_argument("--avx2", action="store_true", help="race x86-64-v3 code against OpenVINO capped to AVX2")
@@ -78,7 +79,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    options, peers = dict(arguments.option), PEERS
+    options, peers = dict(arguments.option), {name: PEERS[name] for name in arguments.peers}
     if arguments.avx2:
         options["target"], peers = "cpu:x86-64-v3", {"OpenVINO": engines.openvino_on_avx2}
     further = {} if arguments.extras is None else {name: EXTRAS[name] for name in arguments.extras or EXTRAS}

@@ -22,16 +22,29 @@ ROOT = Path(__file__).parent.parent
 class Workload:
     feed: Callable[..., Feed]
     shapes: list[Shape]
-    repository: str | None = None
-    """Where a pretrained model is on the Hugging Face Hub. The others are exported with seeded weights."""
+    exporter: str = "bench.export"
+    """The module that makes the file."""
+    download: tuple[str, str] | None = None
+    """Or else its repository and path on the Hugging Face Hub."""
 
 
 def noise(*shape: int) -> Array:
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
-def image(batch: int, side: int = 224) -> Feed:
-    return {"pixel_values": noise(batch, 3, side, side)}
+def image(batch: int, height: int = 224, width: int | None = None) -> Feed:
+    return {"pixel_values": noise(batch, 3, height, width or height)}
+
+
+def photo(height: int, width: int, percent: int) -> Feed:
+    """Patches of colour, and the score that a detection must pass."""
+    patches = np.random.default_rng(0).integers(0, 256, (height // 64 + 1, width // 64 + 1, 3), np.uint8)
+    pixels = patches.repeat(64, 0).repeat(64, 1)[:height, :width].copy()
+    return {"pixels": pixels, "threshold": np.full(1, percent / 100, np.float32)}
+
+
+def waveform(batch: int, samples: int) -> Feed:
+    return {"input_values": noise(batch, samples)}
 
 
 def features(batch: int) -> Feed:
@@ -54,6 +67,30 @@ def text(batch: int, length: int) -> Feed:
 
 def typed_text(batch: int, length: int) -> Feed:
     return {**text(batch, length), "token_type_ids": np.zeros((batch, length), np.int64)}
+
+
+def translation(batch: int, length: int, target: int) -> Feed:
+    return {**text(batch, length), "decoder_input_ids": text(batch, target)["input_ids"]}
+
+
+def transcription(batch: int, target: int) -> Feed:
+    return {**speech(batch, 3000), "decoder_input_ids": text(batch, target)["input_ids"]}
+
+
+def phonemes(length: int) -> Feed:
+    """The scales are the voice's noise, its pace, and the noise of its durations."""
+    ids = np.random.default_rng(0).integers(0, 120, (1, length))
+    return {"input": ids, "input_lengths": np.array([length]), "scales": np.array([0, 1, 0], np.float32)}
+
+
+def cached_text(batch: int, length: int, past: int) -> Feed:
+    rng = np.random.default_rng(0)
+    cache = {
+        f"past_key_values.{layer}.{part}": rng.standard_normal((batch, 12, past, 64), np.float32)
+        for layer in range(6)
+        for part in ("key", "value")
+    }
+    return {**text(batch, length), "attention_mask": np.ones((batch, past + length), np.int64), **cache}
 
 
 def decoding(length: int, past: int) -> Feed:
@@ -79,10 +116,25 @@ SETS = {
     },
     # These show whether what was tuned on the zoo carries over.
     "others": {
-        "demo": Workload(typed_text, [(1, 12), (6, 48)], repository="Xenova/all-MiniLM-L6-v2"),
+        "demo": Workload(typed_text, [(1, 12), (6, 48)], download=("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")),
         "whisper_encoder": Workload(speech, [(1, 3000), (2, 500)]),
         "gpt2": Workload(text, [(1, 20), (2, 96)]),
         "convnext_tiny": Workload(image, [(1, 224), (2, 160)]),
+    },
+    "pretrained": {
+        "distilgpt2": Workload(cached_text, [(1, 32, 0), (1, 1, 200), (3, 5, 17)], "bench.pretrained"),
+        "t5_small": Workload(translation, [(1, 12, 1), (2, 40, 21), (1, 200, 64)], "bench.pretrained"),
+        "whisper_tiny": Workload(transcription, [(1, 1), (1, 24), (2, 7)], "bench.pretrained"),
+        "detr_resnet50": Workload(image, [(1, 320, 320), (1, 480, 640), (2, 257, 199)], "bench.pretrained"),
+        "dinov2_small": Workload(image, [(1, 224, 224), (1, 336, 448), (3, 98, 154)], "bench.pretrained"),
+        "wav2vec2_base": Workload(waveform, [(1, 16000), (1, 80000), (2, 12345)], "bench.pretrained"),
+        "piper": Workload(
+            phonemes,
+            [(7,), (40,), (151,)],
+            download=("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+        ),
+        # Nothing passes a threshold of 100%.
+        "detector": Workload(photo, [(320, 320, 0), (300, 500, 1), (256, 256, 100)], "bench.pretrained"),
     },
 }
 WORKLOADS = {name: workload for members in SETS.values() for name, workload in members.items()}
@@ -95,14 +147,14 @@ def model_file(folder: Path, name: str) -> Path:
         return path
     print(f"making {path}", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
-    if repository := WORKLOADS[name].repository:
+    if download := WORKLOADS[name].download:
         from huggingface_hub import hf_hub_download
 
         partial = path.with_suffix(".partial")
-        shutil.copyfile(hf_hub_download(repository, "onnx/model.onnx"), partial)
+        shutil.copyfile(hf_hub_download(*download), partial)
         partial.replace(path)
     else:
         # In a process of its own, so that PyTorch's threads and memory are gone before anything is timed.
-        command = [sys.executable, "-m", "bench.export", str(folder.absolute()), name]
+        command = [sys.executable, "-m", WORKLOADS[name].exporter, str(folder.absolute()), name]
         subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     return path
