@@ -1,15 +1,17 @@
 # Each target first installs whatever it lacks, on Debian 12.
-.PHONY: build test demo bench figures pretrained lint format clean
+.PHONY: build test sanitize fuzz demo bench figures pretrained lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
 # Without this sloppiness ccache gives up on every file that uses a precompiled header.
 LAUNCHER := env;CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime;ccache
+CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
+  '-DCMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER)'
+FUZZ_SECONDS := 600
 
 build:
 	@scripts/setup.sh
-	@test -f build/build.ninja || cmake -S . -B build -G Ninja -DCMAKE_C_COMPILER=clang-22 \
-	  -DCMAKE_CXX_COMPILER=clang++-22 '-DCMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER)'
+	@test -f build/build.ninja || $(CONFIGURE) -B build
 	cmake --build build
 	@ln -sf ../../build/bin/pliant ../../build/bin/pliant-opt .venv/bin/
 	@echo ../../../../build/python > "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/pliant.pth"
@@ -18,6 +20,26 @@ test: build
 	ctest --test-dir build --output-on-failure --no-tests=error
 	.venv/bin/lit -sv tests/lit
 	$(PYTHON) -m pytest
+
+# The runtime's tests under ASan and UBSan, and under TSan.
+sanitize: build
+	for kind in address,undefined thread; do \
+	  folder=build/$${kind%,*} && \
+	  $(CONFIGURE) -B $$folder -DPLIANT_BUILD_COMPILER=OFF -DPLIANT_SANITIZE=$$kind && \
+	  cmake --build $$folder --target runtime-tests && \
+	  ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 \
+	    $$folder/bin/runtime-tests --gtest_brief=1 || exit; \
+	done
+
+# The system's MLIR has no ASan in it, so what its headers poison would never be released. Dims are never freed.
+fuzz: build
+	$(CONFIGURE) -B build/fuzz -DPLIANT_SANITIZE=address,undefined,fuzzer-no-link
+	cmake --build build/fuzz --target fuzz-importer fuzz-loader fuzz-arrays
+	PYTHONPATH=tests/e2e $(PYTHON) tests/fuzz/seeds.py build/fuzz/corpus
+	cd build/fuzz && for name in importer loader arrays; do \
+	  ASAN_OPTIONS=allow_user_poisoning=0:detect_leaks=0 \
+	    bin/fuzz-$$name -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=32768 corpus/$$name || exit; \
+	done
 
 demo: build
 	$(PYTHON) examples/rank_sentences.py

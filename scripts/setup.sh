@@ -8,7 +8,7 @@ packages=(
   ca-certificates ccache clang-22 cmake lld-22 ninja-build python3-dev python3-venv
   liblld-22-dev libmlir-22-dev llvm-22-dev llvm-22-tools mlir-22-tools libzstd-dev zlib1g-dev
   flatbuffers-compiler libcli11-dev libflatbuffers-dev libgmock-dev libgtest-dev libprotobuf-dev libxxhash-dev
-  libzip-dev protobuf-compiler
+  libclang-rt-22-dev libzip-dev protobuf-compiler
 )
 if [[ ${1:-} == lint ]]; then
   packages+=(clang-format-22 clang-tidy-22 git)

@@ -3,12 +3,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench.arguments import common_parser, model_names
-from bench.figures import bits, callers, compiling, matmul, shapes, startup
+from bench.figures import bits, callers, compiling, depth, matmul, shapes, startup
 from bench.figures.lab import Lab
 from bench.table import machine
 
 FIGURES = {
     "compile": compiling.cost,
+    "depth": depth.ten_times_the_layers,
     "matmul": matmul.shares_of_the_limits,
     "dynamic": shapes.dynamic_against_fixed,
     "new-shape": shapes.first_run_against_later,

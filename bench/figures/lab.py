@@ -50,7 +50,7 @@ def in_fresh_process(work: Callable[[], Result]) -> Result:
         return pool.submit(work).result()
 
 
-def _compile(source: Path, path: Path, options: dict[str, str]) -> Compiled:
+def compile_file(source: Path, path: Path, options: dict[str, str]) -> Compiled:
     start = time.perf_counter()
     model = pliant.compile(source, **options)
     seconds = time.perf_counter() - start
@@ -82,7 +82,7 @@ class Lab:
     def compiled(self, name: str) -> Compiled:
         if name not in self._compiled:
             # A child's peak memory starts from its parent's, so the compiler needs a small parent.
-            work = partial(_compile, self.source(name), self.scratch / f"{name}.pliant", self.options)
+            work = partial(compile_file, self.source(name), self.scratch / f"{name}.pliant", self.options)
             self._compiled[name] = in_fresh_process(work)
         return self._compiled[name]
 

@@ -80,6 +80,4 @@ std::vector<KernelResult> Reference::trace(const Inputs &inputs) const {
   return results;
 }
 
-std::pair<std::string, NpyArray> readTensorProto(const std::filesystem::path &path) { return importTensor(path); }
-
 } // namespace pliant

@@ -34,7 +34,4 @@ private:
   std::unique_ptr<State> state;
 };
 
-/// Reads ONNX's file for one tensor, and gives its name too.
-std::pair<std::string, NpyArray> readTensorProto(const std::filesystem::path &path);
-
 } // namespace pliant

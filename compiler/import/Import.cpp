@@ -2,7 +2,6 @@
 
 #include "compiler/import/Inputs.h"
 #include "compiler/import/Validate.h"
-#include "compiler/interpret/Interpreter.h"
 #include "compiler/ir/Source.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -70,24 +69,6 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const s
   main.setAllResultAttrs(outputPorts);
   (*module)->setAttr(kSourceAttr, describeSource(emitter, model, storage.modelBytes()));
   return module;
-}
-
-std::pair<std::string, NpyArray> importTensor(const std::filesystem::path &path) {
-  Storage storage(path);
-  TensorDef definition = parseTensor(storage.modelBytes(), path.string());
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  context.loadDialect<graph::GraphDialect>();
-  Emitter emitter(mlir::UnknownLoc::get(&context), &context);
-  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(emitter.getLoc());
-  emitter.setInsertionPointToEnd(module->getBody());
-  try {
-    Tensor tensor = storage.constant(emitter, definition);
-    NpyArray array = evaluateConstant(encode(tensor).value()).toNpy();
-    array.type = tensor.dataType();
-    return {definition.name, std::move(array)};
-  } catch (const CompileError &error) {
-    throw CompileError(path.string() + ": " + error.what());
-  }
 }
 
 } // namespace pliant

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "compiler/config/Options.h"
-#include "compiler/support/Npy.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -15,11 +14,5 @@ namespace pliant {
 /// Applies the options `dims`, `constants` and `valueBounds`. Throws a CompileError if the model is at fault.
 mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const std::filesystem::path &path,
                                              const CompileOptions &options);
-
-/// Reads a file that holds one TensorProto, and gives its name too. Throws a CompileError.
-std::pair<std::string, NpyArray> importTensor(const std::filesystem::path &path);
-
-/// The names of the operators that can be imported, by family.
-std::map<std::string, std::vector<std::string>> supportedOperators();
 
 } // namespace pliant

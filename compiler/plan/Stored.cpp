@@ -42,6 +42,7 @@ llvm::DenseSet<Value> separateStoredValues(mlir::func::FuncOp function) {
   llvm::DenseSet<Value> stored;
   // For each value that depends on constants alone: at most how many elements those have.
   llvm::DenseMap<Value, int64_t> sources;
+  int64_t allConstants = 0;
   mlir::IRMapping copies;
   function.walk([&](Operation *op) {
     auto isConstant = [&](Value operand) { return sources.contains(operand); };
@@ -56,6 +57,9 @@ llvm::DenseSet<Value> separateStoredValues(mlir::func::FuncOp function) {
     int64_t elements = typeOf(result).getNumElements().range().most, budget = isa<graph::ConstantOp>(op) ? elements : 0;
     for (Value operand : op->getOperands())
       budget += sources[operand];
+    // One constant may be counted many times over, as when each concat doubles the last.
+    allConstants += isa<graph::ConstantOp>(op) ? elements : 0;
+    budget = std::min(budget, allConstants);
     // An expansion stays available as a step towards something stored only while it is cheap to evaluate.
     if (elements > std::max(2 * budget, kMostSteps))
       return;

@@ -16,7 +16,9 @@ def model(inputs: str, body: str, opset: int = 21, **constants: object) -> onnx.
 
     A constant that is not an array becomes int64 or float32.
     """
-    proto = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> main ({inputs}) => () {{{body}}}')
+    proto = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["" : {opset}, "com.microsoft" : 1]> main ({inputs}) => () {{{body}}}'
+    )
     for name, value in constants.items():
         array = np.asarray(value)
         if array.dtype == np.float64 and not isinstance(value, np.ndarray):

@@ -26,6 +26,8 @@ struct VerifyArguments {
 /// False if the model and its source disagree.
 bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool json);
 
+void operatorsCommand();
+
 void inspectCommand(const ModelArguments &model, bool json);
 
 } // namespace pliant::tool

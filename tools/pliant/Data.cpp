@@ -1,6 +1,6 @@
 #include "tools/pliant/Data.h"
 
-#include "compiler/driver/Reference.h"
+#include "compiler/import/TensorFile.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Npz.h"
 

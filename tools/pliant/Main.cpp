@@ -132,6 +132,8 @@ void addCommands(CLI::App &app, Arguments &a) {
   CLI::App &inspect = addCommand(app, "inspect", "Describe a model's inputs, outputs and kernels.", anyModel, a.model);
   inspect.add_flag("--json", a.json, "Print JSON.");
   inspect.callback([&] { inspectCommand(a.model, a.json); });
+
+  app.add_subcommand("operators", "List the ONNX operators that can be compiled.")->callback(operatorsCommand);
 }
 
 int runCommandLine(int argc, char **argv) {
@@ -146,7 +148,7 @@ int runCommandLine(int argc, char **argv) {
     return app.exit(request);
   }
   if (app.get_subcommands().empty())
-    throw UsageError("expected a command: compile, run, bench, verify or inspect");
+    throw UsageError("expected a command: compile, run, bench, verify, inspect or operators");
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
   return arguments.status;

@@ -131,6 +131,9 @@ Outputs groupQueryAttention(Node &node) {
     Tensor ids = node.optionalInput(9).value_or(position.squeeze({1, 3}));
     queries = rotateAt(node, queries, ids, 7, interleaved);
     keys = rotateAt(node, keys, ids, 7, interleaved);
+  } else {
+    for (size_t unused : {7, 8, 9})
+      node.optionalInput(unused);
   }
   keys = writeAfter(pastKeys, keys, used, length);
   values = writeAfter(node.optionalInput(4), values, used, length);

@@ -1,6 +1,6 @@
 #include "compiler/import/ops/Operators.h"
 
-#include "compiler/import/Import.h"
+#include "compiler/import/Supported.h"
 
 namespace pliant {
 namespace {

@@ -1,7 +1,7 @@
 """Grows a graph step by step. Each proposed step is tried on ONNX Runtime at every set of sizes, and kept if it works.
 
-Every value also has two twins with opposite rounding noise. A step whose result depends on that noise, such as the floor
-of an inexact 2, has no one right answer, and is dropped.
+Every value also has two twins with opposite rounding noise. A step whose result depends on that noise, such as the
+floor of an inexact 2, has no one right answer, and is dropped.
 """
 
 import random

@@ -36,7 +36,8 @@ def reduced(g, kind, x, axes, keepdims=1):
 def unary(g):
     x = g.pick("fffib")
     kinds = {
-        "f": "Abs Neg Relu Sigmoid Tanh Erf Exp Log Sqrt Sin Cos Floor Ceil Round Sign Softplus Softsign Elu LeakyRelu HardSigmoid Reciprocal Atan",
+        "f": "Abs Neg Relu Sigmoid Tanh Erf Exp Log Sqrt Sin Cos Floor Ceil Round "
+        "Sign Softplus Softsign Elu LeakyRelu HardSigmoid Reciprocal Atan",
         "i": "Abs Neg Sign",
         "b": "Not",
     }
@@ -73,7 +74,10 @@ def reduce(g):
     kind = g.one_of(
         "Sum", "Sum", "Max", "Min", *(["Mean", "L1", "L2", "SumSquare", "LogSumExp"] if x.dtype.kind == "f" else [])
     )
-    return reduced(g, f"Reduce{kind}", x, axes_of(g, x), g.one_of(0, 1))
+    axes = axes_of(g, x)
+    if kind == "Mean" and any(0 in x.shape[axis] for axis in axes):
+        raise UnfitError  # ONNX leaves it undefined.
+    return reduced(g, f"Reduce{kind}", x, axes, g.one_of(0, 1))
 
 
 def along_axis(g):
@@ -114,7 +118,8 @@ def reshape(g):
     sizes = [size_of(g, x, axis) for axis in g.random.sample(range(x.rank), x.rank)]
     if len(sizes) > 1 and g.chance():
         sizes.insert(g.one_of(0, len(sizes) - 2), g.op("Mul", sizes.pop(), sizes.pop()))
-    if g.chance(0.3):
+    # Beside a size of 0, ONNX leaves -1 undefined.
+    if g.chance(0.3) and min(map(min, x.shape)) > 0:
         sizes[g.random.randrange(len(sizes))] = g.constant([-1])
     return g.op("Reshape", x, g.op("Concat", *sizes, axis=0), **({"allowzero": g.one_of(0, 1)} if g.opset > 13 else {}))
 

@@ -27,6 +27,10 @@ def between_guard_pages(array, at_end):
     return copy
 
 
+def summary(array):
+    return f"{array.shape} {array.ravel()[:8]}"
+
+
 def specification_says(model, feed):
     try:
         with np.errstate(all="ignore"):
@@ -59,7 +63,7 @@ class Trial:
         return model_of(self.steps, self.outputs, self.graph.opset, self.graph.dimensions_of)
 
     def judge(self):
-        """Gives a verdict and the details. "disputed" means that ONNX Runtime fails, or that ONNX's own code sides with Pliant."""
+        """A verdict and details. It is "disputed" if ONNX Runtime fails, or if ONNX's own code sides with Pliant."""
         model, inputs = self.model()
         feeds = [{value.name: value.arrays[run] for value in inputs} for run in self.runs]
         try:
@@ -77,7 +81,7 @@ class Trial:
                 for number, (ours, theirs) in enumerate(zip(got, expected, strict=True)):
                     if not agree(ours, theirs, TOLERANCE):
                         shapes = {name: array.shape for name, array in feed.items()}
-                        details = f"{self.outputs[number]} at {shapes} is {ours.shape} {ours.ravel()[:8]}, not {theirs.shape} {theirs.ravel()[:8]}"
+                        details = f"{self.outputs[number]} at {shapes} is {summary(ours)}, not {summary(theirs)}"
                         third = specification_says(model, feed)
                         if third is None or not agree(ours, third[number], TOLERANCE):
                             return "wrong", details
