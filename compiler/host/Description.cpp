@@ -33,7 +33,7 @@ json::Array fromDims(ArrayRef<Dim> dims) {
 json::Object describePort(mlir::DictionaryAttr attributes, Type type) {
   auto tensor = cast<graph::TensorType>(type);
   return json::Object{{"name", fromAttribute(attributes.get(kPortNameAttr))},
- {"dtype", portElementName(attributes, tensor)},
+                      {"dtype", portElementName(attributes, tensor)},
                       {"shape", fromDims(tensor.getShape())}};
 }
 

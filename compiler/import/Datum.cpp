@@ -43,7 +43,8 @@ PaddedSequence concat(ArrayRef<PaddedSequence> parts) {
   Shape room(parts.front().padded.shape());
   for (const PaddedSequence &part : parts) {
     if (part.padded.rank() != std::ssize(room))
-      refuse("its sequence has tensors of several ranks, so Pliant needs to know its length and positions when compiling");
+      refuse(
+          "its sequence has tensors of several ranks, so Pliant needs to know its length and positions when compiling");
     for (auto [most, size] : llvm::zip(room, part.padded.shape()))
       most = max(most, size);
   }

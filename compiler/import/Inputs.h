@@ -9,7 +9,7 @@ namespace pliant::importer {
 /// Adds an argument to `entry` for each input that is neither an initializer nor bound by an option, defines the inputs
 /// in `scope`, and returns the arguments' attributes. Applies the options `dims`, `constants` and `valueBounds`.
 SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const CompileOptions &options, mlir::Block &entry,
-                                      Scope &scope);
+                                               Scope &scope);
 
 /// The attributes of an argument or result of the main function.
 mlir::DictionaryAttr describePort(mlir::Builder &builder, StringRef name, DataType type);

@@ -21,7 +21,8 @@ public:
   Tensor constant(Emitter &emitter, const TensorDef &tensor);
 
 private:
-  Value stored(GraphBuilder &builder, const TensorDef &tensor, Type element, ArrayRef<int64_t> sizes, const std::string &owner);
+  Value stored(GraphBuilder &builder, const TensorDef &tensor, Type element, ArrayRef<int64_t> sizes,
+               const std::string &owner);
   Tensor densified(Emitter &emitter, const TensorDef &tensor);
   StringRef map(const std::filesystem::path &file, const std::string &purpose);
   std::filesystem::path locate(const FileSpan &span, const std::string &owner) const;

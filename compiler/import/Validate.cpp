@@ -47,7 +47,8 @@ struct Definitions {
 
 void validateOpset(const NodeDef &node) {
   if (node.opset > kNewestOpset)
-    refuse(node.type, " (node '", node.name, "'): uses opset ", node.opset, ", and the newest that Pliant knows is ", kNewestOpset);
+    refuse(node.type, " (node '", node.name, "'): uses opset ", node.opset, ", and the newest that Pliant knows is ",
+           kNewestOpset);
   if (node.opset < 1 && !node.isCall && !StringRef(node.type).contains('.'))
     refuse(node.type, " (node '", node.name, "'): is a standard operator, but the model names no opset for those");
 }

@@ -29,9 +29,14 @@ struct Nesting {
   Kind child;
 };
 constexpr auto kWaysToATensor = std::to_array<Nesting>({{Kind::Model, 7, Kind::Graph},
-                                                        {Kind::Model, 25, Kind::Function}, {Kind::Function, 7, Kind::Node}, {Kind::Function, 11, Kind::Attribute},
-{Kind::Graph, 15, Kind::Sparse}, {Kind::Attribute, 22, Kind::Sparse}, {Kind::Sparse, 1, Kind::Tensor}, {Kind::Sparse, 2, Kind::Tensor},
-{Kind::Graph, 1, Kind::Node},
+                                                        {Kind::Model, 25, Kind::Function},
+                                                        {Kind::Function, 7, Kind::Node},
+                                                        {Kind::Function, 11, Kind::Attribute},
+                                                        {Kind::Graph, 15, Kind::Sparse},
+                                                        {Kind::Attribute, 22, Kind::Sparse},
+                                                        {Kind::Sparse, 1, Kind::Tensor},
+                                                        {Kind::Sparse, 2, Kind::Tensor},
+                                                        {Kind::Graph, 1, Kind::Node},
                                                         {Kind::Graph, 5, Kind::Tensor},
                                                         {Kind::Node, 5, Kind::Attribute},
                                                         {Kind::Attribute, 5, Kind::Tensor},

@@ -66,7 +66,9 @@ Array sort(const Array &input, int64_t axis, bool descending, ArrayRef<int64_t> 
   visitWide(input.element, [&]<typename T>(T) {
     std::vector<T> values = readAll<T>(input);
     for (int64_t line = 0; line * kept < std::ssize(positions); ++line) {
-      auto at = [&](int64_t position, int64_t length) { return (line / inner * length + position) * inner + line % inner; };
+      auto at = [&](int64_t position, int64_t length) {
+        return (line / inner * length + position) * inner + line % inner;
+      };
       std::iota(order.begin(), order.end(), 0);
       auto precedes = [&](int64_t i, int64_t j) {
         T a = values[at(descending ? j : i, std::ssize(order))], b = values[at(descending ? i : j, std::ssize(order))];

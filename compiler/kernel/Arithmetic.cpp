@@ -117,7 +117,8 @@ Lanes shift(Function function, Type element, Lanes x, Lanes y) {
   Lanes most = y.constant(x.width() - 1), count = y.apply<arith::MinUIOp>(most);
   if (function == Function::ShiftRight && !isUnsigned(element))
     return x.apply<arith::ShRSIOp>(count);
-  return select(equal(count, y), function == Function::ShiftLeft ? x.apply<arith::ShLIOp>(count) : x.apply<arith::ShRUIOp>(count), 0);
+  return select(equal(count, y),
+                function == Function::ShiftLeft ? x.apply<arith::ShLIOp>(count) : x.apply<arith::ShRUIOp>(count), 0);
 }
 
 Lanes unary(Function function, Type from, Type to, Lanes x) {

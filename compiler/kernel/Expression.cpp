@@ -96,7 +96,8 @@ Value Kernel::concat(llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis,
       [&] { return Values{concat(earlier, axis, index)}; })[0];
 }
 
-std::pair<Index, Value> Kernel::locate(Operation *op, ValueRange indices, ArrayRef<int64_t> sources, ArrayRef<Dim> index) {
+std::pair<Index, Value> Kernel::locate(Operation *op, ValueRange indices, ArrayRef<int64_t> sources,
+                                       ArrayRef<Dim> index) {
   mlir::ImplicitLocOpBuilder &b = emit.b;
   Index source;
   Value valid;

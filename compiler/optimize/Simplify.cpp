@@ -32,8 +32,8 @@ Value foldConstant(GraphBuilder &b, Operation *op) {
   auto size = typeOf(op->getResult(0)).getNumElements().constant();
   auto isKnown = [](Value operand) { return denseOf(operand) || splatOf(operand); };
   // A bad index is no fault in a branch that never runs.
-  if (isa<graph::ConstantOp, graph::BroadcastOp, graph::GatherOp, graph::ScatterOp>(op) || !size || *size > kLargestFolded ||
-      !llvm::all_of(op->getOperands(), isKnown) || !symbolsIn(op).empty())
+  if (isa<graph::ConstantOp, graph::BroadcastOp, graph::GatherOp, graph::ScatterOp>(op) || !size ||
+      *size > kLargestFolded || !llvm::all_of(op->getOperands(), isKnown) || !symbolsIn(op).empty())
     return {};
   for (Value operand : op->getOperands())
     if (Operation *source = operand.getDefiningOp();

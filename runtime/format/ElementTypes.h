@@ -58,8 +58,8 @@ constexpr const ElementTypeInfo *findElementType(std::string_view name) {
 
 /// Null if Pliant has no such type among NumPy's own.
 constexpr const ElementTypeInfo *findElementType(char kind, size_t size) {
-  const auto *found =
-      std::ranges::find_if(kElementTypes, [=](const auto &info) { return kind != 'V' && info.kind == kind && info.size == size; });
+  const auto *found = std::ranges::find_if(
+      kElementTypes, [=](const auto &info) { return kind != 'V' && info.kind == kind && info.size == size; });
   return found == kElementTypes.end() ? nullptr : found;
 }
 

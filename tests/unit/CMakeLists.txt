@@ -14,6 +14,10 @@ endfunction()
 pliant_unit_tests(compiler-tests compiler PliantConfig PliantShape)
 pliant_unit_tests(runtime-tests runtime PliantConfig PliantMeasure PliantNpy PliantRuntime)
 target_sources(runtime-tests PRIVATE runtime/TestModel.cpp)
+if(PLIANT_SANITIZE STREQUAL thread)
+  # The tests count allocations with an operator new of their own.
+  target_link_options(runtime-tests PRIVATE -fno-sanitize-link-c++-runtime)
+endif()
 
 # Stand-ins for generated code, in two editions that a test can tell apart.
 foreach(edition 1 2)

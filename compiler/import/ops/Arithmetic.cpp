@@ -90,7 +90,8 @@ Tensor isInfinite(Node &node) {
 
 Tensor shift(Node &node) {
   node.text("direction");
-  return node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? bitwise<Function::ShiftLeft>(node) : bitwise<Function::ShiftRight>(node);
+  return node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? bitwise<Function::ShiftLeft>(node)
+                                                               : bitwise<Function::ShiftRight>(node);
 }
 
 /// exp(x)/2, which stays finite for as long as sinh and cosh do.

@@ -5,7 +5,9 @@ namespace pliant::importer {
 namespace {
 
 Tensor castTo(Node &node, DataType type) {
-  return convert(node.input(0), type, {node.flag("saturate", true), node.opset() < 24, node.choice("round_mode", {"up", "down", "nearest"})});
+  return convert(
+      node.input(0), type,
+      {node.flag("saturate", true), node.opset() < 24, node.choice("round_mode", {"up", "down", "nearest"})});
 }
 
 Tensor bitCast(Node &node) {
@@ -46,12 +48,16 @@ Tensor pack(Node &node) {
     Dim size = weights.size(0), rows = ceilDiv(x.size(-1), size);
     Shape shape = x.shapeWith(-1, rows);
     shape.push_back(size);
-    return (x.pad(Shape(x.rank(), 0), x.shapeWith(-1, rows * size), x.scalarLike(0)).reshape(shape) * weights).sum(-1).squeeze(-1);
+    return (x.pad(Shape(x.rank(), 0), x.shapeWith(-1, rows * size), x.scalarLike(0)).reshape(shape) * weights)
+        .sum(-1)
+        .squeeze(-1);
   };
   Type i64 = emitter.getI64Type();
-  Tensor groups = weigh(node.input(0).expectIntegers().moveAxis(coding.axis, -1).cast(i64), vectorOf(emitter, coding.places));
+  Tensor groups =
+      weigh(node.input(0).expectIntegers().moveAxis(coding.axis, -1).cast(i64), vectorOf(emitter, coding.places));
   Tensor bits = (groups.unsqueeze(-1) >> arange(emitter, coding.width, i64)) & 1;
-  Tensor words = weigh(bits.reshape(groups.shapeWith(-1, groups.size(-1) * coding.width)), 1 << arange(emitter, bitsOf(type), i64));
+  Tensor words = weigh(bits.reshape(groups.shapeWith(-1, groups.size(-1) * coding.width)),
+                       1 << arange(emitter, bitsOf(type), i64));
   return convert(words.moveAxis(-1, coding.axis), type);
 }
 
@@ -62,13 +68,15 @@ Tensor unpack(Node &node) {
   if (!words.element().isUnsignedInteger())
     refuse("unpacks uint8 or uint32, not ", words.element());
   Dim given = node.input(1).expectIntegers().onlyElement(), digits = std::ssize(coding.places);
-  Dim count = emitter.requireSize(min(given, kAnySize.most), "cannot unpack ", given, " codes"), groups = ceilDiv(count, digits);
+  Dim count = emitter.requireSize(min(given, kAnySize.most), "cannot unpack ", given, " codes"),
+      groups = ceilDiv(count, digits);
   Dim needed = ceilDiv(groups * coding.width, bitsOf(words.dataType()));
   emitter.requireEqual(words.size(-1), needed, given, " codes take ", needed, " words, not ", words.size(-1));
   Tensor codes = unpackBits(words, coding.width, groups);
   if (!node.has("bits"))
     codes = (codes.cast(emitter.getI64Type()).unsqueeze(-1) / vectorOf(emitter, coding.places) % Dim(coding.radix))
-                .reshape(words.shapeWith(-1, groups * digits)).slice(-1, 0, count);
+                .reshape(words.shapeWith(-1, groups * digits))
+                .slice(-1, 0, count);
   return convert(codes.moveAxis(-1, coding.axis), DataType::UInt8);
 }
 

@@ -20,13 +20,15 @@ Dim positionIn(Node &node, size_t input, int64_t spare) {
   std::optional<Tensor> given = node.optionalInput(input);
   Dim position = given ? given->expectIntegers().onlyElement() : length + spare - 1;
   Dim near = max(min(position, kAnySize.most), -kAnySize.most - 1);
-  node.emitter().require(min(length + spare - 1 - near, length + near), "position ", position, " is out of range for a sequence of ", length);
+  node.emitter().require(min(length + spare - 1 - near, length + near), "position ", position,
+                         " is out of range for a sequence of ", length);
   return near + length * isLess(near, 0);
 }
 
 PaddedSequence part(const PaddedSequence &sequence, Dim start, Dim end) {
   Dim count = max(end - start, 0);
-  return {sequence.padded.slice(0, start, count).labelled(sequence.padded.dataType()), sequence.sizes.slice(0, start, count)};
+  return {sequence.padded.slice(0, start, count).labelled(sequence.padded.dataType()),
+          sequence.sizes.slice(0, start, count)};
 }
 
 /// The sizes in a row of `sequence.sizes`, which the algebra is told fit the padding.
@@ -71,14 +73,17 @@ Data splitToSequence(Node &node) {
   Tensor x = node.input(0);
   int64_t axis = normalizeAxis(node.integer("axis", 0), x.rank());
   std::optional<Tensor> split = node.optionalInput(1);
-  bool squeezes = !node.flag("keepdims", true) && !split, even = !split || split->expectIntegers().expectRank(0, 1).rank() == 0;
+  bool squeezes = !node.flag("keepdims", true) && !split,
+       even = !split || split->expectIntegers().expectRank(0, 1).rank() == 0;
   Dim length = x.size(axis), chunk = split && even ? min(split->onlyElement(), kAnySize.most) : 1;
   emitter.require(min(chunk, 1) - 1, "cannot split into parts of ", chunk);
   Dim count = even ? max(ceilDiv(length, chunk), 0) : split->size(0);
-  Tensor lengths = even ? minimum(length - arange(emitter, count, emitter.getI64Type()) * chunk, chunk) : split->cast(emitter.getI64Type());
+  Tensor lengths = even ? minimum(length - arange(emitter, count, emitter.getI64Type()) * chunk, chunk)
+                        : split->cast(emitter.getI64Type());
   if (!even) {
     emitter.require(-less(lengths, 0).reduce(Combiner::Max, 0).onlyElement(), "a part has a negative size");
-    emitter.requireEqual(lengths.sum(0).onlyElement(), length, "its parts do not add up to axis ", axis, " of ", x.shape());
+    emitter.requireEqual(lengths.sum(0).onlyElement(), length, "its parts do not add up to axis ", axis, " of ",
+                         x.shape());
   }
 
   if (provablyLessEqual(count, kLongestList) && count.constant()) {
@@ -108,7 +113,9 @@ Tensor concatFromSequence(Node &node) {
   bool stacks = node.flag("new_axis");
   emitter.require(lengthOf(emitter, datum) - 1, "its sequence is empty");
   if (const auto *listed = std::get_if<ListedSequence>(&datum))
-    return concat(llvm::map_to_vector(listed->items, [&](Tensor each) { return stacks ? each.unsqueeze(axis) : each; }), axis).labelled(listed->type);
+    return concat(llvm::map_to_vector(listed->items, [&](Tensor each) { return stacks ? each.unsqueeze(axis) : each; }),
+                  axis)
+        .labelled(listed->type);
 
   PaddedSequence sequence = paddedOf(emitter, datum);
   Tensor all = sequence.padded, sizes = sequence.sizes, most = sizes.reduce(Combiner::Max, 0);
@@ -139,7 +146,8 @@ Data sequenceMap(Node &node) {
       emitter.requireEqual(lengthOf(emitter, argument), length, "its sequences differ in length");
       argument = itemAt(emitter, argument, position);
     }
-    return llvm::map_to_vector<2>(node.call("body", arguments), [](const Datum &each) { return tensorOf(each, "a result"); });
+    return llvm::map_to_vector<2>(node.call("body", arguments),
+                                  [](const Datum &each) { return tensorOf(each, "a result"); });
   };
   Data outputs;
   if (length.constant() > 0 && length.constant() <= kLongestList) {
@@ -199,7 +207,8 @@ constexpr Operator kOperators[] = {
     {"SequenceEmpty", [](Node &node) { return Data{ListedSequence{node.dataType("dtype", DataType::Float32)}}; }},
     {"SequenceErase", [](Node &node) { return splice(node, positionIn(node, 1, 0), 1, {}); }},
     {"SequenceInsert", [](Node &node) { return splice(node, positionIn(node, 2, 1), 0, node.input(1)); }},
-    {"SequenceLength", [](Node &node) { return vectorOf(node.emitter(), lengthOf(node.emitter(), node.datum(0))).scalar(); }},
+    {"SequenceLength",
+     [](Node &node) { return vectorOf(node.emitter(), lengthOf(node.emitter(), node.datum(0))).scalar(); }},
     {"SequenceMap", sequenceMap},
     {"SplitToSequence", splitToSequence},
 };
