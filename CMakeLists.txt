@@ -10,7 +10,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(PLIANT_BUILD_COMPILER "Build the compiler, which needs MLIR" ON)
-set(PLIANT_SANITIZE "" CACHE STRING "The value of -fsanitize. With fuzzer-no-link, the fuzzers are built too")
+set(PLIANT_SANITIZE "" CACHE STRING "The value of -fsanitize, if any")
 
 # -O1 builds MLIR-heavy files much faster than -O2, and the compiler spends its time in LLVM's own libraries.
 if(NOT CMAKE_BUILD_TYPE)
@@ -42,6 +42,6 @@ add_subdirectory(examples)
 
 enable_testing()
 add_subdirectory(tests/unit)
-if(PLIANT_SANITIZE MATCHES fuzzer)
-  add_subdirectory(tests/fuzz)
+if(PLIANT_BUILD_COMPILER)
+  add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 endif()

@@ -57,7 +57,7 @@ def iree(model: Path, threads: int) -> Run:
 
 def torch_compile(model: Path, threads: int) -> Run:
     """Rebuilds the module that was exported, from the same seed, and compiles it anew for each shape."""
-    if WORKLOADS[model.stem].repository:
+    if WORKLOADS[model.stem].download:
         raise ValueError("the model is only an ONNX file")
     import torch
 

@@ -19,7 +19,6 @@ namespace pliant::kernel {
 namespace {
 
 using formula::Lanes;
-using graph::Combiner;
 
 /// A score below the first adds exactly nothing to a row that has one above the second.
 constexpr double kMasked = -1e30, kUnmasked = -1e29;

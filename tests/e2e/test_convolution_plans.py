@@ -109,7 +109,8 @@ def test_a_concat_of_products_may_be_an_output(tmp_path):
         '_z = Resize<mode = "nearest">(_a, , twice)',
         '_z = Resize<mode = "linear">(_a, , twice)',
         "_z = GroupNormalization<num_groups = 4>(_a, gains, gains)",
-        "_s = Shape(_a) \n _g = Reshape(_a, groups) \n _i = InstanceNormalization(_g, four, four) \n _z = Reshape(_i, _s)",
+        "_s = Shape(_a) \n _g = Reshape(_a, groups) \n"
+        "_i = InstanceNormalization(_g, four, four) \n _z = Reshape(_i, _s)",
     ],
 )
 def test_the_channels_stay_last_between_convolutions(between, tmp_path):

@@ -63,7 +63,8 @@ def test_fused_attention():
         _pk = Gather(cache, zero)
         _negated = Neg(x)
         multi, keys, values = com.microsoft.MultiHeadAttention<num_heads = 2>(x, _negated, x, c, _mask, bias, _pk, _pk)
-        ahead, k2, v2 = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, x, x, "", "", "", _pk, _pk)
+        ahead, k2, v2 = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(
+            x, x, x, "", "", "", _pk, _pk)
     """
     constants = {"w": weights(16, 48) / 4, "c": weights(48), "least": np.int32(-8), "one": [1], "zero": 0}
     assert_matches_reference(model(inputs, body, **constants), with_total(SHAPES))

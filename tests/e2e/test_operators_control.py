@@ -117,7 +117,8 @@ def test_a_function_that_calls_itself():
 def test_recurrent_layers(kind, gates, settings):
     more_outputs, more_inputs = (", c", ", h0, peep") if kind == "LSTM" else ("", "")
     body = f"""
-        y, h{more_outputs} = {kind}<hidden_size = 5, direction = "bidirectional", {settings}>(x, w, r, bias, lengths, h0{more_inputs})
+        y, h{more_outputs} = {kind}<hidden_size = 5, direction = "bidirectional", {settings}>(
+            x, w, r, bias, lengths, h0{more_inputs})
         bare = {kind}<hidden_size = 5, direction = "bidirectional">(x, w, r)
     """
     constants = {

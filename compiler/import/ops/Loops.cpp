@@ -66,7 +66,7 @@ private:
         refuse("a trip changes a carried value between a tensor, a sequence and an empty optional");
       if (!isUnknown(first, rank))
         appendTensors(emitter, next, rank.value_or(0), trip.state);
-      else if ((rank = itemRank(next)))
+      else if (rank = itemRank(next); rank)
         throw RankFound();
     }
     for (const Datum &row : llvm::drop_begin(results, initial.size() + 1))
