@@ -66,7 +66,7 @@ Array fromAttribute(mlir::DenseElementsAttr attribute) {
     return result.array;
   }
   FreshArray stored(element, attribute.isSplat() ? Sizes(shape.size(), 1) : shape);
-  std::memcpy(stored.data, attribute.getRawData().data(), stored.array.bytes().size());
+  llvm::copy(std::as_bytes(std::span(attribute.getRawData().take_front(stored.array.bytes().size()))), stored.data);
   return broadcast(stored.array, shape);
 }
 
