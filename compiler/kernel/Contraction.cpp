@@ -67,8 +67,8 @@ Buffer Contraction::panelAt(ArrayRef<Dim> batch, Dim vector, Dim step) {
   if (!packed)
     return emit.at(scratchPanels,
                    panelOffset(mod(vector, groupBlocks * tileVectors), emit.width, keptCapacity()) + step * kPanel);
-  return emit.at(kernel.bufferOf(packed), (offsetOf(batch, p.batch) * p.panels() * p.steps() + step) * kPanel +
-                                              panelOffset(vector, emit.width, p.steps()));
+  return emit.at(kernel.bufferOf(packed), (offsetOf(batch, p.batch) * p.panels() * p.pitch() + step) * kPanel +
+                                              panelOffset(vector, emit.width, p.pitch()));
 }
 
 void Contraction::packGroup() {

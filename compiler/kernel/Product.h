@@ -18,6 +18,9 @@ struct Product {
   Index leftIndex(ArrayRef<Dim> batchIndex, Dim row, ArrayRef<Dim> tap, Dim position) const;
 
   Dim steps() const { return product(taps) * depth; }
+  /// The steps from one panel of packed weights to the next. Panels that are read together and lie a multiple of 32 KiB
+  /// apart compete for the same cache sets, which costs up to a third of memory's bandwidth.
+  Dim pitch() const { return steps() + (mod(steps(), 512) == 0 ? 9 : 0); }
   Dim panels() const { return ceilDiv(columns, kPanel); }
 
   Operation *op;

@@ -41,17 +41,17 @@ Value transformFilter(GraphBuilder &b, Value filter, int64_t side) {
 }
 
 Value pack(GraphBuilder &b, const Product &p, Value value, int64_t form) {
-  Dim batch = product(p.batch), steps = p.steps();
+  Dim batch = product(p.batch), steps = p.steps(), pitch = p.pitch();
   if (form != 0) {
-    steps = (form + 2) * (form + 2) * shapeOf(value)[2];
+    steps = pitch = (form + 2) * (form + 2) * shapeOf(value)[2];
     value = transformFilter(b, value, form);
   }
   // A filter has its groups inside its steps.
   bool isFilter = isa<graph::ConvOp>(p.op);
   Dim outer = isFilter ? steps : batch, inner = isFilter ? batch : steps;
-  value = b.pad(b.reshape(value, {outer, inner, p.columns}), b.full(elementOf(value), {}, 0), {0, 0, 0},
-                {outer, inner, p.panels() * kPanel});
-  return b.transpose(b.reshape(value, {outer, inner, p.panels(), kPanel}), {isFilter, 2, !isFilter, 3});
+  Shape padded{isFilter ? pitch : batch, isFilter ? batch : pitch, p.panels() * kPanel};
+  value = b.pad(b.reshape(value, {outer, inner, p.columns}), b.full(elementOf(value), {}, 0), {0, 0, 0}, padded);
+  return b.transpose(b.reshape(value, {padded[0], padded[1], p.panels(), kPanel}), {isFilter, 2, !isFilter, 3});
 }
 
 } // namespace

@@ -44,16 +44,17 @@ Visible visibleKeys(Node &node, Tensor scores, Dim past) {
   return visible;
 }
 
-/// What to add to the scores. A mask that is too short hides the keys past its end.
-Tensor biasOf(Tensor mask, Tensor scores) {
+/// What to add to the scores. From opset 24, a mask that is too short hides the keys past its end.
+Tensor biasOf(Node &node, Tensor mask, Tensor scores) {
   Tensor bias =
       mask.element().isInteger(1) ? where(mask, scores.scalarLike(0), -kInfinity) : mask.cast(scores.element());
   bias = bias.expectRank(0, 4).unsqueeze(axisRange(0, 4 - bias.rank()));
-  if (mask.rank() > 0)
-    mask.emitter().require(scores.size(3) - bias.size(3), "its mask ", mask.shape(), " is longer than its ",
+  if (node.opset() >= 24 && mask.rank() > 0) {
+    node.emitter().require(scores.size(3) - bias.size(3), "its mask ", mask.shape(), " is longer than its ",
                            scores.size(3), " keys");
-  bias = mask.rank() > 0 ? bias.withLength(3, scores.size(3), -kInfinity) : bias;
-  bias.expand(scores.shape());
+    bias = bias.withLength(3, scores.size(3), -kInfinity);
+  }
+  bias.expand(scores.shape()); // For its checks.
   return bias;
 }
 
@@ -77,7 +78,7 @@ Outputs attention(Node &node) {
          values = afterCache(pastValues, headsOf(node, 2, "kv_num_heads"));
   Tensor products = scaledScores(node, queries, keys), capped = softcapped(products, node.real("softcap", 0));
   Visible visible = visibleKeys(node, products, pastKeys ? pastKeys->size(2) : 0);
-  std::optional<Tensor> bias = mask ? std::optional(biasOf(*mask, products)) : std::nullopt;
+  std::optional<Tensor> bias = mask ? std::optional(biasOf(node, *mask, products)) : std::nullopt;
   Tensor scores = visible.hideRest(bias ? capped + *bias : capped);
   Tensor weights = softmax(inSoftmaxPrecision(node, scores), 3).cast(scores.element()),
          y = weigh(weights, values).cast(scores.element());
