@@ -139,12 +139,16 @@ def write(model: nn.Module, example: Feed, axes: Axes, path: Path, *, legacy: bo
             file.replace(path.parent / file.name)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(description: str | None, models: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("models", nargs="+", choices=MODELS)
+    parser.add_argument("models", nargs="+", choices=models)
     parser.add_argument("--legacy", action="store_true", help="use PyTorch's TorchScript exporter")
-    arguments = parser.parse_args()
+    return parser.parse_args()
+
+
+if __name__ == "__main__":
+    arguments = parse_arguments(__doc__, list(MODELS))
     for model_name in arguments.models:
         write(
             build(model_name), *MODELS[model_name][1:], arguments.folder / f"{model_name}.onnx", legacy=arguments.legacy

@@ -1,8 +1,6 @@
 """Exports pretrained models from the Hugging Face Hub, with dynamic shapes."""
 
-import argparse
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,7 +8,7 @@ import torchvision
 import transformers as hf
 from torch import Tensor, nn
 
-from bench.export import ANY_IMAGE, ANY_TEXT, Axes, write
+from bench.export import ANY_IMAGE, ANY_TEXT, Axes, parse_arguments, write
 from bench.workloads import Feed, cached_text, image, photo, transcription, translation, waveform
 
 
@@ -112,11 +110,7 @@ MODELS: dict[str, tuple[Callable[[], nn.Module], Feed, Axes]] = {
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("models", nargs="+", choices=MODELS)
-    parser.add_argument("--legacy", action="store_true", help="use PyTorch's TorchScript exporter")
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, list(MODELS))
     for model_name in arguments.models:
         make, example, axes = MODELS[model_name]
         write(make().eval(), example, axes, arguments.folder / f"{model_name}.onnx", legacy=arguments.legacy)

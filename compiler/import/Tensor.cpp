@@ -229,10 +229,19 @@ Tensor Tensor::take(Tensor indices, int64_t axis) const {
   return gather(indices.unsqueeze(axisRange(added, std::ssize(indexed))), sources, target);
 }
 
-Tensor Tensor::takeAlong(Tensor indices, int64_t axis) const {
+Axes Tensor::sourcesAlong(Tensor indices, int64_t axis) const {
+  indices.expectRank(rank(), rank());
   Axes sources = axisRange(0, rank());
   sources[normalizeAxis(axis, rank())] = -1;
-  return gather(indices, sources, indices.shape());
+  for (int64_t other : sources)
+    if (other >= 0)
+      owner->require(size(other) - indices.size(other), "its indices ", indices.shape(), " are longer than its data ",
+                     shape(), " along axis ", other);
+  return sources;
+}
+
+Tensor Tensor::takeAlong(Tensor indices, int64_t axis) const {
+  return gather(indices, sourcesAlong(indices, axis), indices.shape());
 }
 
 Tensor Tensor::gather(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, ArrayRef<Dim> target) const {

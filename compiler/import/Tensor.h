@@ -92,7 +92,9 @@ public:
   Tensor pad(ArrayRef<Dim> low, ArrayRef<Dim> shape, Tensor fill) const;
   /// NumPy's `take`.
   Tensor take(Tensor indices, int64_t axis) const;
-  /// NumPy's `take_along_axis`. The caller vouches that `indices` is no longer along the other axes.
+  /// The `sources` of a gather or scatter by `indices` along one axis. They may be no longer along the others.
+  Axes sourcesAlong(Tensor indices, int64_t axis) const;
+  /// NumPy's `take_along_axis`.
   Tensor takeAlong(Tensor indices, int64_t axis) const;
   /// `graph.gather`. The indices are broadcast to `shape`; the caller vouches for the axes that are not indexed.
   Tensor gather(ArrayRef<Tensor> indices, ArrayRef<int64_t> sources, ArrayRef<Dim> shape) const;

@@ -72,7 +72,12 @@ def test_fused_attention():
 
 @pytest.mark.parametrize(
     "settings",
-    ["", ", do_rotary = 1", ", do_rotary = 1, rotary_interleaved = 1, softcap = 3.0", ", local_window_size = 3"],
+    [
+        "",
+        ", do_rotary = 1",
+        ", do_rotary = 1, rotary_interleaved = 1, softcap = 3.0",
+        ", local_window_size = 3, smooth_softmax = -1, qk_output = 0",
+    ],
 )
 def test_group_query_attention(settings):
     inputs = """float[b, n, 64] q, float[b, n, 32] k, float[b, n, 32] v, float[b, 2, past, 16] pk,

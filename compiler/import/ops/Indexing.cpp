@@ -39,17 +39,6 @@ Tensor slice(Node &node) {
   return x;
 }
 
-Tensor gatherElements(Node &node) {
-  Tensor x = node.input(0), indices = node.input(1).expectRank(x.rank(), x.rank());
-  Axes sources = axisRange(0, x.rank());
-  sources[normalizeAxis(node.integer("axis", 0), x.rank())] = -1;
-  for (int64_t axis : sources)
-    if (axis >= 0)
-      node.emitter().require(x.size(axis) - indices.size(axis), "its indices ", indices.shape(),
-                             " are longer than its data ", x.shape(), " along axis ", axis);
-  return x.gather(indices, sources, indices.shape());
-}
-
 Tensor gatherND(Node &node) {
   Tensor x = node.input(0), indices = node.input(1).expectRank(1, kHighestRank);
   int64_t batch = node.integer("batch_dims", 0), outer = indices.rank() - 1;
@@ -106,7 +95,7 @@ Tensor reverseSequence(Node &node) {
 constexpr Operator kOperators[] = {
     {"Compress", compress},
     {"Gather", [](Node &node) { return node.input(0).take(node.input(1), node.integer("axis", 0)); }},
-    {"GatherElements", gatherElements},
+    {"GatherElements", [](Node &node) { return node.input(0).takeAlong(node.input(1), node.integer("axis", 0)); }},
     {"GatherND", gatherND},
     {"NonZero", nonZero},
     {"ReverseSequence", reverseSequence},

@@ -5,9 +5,10 @@
 namespace pliant::importer {
 namespace {
 
-void refuseFlag(Node &node, StringRef attribute) {
-  if (node.integer(attribute, 0) != 0)
-    refuse("Pliant does not support its attribute '", attribute, "'");
+/// Optimisers write attributes out even where they have their default.
+void expectDefault(Node &node, StringRef attribute, int64_t byDefault = 0) {
+  if (node.integer(attribute, byDefault) != byDefault)
+    refuse("Pliant supports its attribute '", attribute, "' only as ", byDefault);
 }
 
 /// Which keys a mask keeps. One of rank 1 holds each item's length, and then perhaps each item's start.
@@ -43,8 +44,8 @@ std::array<Tensor, 3> splitProjections(Tensor all, ArrayRef<Dim> sizes) {
 }
 
 Outputs attention(Node &node) {
-  refuseFlag(node, "do_rotary");
-  refuseFlag(node, "past_present_share_buffer");
+  expectDefault(node, "do_rotary");
+  expectDefault(node, "past_present_share_buffer");
   node.ignore({"rotary_embedding_dim"});
   Tensor all = matmul(node.input(0).expectRank(3, 3), node.input(1).expectRank(2, 2));
   if (std::optional<Tensor> bias = node.optionalInput(2))
@@ -104,7 +105,13 @@ Tensor writeAfter(std::optional<Tensor> past, Tensor x, Tensor used, Dim length)
 
 Outputs groupQueryAttention(Node &node) {
   Emitter &emitter = node.emitter();
-  refuseFlag(node, "smooth_softmax");
+  expectDefault(node, "smooth_softmax", node.integer("smooth_softmax", 0) < 0 ? -1 : 0);
+  expectDefault(node, "causal", 1);
+  expectDefault(node, "qk_output");
+  expectDefault(node, "sliding_window_cache");
+  node.choice("k_quant_type", {"NONE"});
+  node.choice("v_quant_type", {"NONE"});
+  node.ignore({"qk_norm_epsilon"}); // It belongs to inputs that are refused.
   Dim heads = node.count("num_heads"), shared = node.count("kv_num_heads");
   Dim size = floorDiv(node.input(0).size(-1), heads + 2 * shared);
   auto [queries, keys, values] = node.optionalInput(1)
@@ -149,7 +156,7 @@ Outputs groupQueryAttention(Node &node) {
 }
 
 Tensor rotaryEmbedding(Node &node) {
-  refuseFlag(node, "is_packed_batching");
+  expectDefault(node, "is_packed_batching");
   if (node.real("scale", 1) != 1)
     refuse("Pliant does not support its attribute 'scale'");
   Tensor x = node.input(0).expectRank(3, 4), ids = node.input(1).expectIntegers().expectRank(0, 2);

@@ -31,13 +31,8 @@ Tensor scatterAsAsked(Node &node, Tensor x, ArrayRef<Tensor> indices, ArrayRef<i
 }
 
 Tensor scatterElements(Node &node) {
-  Tensor x = node.input(0), indices = node.input(1).expectRank(x.rank(), x.rank());
-  Axes sources = axisRange(0, x.rank());
-  sources[normalizeAxis(node.integer("axis", 0), x.rank())] = -1;
-  for (int64_t axis : sources)
-    if (axis >= 0)
-      node.emitter().require(x.size(axis) - indices.size(axis), "its indices ", indices.shape(),
-                             " are longer than its data ", x.shape(), " along axis ", axis);
+  Tensor x = node.input(0), indices = node.input(1);
+  Axes sources = x.sourcesAlong(indices, node.integer("axis", 0));
   return scatterAsAsked(node, x, indices, sources, node.input(2).conform(indices.shape(), "the tensor of updates"));
 }
 
@@ -72,9 +67,7 @@ Tensor tensorScatter(Node &node) {
     else
       starts->expectWithin(0, room, "a write index");
   }
-  Axes sources = axisRange(0, cache.rank());
-  sources[axis] = -1;
-  return cache.scatter(position, sources, update);
+  return cache.scatter(position, cache.sourcesAlong(update, axis), update);
 }
 
 Tensor columnsToImage(Node &node) {
