@@ -13,7 +13,6 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numeric>
-#include <random>
 
 namespace pliant {
 namespace interpreter {
@@ -172,7 +171,7 @@ private:
           return Arrays();
         })
         .Case([&](DrawOp op) {
-          defineSymbols(op.getSymbols(), int64_t{std::random_device()()});
+          defineSymbols(op.getSymbols(), draws++);
           return Arrays();
         })
         .Case([&](IfOp op) { return branch(op); })
@@ -254,6 +253,7 @@ private:
   CallObserver observe;
   mlir::SymbolTableCollection functions;
   Symbols symbols;
+  int64_t draws = 0; ///< Counting is what the runtime does with a seed of 1.
   llvm::DenseMap<Value, Slot> slots;
 };
 

@@ -178,6 +178,8 @@ typedef struct pliant_run_options {
   int (*is_cancelled)(void *context);
   /* If set, it is shown each kernel's result. `kernel` is its position among the `kernels` of the description. */
   void (*observe)(void *context, size_t kernel, const void *data, size_t bytes);
+  /* If not 0, it decides the numbers of the random operators that have no seed of their own. */
+  uint64_t seed;
 } pliant_run_options;
 
 /* Runs the model on all of its inputs, in any order. `output_count` must be pliant_model_output_count. On success

@@ -109,7 +109,7 @@ void Executor::run(std::span<const pliant_input> inputs, std::span<pliant_tensor
   options = settings;
   if (options.timeout > 0)
     startTime = Clock::now();
-  chargedInAll = chargedForScratch = 0;
+  chargedInAll = chargedForScratch = draws = 0;
   for (Arena &arena : arenas)
     arena.charged = 0;
   registers = program.registers;
@@ -209,9 +209,11 @@ void Executor::execute(const step::Swap &swap) {
 }
 
 void Executor::execute(const step::Draw &draw) {
-  uint64_t bits = 0;
-  arc4random_buf(&bits, sizeof bits);
-  registers[draw.result] = static_cast<int64_t>(bits >> 17);
+  // Kernels hash this, so neighbouring numbers will do. Seed 1 counts from 0, as the reference interpreter does.
+  uint64_t bits = (options.seed - 1) * 0x9E3779B97F4A7C15 + draws++;
+  if (options.seed == 0)
+    arc4random_buf(&bits, sizeof bits);
+  registers[draw.result] = static_cast<int64_t>(bits % (uint64_t{1} << 47));
 }
 
 void Executor::execute(const step::Launch &launch) {

@@ -78,6 +78,7 @@ private:
   pliant_run_options options = {};
   Clock::time_point startTime;
   size_t nextStep = 0;
+  uint64_t draws = 0;
   uint64_t chargedInAll = 0; ///< What this run has asked for, whatever earlier runs left allocated.
   uint64_t chargedForScratch = 0;
 };

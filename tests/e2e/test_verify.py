@@ -115,3 +115,16 @@ def test_nothing_compared_is_no_success():
     assert "give real ones with --inputs" in cli("verify", "picky.onnx", status=1).stderr
     pliant.compile(lookup()).save("lookup.pliant")
     assert "--against" in cli("verify", "lookup.pliant", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body"),
+    [
+        ("float[n] x", "a = RandomNormalLike(x)\nb = RandomUniformLike(a)"),
+        ('float[1, n] x, float[1, m] y, float[1, "n + m + 1"] z', "_c = Concat<axis = 1>(x, y, one)\ns = Add(_c, z)"),
+        ("float[1, 1, n] x", "y = MaxPool<kernel_shape = [400]>(x)"),
+    ],
+)
+def test_made_up_inputs_suit_random_operators_sums_and_long_windows(inputs, body):
+    onnx.save(model(inputs, body, one=[[1.0]]), "m.onnx")
+    assert [sample["status"] for sample in report("m.onnx")["samples"]].count("match") >= 2

@@ -6,15 +6,18 @@
 #include "tools/pliant/Compare.h"
 #include "tools/pliant/Data.h"
 #include "tools/pliant/Description.h"
+#include "tools/pliant/TrialSizes.h"
 
 #include <cmath>
 #include <cstdio>
-#include <set>
 
 namespace pliant::tool {
 namespace {
 
 namespace json = llvm::json;
+
+/// With it, the runtime draws the same random numbers as the interpreter.
+constexpr uint64_t kReferenceSeed = 1;
 
 std::string text(llvm::StringRef bytes) { return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes); }
 json::Value finiteOrNull(double number) { return std::isfinite(number) ? json::Value(number) : nullptr; }
@@ -60,7 +63,8 @@ public:
     std::vector<std::pair<std::string, NpyArray>> expected;
     std::string refusal, sourceRefusal;
     try {
-      const pliant_run_options options{.struct_size = sizeof options, .timeout = arguments.timeout};
+      const pliant_run_options options{
+          .struct_size = sizeof options, .timeout = arguments.timeout, .seed = kReferenceSeed};
       got = request.run(&options);
     } catch (const measure::RuntimeError &error) {
       if (!isMadeUp || error.status != PLIANT_ERROR_INPUT)
@@ -117,7 +121,8 @@ private:
   /// The first whose error is past the tolerance, or else the one with the greatest.
   json::Value findKernel(measure::Request &request, const measure::Feed &feed) const {
     Follower follower{reference.trace(feed), arguments.tolerance};
-    const pliant_run_options options{.struct_size = sizeof options, .context = &follower, .observe = Follower::observe};
+    const pliant_run_options options{
+        .struct_size = sizeof options, .context = &follower, .observe = Follower::observe, .seed = kReferenceSeed};
     request.run(&options);
     const llvm::ArrayRef<json::Value> kernels = items(member(description, "kernels"));
     if (follower.culprit >= kernels.size())
@@ -134,34 +139,6 @@ private:
   const Reference &reference;
   const VerifyArguments &arguments;
 };
-
-/// Sets of sizes that catch different faults: ones, small and distinct, a tail after whole vectors, and whole vectors.
-/// A dimension that is some input's first axis is likely a batch, and stays small.
-std::set<measure::Sizes> sizesToTry(const pliant_model &model, const std::map<std::string, DimRange> &asked) {
-  std::map<std::string, DimRange> ranges;
-  std::set<std::string> leading;
-  for (size_t i = 0; const pliant_port *port = pliant_model_input(&model, i); ++i)
-    for (size_t position = 0; const pliant_axis *axis = pliant_port_axis(port, position); ++position)
-      if (axis->size < 0) {
-        ranges.emplace(axis->name, DimRange{axis->least, axis->most,
-                                            axis->typical < 0 ? std::nullopt : std::optional(axis->typical)});
-        if (position == 0 && pliant_port_rank(port) > 1)
-          leading.insert(axis->name);
-      }
-  for (const auto &[name, range] : asked)
-    ranges[name] = range;
-  // Many long axes would make a tensor that the interpreter never finishes.
-  const bool isCrowded = ranges.size() - leading.size() > 3;
-  std::array<measure::Sizes, 5> sets;
-  for (int64_t number = 0; const auto &[name, range] : ranges) {
-    const bool isSmall = isCrowded || leading.contains(name);
-    const std::array<int64_t, 5> sizes = {1, 2 + number++ % 4, isSmall ? 2 : 37, isSmall ? 1 : 64,
-                                          range.typical.value_or(1)};
-    for (size_t set = 0; set < sets.size(); ++set)
-      sets[set][name] = std::clamp(sizes[set], range.least, range.most);
-  }
-  return {sets.begin(), sets.end()};
-}
 
 std::string describeSizes(const measure::Sizes &sizes) {
   std::string list;
@@ -240,8 +217,10 @@ bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool
   else if (!arguments.inputs.empty())
     check("the given inputs", measure::completeFeed(*model, arguments.readInputs(*model), {}), false);
   else
-    for (const measure::Sizes &sizes : sizesToTry(*model, isCompiled ? given.dims : decltype(given.dims)()))
-      check(describeSizes(sizes), measure::completeFeed(*model, {}, sizes), true);
+    for (const bool large : {false, true})
+      if (counts["match"] + counts["mismatch"] == 0)
+        for (const measure::Sizes &sizes : trialSizes(*model, isCompiled ? given.dims : decltype(given.dims)(), large))
+          check(describeSizes(sizes), measure::completeFeed(*model, {}, sizes), true);
 
   if (counts["match"] + counts["mismatch"] == 0)
     throw CompileError("the model takes none of the made-up inputs (" + plainText(member(samples.back(), "message")) +
