@@ -66,7 +66,11 @@ bool isWellFormed(std::span<const std::byte> model) {
   if (model.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
     return false;
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(model.data()), model.size(), kMaxDepth, kMaxTables);
-  return VerifyModelBuffer(verifier);
+  if (!VerifyModelBuffer(verifier))
+    return false;
+  // The verifier aligns a vector only for its 4-byte length, and this is the one with wider elements.
+  const auto &registers = *GetModel(model.data())->program()->registers();
+  return registers.size() == 0 || reinterpret_cast<uintptr_t>(registers.Data()) % alignof(int64_t) == 0;
 }
 
 } // namespace

@@ -69,16 +69,30 @@ TEST(Container, NoticesAFlippedBitAnywhere) {
   EXPECT_NO_THROW(read(bytes));
 }
 
-TEST(Container, VerifiesTheFlatbufferBehindAGoodChecksum) {
-  std::string bytes = sampleBytes();
+std::string withGoodChecksum(std::string bytes) {
   Header header;
   std::memcpy(&header, bytes.data(), sizeof header);
-  bytes[header.modelOffset + 2] = 0x7f;
   Checksum checksum;
   checksum.add(std::as_bytes(std::span(bytes)).subspan(sizeof header));
   header.checksum = checksum.finish(header);
   std::memcpy(bytes.data(), &header, sizeof header);
-  EXPECT_THAT([&] { read(bytes); }, isRefusedAs("malformed"));
+  return bytes;
+}
+
+TEST(Container, VerifiesTheFlatbufferBehindAGoodChecksum) {
+  std::string bytes = sampleBytes();
+  bytes[reinterpret_cast<const Header *>(bytes.data())->modelOffset + 2] = 0x7f;
+  EXPECT_THAT([&] { read(withGoodChecksum(bytes)); }, isRefusedAs("malformed"));
+}
+
+TEST(Container, RefusesMisalignedRegisters) {
+  TestModel built;
+  built.model.program->registers = {1, 0, 0};
+  std::string bytes = readFile(built.save());
+  // Four bytes further on, the first register reads as a length of 1.
+  const auto *program = reinterpret_cast<const flatbuffers::Table *>(read(bytes).program());
+  *const_cast<uint8_t *>(program->GetAddressOf(format::Program::VT_REGISTERS)) += 4;
+  EXPECT_THAT([&] { read(withGoodChecksum(bytes)); }, isRefusedAs("malformed"));
 }
 
 TEST(Container, RefusesABlobOutsideTheFile) {
