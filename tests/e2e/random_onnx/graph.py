@@ -141,6 +141,8 @@ class Graph:
         """Most often a recent value, so that there are chains to fuse."""
         fitting = [v for v in self.values if v.dtype.kind in kinds and v.rank in ranks and fits(v)]
         if not fitting or self.chance(0.05):
+            if min(ranks) >= 5:
+                raise UnfitError
             dtype = {"f": self.one_of(*"ffffd"), "i": self.one_of(*"lli"), "u": "B", "b": "?"}[
                 kinds[0] if self.chance(0.8) else self.one_of(*kinds)
             ]
