@@ -15,6 +15,8 @@ from onnx_text import reference_session
 
 RUNS = 4
 MOST_ELEMENTS = 60_000
+# ONNX Runtime clamps their argument, so a result of 0 or 1 is no sign that it is exact.
+SATURATING = {"Erf", "Sigmoid", "Tanh"}
 
 
 class UnfitError(Exception):
@@ -210,12 +212,13 @@ class Graph:
         except Exception as error:
             raise UnfitError from error
         results = [Value(name, list(arrays)) for name, arrays in zip(names, zip(*runs, strict=True), strict=True)]
+        saturates = any(node.op_type in SATURATING for node in step.nodes)
         for value in results:
             for run in range(RUNS):
-                self.add_noise(value, run)
+                self.add_noise(value, run, saturates and value.dtype.kind == "f")
         return results
 
-    def add_noise(self, value, run):
+    def add_noise(self, value, run, saturates):
         exact = value.arrays[run]
         if (
             exact.ndim != value.rank
@@ -225,6 +228,7 @@ class Graph:
         ):
             raise UnfitError
         is_exact = np.array_equal(exact.astype(float) * 256, np.round(exact.astype(float) * 256))
+        is_exact &= not saturates or exact.size == 0
         noise = (
             0
             if is_exact
