@@ -9,16 +9,16 @@ import torch
 import transformers as hf
 from torch import nn
 
-from bench.networks import FirstOutput, Llama, WhisperEncoder
+from bench.networks import Llama, Outputs, WhisperEncoder
 from bench.workloads import Feed, decoding, features, image, speech, text
 
 
 def vision(model: nn.Module) -> nn.Module:
-    return FirstOutput(model, "pixel_values")
+    return Outputs(model, ["pixel_values"])
 
 
 def language(model: nn.Module) -> nn.Module:
-    return FirstOutput(model, "input_ids", "attention_mask")
+    return Outputs(model, ["input_ids", "attention_mask"])
 
 
 def resnet(**sizes: object) -> nn.Module:

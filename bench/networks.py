@@ -1,20 +1,26 @@
 """The PyTorch modules that transformers does not offer in an exportable form."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 import transformers as hf
 from torch import Tensor, nn
 from torch.nn import functional
 
 
-class FirstOutput(nn.Module):
-    """Calls a transformers model with named inputs and keeps its main output."""
+class Outputs(nn.Module):
+    """A model called with inputs of these names, and these members of its result."""
 
-    def __init__(self, model: nn.Module, *names: str) -> None:
+    def __init__(
+        self, model: nn.Module, inputs: list[str], outputs: Sequence[str | int] = (0,), **settings: Any
+    ) -> None:
         super().__init__()
-        self.model, self.names = model, names
+        self.model, self.inputs, self.outputs, self.settings = model, inputs, outputs, settings
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        result = self.model(**dict(zip(self.inputs, inputs, strict=True)), **self.settings)
+        return tuple(result[name] for name in self.outputs)
 
 
 class WhisperEncoder(nn.Module):

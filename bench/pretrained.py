@@ -9,19 +9,8 @@ import transformers as hf
 from torch import Tensor, nn
 
 from bench.export import ANY_IMAGE, ANY_TEXT, Axes, parse_arguments, write
+from bench.networks import Outputs
 from bench.workloads import Feed, cached_text, image, photo, transcription, translation, waveform
-
-
-class Outputs(nn.Module):
-    """A model called with inputs of these names, and the named members of its result."""
-
-    def __init__(self, model: nn.Module, inputs: list[str], outputs: list[str], **settings: Any) -> None:
-        super().__init__()
-        self.model, self.inputs, self.outputs, self.settings = model, inputs, outputs, settings
-
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        result = self.model(**dict(zip(self.inputs, inputs, strict=True)), **self.settings)
-        return tuple(result[name] for name in self.outputs)
 
 
 class CachedDecoder(nn.Module):

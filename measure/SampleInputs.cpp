@@ -9,15 +9,6 @@
 namespace pliant::measure {
 namespace {
 
-/// Calls `visit(port, position, axis)` on each dynamic axis of each input.
-template <typename Visit>
-void forEachDynamicAxis(const pliant_model &model, Visit visit) {
-  for (size_t i = 0; const pliant_port *port = pliant_model_input(&model, i); ++i)
-    for (size_t position = 0; const pliant_axis *axis = pliant_port_axis(port, position); ++position)
-      if (axis->size < 0)
-        visit(port, position, *axis);
-}
-
 void checkNames(const pliant_model &model, const Sizes &sizes) {
   std::set<std::string> known;
   forEachDynamicAxis(model, [&](const pliant_port *, size_t, const pliant_axis &axis) { known.insert(axis.name); });

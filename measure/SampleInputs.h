@@ -4,6 +4,15 @@
 
 namespace pliant::measure {
 
+/// Calls `visit(port, position, axis)` on each dynamic axis of each input.
+template <typename Visit>
+void forEachDynamicAxis(const pliant_model &model, Visit visit) {
+  for (size_t i = 0; const pliant_port *port = pliant_model_input(&model, i); ++i)
+    for (size_t position = 0; const pliant_axis *axis = pliant_port_axis(port, position); ++position)
+      if (axis->size < 0)
+        visit(port, position, *axis);
+}
+
 /// Adds an array for each input that `given` lacks. Floats are random in [-1, 1), the same on every call. Integers are
 /// 1 and booleans true, which suits most token ids and masks.
 ///

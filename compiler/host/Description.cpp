@@ -2,31 +2,27 @@
 
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/Symbols.h"
-
-#include "llvm/Support/JSON.h"
+#include "compiler/support/Json.h"
 
 namespace pliant {
 namespace {
 
 namespace json = llvm::json;
 
-/// Names in a model are bytes, and need not be valid UTF-8.
-std::string text(StringRef bytes) { return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes); }
-
 json::Value fromAttribute(mlir::Attribute attribute) {
   if (auto string = llvm::dyn_cast_if_present<mlir::StringAttr>(attribute))
-    return text(string.getValue());
+    return jsonText(string.getValue());
   json::Object object;
   if (auto dictionary = llvm::dyn_cast_if_present<mlir::DictionaryAttr>(attribute))
     for (mlir::NamedAttribute entry : dictionary)
-      object[text(entry.getName().getValue())] = fromAttribute(entry.getValue());
+      object[jsonText(entry.getName().getValue())] = fromAttribute(entry.getValue());
   return object;
 }
 
 json::Array fromDims(ArrayRef<Dim> dims) {
   json::Array array;
   for (Dim dim : dims)
-    array.push_back(dim.constant() ? json::Value(*dim.constant()) : json::Value(text(dim.str())));
+    array.push_back(dim.constant() ? json::Value(*dim.constant()) : json::Value(jsonText(dim.str())));
   return array;
 }
 
@@ -70,11 +66,11 @@ json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) 
   SmallVector<CompilationInfo> infos = variantsOf(function);
   json::Array variants;
   for (auto [info, guard] : llvm::zip(infos, kernelDims(function, kGuardsAttr)))
-    variants.push_back(json::Object{{"when", guard == 0 ? "otherwise" : text(guard.str()) + " >= 0"},
+    variants.push_back(json::Object{{"when", guard == 0 ? "otherwise" : jsonText(guard.str()) + " >= 0"},
                                     {"compilation_info", info.str()}});
-  return json::Object{{"name", text(function.getName())},
+  return json::Object{{"name", jsonText(function.getName())},
                       {"device", "cpu"},
-                      {"nodes", json::Array(llvm::map_to_vector(nodeNames(launch.getLoc()), text))},
+                      {"nodes", json::Array(llvm::map_to_vector(nodeNames(launch.getLoc()), jsonText))},
                       {"shape", fromDims(shapeOf(launch.getOutput()))},
                       {"flops", flopsOf(function).serialize()},
                       {"bytes", bytesOf(function).serialize()},
@@ -99,13 +95,13 @@ std::string describeModel(mlir::ModuleOp module, const Target &target, const Com
     kernels.push_back(describeLaunch(launch, functions.lookup<mlir::func::FuncOp>(launch.getKernel())));
   });
   for (const auto &[flag, value] : recordedOptions(options))
-    given.push_back(text("--" + flag + "=" + value));
+    given.push_back(jsonText("--" + flag + "=" + value));
 
   json::Value description = json::Object{
       {"inputs", std::move(inputs)},
       {"outputs", std::move(outputs)},
       {"host_target", options.hostTarget},
-      {"workspace_bytes", text(workspace.str())},
+      {"workspace_bytes", jsonText(workspace.str())},
       {"kernels", std::move(kernels)},
       {"transfers", json::Array()},
       {"engines", json::Array()},

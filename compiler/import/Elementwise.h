@@ -73,5 +73,14 @@ Tensor floorMod(Tensor a, Operand b);
 Tensor log1p(Tensor x);
 Tensor expm1(Tensor x);
 inline Tensor softplus(Tensor x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
+inline Tensor softsign(Tensor x) { return x / (1 + abs(x)); }
+inline Tensor hardSigmoid(Tensor x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
+inline Tensor elu(Tensor x, double alpha) { return where(less(x, 0), scaled(exp(x) - 1, alpha), x); }
+inline Tensor leaky(Tensor x, Operand slope) { return where(less(x, 0), x * slope, x); }
+
+/// What the norms multiply by. It has the reduced shape.
+inline Tensor inverseRootMeanSquare(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
+  return 1 / sqrt((x * x).mean(axes) + epsilon);
+}
 
 } // namespace pliant::importer

@@ -66,11 +66,12 @@ public:
 
   Looped finish(Dim most) {
     most = max(min(most, kAnySize.most), 0);
-    Looped looped{.trips = starts[1] == 1 && trip.goesOn == 1 && most != kAnySize.most ? most : number};
+    Dim trips = starts[1] == 1 && trip.goesOn == 1 && most != kAnySize.most ? most : number;
+    Looped looped;
     SmallVector<Type> types(region.getArgumentTypes());
     for (auto [row, shape] : llvm::zip(trip.rows, rowShapes)) {
       if (!trip.joinsRows)
-        shape.insert(shape.begin(), looped.trips);
+        shape.insert(shape.begin(), trips);
       types.push_back(graph::TensorType::get(row.element(), shape));
     }
     auto op =

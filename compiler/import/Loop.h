@@ -15,7 +15,6 @@ struct Trip {
 
 struct Looped {
   Tensors state, stacked;
-  Dim trips;
 };
 
 /// Makes at most `most` trips, and none unless `starts` is 1. `body` gets the trip's number, which it may take to be

@@ -134,6 +134,10 @@ Tensor vectorOf(Emitter &emitter, ArrayRef<Dim> elements);
 /// 0, 1, ..., size - 1.
 Tensor arange(Emitter &emitter, Dim size, Type element);
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis);
+/// The permutation that undoes a vector of positions.
+inline Tensor inverted(Tensor permutation) {
+  return permutation.positions(0).scatter(permutation, -1, permutation.positions(0));
+}
 /// NumPy's `matmul`.
 Tensor matmul(Tensor lhs, Tensor rhs);
 /// The shape that two broadcast to, provided that they do: `expand` checks that.

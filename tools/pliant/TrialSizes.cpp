@@ -1,5 +1,7 @@
 #include "tools/pliant/TrialSizes.h"
 
+#include "measure/SampleInputs.h"
+
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
 
@@ -27,14 +29,12 @@ std::set<measure::Sizes> trialSizes(const pliant_model &model, const std::map<st
                                     bool large) {
   std::map<std::string, DimRange> ranges;
   std::set<std::string> leading; // Likely a batch, and so kept small.
-  for (size_t i = 0; const pliant_port *port = pliant_model_input(&model, i); ++i)
-    for (size_t position = 0; const pliant_axis *axis = pliant_port_axis(port, position); ++position)
-      if (axis->size < 0) {
-        ranges.emplace(axis->name, DimRange{axis->least, axis->most,
-                                            axis->typical < 0 ? std::nullopt : std::optional(axis->typical)});
-        if (position == 0 && pliant_port_rank(port) > 1)
-          leading.insert(axis->name);
-      }
+  measure::forEachDynamicAxis(model, [&](const pliant_port *port, size_t position, const pliant_axis &axis) {
+    ranges.emplace(axis.name,
+                   DimRange{axis.least, axis.most, axis.typical < 0 ? std::nullopt : std::optional(axis.typical)});
+    if (position == 0 && pliant_port_rank(port) > 1)
+      leading.insert(axis.name);
+  });
   for (const auto &[name, range] : asked)
     ranges[name] = range;
 

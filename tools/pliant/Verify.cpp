@@ -1,6 +1,7 @@
 // `pliant verify`: holds a compiled model against its source on the reference interpreter.
 #include "compiler/driver/Reference.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Json.h"
 #include "measure/SampleInputs.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Compare.h"
@@ -19,7 +20,6 @@ namespace json = llvm::json;
 /// With it, the runtime draws the same random numbers as the interpreter.
 constexpr uint64_t kReferenceSeed = 1;
 
-std::string text(llvm::StringRef bytes) { return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes); }
 json::Value finiteOrNull(double number) { return std::isfinite(number) ? json::Value(number) : nullptr; }
 
 /// Follows a run, until a kernel's result is not what the reference has for it.
@@ -53,9 +53,9 @@ public:
 
   /// Made-up inputs may well be ones that the model cannot take. Those are skipped, if the source refuses them too.
   json::Object check(const std::string &name, const measure::Feed &feed, bool isMadeUp) const {
-    json::Object inputs, sample{{"name", text(name)}};
+    json::Object inputs, sample{{"name", jsonText(name)}};
     for (const auto &[input, array] : feed)
-      inputs[text(input)] = json::Array(array.shape);
+      inputs[jsonText(input)] = json::Array(array.shape);
     sample["inputs"] = std::move(inputs);
 
     measure::Request request(model, feed);
@@ -80,9 +80,9 @@ public:
     if (refusal.empty() && sourceRefusal.empty())
       return compareOutputs(std::move(sample), request, feed, got, expected);
     sample["status"] = refusal.empty() || sourceRefusal.empty() ? "mismatch" : "skipped";
-    sample["message"] = text(refusal.empty()         ? "only the source refuses it: " + sourceRefusal
-                             : sourceRefusal.empty() ? "only the compiled model refuses it: " + refusal
-                                                     : refusal);
+    sample["message"] = jsonText(refusal.empty()         ? "only the source refuses it: " + sourceRefusal
+                                 : sourceRefusal.empty() ? "only the compiled model refuses it: " + refusal
+                                                         : refusal);
     return sample;
   }
 
@@ -104,10 +104,10 @@ private:
                                     : ownType != type
                                         ? Difference{INFINITY, "it is " + ownType + ", but should be " + type}
                                         : compare(static_cast<const std::byte *>(pliant_tensor_data(got[i])), array);
-      outputs.push_back(json::Object{{"name", text(name)},
+      outputs.push_back(json::Object{{"name", jsonText(name)},
                                      {"ok", difference.error <= arguments.tolerance},
                                      {"error", finiteOrNull(difference.error)},
-                                     {"worst", text(difference.where)}});
+                                     {"worst", jsonText(difference.where)}});
       worst = std::max(worst, difference.error);
     }
     sample["outputs"] = std::move(outputs);

@@ -6,10 +6,6 @@ namespace {
 
 Tensor floats(Node &node) { return node.input(0).expectFloats(); }
 
-Tensor hardSigmoid(Tensor x, double alpha, double beta) { return clamp(x * alpha + beta, 0, 1); }
-Tensor elu(Tensor x, double alpha) { return where(less(x, 0), scaled(exp(x) - 1, alpha), x); }
-Tensor leaky(Tensor x, Operand slope) { return where(less(x, 0), x * slope, x); }
-
 Tensor geluOf(Node &node) { return gelu(floats(node), node.choice("approximate", {"none", "tanh"}) == "none"); }
 
 Tensor swish(Node &node) { return floats(node) * sigmoid(scaled(floats(node), node.real("alpha", 1))); }
@@ -67,7 +63,7 @@ constexpr Operator kOperators[] = {
     {"Shrink", shrink},
     {"Sigmoid", [](Node &node) { return sigmoid(floats(node)); }},
     {"Softplus", [](Node &node) { return softplus(floats(node)); }},
-    {"Softsign", [](Node &node) { return floats(node) / (1 + abs(floats(node))); }},
+    {"Softsign", [](Node &node) { return softsign(floats(node)); }},
     {"SwiGLU", gated<swish>},
     {"Swish", swish},
     {"ThresholdedRelu", [](Node &node) { return where(less(node.real("alpha", 1), floats(node)), floats(node), 0); }},

@@ -146,7 +146,7 @@ Tensor groupedMatmul(Node &node) {
                 .joinsRows = true};
   });
   Tensor places = looped.stacked[0].conform(choices.count(), "the list of rows");
-  return looped.stacked[1].take(places.scatter(places, -1, places.positions(0)), 0).reshape({x.size(0), each, columns});
+  return looped.stacked[1].take(inverted(places), 0).reshape({x.size(0), each, columns});
 }
 
 /// By Gaussian elimination with partial pivoting, in f64.

@@ -48,9 +48,7 @@ Tensor pack(Node &node) {
     Dim size = weights.size(0), rows = ceilDiv(x.size(-1), size);
     Shape shape = x.shapeWith(-1, rows);
     shape.push_back(size);
-    return (x.pad(Shape(x.rank(), 0), x.shapeWith(-1, rows * size), x.scalarLike(0)).reshape(shape) * weights)
-        .sum(-1)
-        .squeeze(-1);
+    return (x.withLength(-1, rows * size).reshape(shape) * weights).sum(-1).squeeze(-1);
   };
   Type i64 = emitter.getI64Type();
   Tensor groups =

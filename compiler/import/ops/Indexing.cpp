@@ -56,7 +56,7 @@ Tensor gatherND(Node &node) {
   sources.append(inner);
   Tensors coordinates;
   for (int64_t position : llvm::seq(depth))
-    coordinates.push_back(indices.slice(-1, position, 1).squeeze(-1).unsqueeze(inner));
+    coordinates.push_back(indices.at(-1, position).unsqueeze(inner));
   return x.gather(coordinates, sources, shape);
 }
 

@@ -14,7 +14,7 @@ Tensor scaledBy(Node &node, Tensor x, size_t position) {
 }
 
 Tensor overRootMeanSquare(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
-  return x * (1 / sqrt((x * x).mean(axes) + epsilon));
+  return x * inverseRootMeanSquare(x, axes, epsilon);
 }
 Tensor standardized(Node &node, Tensor x) {
   return overRootMeanSquare(x - x.mean(-1), -1, node.real("epsilon", 1e-12F));

@@ -45,7 +45,7 @@ struct Standardized {
 
 Standardized standardize(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
   Tensor mean = x.expectFloats().mean(axes), centered = x - mean;
-  Tensor inverseDeviation = 1 / sqrt((centered * centered).mean(axes) + epsilon);
+  Tensor inverseDeviation = inverseRootMeanSquare(centered, axes, epsilon);
   return {centered * inverseDeviation, mean, inverseDeviation};
 }
 
@@ -74,7 +74,7 @@ Outputs layerNormalization(Node &node) {
 
 Tensor rmsNormalization(Node &node) {
   Tensor scale = node.input(1).expectFloats(), x = widened(node, fixedBy(node.input(0).expectFloats(), scale));
-  Tensor normalized = x * (1 / sqrt((x * x).mean(trailingAxes(node, x)) + epsilon(node)));
+  Tensor normalized = x * inverseRootMeanSquare(x, trailingAxes(node, x), epsilon(node));
   return (normalized.cast(scale.element()) * scale.expand(x.shape())).labelled(scale.dataType());
 }
 

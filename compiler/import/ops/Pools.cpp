@@ -98,9 +98,7 @@ Tensor averagePool(Node &node) {
 Tensor localResponseNormalization(Node &node) {
   Emitter &emitter = node.emitter();
   Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
-  int64_t size = node.integer("size");
-  if (size < 1 || size > kLongestWindow)
-    refuse("its attribute 'size' is ", size);
+  int64_t size = node.count("size");
   Axes ones(x.rank(), 1), taps = ones;
   Shape low(x.rank(), 0);
   taps[1] = size;

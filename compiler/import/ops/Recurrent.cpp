@@ -25,21 +25,21 @@ public:
     if (name == "relu")
       return [](Tensor x) { return maximum(x, 0); };
     if (name == "softsign")
-      return [](Tensor x) { return x / (1 + abs(x)); };
+      return softsign;
     if (name == "softplus")
       return softplus;
     if (name == "leakyrelu")
-      return [a = pop(alphas, 0.01F)](Tensor x) { return where(less(x, 0), x * a, x); };
+      return [a = pop(alphas, 0.01F)](Tensor x) { return leaky(x, a); };
     if (name == "thresholdedrelu")
       return [a = pop(alphas, 1)](Tensor x) { return where(less(a, x), x, 0); };
     if (name == "elu")
-      return [a = pop(alphas, 1)](Tensor x) { return where(less(x, 0), (exp(x) - 1) * a, x); };
+      return [a = pop(alphas, 1)](Tensor x) { return elu(x, a); };
     if (name == "affine")
       return [a = pop(alphas, 1), b = pop(betas, 0)](Tensor x) { return x * a + b; };
     if (name == "scaledtanh")
       return [a = pop(alphas, 1), b = pop(betas, 1)](Tensor x) { return tanh(x * b) * a; };
     if (name == "hardsigmoid")
-      return [a = pop(alphas, 0.2F), b = pop(betas, 0.5)](Tensor x) { return clamp(x * a + b, 0, 1); };
+      return [a = pop(alphas, 0.2F), b = pop(betas, 0.5)](Tensor x) { return hardSigmoid(x, a, b); };
     refuse("has the unknown activation '", names[taken - 1], "'");
   }
 

@@ -30,10 +30,6 @@ Tensor orderOfRows(Tensor rows) {
       .state[0];
 }
 
-Tensor inverted(Tensor permutation) {
-  return permutation.positions(0).scatter(permutation, -1, permutation.positions(0));
-}
-
 /// All NaNs count as one value.
 Outputs unique(Node &node) {
   Tensor x = node.has("axis") ? node.input(0) : node.input(0).flatten();
