@@ -1,1 +1,4 @@
 add_library(hide_avx512 MODULE HideAvx512.cpp)
+
+add_executable(run_raw run_raw.c)
+target_link_libraries(run_raw PRIVATE Pliant::pliant)

@@ -32,6 +32,34 @@ function(pliant_mlir_library name)
   target_link_libraries(${name} PUBLIC ${ARG_LINK} ${PLIANT_MLIR_LIBRARY} PliantLLVM)
 endfunction()
 
+# A plugin finds Pliant's own code in the program that loads it, and MLIR's in the shared library.
+function(pliant_hosts_plugins target)
+  target_link_options(${target} PRIVATE "LINKER:--export-dynamic-symbol=*6pliant*")
+endfunction()
+
+function(pliant_plugin name)
+  add_library(${name} MODULE ${ARGN})
+  add_dependencies(${name} PliantIR)
+  target_compile_options(${name} PRIVATE ${PLIANT_PASS_FLAGS})
+  target_precompile_headers(${name} REUSE_FROM PliantUpstream)
+  target_link_libraries(${name} PRIVATE ${PLIANT_MLIR_LIBRARY} PliantLLVM)
+  set_target_properties(${name} PROPERTIES PREFIX "" DEFINE_SYMBOL "")
+endfunction()
+
+# Lets `target` include each text file as a string literal, from NAME.inc in the current build folder.
+function(pliant_embed target)
+  foreach(input ${ARGN})
+    cmake_path(GET input FILENAME name)
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${name}.inc)
+    add_custom_command(
+      OUTPUT ${output}
+      COMMAND ${CMAKE_COMMAND} -DINPUT=${input} -DOUTPUT=${output} -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+      DEPENDS ${input}
+      VERBATIM)
+    target_sources(${target} PRIVATE ${output})
+  endforeach()
+endfunction()
+
 # Generates <stem><Part>.h.inc and .cpp.inc from <stem>.td for each part, before `target` is compiled.
 function(pliant_tablegen target stem dialect)
   set(generator_Dialect dialect)

@@ -7,8 +7,9 @@ endif()
 include(${PROJECT_SOURCE_DIR}/cmake/Mlir.cmake)
 pliant_precompile(PliantUpstream Upstream.h)
 
-foreach(folder ir interpret import optimize plan kernel host driver)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+add_library(PliantCText STATIC support/CText.cpp)
+target_link_libraries(PliantCText PUBLIC PliantLLVM)
+
+foreach(folder ir interpret codegen import optimize plan kernel host export task driver)
+  add_subdirectory(${folder})
 endforeach()

@@ -3,7 +3,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench.arguments import common_parser, model_names
-from bench.figures import bits, callers, compiling, depth, matmul, shapes, startup
+from bench.figures import bits, callers, compiling, depth, matmul, shapes, shipping, startup
 from bench.figures.lab import Lab
 from bench.table import machine
 
@@ -17,6 +17,9 @@ FIGURES = {
     "startup": startup.load_to_first_answer,
     "callers": callers.two_against_onnxruntime,
     "crowd": callers.more_than_cores,
+    "hosts": shipping.same_on_every_host_target,
+    "export": shipping.export_against_artifact,
+    "emulated": shipping.right_on_other_cpus,
 }
 
 

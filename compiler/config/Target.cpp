@@ -9,13 +9,16 @@
 namespace pliant {
 namespace {
 
+constexpr std::string_view kEveryX86 = "cpu:x86-64-all";
+
 /// Best first.
 std::vector<Target> levels() {
   std::string triple = "x86_64-unknown-linux-gnu";
   std::vector<std::string> v3{"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "popcnt"}, v4 = v3;
   v4.insert(v4.end(), {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"});
   return {{"cpu:x86-64-v4", triple, v4, 64, 32, 32 << 10, 1 << 20},
-          {"cpu:x86-64-v3", triple, v3, 32, 16, 32 << 10, 512 << 10}};
+          {"cpu:x86-64-v3", triple, v3, 32, 16, 32 << 10, 512 << 10},
+          {"cpu:aarch64", "aarch64-unknown-linux-gnu", {"neon"}, 16, 32, 32 << 10, 512 << 10}};
 }
 
 Target hostTarget() {
@@ -37,13 +40,29 @@ Target hostTarget() {
 Target findTarget(std::string_view name) {
   if (name == "cpu")
     return hostTarget();
-  std::string known = "cpu";
+  std::string known = "cpu, " + std::string(kEveryX86);
   for (const Target &target : levels()) {
     if (target.name == name)
       return target;
     known += ", " + target.name;
   }
   throw CompileError("unknown target '" + std::string(name) + "'; the targets are " + known);
+}
+
+std::vector<Target> findTargets(std::span<const std::string> names) {
+  if (names.empty())
+    return {hostTarget()};
+  std::vector<Target> asked, targets;
+  for (const std::string &name : names)
+    if (name != kEveryX86)
+      asked.push_back(findTarget(name));
+  const bool everyX86 = std::ranges::find(names, kEveryX86) != names.end();
+  for (const Target &level : levels())
+    if (const auto found = std::ranges::find(asked, level.name, &Target::name); found != asked.end())
+      targets.push_back(*found);
+    else if (everyX86 && level.triple.starts_with("x86_64"))
+      targets.push_back(level);
+  return targets;
 }
 
 } // namespace pliant

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,5 +21,8 @@ struct Target {
 /// "cpu" is this machine's best level, with its own cache sizes; a named level has typical ones, so that it compiles to
 /// the same bytes everywhere. Throws a CompileError for any other name.
 Target findTarget(std::string_view name);
+
+/// What the uses of --target come to, each level once and the best first. None means "cpu".
+std::vector<Target> findTargets(std::span<const std::string> names);
 
 } // namespace pliant

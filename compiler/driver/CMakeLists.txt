@@ -1,1 +1,3 @@
-pliant_mlir_library(PliantDriver LINK PliantImport PliantOptimize PliantPlan PliantKernel PliantHost)
+pliant_mlir_library(PliantDriver LINK
+  PliantCodegen PliantConfig PliantCText PliantExport PliantFormat PliantHost PliantImport PliantInterpret PliantIR
+  PliantKernel PliantNpy PliantOptimize PliantPlan PliantTask)

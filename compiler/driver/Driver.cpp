@@ -1,42 +1,20 @@
 #include "compiler/driver/Driver.h"
 
+#include "compiler/codegen/TemporaryFolder.h"
+#include "compiler/config/Target.h"
+#include "compiler/driver/Cache.h"
+#include "compiler/driver/Exporting.h"
 #include "compiler/driver/Pipeline.h"
-#include "compiler/host/Description.h"
-#include "compiler/host/Executor.h"
-#include "compiler/import/Import.h"
-#include "compiler/ir/Kernels.h"
-#include "compiler/kernel/Library.h"
 #include "compiler/support/Error.h"
+#include "runtime/format/AtomicFile.h"
+#include "runtime/format/Container.h"
 
-#include "mlir/IR/Verifier.h"
-#include "mlir/Parser/Parser.h"
-#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 namespace pliant {
 namespace {
 
 namespace fs = std::filesystem;
-
-mlir::OwningOpRef<mlir::ModuleOp> readSource(mlir::MLIRContext &context, const fs::path &path,
-                                             const CompileOptions &options) {
-  if (path.extension() != ".mlir") {
-    auto module = importOnnx(context, path, options);
-    if (failed(mlir::verify(module.get())))
-      throw InternalError("the IR is invalid after import");
-    return module;
-  }
-  if (!options.dims.empty() || !options.constants.empty() || !options.valueBounds.empty())
-    throw CompileError("--dim, --constant and --value-bounds apply at import, and " + path.string() + " is past it");
-  std::string messages;
-  llvm::raw_string_ostream stream(messages);
-  mlir::ScopedDiagnosticHandler collect(&context, [&](mlir::Diagnostic &diagnostic) {
-    stream << "\n" << diagnostic.getLocation() << ": " << diagnostic;
-  });
-  auto module = mlir::parseSourceFile<mlir::ModuleOp>(path.string(), &context);
-  if (!module)
-    throw CompileError(path.string() + " is not valid IR:" + messages);
-  return module;
-}
 
 void writeIr(mlir::ModuleOp module, const fs::path &path) {
   std::string text;
@@ -47,74 +25,72 @@ void writeIr(mlir::ModuleOp module, const fs::path &path) {
   file.commit();
 }
 
-Target targetOf(mlir::ModuleOp module, const CompileOptions &options) {
-  auto name = module->getAttrOfType<mlir::StringAttr>(kTargetAttr);
-  if (!name)
-    throw CompileError("the IR is past configuration, but names no target");
-  for (const std::string &asked : options.targets)
-    if (findTarget(asked).name != name.getValue())
-      throw CompileError("the IR was configured for " + name.str() + ", not for " + asked);
-  return findTarget(name.getValue());
+void runTask(const Task &task, const fs::path &source, const fs::path &output, CompileOptions options) {
+  const auto debug = options.get<DebugOptions>();
+  Texts stages = task.stages();
+  size_t last = task.findStage(debug.stopAfter.empty() ? stages.back() : debug.stopAfter);
+  // A misspelt target should not wait for the import.
+  if (const Texts &targets = options.get<DeviceOptions>().targets; !targets.empty())
+    findTargets(targets);
+  auto &host = options.edit<HostOptions>();
+  if (host.exportDir.empty() ? !host.exportName.empty() : !debug.stopAfter.empty())
+    throw CompileError(host.exportDir.empty() ? "--export-name needs --export"
+                                              : "--stop-after leaves nothing to export");
+  if (!host.exportDir.empty() && host.exportName.empty())
+    host.exportName = defaultExportName(source, host.exportDir);
+
+  std::unique_ptr<mlir::MLIRContext> context = makeContext();
+  Task::Module module = task.read(*context, source, options);
+  size_t first = task.findStage(stageOf(module.get()));
+  if (first > last)
+    throw CompileError(source.string() + " is already past the stage '" + debug.stopAfter + "'");
+  for (size_t stage = first; stage <= last; ++stage) {
+    if (stage > first)
+      task.runStage(stages[stage], module.get(), options);
+    if (!debug.dumpDir.empty()) {
+      fs::create_directories(debug.dumpDir);
+      writeIr(module.get(), debug.dumpDir / (std::to_string(stage) + "-" + stages[stage] + ".mlir"));
+    }
+  }
+  if (debug.stopAfter.empty())
+    task.write(task, module.get(), output, options);
+  else
+    writeIr(module.get(), output);
 }
 
-void writeArtifact(mlir::ModuleOp module, const fs::path &path, const CompileOptions &options) {
-  Target target = targetOf(module, options);
-  format::ArtifactWriter writer(path);
-  auto library = std::make_unique<format::LibraryT>();
-  library->target = target.name;
-  library->features = target.features;
-  mlir::OwningOpRef<mlir::ModuleOp> none = mlir::ModuleOp::create(module.getLoc());
-  auto code = module.lookupSymbol<mlir::ModuleOp>(target.name);
-  code = code ? code : none.get();
-  for (mlir::func::FuncOp entry : code.getOps<mlir::func::FuncOp>())
-    library->entries.push_back(entry.getName().str());
-  std::string bytes = buildLibrary(code, target);
-  library->code = std::make_unique<format::Blob>(writer.append(std::as_bytes(std::span(bytes))));
-
-  format::ModelT model = translateToExecutor(module, library->entries, writer);
-  for (auto &symbol : model.symbols)
-    if (auto promised = options.dims.find(symbol->name); promised != options.dims.end())
-      symbol->typical = promised->second.typical.value_or(-1);
-  model.libraries.push_back(std::move(library));
-  model.description = describeModel(module, target, options);
-  writer.finish(model);
+void copyArtifact(const fs::path &from, const fs::path &to) {
+  auto file = llvm::MemoryBuffer::getFile(from.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!file)
+    throw std::system_error(file.getError(), "cannot read " + from.string());
+  auto bytes = std::as_bytes(std::span((*file)->getBufferStart(), (*file)->getBufferSize()));
+  format::readContainer(bytes, from);
+  format::AtomicFile copy(to);
+  copy.write(bytes);
+  copy.commit();
 }
 
 } // namespace
 
 void compileFile(const fs::path &source, const fs::path &output, const CompileOptions &options) {
-  SmallVector<StringRef> stages = stageNames();
-  auto find = [&](StringRef stage) {
-    const StringRef *found = llvm::find(stages, stage);
-    if (found == stages.end())
-      throw CompileError("there is no stage '" + stage.str() + "'; the stages are " + llvm::join(stages, ", "));
-    return found - stages.begin();
-  };
-  auto last = find(options.stopAfter.empty() ? stages.back() : options.stopAfter);
-  for (const std::string &target : options.targets)
-    findTarget(target);
+  Task task = registry().chooseTask(source, options);
+  auto compile = [&](const fs::path &to) { runTask(task, source, to, options); };
+  auto copy = [&](const fs::path &from) { copyArtifact(from, output); };
+  if (!useCache(options.get<DriverOptions>().cacheDir, {task, source, options}, compile, copy))
+    compile(output);
+}
 
-  mlir::DialectRegistry registry;
-  registerDialects(registry);
-  mlir::MLIRContext context(registry);
-  context.loadAllAvailableDialects();
-  mlir::OwningOpRef<mlir::ModuleOp> module = readSource(context, source, options);
-  auto first = find(stageOf(module.get()));
-  if (first > last)
-    throw CompileError(source.string() + " is already past the stage '" + options.stopAfter + "'");
-
-  for (auto stage = first; stage <= last; ++stage) {
-    if (stage > first)
-      runStage(stages[stage], module.get(), options);
-    if (!options.dumpDir.empty()) {
-      fs::create_directories(options.dumpDir);
-      writeIr(module.get(), options.dumpDir / (std::to_string(stage) + "-" + stages[stage].str() + ".mlir"));
-    }
-  }
-  if (options.stopAfter.empty())
-    writeArtifact(module.get(), output, options);
-  else
-    writeIr(module.get(), output);
+void withArtifact(const fs::path &source, const CompileOptions &options,
+                  const std::function<void(const fs::path &)> &use) {
+  Task task = registry().chooseTask(source, options);
+  if (!task.writesArtifact)
+    throw CompileError("the task '" + task.name + "' makes no artifact, so it is only for 'pliant compile'");
+  auto compile = [&](const fs::path &to) { runTask(task, source, to, options); };
+  const fs::path &named = options.get<DriverOptions>().cacheDir;
+  if (useCache(named.empty() ? defaultCacheFolder() : named, {task, source, options}, compile, use))
+    return;
+  TemporaryFolder folder;
+  compile(folder.pathOf("model.pliant"));
+  use(folder.pathOf("model.pliant"));
 }
 
 } // namespace pliant

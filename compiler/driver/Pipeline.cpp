@@ -1,6 +1,9 @@
 #include "compiler/driver/Pipeline.h"
 
+#include "compiler/driver/Artifact.h"
+#include "compiler/driver/Exporting.h"
 #include "compiler/host/Memory.h"
+#include "compiler/import/Import.h"
 #include "compiler/ir/Kernels.h"
 #include "compiler/kernel/Passes.h"
 #include "compiler/optimize/Attention.h"
@@ -13,11 +16,12 @@
 #include "compiler/support/Error.h"
 
 #include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
 
 namespace pliant {
 namespace {
 
-constexpr llvm::StringLiteral kStageAttr = "pliant.stage";
+namespace fs = std::filesystem;
 
 template <void (*Run)(mlir::ModuleOp)>
 void plain(mlir::ModuleOp module, const CompileOptions &) {
@@ -25,14 +29,11 @@ void plain(mlir::ModuleOp module, const CompileOptions &) {
 }
 
 void configure(mlir::ModuleOp module, const CompileOptions &options) {
-  if (options.targets.size() > 1)
-    throw CompileError("an artifact holds one target, but " + std::to_string(options.targets.size()) + " were given");
-  Target target = findTarget(options.targets.empty() ? "cpu" : options.targets[0]);
-  module->setAttr(kTargetAttr, mlir::StringAttr::get(module.getContext(), target.name));
-  configureKernels(module, target);
+  configureKernels(module, findTargets(options.get<DeviceOptions>().targets));
 }
 
-constexpr Step kPipeline[] = {
+/// All that happens between import and the artifact, in order.
+const std::vector<Step> kSteps = {
     {"optimize", "simplify", "Fold constants, merge views and drop what is redundant", plain<simplify>},
     {"optimize", "recognize-attention", "Find products of a softmax with values", plain<recognizeAttention>},
     // The queries must lose their unread rows while their matmul is still their own.
@@ -50,36 +51,80 @@ constexpr Step kPipeline[] = {
     {"host", "plan-memory", "Turn calls into launches, and lay out the arenas", plain<planMemory>},
 };
 
+Task::Module readOnnx(mlir::MLIRContext &context, const fs::path &path, const CompileOptions &options) {
+  Task::Module module = importOnnx(context, path, options.get<ShapeOptions>());
+  if (failed(mlir::verify(module.get())))
+    throw InternalError("the IR is invalid after import");
+  return module;
+}
+
+Task::Module readGraph(mlir::MLIRContext &context, const fs::path &path, const CompileOptions &) {
+  std::string messages;
+  llvm::raw_string_ostream stream(messages);
+  mlir::ScopedDiagnosticHandler collect(&context, [&](mlir::Diagnostic &diagnostic) {
+    stream << "\n" << diagnostic.getLocation() << ": " << diagnostic;
+  });
+  auto module = mlir::parseSourceFile<mlir::ModuleOp>(path.string(), &context);
+  if (!module)
+    throw CompileError(path.string() + " is not valid IR:" + messages);
+  return module;
+}
+
+void writeExecutable(const Task &task, mlir::ModuleOp module, const fs::path &output, const CompileOptions &options) {
+  SmallVector<StringRef> configured = targetsOf(module);
+  if (const Texts &asked = options.get<DeviceOptions>().targets;
+      !asked.empty() && !std::ranges::equal(findTargets(asked), configured, {}, &Target::name))
+    throw CompileError("the IR was configured for " + llvm::join(configured, ", ") + ", not for " +
+                       llvm::join(asked, ", "));
+  HostInterface interface(module);
+  if (!options.get<HostOptions>().exportDir.empty())
+    writeExport(interface, options.get<HostOptions>());
+  if (!output.empty())
+    writeArtifact(interface, output, task.providers, options);
+}
+
+Registry ownTasks() {
+  Task onnx{
+      .name = "onnx-to-executable",
+      .summary = "Compile an ONNX model to an artifact or an export",
+      .providers = {ShapeOptions::declare(), DeviceOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
+      .read = readOnnx,
+      .sideFiles = externalDataOf,
+      .steps = kSteps,
+      .write = writeExecutable,
+      .writesArtifact = true};
+  // The IR holds a hash of each weight that it refers to, so its own text covers their files.
+  Task graph{.name = "graph-to-executable",
+             .summary = "The same from textual IR, onward from the stage that it has reached",
+             .providers = {DeviceOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
+             .read = readGraph,
+             .steps = kSteps,
+             .write = writeExecutable,
+             .writesArtifact = true};
+  Registry own;
+  own.add(std::move(onnx));
+  own.add(std::move(graph));
+  return own;
+}
+
 } // namespace
 
-ArrayRef<Step> pipeline() { return kPipeline; }
-
-SmallVector<StringRef> stageNames() {
-  SmallVector<StringRef> names{kImportStage};
-  for (const Step &step : kPipeline)
-    if (step.stage != names.back())
-      names.push_back(step.stage);
-  return names;
+Registry &registry() {
+  static Registry one = ownTasks();
+  return one;
 }
 
-void runStage(StringRef stage, mlir::ModuleOp module, const CompileOptions &options) {
-  for (const Step &step : kPipeline)
-    if (step.stage == stage) {
-      step.run(module, options);
-      if (failed(mlir::verify(module)))
-        throw InternalError("the IR is invalid after " + step.name.str());
-    }
-  module->setAttr(kStageAttr, mlir::StringAttr::get(module.getContext(), stage));
+void registerDialects(mlir::DialectRegistry &dialects) {
+  dialects.insert<graph::GraphDialect, host::PliantDialect, mlir::func::FuncDialect>();
+  registerKernelDialects(dialects);
 }
 
-StringRef stageOf(mlir::ModuleOp module) {
-  auto stage = module->getAttrOfType<mlir::StringAttr>(kStageAttr);
-  return stage ? stage.getValue() : StringRef(kImportStage);
-}
-
-void registerDialects(mlir::DialectRegistry &registry) {
-  registry.insert<graph::GraphDialect, host::PliantDialect, mlir::func::FuncDialect>();
-  registerKernelDialects(registry);
+std::unique_ptr<mlir::MLIRContext> makeContext() {
+  mlir::DialectRegistry dialects;
+  registerDialects(dialects);
+  auto context = std::make_unique<mlir::MLIRContext>(dialects);
+  context->loadAllAvailableDialects();
+  return context;
 }
 
 } // namespace pliant

@@ -1,7 +1,6 @@
 #include "compiler/driver/Reference.h"
 
 #include "compiler/driver/Pipeline.h"
-#include "compiler/import/Import.h"
 #include "compiler/interpret/Interpreter.h"
 #include "compiler/ir/Source.h"
 #include "compiler/support/Error.h"
@@ -32,24 +31,26 @@ SmallVector<Array> argumentsFor(FuncOp main, const Reference::Inputs &inputs) {
 
 struct Reference::State {
   CompileOptions options;
-  mlir::MLIRContext context;
+  Task task;
+  std::unique_ptr<mlir::MLIRContext> context = makeContext();
   mlir::OwningOpRef<mlir::ModuleOp> module;
 };
 
 Reference::Reference(const std::filesystem::path &source, const CompileOptions &options)
     : state(std::make_unique<State>()) {
   state->options = options;
-  mlir::DialectRegistry registry;
-  registerDialects(registry);
-  state->context.appendDialectRegistry(registry);
-  state->context.loadAllAvailableDialects();
-  state->module = importOnnx(state->context, source, options);
+  state->task = registry().chooseTask(source, options);
+  state->module = state->task.read(*state->context, source, options);
+  if (stageOf(state->module.get()) != kImportStage)
+    throw CompileError(source.string() + " has been rewritten since its import, so it cannot be the reference");
 }
 
 Reference::~Reference() = default;
 
 std::string Reference::sha256() const {
-  return state->module.get()->getAttrOfType<mlir::DictionaryAttr>(kSourceAttr).getAs<mlir::StringAttr>("sha256").str();
+  auto source = state->module.get()->getAttrOfType<mlir::DictionaryAttr>(kSourceAttr);
+  auto hash = source ? source.getAs<mlir::StringAttr>("sha256") : nullptr;
+  return hash ? hash.str() : "";
 }
 
 std::vector<std::pair<std::string, NpyArray>> Reference::run(const Inputs &inputs) const {
@@ -67,7 +68,7 @@ std::vector<std::pair<std::string, NpyArray>> Reference::run(const Inputs &input
 std::vector<KernelResult> Reference::trace(const Inputs &inputs) const {
   mlir::OwningOpRef<mlir::ModuleOp> planned = state->module->clone();
   for (StringRef stage : {"optimize", "plan"})
-    runStage(stage, planned.get(), state->options);
+    state->task.runStage(stage, planned.get(), state->options);
   FuncOp main = mainOf(planned.get());
   llvm::DenseMap<Operation *, size_t> numbers;
   main.walk([&](CallOp call) { numbers.try_emplace(call, numbers.size()); });

@@ -62,12 +62,18 @@ Dim bytesOf(mlir::func::FuncOp function) {
   return bytes;
 }
 
+/// Its `compilation_info` is the one that the best target falls back on.
 json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) {
-  SmallVector<CompilationInfo> infos = variantsOf(function);
+  SmallVector<StringRef> targets = targetsOf(function);
+  std::string fallback;
   json::Array variants;
-  for (auto [info, guard] : llvm::zip(infos, kernelDims(function, kGuardsAttr)))
-    variants.push_back(json::Object{{"when", guard == 0 ? "otherwise" : jsonText(guard.str()) + " >= 0"},
+  for (auto [info, guard, target] : llvm::zip(variantsOf(function), kernelDims(function, kGuardsAttr), targets)) {
+    variants.push_back(json::Object{{"target", target},
+                                    {"when", guard == 0 ? "otherwise" : jsonText(guard.str()) + " >= 0"},
                                     {"compilation_info", info.str()}});
+    if (target == targets.front())
+      fallback = info.str();
+  }
   return json::Object{{"name", jsonText(function.getName())},
                       {"device", "cpu"},
                       {"nodes", json::Array(llvm::map_to_vector(nodeNames(launch.getLoc()), jsonText))},
@@ -75,16 +81,16 @@ json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) 
                       {"flops", flopsOf(function).serialize()},
                       {"bytes", bytesOf(function).serialize()},
                       {"free_symbols", fromDims(freeSymbolsOf(function))},
-                      {"compilation_info", infos.back().str()},
+                      {"compilation_info", fallback},
                       {"variants", std::move(variants)}};
 }
 
 } // namespace
 
-std::string describeModel(mlir::ModuleOp module, const Target &target, const CompileOptions &options) {
+std::string describeModel(mlir::ModuleOp module, std::span<const Provider> providers, const CompileOptions &options) {
   mlir::func::FuncOp main = mainOf(module);
   mlir::SymbolTable functions(module);
-  json::Array inputs, outputs, kernels, given;
+  json::Array inputs, outputs, kernels, given, targets;
   for (auto [number, type] : llvm::enumerate(main.getArgumentTypes()))
     inputs.push_back(describePort(main.getArgAttrDict(number), type));
   for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
@@ -94,21 +100,22 @@ std::string describeModel(mlir::ModuleOp module, const Target &target, const Com
   main.walk([&](host::LaunchOp launch) {
     kernels.push_back(describeLaunch(launch, functions.lookup<mlir::func::FuncOp>(launch.getKernel())));
   });
-  for (const auto &[flag, value] : recordedOptions(options))
+  for (const auto &[flag, value] : recordedOptions(providers, options))
     given.push_back(jsonText("--" + flag + "=" + value));
+  for (StringRef name : targetsOf(module))
+    targets.push_back(json::Object{{"name", name}, {"features", json::Array(findTarget(name).features)}});
 
-  json::Value description = json::Object{
-      {"inputs", std::move(inputs)},
-      {"outputs", std::move(outputs)},
-      {"host_target", options.hostTarget},
-      {"workspace_bytes", jsonText(workspace.str())},
-      {"kernels", std::move(kernels)},
-      {"transfers", json::Array()},
-      {"engines", json::Array()},
-      {"source", fromAttribute(module->getAttr(kSourceAttr))},
-      {"options", std::move(given)},
-      {"targets", json::Array{json::Object{{"name", target.name}, {"features", json::Array(target.features)}}}},
-      {"pliant_version", PLIANT_VERSION}};
+  json::Value description = json::Object{{"inputs", std::move(inputs)},
+                                         {"outputs", std::move(outputs)},
+                                         {"host_target", printValue(options.get<HostOptions>().target)},
+                                         {"workspace_bytes", jsonText(workspace.str())},
+                                         {"kernels", std::move(kernels)},
+                                         {"transfers", json::Array()},
+                                         {"engines", json::Array()},
+                                         {"source", fromAttribute(module->getAttr(kSourceAttr))},
+                                         {"options", std::move(given)},
+                                         {"targets", std::move(targets)},
+                                         {"pliant_version", PLIANT_VERSION}};
   return llvm::formatv("{0}", description);
 }
 

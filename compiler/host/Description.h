@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/config/Options.h"
+#include "compiler/config/Providers.h"
 #include "compiler/config/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -8,6 +8,6 @@
 namespace pliant {
 
 /// The JSON that `pliant inspect` prints, for a module that holds a host program.
-std::string describeModel(mlir::ModuleOp module, const Target &target, const CompileOptions &options);
+std::string describeModel(mlir::ModuleOp module, std::span<const Provider> providers, const CompileOptions &options);
 
 } // namespace pliant

@@ -1,10 +1,7 @@
 #include "compiler/host/Executor.h"
 
 #include "compiler/host/Registers.h"
-#include "compiler/interpret/Interpreter.h"
-#include "compiler/ir/Kernels.h"
-#include "compiler/support/Error.h"
-#include "runtime/format/ElementTypes.h"
+#include "compiler/host/Sizes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -13,78 +10,39 @@ namespace {
 
 using Block = std::vector<std::unique_ptr<format::InstructionT>>;
 
-format::ElementType storedType(const std::string &name, graph::TensorType holder) {
-  const format::ElementTypeInfo *found = format::findElementType(name);
-  if (!found || std::cmp_not_equal(found->size, holder.getElementBytes()))
-    throw CompileError("an artifact cannot hold elements of type " + name);
-  return found->type;
-}
-
 class Translator {
 public:
-  Translator(mlir::ModuleOp module, std::span<const std::string> entries, format::ArtifactWriter &writer)
-      : main(mainOf(module)), functions(module), entries(entries), writer(writer) {}
+  explicit Translator(const HostInterface &interface)
+      : interface(interface), main(interface.main), bufferCount(interface.firstWeightBuffer()) {
+    for (Dim symbol : interface.symbols)
+      registers.define(symbol);
+    for (mlir::BlockArgument input : main.getArguments())
+      buffers[input] = input.getArgNumber();
+    for (Value weight : interface.weights)
+      buffers[weight] = bufferCount++;
+  }
 
-  format::ModelT run() {
-    for (mlir::BlockArgument input : main.getArguments()) {
-      model.inputs.push_back(port(main.getArgAttrDict(input.getArgNumber()), input.getType()));
-      for (auto [axis, size] : llvm::zip(model.inputs.back()->shape, shapeOf(input)))
-        if (!size.constant())
-          axis->symbol = inputSymbol(size);
-      buffers[input] = model.inputs.back()->buffer;
+  format::ProgramT run() {
+    format::ProgramT program;
+    block = &program.body;
+    for (auto [library, name] : llvm::enumerate(targetsOf(interface.module))) {
+      target = name;
+      arenaCount = launchCount = 0;
+      for (auto [number, entry] : llvm::enumerate(entriesFor(interface.module, target)))
+        entryNumbers[entry.getName()] = number;
+      format::ForLibraryT part;
+      part.library = library;
+      registers.scoped([&] { part.body = translate(main.front()); });
+      push(std::move(part));
     }
-    for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
-      model.outputs.push_back(port(main.getResultAttrDict(number), type));
-    model.program = std::make_unique<format::ProgramT>();
-    model.program->body = translate(main.front());
-    model.program->registers = registers.initialValues();
-    model.program->buffer_count = bufferCount;
-    model.program->arena_count = arenaCount;
-    return std::move(model);
+    program.registers = registers.initialValues();
+    program.buffer_count = bufferCount;
+    program.arena_count = arenaCount;
+    return program;
   }
 
 private:
-  std::unique_ptr<format::PortT> port(mlir::DictionaryAttr attributes, Type type) {
-    mlir::Attribute name = attributes ? attributes.get(kPortNameAttr) : nullptr;
-    auto tensor = dyn_cast<graph::TensorType>(type);
-    if (!tensor || !llvm::isa_and_present<mlir::StringAttr>(name))
-      throw CompileError("each argument and result of @main must be a tensor with a " + kPortNameAttr.str());
-    auto port = std::make_unique<format::PortT>();
-    port->name = cast<mlir::StringAttr>(name).str();
-    port->type = storedType(portElementName(attributes, tensor), tensor);
-    port->buffer = bufferCount++;
-    for (Dim size : tensor.getShape()) {
-      auto &axis = *port->shape.emplace_back(std::make_unique<format::AxisT>());
-      axis.size = size.constant().value_or(-1);
-      axis.text = size.constant() ? "" : size.str();
-    }
-    return port;
-  }
-
-  int32_t inputSymbol(Dim size) {
-    if (!size.isSymbol())
-      throw CompileError("the size '" + size.str() + "' of an input must be a number or a bare symbol");
-    auto [entry, isNew] = symbolNumbers.try_emplace(size, model.symbols.size());
-    if (isNew) {
-      auto &symbol = *model.symbols.emplace_back(std::make_unique<format::SymbolT>());
-      symbol.name = size.str();
-      symbol.reg = registers.define(size);
-      symbol.least = size.range().least;
-      symbol.most = size.range().most;
-    }
-    return entry->second;
-  }
-
-  /// Whatever no instruction has given a buffer is a reshape of something that has one, or else a constant.
-  uint32_t bufferOf(Value value) {
-    while (auto reshape = value.getDefiningOp<graph::ReshapeOp>())
-      value = reshape.getInput();
-    if (auto found = buffers.find(value); found != buffers.end())
-      return found->second;
-    auto &weight = *model.weights.emplace_back(std::make_unique<format::WeightT>());
-    weight.data = std::make_unique<format::Blob>(writer.append(evaluateConstant(value).bytes()));
-    return buffers[value] = weight.buffer = bufferCount++;
-  }
+  uint32_t bufferOf(Value value) const { return buffers.at(underlying(value)); }
 
   void push(auto action) {
     block->push_back(std::make_unique<format::InstructionT>());
@@ -113,31 +71,22 @@ private:
     return translated;
   }
 
-  void check(Dim condition, std::vector<std::string> text, ArrayRef<Dim> values) {
-    append(
-        format::CheckT{.condition = registers.of(condition), .text = std::move(text), .values = registers.of(values)});
+  void check(const SizeCheck &check) {
+    append(format::CheckT{
+        .condition = registers.of(check.condition), .text = check.text, .values = registers.of(check.values)});
   }
 
-  void add(graph::CheckOp op) {
-    auto text = op.getText().getAsValueRange<mlir::StringAttr>();
-    check(op.getCondition()[0], {text.begin(), text.end()}, op.getValues());
-  }
+  void add(graph::CheckOp op) { check(checkOf(op)); }
 
   void add(graph::BindOp op) {
     for (auto [element, symbol] : llvm::enumerate(op.getSymbols())) {
-      // The algebra takes a symbol's range for granted, so the check is on a stand-in that has none.
-      Range range = symbol.range();
-      Dim raw = Dim::symbol("bound " + symbol.str(), {});
-      append(format::ReadElementT{.result = registers.define(raw),
+      append(format::ReadElementT{.result = registers.define(unchecked(symbol)),
                                   .buffer = bufferOf(op.getInput()),
                                   .element = static_cast<uint32_t>(element),
                                   .type = storedType(formatElement(elementOf(op.getInput())), typeOf(op.getInput()))});
-      if (range != Range())
-        check(-abs(min(max(raw, range.least), range.most) - raw),
-              {"'" + symbol.str() + "' is ", ", outside its range of " + std::to_string(range.least) + " to " +
-                                                 std::to_string(range.most) + ", in " + describeNode(op.getLoc())},
-              raw);
-      registers.assign(registers.define(symbol), raw);
+      if (std::optional<SizeCheck> inRange = rangeCheckOf(op, symbol))
+        check(*inRange);
+      registers.assign(registers.define(symbol), unchecked(symbol));
     }
   }
 
@@ -238,7 +187,7 @@ private:
   }
 
   void add(host::OutputOp op) {
-    buffers[op] = model.outputs.at(op.getNumber())->buffer;
+    buffers[op] = main.getNumArguments() + op.getNumber();
     append(
         format::AllocateOutputT{.output = static_cast<uint32_t>(op.getNumber()), .shape = registers.of(shapeOf(op))});
   }
@@ -250,46 +199,41 @@ private:
   }
 
   void add(host::LaunchOp op) {
-    auto function = functions.lookup<mlir::func::FuncOp>(op.getKernel());
+    auto function = interface.functions.lookup<mlir::func::FuncOp>(op.getKernel());
     format::LaunchT launch;
     launch.number = launchCount++;
     launch.result = bufferOf(op.getOutput());
     launch.result_bytes = registers.of(typeOf(op.getOutput()).getBytes());
     for (Operation *site : faultSites(function))
       launch.faults.push_back(describeNode(site->getLoc()));
-    for (auto [number, guard] : llvm::enumerate(kernelDims(function, kGuardsAttr))) {
+    for (const Launchable &launchable : launchablesOf(function, target)) {
       auto &variant = *launch.variants.emplace_back(std::make_unique<format::VariantT>());
-      variant.guard = registers.of(guard);
-      variant.entry = std::ranges::find(entries, entryName(function, number)) - entries.begin();
-      for (int64_t position : buffersOf(function, number))
+      variant.guard = registers.of(launchable.guard);
+      variant.entry = entryNumbers.lookup_or(launchable.entry, UINT32_MAX);
+      for (int64_t position : launchable.buffers)
         variant.buffers.push_back(bufferOf(op->getOperand(position)));
       variant.symbols = registers.of(kernelDims(function, kSymbolsAttr));
-      variant.tasks = registers.of(kernelDims(function, kTasksAttr)[number]);
-      variant.cycles = registers.of(kernelDims(function, kCyclesAttr)[number]);
-      variant.scratch = registers.of(kernelDims(function, kScratchAttr)[number]);
+      variant.tasks = registers.of(launchable.tasks);
+      variant.cycles = registers.of(launchable.cycles);
+      variant.scratch = registers.of(launchable.scratch);
     }
     append(std::move(launch));
   }
 
+  const HostInterface &interface;
   mlir::func::FuncOp main;
-  mlir::SymbolTable functions;
-  std::span<const std::string> entries;
-  format::ArtifactWriter &writer;
+  StringRef target;
 
-  format::ModelT model;
   Block *block = nullptr;
   Registers registers;
   llvm::DenseMap<Value, uint32_t> buffers;
   llvm::DenseMap<Value, Store> stores;
-  std::unordered_map<Dim, int32_t> symbolNumbers;
-  uint32_t bufferCount = 0, arenaCount = 0, launchCount = 0;
+  llvm::DenseMap<StringRef, uint32_t> entryNumbers;
+  uint32_t bufferCount, arenaCount = 0, launchCount = 0;
 };
 
 } // namespace
 
-format::ModelT translateToExecutor(mlir::ModuleOp module, std::span<const std::string> entries,
-                                   format::ArtifactWriter &writer) {
-  return Translator(module, entries, writer).run();
-}
+format::ProgramT translateToExecutor(const HostInterface &interface) { return Translator(interface).run(); }
 
 } // namespace pliant

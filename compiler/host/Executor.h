@@ -1,18 +1,11 @@
 #pragma once
 
-#include "runtime/format/ArtifactWriter.h"
-
-#include "mlir/IR/BuiltinOps.h"
-
-#include <span>
-#include <string>
+#include "compiler/host/Interface.h"
 
 namespace pliant {
 
-/// The `executor` host target: translates the host program into the artifact's instructions, and evaluates and writes
-/// its constants one at a time. `entries` are the names of the library's kernels. The caller adds the library itself
-/// and the description.
-format::ModelT translateToExecutor(mlir::ModuleOp module, std::span<const std::string> entries,
-                                   format::ArtifactWriter &writer);
+/// The `executor` host target: translates the host program into the artifact's instructions. Library N must be that of
+/// the module's target N, with the entries in the order of `entriesFor`.
+format::ProgramT translateToExecutor(const HostInterface &interface);
 
 } // namespace pliant

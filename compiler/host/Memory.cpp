@@ -1,5 +1,6 @@
 #include "compiler/host/Memory.h"
 
+#include "compiler/host/Interface.h"
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Kernels.h"
@@ -10,12 +11,6 @@ namespace pliant {
 namespace {
 
 using mlir::func::CallOp;
-
-Value underlying(Value value) {
-  while (auto reshape = value.getDefiningOp<graph::ReshapeOp>())
-    value = reshape.getInput();
-  return value;
-}
 
 bool startsPhase(Operation *op) { return !symbolsDefinedBy(op).empty(); }
 

@@ -1,30 +1,10 @@
 #include "compiler/host/Registers.h"
 
-#include "compiler/support/Error.h"
+#include "compiler/host/Sizes.h"
 
 namespace pliant {
-namespace {
 
 using format::Operator;
-
-Operator operatorOf(const Atom &atom) {
-  switch (atom.kind) {
-  case Atom::Kind::FloorDiv:
-    return Operator::FloorDiv;
-  case Atom::Kind::Mod:
-    return Operator::Mod;
-  case Atom::Kind::Min:
-    return Operator::Min;
-  case Atom::Kind::Max:
-    return Operator::Max;
-  case Atom::Kind::Broadcast:
-    return Operator::Broadcast;
-  default:
-    throw CompileError("the size '" + atom.name + "' is used where nothing has defined it");
-  }
-}
-
-} // namespace
 
 uint32_t Registers::fresh(int64_t value) {
   values.push_back(value);
@@ -38,23 +18,11 @@ uint32_t Registers::emit(Operator op, uint32_t a, uint32_t b) {
 uint32_t Registers::of(Dim dim) {
   if (auto found = known.find(dim); found != known.end())
     return found->second;
-  // One step is peeled off the end, so that expressions with a common start share it.
-  auto binary = [&](Operator op, Dim a, Dim b) {
-    uint32_t left = of(a);
-    return known[dim] = emit(op, left, of(b));
-  };
   if (auto value = dim.constant())
     return known[dim] = fresh(*value);
-  if (const Atom *atom = dim.atom())
-    return binary(operatorOf(*atom), atom->a, atom->b);
-  Term last = dim.terms().back();
-  if (dim.terms().size() > 1)
-    return binary(Operator::Add, Dim::of({dim.terms().begin(), dim.terms().end() - 1}), Dim::of({last}));
-  if (last.coefficient != 1)
-    return binary(Operator::Mul, Dim::of({Term{1, last.factors}}), last.coefficient);
-  Dim factor = Dim::of(last.factors.back());
-  last.factors.pop_back();
-  return binary(Operator::Mul, Dim::of({last}), factor);
+  auto [op, a, b] = lastOperationOf(dim);
+  uint32_t left = of(a), right = of(b);
+  return known[dim] = emit(op, left, right);
 }
 
 std::vector<uint32_t> Registers::of(ArrayRef<Dim> dims) {

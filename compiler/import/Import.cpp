@@ -32,10 +32,40 @@ void eraseDeadOps(mlir::Block &block) {
   }
 }
 
+struct FileFinder {
+  void visit(const TensorDef &tensor) {
+    if (const auto *span = std::get_if<FileSpan>(&tensor.data); span && span->location)
+      files.insert(storage.locate(*span, "tensor '" + tensor.name + "'"));
+    for (const TensorDef &part : tensor.sparse)
+      visit(part);
+  }
+
+  void visit(const GraphDef &graph) {
+    for (const TensorDef &tensor : graph.initializers)
+      visit(tensor);
+    for (const NodeDef &node : graph.nodes) {
+      for (const auto &[name, attribute] : node.attributes)
+        if (const auto *tensor = std::get_if<TensorDef>(&attribute))
+          visit(*tensor);
+      for (const GraphDef *subgraph : node.subgraphs())
+        visit(*subgraph);
+    }
+  }
+
+  Storage storage;
+  std::set<std::filesystem::path> files;
+};
+
 } // namespace
 
+Paths externalDataOf(const std::filesystem::path &path) {
+  FileFinder finder{Storage(path)};
+  finder.visit(parseModel(finder.storage.modelBytes(), path.filename().string()).graph);
+  return {finder.files.begin(), finder.files.end()};
+}
+
 mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const std::filesystem::path &path,
-                                             const CompileOptions &options) {
+                                             const ShapeOptions &options) {
   if (path.empty())
     refuse("the model's path is empty");
   Storage storage(path);

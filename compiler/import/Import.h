@@ -1,7 +1,7 @@
 // Reads an ONNX model into the `graph` dialect.
 #pragma once
 
-#include "compiler/config/Options.h"
+#include "compiler/config/Providers.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -11,8 +11,11 @@
 namespace pliant {
 
 /// Gives a module with the main function and the attributes of compiler/ir/Source.h. Large weights stay in their files.
-/// Applies the options `dims`, `constants` and `valueBounds`. Throws a CompileError if the model is at fault.
+/// Throws a CompileError if the model is at fault.
 mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const std::filesystem::path &path,
-                                             const CompileOptions &options);
+                                             const ShapeOptions &options);
+
+/// The files that hold the model's external data, each once. Throws a CompileError if the model is at fault.
+Paths externalDataOf(const std::filesystem::path &path);
 
 } // namespace pliant

@@ -3,6 +3,7 @@
 #include "compiler/import/Contents.h"
 #include "compiler/ir/Source.h"
 #include "compiler/support/Npy.h"
+#include "compiler/support/Spelling.h"
 
 namespace pliant::importer {
 namespace {
@@ -10,11 +11,10 @@ namespace {
 /// Refuses an option whose key is none of `names`.
 template <typename Settings>
 void refuseUnknownKeys(const Settings &settings, const std::set<std::string> &names, StringRef flag, StringRef kind) {
-  std::vector<std::string_view> candidates(names.begin(), names.end());
   for (const auto &[key, _] : settings)
     if (!names.contains(key))
       refuse(flag, " names '", key, "', but the model has no such ", kind,
-             names.empty() ? "" : "; did you mean '" + std::string(nearestName(key, candidates)) + "'?");
+             names.empty() ? "" : "; did you mean '" + nearestName(key, {names.begin(), names.end()}) + "'?");
 }
 
 std::string describe(const InputDef &input) { return "input '" + input.name + "'"; }
@@ -43,7 +43,7 @@ Tensor loadConstant(Emitter &emitter, const InputDef &input, const std::filesyst
 /// Makes the symbols for the inputs' dimensions.
 class Dimensions {
 public:
-  Dimensions(Emitter &emitter, ArrayRef<const InputDef *> arguments, const CompileOptions &options)
+  Dimensions(Emitter &emitter, ArrayRef<const InputDef *> arguments, const ShapeOptions &options)
       : emitter(emitter), options(options) {
     // The model's own names are taken first, so that no made-up name displaces one.
     for (const InputDef *input : arguments)
@@ -85,7 +85,7 @@ private:
   }
 
   Emitter &emitter;
-  const CompileOptions &options;
+  const ShapeOptions &options;
   std::set<std::string> names;
 };
 
@@ -110,7 +110,7 @@ mlir::DictionaryAttr describePort(mlir::Builder &builder, StringRef name, DataTy
   return attributes.getDictionary(builder.getContext());
 }
 
-SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const CompileOptions &options, mlir::Block &entry,
+SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const ShapeOptions &options, mlir::Block &entry,
                                                Scope &scope) {
   Emitter &emitter = scope.context.emitter;
   llvm::StringSet<> initialized;

@@ -19,13 +19,14 @@ public:
   StringRef modelBytes() { return map(model, "the model"); }
   /// A large tensor stays in its file.
   Tensor constant(Emitter &emitter, const TensorDef &tensor);
+  /// `owner` names the tensor in messages.
+  std::filesystem::path locate(const FileSpan &span, const std::string &owner) const;
 
 private:
   Value stored(GraphBuilder &builder, const TensorDef &tensor, Type element, ArrayRef<int64_t> sizes,
                const std::string &owner);
   Tensor densified(Emitter &emitter, const TensorDef &tensor);
   StringRef map(const std::filesystem::path &file, const std::string &purpose);
-  std::filesystem::path locate(const FileSpan &span, const std::string &owner) const;
 
   std::filesystem::path model;
   std::map<std::filesystem::path, std::unique_ptr<llvm::MemoryBuffer>> mapped;

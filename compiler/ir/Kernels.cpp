@@ -23,10 +23,6 @@ ArrayRef<Dim> kernelDims(mlir::func::FuncOp function, StringRef attribute) {
   return requireAttr<graph::DimsAttr>(function, attribute).getDims();
 }
 
-ArrayRef<int64_t> buffersOf(mlir::func::FuncOp function, size_t variant) {
-  return cast<mlir::DenseI64ArrayAttr>(requireAttr<mlir::ArrayAttr>(function, kBuffersAttr)[variant]).asArrayRef();
-}
-
 SmallVector<CompilationInfo> variantsOf(mlir::func::FuncOp function) {
   SmallVector<CompilationInfo> variants;
   for (mlir::Attribute variant : requireAttr<mlir::ArrayAttr>(function, kVariantsAttr))
@@ -37,6 +33,33 @@ SmallVector<CompilationInfo> variantsOf(mlir::func::FuncOp function) {
     throw CompileError("function @" + function.getName().str() +
                        " needs a compilation_info for each guard, and 0 as its last guard");
   return variants;
+}
+
+SmallVector<StringRef> targetsOf(Operation *functionOrModule) {
+  auto names = functionOrModule->getAttrOfType<mlir::ArrayAttr>(kTargetsAttr);
+  if (!names || names.empty() || !llvm::all_of(names, llvm::IsaPred<mlir::StringAttr>))
+    throw CompileError("the IR is past configuration, but names no target");
+  return llvm::to_vector(names.getAsValueRange<mlir::StringAttr>());
+}
+
+SmallVector<Launchable> launchablesOf(mlir::func::FuncOp function, StringRef target) {
+  SmallVector<Launchable> variants;
+  for (auto [number, each] : llvm::enumerate(
+           llvm::zip(targetsOf(function), kernelDims(function, kGuardsAttr), kernelDims(function, kTasksAttr),
+                     kernelDims(function, kCyclesAttr), kernelDims(function, kScratchAttr),
+                     requireAttr<mlir::ArrayAttr>(function, kBuffersAttr))))
+    if (auto [name, guard, tasks, cycles, scratch, buffers] = each; name == target)
+      variants.push_back({entryName(function, number), guard, tasks, cycles, scratch,
+                          cast<mlir::DenseI64ArrayAttr>(buffers).asArrayRef()});
+  if (variants.empty() || variants.back().guard != 0)
+    throw CompileError("function @" + function.getName().str() + " needs a variant for " + target.str() +
+                       " whose guard is 0");
+  return variants;
+}
+
+SmallVector<mlir::func::FuncOp> entriesFor(mlir::ModuleOp module, StringRef target) {
+  auto code = module.lookupSymbol<mlir::ModuleOp>(target);
+  return code ? llvm::to_vector(code.getOps<mlir::func::FuncOp>()) : SmallVector<mlir::func::FuncOp>();
 }
 
 std::string entryName(mlir::func::FuncOp function, size_t variant) {

@@ -9,11 +9,11 @@
 
 namespace pliant {
 
-/// The target's name.
-inline constexpr llvm::StringLiteral kTargetAttr = "pliant.target";
+/// An array of the names of the variants' targets. On the module, it has each target once, and the best first.
+inline constexpr llvm::StringLiteral kTargetsAttr = "pliant.targets";
 /// An array of #pliant.compilation_info.
 inline constexpr llvm::StringLiteral kVariantsAttr = "pliant.variants";
-/// Dims. The first variant whose guard is at least 0 runs; the last one's is 0.
+/// Dims. Of a target's variants, the first whose guard is at least 0 runs; the last one's is 0.
 inline constexpr llvm::StringLiteral kGuardsAttr = "pliant.guards";
 /// Dims, which mean what the fields of Variant do in runtime/format/artifact.fbs.
 inline constexpr llvm::StringLiteral kTasksAttr = "pliant.tasks";
@@ -29,10 +29,21 @@ SmallVector<mlir::func::FuncOp> outlinedFunctions(mlir::ModuleOp module);
 
 /// These throw a CompileError if the pass that sets the attribute has not run.
 ArrayRef<Dim> kernelDims(mlir::func::FuncOp function, StringRef attribute);
-ArrayRef<int64_t> buffersOf(mlir::func::FuncOp function, size_t variant);
 SmallVector<CompilationInfo> variantsOf(mlir::func::FuncOp function);
+SmallVector<StringRef> targetsOf(Operation *functionOrModule);
+
+/// All that the host program knows of a variant.
+struct Launchable {
+  std::string entry;
+  Dim guard, tasks, cycles, scratch;
+  ArrayRef<int64_t> buffers;
+};
+/// At least one, in the order in which their guards are tried.
+SmallVector<Launchable> launchablesOf(mlir::func::FuncOp function, StringRef target);
 
 std::string entryName(mlir::func::FuncOp function, size_t variant);
+/// The generated functions of one target.
+SmallVector<mlir::func::FuncOp> entriesFor(mlir::ModuleOp module, StringRef target);
 
 /// The ops that may report a fault, in the order in which KernelStatus numbers them.
 SmallVector<Operation *> faultSites(mlir::func::FuncOp function);

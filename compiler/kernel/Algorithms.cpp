@@ -8,7 +8,7 @@ namespace {
 
 using mlir::func::FuncOp;
 
-/// An algorithm is named by the side of its patch. The direct one makes a pixel from nine products.
+/// The direct algorithm makes a pixel from nine products.
 constexpr int64_t kDirect = 1;
 int64_t productsOf(int64_t side) { return (side + 2) * (side + 2); }
 
@@ -68,8 +68,7 @@ SmallVector<Candidate> findCandidates(mlir::ModuleOp module) {
 
 } // namespace
 
-llvm::DenseMap<Operation *, SmallVector<Variant>> chooseConvolutionAlgorithms(mlir::ModuleOp module,
-                                                                              const Target &target) {
+llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::ModuleOp module, const Target &target) {
   int64_t width = target.vectorBytes / 4, spare = spareBytes(mainOf(module));
   SmallVector<Candidate> candidates = findCandidates(module);
   auto offer = [&](Candidate &candidate, SmallVector<int64_t> sides) {
@@ -99,17 +98,24 @@ llvm::DenseMap<Operation *, SmallVector<Variant>> chooseConvolutionAlgorithms(ml
       offer(candidate, sides);
     }
 
-  llvm::DenseMap<Operation *, SmallVector<Variant>> chosen;
+  llvm::DenseMap<Operation *, Algorithms> chosen;
   for (Candidate &candidate : candidates)
-    for (auto [position, side] : llvm::enumerate(candidate.sides)) {
-      Variant variant{side == kDirect ? configureContraction(candidate.function, target).back().info
-                                      : configureWinograd(candidate.function, side, target)};
-      for (int64_t later : llvm::drop_begin(candidate.sides, position + 1))
-        variant.guard =
-            min(variant.guard, cyclesOf(candidate.conv, later, width) - cyclesOf(candidate.conv, side, width));
-      chosen[candidate.function].push_back(variant);
-    }
+    chosen[candidate.function] = candidate.sides;
   return chosen;
+}
+
+SmallVector<Variant> configureAlgorithms(FuncOp function, const Algorithms &sides, const Target &target) {
+  auto conv = cast<graph::ConvOp>(findAnchor(function));
+  int64_t width = target.vectorBytes / 4;
+  SmallVector<Variant> variants;
+  for (auto [position, side] : llvm::enumerate(sides)) {
+    Variant variant{side == kDirect ? configureContraction(function, target).back().info
+                                    : configureWinograd(function, side, target)};
+    for (int64_t later : llvm::drop_begin(sides, position + 1))
+      variant.guard = min(variant.guard, cyclesOf(conv, later, width) - cyclesOf(conv, side, width));
+    variants.push_back(variant);
+  }
+  return variants;
 }
 
 } // namespace pliant::kernel

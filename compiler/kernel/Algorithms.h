@@ -4,11 +4,15 @@
 
 namespace pliant::kernel {
 
-/// The variants of each convolution that suits Winograd's method: the algorithms that are fastest at some size, each
-/// guarded by a model of its cost. Every algorithm stores the weights in a form of its own, up to four times as large,
-/// so the smallest convolutions are served first and the rest get fewer, to keep the artifact within 2.5 times the
-/// model's weights.
-llvm::DenseMap<Operation *, SmallVector<Variant>> chooseConvolutionAlgorithms(mlir::ModuleOp module,
-                                                                              const Target &target);
+/// Each is named by the side of its patch, which is 1 for the direct method.
+using Algorithms = SmallVector<int64_t>;
+
+/// For each convolution that suits Winograd's method, the algorithms that are fastest at some size. Every algorithm
+/// stores the weights in a form of its own, up to four times as large, so the smallest convolutions are served first
+/// and the rest get fewer, to keep the artifact within 2.5 times the model's weights.
+llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::ModuleOp module, const Target &target);
+
+/// A variant for each algorithm, guarded by a model of its cost.
+SmallVector<Variant> configureAlgorithms(mlir::func::FuncOp function, const Algorithms &sides, const Target &target);
 
 } // namespace pliant::kernel

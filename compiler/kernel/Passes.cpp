@@ -52,6 +52,13 @@ SmallVector<Variant> chooseVariants(FuncOp function, const Target &target) {
   return configureLoops(function, target);
 }
 
+SmallVector<Variant> givenVariants(FuncOp function) {
+  SmallVector<Variant> variants;
+  for (auto [info, guard] : llvm::zip(variantsOf(function), kernelDims(function, kGuardsAttr)))
+    variants.push_back({info, guard});
+  return variants;
+}
+
 Launch generate(Kernel &kernel, Generator generator) {
   if (!canGenerate(generator, kernel.function))
     throw CompileError("illegal compilation_info: its generator cannot compile @" + kernel.function.getName().str());
@@ -77,24 +84,25 @@ void setDims(FuncOp function, StringRef name, ArrayRef<Dim> dims) {
   function->setAttr(name, graph::DimsAttr::get(function.getContext(), dims));
 }
 
-mlir::ModuleOp codeModuleFor(FuncOp function) {
+mlir::ModuleOp codeModuleFor(FuncOp function, StringRef target) {
   auto module = function->getParentOfType<mlir::ModuleOp>();
-  auto target = function->getAttrOfType<mlir::StringAttr>(kTargetAttr);
-  if (!target)
-    throw CompileError("function @" + function.getName().str() + " has no target");
   auto code = module.lookupSymbol<mlir::ModuleOp>(target);
   if (!code) {
-    code = mlir::ModuleOp::create(module.getLoc(), target.getValue());
+    code = mlir::ModuleOp::create(module.getLoc(), target);
     module.push_back(code);
   }
   return code;
 }
 
 void generateVariants(FuncOp function) {
-  mlir::ModuleOp code = codeModuleFor(function);
+  SmallVector<CompilationInfo> variants = variantsOf(function);
+  SmallVector<StringRef> targets = targetsOf(function);
+  if (targets.size() != variants.size())
+    throw CompileError("function @" + function.getName().str() + " needs a target for each compilation_info");
   Shape symbols = symbolsIn(function), tasks, cycles, scratch;
   SmallVector<mlir::Attribute> buffers;
-  for (auto [number, info] : llvm::enumerate(variantsOf(function))) {
+  for (auto [number, info] : llvm::enumerate(variants)) {
+    mlir::ModuleOp code = codeModuleFor(function, targets[number]);
     auto b = mlir::ImplicitLocOpBuilder::atBlockEnd(mlir::UnknownLoc::get(code.getContext()), code.getBody());
     Type pointer = b.getType<mlir::LLVM::LLVMPointerType>(), i64 = b.getI64Type();
     auto entry = FuncOp::create(b, entryName(function, number),
@@ -118,22 +126,28 @@ void generateVariants(FuncOp function) {
 
 } // namespace
 
-void configureKernels(mlir::ModuleOp module, const Target &target) {
+void configureKernels(mlir::ModuleOp module, std::span<const Target> targets) {
   mlir::Builder b(module);
-  auto convolutions = chooseConvolutionAlgorithms(module, target);
+  module->setAttr(kTargetsAttr, b.getStrArrayAttr(llvm::map_to_vector(
+                                    targets, [](const Target &target) { return StringRef(target.name); })));
+  // The best target chooses for all, so that they read the same forms of the weights.
+  auto algorithms = chooseConvolutionAlgorithms(module, targets.front());
   for (FuncOp function : outlinedFunctions(module)) {
-    function->setAttr(kTargetAttr, b.getStringAttr(target.name));
-    if (function->hasAttr(kVariantsAttr))
-      continue;
     SmallVector<mlir::Attribute> infos;
+    SmallVector<StringRef> names;
     Shape guards;
-    for (const Variant &variant :
-         convolutions.contains(function) ? convolutions[function] : chooseVariants(function, target)) {
-      variant.info.validate();
-      infos.push_back(b.getAttr<host::CompilationInfoAttr>(variant.info));
-      guards.push_back(variant.guard);
-    }
+    for (const Target &target : targets)
+      for (const Variant &variant : function->hasAttr(kVariantsAttr) ? givenVariants(function)
+                                    : algorithms.contains(function)
+                                        ? configureAlgorithms(function, algorithms[function], target)
+                                        : chooseVariants(function, target)) {
+        variant.info.validate();
+        infos.push_back(b.getAttr<host::CompilationInfoAttr>(variant.info));
+        names.push_back(target.name);
+        guards.push_back(variant.guard);
+      }
     function->setAttr(kVariantsAttr, b.getArrayAttr(infos));
+    function->setAttr(kTargetsAttr, b.getStrArrayAttr(names));
     setDims(function, kGuardsAttr, guards);
   }
 }

@@ -7,8 +7,9 @@
 
 namespace pliant {
 
-/// Gives each outlined function a target, and each that has no variants yet those that the heuristic picks.
-void configureKernels(mlir::ModuleOp module, const Target &target);
+/// Gives each outlined function variants for each target: those that it has already, or else those that the heuristic
+/// picks. The best target comes first.
+void configureKernels(mlir::ModuleOp module, std::span<const Target> targets);
 
 /// Makes calls pass their weights in the layout that the variants ask for.
 void packWeights(mlir::ModuleOp module);

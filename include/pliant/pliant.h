@@ -120,6 +120,8 @@ PLIANT_API void pliant_model_destroy(pliant_model *model);
 PLIANT_API void pliant_model_release_memory(pliant_model *model);
 
 PLIANT_API int64_t pliant_model_threads(const pliant_model *model);
+/* The target whose code was chosen for this CPU, such as "cpu:x86-64-v3". */
+PLIANT_API const char *pliant_model_target(const pliant_model *model);
 /* The length of `kernels` in the artifact's description. */
 PLIANT_API size_t pliant_model_kernel_count(const pliant_model *model);
 

@@ -1,8 +1,9 @@
 // pliant._native. Paths and option texts arrive as bytes, as os.fsencode gives them.
-#include "compiler/config/Options.h"
+#include "compiler/config/Providers.h"
 #include "compiler/support/Error.h"
 #include "python/native/Support.h"
 
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <cstring>

@@ -165,6 +165,7 @@ public:
   }
 
   void releaseMemory() { pliant_model_release_memory(model.get()); }
+  const char *target() const { return pliant_model_target(model.get()); }
   int64_t threads() const { return pliant_model_threads(model.get()); }
 
 private:
@@ -213,6 +214,7 @@ void bindRunner(nb::module_ &module) {
       .def("run", &Runner::run, nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def("release_memory", &Runner::releaseMemory)
       .def("kernel_nanoseconds", &Runner::kernelNanoseconds, nb::arg().none())
+      .def_prop_ro("target", &Runner::target)
       .def_prop_ro("threads", &Runner::threads);
 }
 

@@ -60,6 +60,11 @@ class Model:
         """How many threads one run may use, the caller included."""
         return (self._runner or self._start()).threads
 
+    @property
+    def target(self) -> str:
+        """The target whose code was chosen for this CPU, such as "cpu:x86-64-v3"."""
+        return (self._runner or self._start()).target
+
     def _start(self) -> _native.Runner:
         """A fresh compile may be for another machine, so its code is not loaded until it is needed."""
         self._runner = _native.Runner(self._artifact, 0, 0, None)

@@ -16,10 +16,17 @@ def flags_for(options: Mapping[str, Any], folder: Path) -> list[str]:
     """Checks the options and spells them for the command line. Arrays are written into `folder`."""
     flags = []
     for name, value in options.items():
-        option = _native.Option(name)
-        if value is None:
+        try:
+            option = _native.Option(name)
+        except CompileError:
+            if not options.get("plugins"):
+                raise
+            # Only the compiler can load a plugin, so it is left to check that one's options.
+            flags += [f"--{name.replace('_', '-')}={text}" for text in _texts(value, None)]
             continue
-        texts = _texts(option, value, folder)
+        if name == "cache_dir" and value is False:
+            continue
+        texts = _texts(value, folder if option.value_name.endswith(".npy") else None)
         if len(texts) > 1 and not option.repeatable:
             raise CompileError(f"option '{name}' takes one value, not {len(texts)}")
         for text in texts:
@@ -28,18 +35,22 @@ def flags_for(options: Mapping[str, Any], folder: Path) -> list[str]:
     return flags
 
 
-def _texts(option: _native.Option, value: object, folder: Path) -> list[str]:
-    """One text for each use of the flag."""
+def _texts(value: object, arrays: Path | None) -> list[str]:
+    """One text for each use of the flag. `arrays` is the folder for the values, if they are arrays."""
+    if value is None:
+        return []
     if not isinstance(value, Mapping):
         return [_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
-    if option.value_name.endswith(".npy"):
-        return [f"{name}={_array_file(name, item, folder)}" for name, item in value.items()]
+    if arrays:
+        return [f"{name}={_array_file(name, item, arrays)}" for name, item in value.items()]
     return [f"{name}={_text(item)}" for name, item in value.items()]
 
 
 def _text(value: object) -> str:
     if isinstance(value, list | tuple):
         return ":".join(map(str, value))
+    if isinstance(value, bool):
+        return str(value).lower()
     return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
 
 

@@ -134,6 +134,7 @@ void pliant_model_destroy(pliant_model *model) { delete model; }
 void pliant_model_release_memory(pliant_model *model) { model->releaseMemory(); }
 
 int64_t pliant_model_threads(const pliant_model *model) { return model->threads(); }
+const char *pliant_model_target(const pliant_model *model) { return model->target(); }
 size_t pliant_model_kernel_count(const pliant_model *model) { return model->launchCount(); }
 size_t pliant_model_input_count(const pliant_model *model) { return model->ports().inputs.size(); }
 size_t pliant_model_output_count(const pliant_model *model) { return model->ports().outputs.size(); }

@@ -1,8 +1,10 @@
 find_package(Threads REQUIRED)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 add_library(PliantRuntime STATIC
-  Api.cpp Artifact.cpp CpuCount.cpp Executor.cpp KernelLibrary.cpp Memory.cpp Model.cpp Program.cpp Signature.cpp
-  Team.cpp Tensor.cpp ThreadPool.cpp)
+  Api.cpp Artifact.cpp CpuCount.cpp Executor.cpp Host.cpp KernelLibrary.cpp Memory.cpp Model.cpp NativeCall.cpp
+  Program.cpp Signature.cpp Team.cpp Tensor.cpp ThreadPool.cpp)
 target_link_libraries(PliantRuntime PUBLIC PliantFormat PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # libpliant: the same code as a shared library, which exports the C API and nothing else.

@@ -28,21 +28,22 @@ std::string obstacleTo(const format::Library &library, const char *maxCpu, int m
   return capped.empty() ? "" : capped + "which max_cpu '" + maxCpu + "' rules out";
 }
 
-/// Null if the artifact has no code.
-const format::Library *chooseLibrary(const Artifact &artifact, const char *maxCpu) {
+/// 0 if the artifact has no code.
+size_t chooseLibrary(const Artifact &artifact, const char *maxCpu) {
   const std::optional<int> maxLevel = format::levelOfTarget(maxCpu);
   if (!maxLevel)
     throw Error(PLIANT_ERROR_USAGE,
                 "max_cpu is '" + std::string(maxCpu) + "', but must name a CPU target such as 'cpu:x86-64-v3'");
-  std::string obstacle;
-  for (const format::Library *library : *artifact.model().libraries()) {
-    obstacle = obstacleTo(*library, maxCpu, *maxLevel);
+  std::string obstacles;
+  for (size_t number = 0; const format::Library *library : *artifact.model().libraries()) {
+    const std::string obstacle = obstacleTo(*library, maxCpu, *maxLevel);
     if (obstacle.empty())
-      return library;
+      return number;
+    obstacles += (number++ == 0 ? "" : ", or ") + obstacle;
   }
-  if (obstacle.empty())
-    return nullptr;
-  throw format::ArtifactError(artifact.name() + " needs " + obstacle + "; compile the model for a lower --target");
+  if (obstacles.empty())
+    return 0;
+  throw format::ArtifactError(artifact.name() + " needs " + obstacles + "; compile the model for another --target");
 }
 
 /// The loader takes two libraries with one path to be the same, and descriptor numbers are reused. So the path also
@@ -75,16 +76,20 @@ void *openFromMemory(std::span<const std::byte> code, const std::string &name) {
 
 } // namespace
 
-KernelLibrary::KernelLibrary(const Artifact &artifact, const char *maxCpu) {
-  const format::Library *library = chooseLibrary(artifact, maxCpu ? maxCpu : "cpu");
-  if (!library || library->entries()->size() == 0)
+KernelLibrary::KernelLibrary(const Artifact &artifact, const char *maxCpu)
+    : chosen(chooseLibrary(artifact, maxCpu ? maxCpu : "cpu")) {
+  if (artifact.model().libraries()->size() == 0)
+    return;
+  const format::Library *library = artifact.model().libraries()->Get(chosen);
+  targetName = library->target()->c_str();
+  if (library->entries()->size() == 0)
     return;
   handle.reset(openFromMemory(artifact.bytes(*library->code()), artifact.name()));
   for (const flatbuffers::String *entry : *library->entries()) {
     void *address = dlsym(handle.get(), entry->c_str());
     if (!address)
       artifact.failDamaged("its code lacks the kernel '" + entry->str() + "'");
-    entries.push_back(reinterpret_cast<format::Kernel>(address));
+    addresses.push_back(address);
   }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "runtime/core/Artifact.h"
-#include "runtime/format/KernelAbi.h"
 
 #include <memory>
 #include <span>
@@ -15,8 +14,11 @@ public:
   /// `maxCpu` names a target whose features are the most that may be used, or is null.
   KernelLibrary(const Artifact &artifact, const char *maxCpu);
 
+  /// Its position in Model.libraries.
+  size_t number() const { return chosen; }
+  const char *target() const { return targetName; }
   /// In the order of Library.entries.
-  std::span<const format::Kernel> kernels() const { return entries; }
+  std::span<void *const> entries() const { return addresses; }
 
 private:
   struct Close {
@@ -24,7 +26,9 @@ private:
   };
 
   std::unique_ptr<void, Close> handle;
-  std::vector<format::Kernel> entries;
+  size_t chosen;
+  const char *targetName = "";
+  std::vector<void *> addresses;
 };
 
 } // namespace pliant::runtime

@@ -21,7 +21,7 @@ int threadCount(int64_t requested) {
 
 Model::Model(std::shared_ptr<const Artifact> source, const pliant_model_options &options)
     : artifact(std::move(source)), signature(*artifact), library(*artifact, options.max_cpu),
-      program(decodeProgram(*artifact, library.kernels())), memoryLimit(options.memory_limit),
+      program(decodeProgram(*artifact, library.number(), library.entries())), memoryLimit(options.memory_limit),
       pool(threadCount(options.threads)) {
   if (artifact->model().symbols()->size() == 0)
     return;
@@ -29,7 +29,8 @@ Model::Model(std::shared_ptr<const Artifact> source, const pliant_model_options 
   // file's size stands in for the model's scale.
   constexpr uint64_t kMostHeadroom = 32 << 20;
   std::unique_ptr<Executor> first = takeExecutor();
-  first->reserve(std::min({2 * artifact->bytes().size(), kMostHeadroom, memoryLimit ? memoryLimit : kMostHeadroom}));
+  first->host.reserve(
+      std::min({2 * artifact->bytes().size(), kMostHeadroom, memoryLimit ? memoryLimit : kMostHeadroom}));
   keepExecutor(std::move(first));
 }
 
@@ -67,7 +68,7 @@ std::unique_ptr<Executor> Model::takeExecutor() {
 }
 
 void Model::keepExecutor(std::unique_ptr<Executor> executor) {
-  if (executor->isOversized())
+  if (executor->host.isOversized())
     return dropRecycledBlocks();
   for (std::atomic<Executor *> &slot : idle) {
     Executor *empty = nullptr;

@@ -23,6 +23,7 @@ public:
 
   const Signature &ports() const { return signature; }
   size_t launchCount() const { return program.launchCount; }
+  const char *target() const { return library.target(); }
   int threads() const { return pool.size(); }
 
 private:

@@ -8,11 +8,13 @@ namespace pliant::runtime {
 namespace {
 
 using Instructions = flatbuffers::Vector<flatbuffers::Offset<format::Instruction>>;
+using Strings = flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>;
 using Indices = flatbuffers::Vector<uint32_t>;
 
 class Decoder {
 public:
-  Decoder(const Artifact &artifact, std::span<const format::Kernel> kernels) : artifact(artifact), kernels(kernels) {}
+  Decoder(const Artifact &artifact, size_t library, std::span<void *const> entries)
+      : artifact(artifact), library(library), entries(entries) {}
 
   Program decode() && {
     const format::Program &source = *artifact.model().program();
@@ -44,11 +46,26 @@ private:
   uint32_t buffer(uint32_t value) const { return index(value, program.buffers.size(), "buffer"); }
   uint32_t arena(uint32_t value) const { return index(value, program.arenaCount, "arena"); }
 
-  std::vector<uint32_t> each(const Indices &indices, uint32_t (Decoder::*check)(uint32_t) const) const {
+  std::vector<uint32_t> each(const Indices &indices, uint32_t (Decoder::*check)(uint32_t) const) {
+    program.mostArguments = std::max<size_t>(program.mostArguments, indices.size());
     std::vector<uint32_t> checked;
     for (const uint32_t value : indices)
       checked.push_back((this->*check)(value));
     return checked;
+  }
+
+  template <typename Function>
+  Function *entry(uint32_t number) const {
+    return reinterpret_cast<Function *>(entries[index(number, entries.size(), "kernel")]);
+  }
+
+  /// Up to a null.
+  static std::vector<const char *> textsOf(const Strings *strings) {
+    std::vector<const char *> texts;
+    for (uint32_t i = 0; strings && i < strings->size(); ++i)
+      texts.push_back(strings->Get(i)->c_str());
+    texts.push_back(nullptr);
+    return texts;
   }
 
   [[noreturn]] void failTooNew() const {
@@ -61,9 +78,16 @@ private:
         addBranch(*branch);
       else if (const format::While *loop = instruction->action_as_While())
         addLoop(*loop);
+      else if (const format::ForLibrary *part = instruction->action_as_ForLibrary())
+        addPart(*part);
       else
         program.steps.push_back(decodeStep(*instruction));
     }
+  }
+
+  void addPart(const format::ForLibrary &part) {
+    if (part.library() == library)
+      addBlock(*part.body());
   }
 
   void addBranch(const format::If &branch) {
@@ -110,6 +134,8 @@ private:
       return step::Draw{reg(action->result())};
     if (const auto *action = instruction.action_as_Launch())
       return decodeLaunch(*action);
+    if (const auto *action = instruction.action_as_CallNative())
+      return decodeCall(*action);
     failTooNew();
   }
 
@@ -124,10 +150,11 @@ private:
     return decoded;
   }
 
-  step::Check decodeCheck(const format::Check &check) const {
-    if (check.text()->size() != each(*check.values(), &Decoder::reg).size() + 1)
+  step::Check decodeCheck(const format::Check &check) {
+    std::vector<uint32_t> values = each(*check.values(), &Decoder::reg);
+    if (check.text()->size() != values.size() + 1)
       artifact.failDamaged("a check has a malformed message");
-    return {reg(check.condition()), &check};
+    return {reg(check.condition()), std::move(values), textsOf(check.text())};
   }
 
   step::ReadElement decodeRead(const format::ReadElement &read) const {
@@ -144,7 +171,7 @@ private:
     return decoded;
   }
 
-  step::AllocateOutput decodeOutput(const format::AllocateOutput &allocate) const {
+  step::AllocateOutput decodeOutput(const format::AllocateOutput &allocate) {
     const auto &outputs = *artifact.model().outputs();
     const format::Port &port = *outputs.Get(index(allocate.output(), outputs.size(), "output"));
     if (allocate.shape()->size() != port.shape()->size())
@@ -153,14 +180,13 @@ private:
   }
 
   step::Launch decodeLaunch(const format::Launch &launch) {
-    step::Launch decoded{launch.number(), buffer(launch.result()), reg(launch.result_bytes()), {}, &launch};
+    step::Launch decoded{
+        launch.number(), buffer(launch.result()), reg(launch.result_bytes()), {}, textsOf(launch.faults())};
     for (const format::Variant *variant : *launch.variants()) {
-      decoded.variants.push_back({kernels[index(variant->entry(), kernels.size(), "kernel")], reg(variant->guard()),
-                                  reg(variant->tasks()), reg(variant->cycles()), reg(variant->scratch()),
+      decoded.variants.push_back({entry<pliant_kernel>(variant->entry()), reg(variant->guard()), reg(variant->tasks()),
+                                  reg(variant->cycles()), reg(variant->scratch()),
                                   each(*variant->buffers(), &Decoder::buffer),
                                   each(*variant->symbols(), &Decoder::reg)});
-      program.mostArguments =
-          std::max<size_t>({program.mostArguments, variant->buffers()->size(), variant->symbols()->size()});
     }
     if (decoded.variants.empty())
       artifact.failDamaged("a launch has no kernel");
@@ -168,15 +194,23 @@ private:
     return decoded;
   }
 
+  step::CallNative decodeCall(const format::CallNative &call) {
+    if (call.first_weight() > program.buffers.size() || call.launches() > artifact.bytes().size())
+      artifact.failDamaged("its native program claims more than it could use");
+    program.launchCount += call.launches();
+    return {entry<pliant_host_program>(call.entry()), call.first_weight()};
+  }
+
   const Artifact &artifact;
-  std::span<const format::Kernel> kernels;
+  size_t library;
+  std::span<void *const> entries;
   Program program;
 };
 
 } // namespace
 
-Program decodeProgram(const Artifact &artifact, std::span<const format::Kernel> kernels) {
-  return Decoder(artifact, kernels).decode();
+Program decodeProgram(const Artifact &artifact, size_t library, std::span<void *const> entries) {
+  return Decoder(artifact, library, entries).decode();
 }
 
 } // namespace pliant::runtime

@@ -19,7 +19,8 @@ struct Compute {
 
 struct Check {
   uint32_t condition;
-  const format::Check *source; ///< For the message.
+  std::vector<uint32_t> values;
+  std::vector<const char *> texts; ///< Up to a null.
 };
 
 struct ReadElement {
@@ -54,7 +55,7 @@ struct Variant {
 struct Launch {
   uint32_t number, result, resultBytes;
   std::vector<Variant> variants;
-  const format::Launch *source; ///< For the messages of faults.
+  std::vector<const char *> faults; ///< Up to a null.
 };
 
 struct Append {
@@ -69,6 +70,11 @@ struct Swap {
   uint32_t arena, other, target;
 };
 
+struct CallNative {
+  pliant_host_program *program;
+  uint32_t firstWeight;
+};
+
 struct Jump {
   size_t target;
 };
@@ -80,9 +86,9 @@ struct JumpIfZero {
 
 } // namespace step
 
-using Step =
-    std::variant<step::Launch, step::Compute, step::Check, step::ReadElement, step::AllocateArena, step::AllocateOutput,
-                 step::Copy, step::Alias, step::Append, step::Swap, step::Draw, step::Jump, step::JumpIfZero>;
+using Step = std::variant<step::Launch, step::Compute, step::Check, step::ReadElement, step::AllocateArena,
+                          step::AllocateOutput, step::Copy, step::Alias, step::Append, step::Swap, step::Draw,
+                          step::CallNative, step::Jump, step::JumpIfZero>;
 
 struct Program {
   std::vector<Step> steps;
@@ -90,10 +96,11 @@ struct Program {
   std::vector<void *> buffers;    ///< At the start of a run: the weights.
   size_t arenaCount = 0;
   size_t launchCount = 0;
-  size_t mostArguments = 0; ///< The most buffers, or symbols, that any kernel takes.
+  size_t mostArguments = 0; ///< The most buffers, or registers, that any step lists.
 };
 
-/// The result points into the artifact. Throws a format::ArtifactError.
-Program decodeProgram(const Artifact &artifact, std::span<const format::Kernel> kernels);
+/// The program for one of the libraries, whose code is at `entries`. The result points into the artifact. Throws
+/// a format::ArtifactError.
+Program decodeProgram(const Artifact &artifact, size_t library, std::span<void *const> entries);
 
 } // namespace pliant::runtime

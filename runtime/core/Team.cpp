@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <csignal>
-#include <immintrin.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -24,6 +23,14 @@ constexpr auto kSpinBeforeYield = 100us;
 /// With more threads than cores, moving off the caller's never helps for long.
 constexpr auto kBetweenMoves = 10ms;
 
+void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#else
+  asm volatile("yield");
+#endif
+}
+
 /// Waits without sleeping. Returns false if `ready` has not held within `patience`.
 template <typename Ready>
 bool spinUntil(Ready ready, Clock::duration patience) {
@@ -32,7 +39,7 @@ bool spinUntil(Ready ready, Clock::duration patience) {
     for (int spin = 0; spin < kSpinsPerLookAtClock; ++spin) {
       if (ready())
         return true;
-      _mm_pause();
+      relax();
     }
     const Clock::time_point now = Clock::now();
     if (start == Clock::time_point())

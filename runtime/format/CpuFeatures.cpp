@@ -2,14 +2,19 @@
 
 #include <algorithm>
 #include <array>
-#include <cpuid.h>
 #include <cstdint>
+
+#ifdef __x86_64__
+#include <cpuid.h>
 #include <immintrin.h>
+#endif
 
 namespace pliant::format {
 namespace {
 
 constexpr int kBeyondV4 = 5;
+
+#ifdef __x86_64__
 
 enum Register : uint8_t { Eax, Ebx, Ecx, Edx };
 
@@ -67,7 +72,11 @@ std::array<unsigned, 4> cpuid(unsigned leaf, unsigned subleaf) {
 
 [[gnu::target("xsave")]] uint64_t savedState() { return (cpuid(1, 0)[Ecx] & bit_OSXSAVE) != 0 ? _xgetbv(0) : 0; }
 
+#endif
+
 } // namespace
+
+#ifdef __x86_64__
 
 bool hostHasFeature(std::string_view llvmName) {
   const Feature *feature = findFeature(llvmName);
@@ -80,6 +89,15 @@ int levelOfFeature(std::string_view llvmName) {
   return feature ? feature->level : kBeyondV4;
 }
 
+#else
+
+bool hostHasFeature(std::string_view llvmName) { return llvmName == "neon"; }
+
+/// An x86 level is no cap here, so one setting serves a mixed fleet.
+int levelOfFeature(std::string_view llvmName) { return hostHasFeature(llvmName) ? 0 : kBeyondV4; }
+
+#endif
+
 std::optional<int> levelOfTarget(std::string_view target) {
   if (target == "cpu" || target == "cpu:x86-64-all")
     return kBeyondV4;
@@ -89,6 +107,8 @@ std::optional<int> levelOfTarget(std::string_view target) {
     return 3;
   if (target == "cpu:x86-64-v2")
     return 2;
+  if (target == "cpu:aarch64")
+    return 0;
   return std::nullopt;
 }
 

@@ -10,6 +10,7 @@ namespace pliant::format {
 bool hostHasFeature(std::string_view llvmName);
 
 /// The x86-64 level, from 1 to 4, that brings in the feature. It is 5 for those beyond v4, and for unknown names.
+/// On AArch64 it is 0 for the features of that architecture.
 int levelOfFeature(std::string_view llvmName);
 
 /// The highest level of feature that a target such as "cpu:x86-64-v3" may use, or nothing for an unknown name.

@@ -98,7 +98,7 @@ def test_dumping_ir_does_not_change_the_artifact(tmp_path):
         ({"value_bounds": {"ids": 3}}, "expected LEAST:MOST"),
         ({"target": "z80"}, "z80"),
         ({"target": ""}, "expected TARGET"),
-        ({"host_target": "emitc"}, "only 'executor' is supported"),
+        ({"host_target": "c"}, "there is no host target 'c'"),
         ({"precision": ["f32", "f32"]}, "takes one value"),
         ({"stop_after": "import"}, "leaves no model"),
     ],

@@ -268,12 +268,6 @@ def test_profile_times_each_kernel(model):
     assert min(seconds) > 0
 
 
-def test_c_example(tmp_path):
-    pliant.compile(negate()).save(tmp_path / "negate.pliant")
-    example = PLIANT.resolve().parent / "run_floats"
-    assert subprocess.check_output([example, tmp_path / "negate.pliant", "1", "-2.5"]).split() == [b"-1", b"2.5"]
-
-
 def test_shared_library_is_small_and_stands_alone(tmp_path):
     library = PLIANT.resolve().parents[1] / "lib" / "libpliant.so"
     subprocess.run(["llvm-strip-22", library, "-o", tmp_path / "stripped.so"], check=True)

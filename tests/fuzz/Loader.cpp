@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   try {
     const runtime::Artifact artifact(test::fileWith(file.data(), size));
     const runtime::Signature signature(artifact);
-    runtime::decodeProgram(artifact, std::vector<format::Kernel>(64));
+    runtime::decodeProgram(artifact, 0, std::vector<void *>(64));
   } catch (const format::ArtifactError &) {
     return 0;
   }

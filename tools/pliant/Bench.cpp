@@ -1,3 +1,4 @@
+#include "compiler/config/Target.h"
 #include "measure/Formula.h"
 #include "measure/SampleInputs.h"
 #include "tools/pliant/Commands.h"
@@ -15,14 +16,14 @@ namespace json = llvm::json;
 measure::Sizes takeSizes(ModelArguments &model) {
   const bool compiled = model.namesArtifact();
   measure::Sizes sizes;
-  for (const auto &[name, range] : model.compile.dims) {
+  for (const auto &[name, range] : model.compile.get<ShapeOptions>().dims) {
     if (compiled && range.least != range.most)
       throw UsageError("--dim takes one size for '" + name + "', as " + model.path.string() + " is already compiled");
     if (compiled)
       sizes[name] = range.least;
   }
   if (compiled)
-    model.compile.dims.clear();
+    model.compile.edit<ShapeOptions>().dims.clear();
   return sizes;
 }
 
@@ -30,6 +31,7 @@ void printReport(const json::Value &report) {
   for (const json::Value &input : items(member(report, "inputs")))
     std::printf("input       %s [%s]\n", plainText(member(input, "name")).c_str(),
                 plainText(member(input, "shape")).c_str());
+  std::printf("target      %s\n", plainText(member(report, "target")).c_str());
   std::printf("threads     %.0f\ncallers     %.0f\nruns        %.0f\n", number(report, "threads"),
               number(report, "concurrency"), number(report, "runs"));
   std::printf("first run   %.4f ms\nfastest     %.4f ms\nmedian      %.4f ms\np99         %.4f ms\n",
@@ -60,6 +62,7 @@ void benchCommand(ModelArguments arguments, const BenchArguments &bench, bool as
   for (const auto &[name, array] : feed)
     inputs.push_back(json::Object{{"name", name}, {"shape", json::Array(array.shape)}});
   json::Object fields{{"inputs", std::move(inputs)},
+                      {"target", pliant_model_target(model.get())},
                       {"threads", pliant_model_threads(model.get())},
                       {"concurrency", bench.timing.concurrency},
                       {"runs", result.runs},
@@ -70,7 +73,9 @@ void benchCommand(ModelArguments arguments, const BenchArguments &bench, bool as
                       {"runs_per_second", result.runsPerSecond}};
   if (bench.profile || trace) {
     const json::Value description = parseDescription(*artifact);
-    const measure::VectorWidth width = vectorWidthInUse(description, arguments.maxCpu);
+    const measure::VectorWidth width = findTarget(pliant_model_target(model.get())).vectorBytes == 64
+                                           ? measure::VectorWidth::Avx512
+                                           : measure::VectorWidth::Avx2;
     addProfile(fields, measure::profile(*model, feed, bench.timing, width), description,
                measure::sizesIn(*model, feed));
   }

@@ -28,6 +28,8 @@ bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool
 
 void operatorsCommand();
 
+void tasksCommand();
+
 void inspectCommand(const ModelArguments &model, bool json);
 
 } // namespace pliant::tool

@@ -1,5 +1,7 @@
 // The command line of `pliant`. CLI11 is slow to compile, so only this file includes it.
+#include "compiler/driver/Plugins.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Spelling.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Signals.h"
 
@@ -30,7 +32,7 @@ CLI::Validator positive() {
   return {check, ""};
 }
 
-void addCompileOption(CLI::App &command, const Option &option, CompileOptions &options) {
+void addCompileOption(CLI::App &command, const Provider &provider, const Option &option, CompileOptions &options) {
   const auto apply = [&](const CLI::results_t &texts) {
     try {
       for (const std::string &text : texts)
@@ -40,10 +42,10 @@ void addCompileOption(CLI::App &command, const Option &option, CompileOptions &o
     }
     return true;
   };
-  command.add_option("--" + std::string(option.flag), CLI::callback_t(apply), std::string(option.help))
-      ->type_name(std::string(option.valueName))
+  command.add_option("--" + option.flag, CLI::callback_t(apply), option.help)
+      ->type_name(option.valueName)
       ->multi_option_policy(option.repeatable ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::Throw)
-      ->group("Compile options");
+      ->group(provider.title);
 }
 
 /// Every subcommand takes a model, and the options to compile it with.
@@ -53,8 +55,9 @@ CLI::App &addCommand(CLI::App &app, const char *name, const char *help, const ch
              "MODEL", [&](const std::string &path) { model.path = path; }, modelHelp)
       ->type_name("")
       ->required();
-  for (const Option &option : allOptions())
-    addCompileOption(command, option, model.compile);
+  for (const Provider &provider : allProviders())
+    for (const Option &option : provider.options)
+      addCompileOption(command, provider, option, model.compile);
   return command;
 }
 
@@ -76,7 +79,8 @@ void addCommands(CLI::App &app, Arguments &a) {
   const char *anyModel = "An artifact, or a source model to compile first.";
 
   CLI::App &compile = addCommand(app, "compile", "Compile a model to an artifact.", "A .onnx or .mlir file.", a.model);
-  compile.add_option("-o,--output", a.output, "Where to write the artifact.")->type_name("FILE")->required();
+  compile.add_option("-o,--output", a.output, "Where to write the artifact. With --export it may be left out.")
+      ->type_name("FILE");
   compile.callback([&] { compileCommand(a.model, a.output); });
 
   CLI::App &run = addCommand(app, "run", "Run a model once.", anyModel, a.model);
@@ -134,9 +138,33 @@ void addCommands(CLI::App &app, Arguments &a) {
   inspect.callback([&] { inspectCommand(a.model, a.json); });
 
   app.add_subcommand("operators", "List the ONNX operators that can be compiled.")->callback(operatorsCommand);
+  app.add_subcommand("tasks", "List the tasks, with their options and steps.")
+      ->callback(tasksCommand)
+      ->add_option("--plugin", "Load a library of more tasks and extensions.")
+      ->type_name("FILE.so")
+      ->take_all();
+}
+
+/// Throws if the fault is a command or a flag that does not exist.
+void suggestSpelling(CLI::App &app) {
+  const bool hasCommand = !app.get_subcommands().empty();
+  CLI::App &command = hasCommand ? *app.get_subcommands().front() : app;
+  Texts flags, commands;
+  for (const CLI::Option *option : command.get_options())
+    for (const std::string &name : option->get_lnames())
+      flags.push_back("--" + name);
+  for (const CLI::App *each : app.get_subcommands({}))
+    commands.push_back(each->get_name());
+  for (const std::string &word : command.remaining()) {
+    if (word.starts_with("--") && word != "--")
+      throw UsageError(noSuchName("option", word.substr(0, word.find('=')), flags));
+    if (!hasCommand && !word.starts_with("-"))
+      throw UsageError(noSuchName("command", word, commands));
+  }
 }
 
 int runCommandLine(int argc, char **argv) {
+  loadPlugins({argv + 1, argv + argc});
   CLI::App app("Compiles a neural network once, and runs it at any input shape.", "pliant");
   app.set_version_flag("--version", std::string("pliant ") + pliant_version_string());
   app.require_subcommand(0, 1);
@@ -146,9 +174,12 @@ int runCommandLine(int argc, char **argv) {
     app.parse(argc, argv);
   } catch (const CLI::Success &request) {
     return app.exit(request);
+  } catch (const CLI::ParseError &) {
+    suggestSpelling(app);
+    throw;
   }
   if (app.get_subcommands().empty())
-    throw UsageError("expected a command: compile, run, bench, verify, inspect or operators");
+    throw UsageError("expected a command: compile, run, bench, verify, inspect, tasks or operators");
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
   return arguments.status;

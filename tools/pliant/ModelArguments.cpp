@@ -1,13 +1,11 @@
 #include "tools/pliant/ModelArguments.h"
 
 #include "compiler/driver/Driver.h"
+#include "compiler/driver/Plugins.h"
 #include "runtime/format/Container.h"
 #include "tools/pliant/Data.h"
 
-#include "llvm/ADT/ScopeExit.h"
-
 #include <fstream>
-#include <random>
 
 namespace pliant::tool {
 
@@ -20,21 +18,17 @@ bool ModelArguments::namesArtifact() const {
 
 measure::Artifact ModelArguments::open() const {
   if (namesArtifact()) {
-    for (const Option &option : allOptions())
-      if (!option.print(compile).empty())
-        throw UsageError("--" + std::string(option.flag) + " is for a source model, but " + path.string() +
-                         " is already compiled");
+    // A cache may be named on every command line, whatever the model is.
+    for (const Option &option : optionsOf(allProviders()))
+      if (!option.print(compile).empty() && option.flag != "cache-dir" && option.flag != "plugin")
+        throw UsageError("--" + option.flag + " is for a source model, but " + path.string() + " is already compiled");
     return measure::openArtifact(path);
   }
-  if (!compile.stopAfter.empty())
+  if (!compile.get<DebugOptions>().stopAfter.empty())
     throw UsageError("--stop-after is only for 'pliant compile'");
-
-  std::random_device random;
-  const std::filesystem::path temporary = std::filesystem::temp_directory_path() /
-                                          ("pliant-" + std::to_string(random()) + std::to_string(random()) + ".pliant");
-  const llvm::scope_exit remove([&] { std::remove(temporary.c_str()); });
-  compileFile(path, temporary, compile);
-  return measure::openArtifact(temporary);
+  measure::Artifact artifact;
+  withArtifact(path, compile, [&](const std::filesystem::path &file) { artifact = measure::openArtifact(file); });
+  return artifact;
 }
 
 measure::Model ModelArguments::load(const pliant_artifact &artifact) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/config/Options.h"
+#include "compiler/config/Providers.h"
 #include "measure/Runtime.h"
 
 namespace pliant::tool {
@@ -21,7 +21,7 @@ struct ModelArguments {
 
   /// Whether `path` is meant as an artifact, even a broken one, and not as a source model.
   bool namesArtifact() const;
-  /// Opens the artifact, or compiles the source model to a temporary one.
+  /// Opens the artifact, or that of the source model, from the cache if it is there.
   measure::Artifact open() const;
   measure::Model load(const pliant_artifact &artifact) const;
   measure::Feed readInputs(const pliant_model &model) const;

@@ -1,7 +1,6 @@
 #include "tools/pliant/Profile.h"
 
 #include "measure/Formula.h"
-#include "runtime/format/CpuFeatures.h"
 #include "tools/pliant/Description.h"
 
 #include <cstdio>
@@ -37,19 +36,6 @@ std::string cell(const json::Value &value, double scale, const char *format) {
 }
 
 } // namespace
-
-measure::VectorWidth vectorWidthInUse(const json::Value &description, const std::string &maxCpu) {
-  const int mostLevel = format::levelOfTarget(maxCpu.empty() ? "cpu" : maxCpu).value_or(0);
-  const auto usable = [&](const json::Value &feature) {
-    return format::hostHasFeature(plainText(feature)) && format::levelOfFeature(plainText(feature)) <= mostLevel;
-  };
-  for (const json::Value &target : items(member(description, "targets"))) {
-    const llvm::ArrayRef<json::Value> features = items(member(target, "features"));
-    if (llvm::is_contained(features, json::Value("avx512f")) && llvm::all_of(features, usable))
-      return measure::VectorWidth::Avx512;
-  }
-  return measure::VectorWidth::Avx2;
-}
 
 void addProfile(json::Object &report, const measure::Profile &profile, const json::Value &description,
                 const measure::Sizes &sizes) {

@@ -8,9 +8,6 @@
 
 namespace pliant::tool {
 
-/// The width of the widest code in the artifact that this CPU and `maxCpu`, if not empty, let the runtime choose.
-measure::VectorWidth vectorWidthInUse(const llvm::json::Value &description, const std::string &maxCpu);
-
 /// Adds `roofline` and `kernels` to the report.
 void addProfile(llvm::json::Object &report, const measure::Profile &profile, const llvm::json::Value &description,
                 const measure::Sizes &sizes);

@@ -1,7 +1,7 @@
 // The shapes at which `pliant verify` makes up inputs.
 #pragma once
 
-#include "compiler/config/Options.h"
+#include "compiler/config/Providers.h"
 #include "measure/Runtime.h"
 
 #include <set>

@@ -1,4 +1,5 @@
 // `pliant verify`: holds a compiled model against its source on the reference interpreter.
+#include "compiler/driver/Plugins.h"
 #include "compiler/driver/Reference.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Json.h"
@@ -149,14 +150,17 @@ std::string describeSizes(const measure::Sizes &sizes) {
 
 /// What the source must be imported with to give the artifact's kernels. An artifact does not record the constants'
 /// files.
-CompileOptions optionsOf(const json::Value &description, const CompileOptions &given) {
-  CompileOptions options{.constants = given.constants};
+CompileOptions importOptions(const json::Value &description, const CompileOptions &given, bool keepsTask) {
+  CompileOptions options;
+  if (keepsTask)
+    options.edit<DriverOptions>() = given.get<DriverOptions>();
+  const NamedPaths &constants = options.edit<ShapeOptions>().constants = given.get<ShapeOptions>().constants;
   for (const json::Value &recorded : items(member(description, "options"))) {
     const auto [flag, value] = recorded.getAsString().value_or("--").drop_front(2).split('=');
-    for (const Option &option : allOptions())
+    for (const Option &option : optionsOf(allProviders()))
       if (option.flag == std::string_view(flag) && option.recorded == Recorded::Fully)
         option.apply(options, value);
-    if (flag == "constant" && !given.constants.contains(value.str()))
+    if (flag == "constant" && !constants.contains(value.str()))
       throw UsageError("the artifact was compiled with a constant for '" + value.str() +
                        "'; give the same --constant here");
   }
@@ -189,14 +193,14 @@ bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool
   if (isCompiled) {
     if (verify.against.empty())
       throw UsageError(arguments.path.string() + " is already compiled, so name its source with --against");
-    arguments.compile.dims = {};
-    arguments.compile.constants = {};
+    arguments.compile.edit<ShapeOptions>().dims = {};
+    arguments.compile.edit<ShapeOptions>().constants = {};
   }
   const measure::Artifact artifact = arguments.open();
   const measure::Model model = arguments.load(*artifact);
   const json::Value description = parseDescription(*artifact);
   const Reference reference(verify.against.empty() ? arguments.path.string() : verify.against,
-                            optionsOf(description, given));
+                            importOptions(description, given, verify.against.empty()));
   const bool sameSource = plainText(member(member(description, "source"), "sha256")) == reference.sha256();
   if (!sameSource)
     std::fprintf(stderr, "note: %s was compiled from a file other than %s\n", arguments.path.c_str(),
@@ -219,7 +223,8 @@ bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool
   else
     for (const bool large : {false, true})
       if (counts["match"] + counts["mismatch"] == 0)
-        for (const measure::Sizes &sizes : trialSizes(*model, isCompiled ? given.dims : decltype(given.dims)(), large))
+        for (const measure::Sizes &sizes :
+             trialSizes(*model, (isCompiled ? given.get<ShapeOptions>() : ShapeOptions()).dims, large))
           check(describeSizes(sizes), measure::completeFeed(*model, {}, sizes), true);
 
   if (counts["match"] + counts["mismatch"] == 0)

@@ -46,6 +46,7 @@ class Trial:
     outputs: list
     runs: tuple = tuple(range(RUNS))
     target: str = "cpu"
+    host_target: str = "executor"
 
     @classmethod
     def of(cls, seed):
@@ -57,7 +58,9 @@ class Trial:
         outputs = [
             value.name for step in graph.steps for value in step.results if value.name not in read or graph.chance(0.1)
         ]
-        return cls(graph, graph.steps, outputs, target=graph.one_of("cpu", "cpu", "cpu:x86-64-v3"))
+        target = graph.one_of("cpu", "cpu", "cpu:x86-64-v3")
+        host_target = graph.one_of("executor", "executor", "llvm", "emitc")
+        return cls(graph, graph.steps, outputs, target=target, host_target=host_target)
 
     def model(self):
         return model_of(self.steps, self.outputs, self.graph.opset, self.graph.dimensions_of)
@@ -73,7 +76,7 @@ class Trial:
             return "disputed", str(error)
         verdict = "right", ""
         try:
-            compiled = pliant.compile(model, target=self.target)
+            compiled = pliant.compile(model, target=self.target, host_target=self.host_target)
             for run, feed, expected in zip(self.runs, feeds, answers, strict=True):
                 got = list(
                     compiled.run({name: between_guard_pages(array, run != 0) for name, array in feed.items()}).values()

@@ -97,6 +97,13 @@ TEST(TargetTest, TheDefaultIsTheBestLevelThatRunsHere) {
   EXPECT_GT(host.l2Bytes, host.l1Bytes);
 }
 
+TEST(TargetTest, SeveralComeOnceEachAndBestFirst) {
+  std::vector<std::string> asked{"cpu:aarch64", "cpu:x86-64-v3", "cpu:x86-64-all"}, names;
+  for (const Target &target : findTargets(asked))
+    names.push_back(target.name);
+  EXPECT_EQ(names, (std::vector<std::string>{"cpu:x86-64-v4", "cpu:x86-64-v3", "cpu:aarch64"}));
+}
+
 TEST(TargetTest, AnUnknownNameListsTheKnownOnes) {
   expectRefusal([] { findTarget("cpu:z80"); }, "'cpu:z80'");
   expectRefusal([] { findTarget("cpu:z80"); }, "cpu:x86-64-v3");

@@ -1,4 +1,4 @@
-#include "compiler/config/Options.h"
+#include "compiler/config/Providers.h"
 #include "compiler/support/Error.h"
 
 #include <gmock/gmock.h>
@@ -30,30 +30,58 @@ CompileOptions everything() {
 
 TEST(Options, ParseEachForm) {
   const CompileOptions options = everything();
-  EXPECT_THAT(options.dims,
+  EXPECT_THAT(options.get<ShapeOptions>().dims,
               ElementsAre(Pair("a", DimRange{3, 3}), Pair("b", DimRange{0, 9}), Pair("c=d", DimRange{1, 8, 4})));
-  EXPECT_EQ(options.constants.at("axes"), "dir/x=1.npy");
-  EXPECT_THAT(options.valueBounds, ElementsAre(Pair("n", ValueBounds{-1, 3})));
-  EXPECT_THAT(options.targets, ElementsAre("cpu:x86-64-v4", "cpu:x86-64-v3"));
-  EXPECT_EQ(options.stopAfter, "import");
-  EXPECT_EQ(options.dumpDir, "dumps");
+  EXPECT_EQ(options.get<ShapeOptions>().constants.at("axes"), "dir/x=1.npy");
+  EXPECT_THAT(options.get<ShapeOptions>().valueBounds, ElementsAre(Pair("n", ValueBounds{-1, 3})));
+  EXPECT_THAT(options.get<DeviceOptions>().targets, ElementsAre("cpu:x86-64-v4", "cpu:x86-64-v3"));
+  EXPECT_EQ(options.get<DebugOptions>().stopAfter, "import");
+  EXPECT_EQ(options.get<DebugOptions>().dumpDir, "dumps");
 }
 
 TEST(Options, PrintWhatTheyParse) {
   CompileOptions again;
-  for (const Option &option : allOptions()) {
+  for (const Option &option : optionsOf(ownProviders())) {
     EXPECT_THAT(option.print({}), IsEmpty());
     for (const std::string &text : option.print(everything()))
       option.apply(again, text);
   }
-  EXPECT_TRUE(again == everything());
+  for (const Option &option : optionsOf(ownProviders()))
+    EXPECT_EQ(option.print(again), option.print(everything()));
+  EXPECT_EQ(again.get<ShapeOptions>().dims, everything().get<ShapeOptions>().dims);
 }
 
 TEST(Options, AreRecordedWithoutPaths) {
-  EXPECT_THAT(recordedOptions(everything()),
+  EXPECT_THAT(recordedOptions(ownProviders(), everything()),
               ElementsAre(Pair("dim", "a=3"), Pair("dim", "b=0:9"), Pair("dim", "c=d=1:4:8"), Pair("constant", "axes"),
                           Pair("value-bounds", "n=-1:3"), Pair("target", "cpu:x86-64-v4"),
                           Pair("target", "cpu:x86-64-v3")));
+}
+
+struct OwnOptions {
+  bool loud = false;
+  int64_t count = 3;
+  double ratio = 1;
+  std::filesystem::path table;
+};
+
+TEST(Options, TakeTheirFormFromTheFieldsType) {
+  const std::vector<Provider> providers = {
+      {"Own",
+       {option<&OwnOptions::loud>({"be-loud"}), option<&OwnOptions::count>({"count"}),
+        option<&OwnOptions::ratio>({"ratio"}), option<&OwnOptions::table>({"table"})}}};
+  const std::vector<Option> own = optionsOf(providers);
+  CompileOptions options;
+  EXPECT_EQ(own[0].pythonName, "be_loud");
+  EXPECT_THAT(own[3].files(options), IsEmpty());
+  for (size_t i = 0; const char *text : {"true", "3", "0.1", "t.txt"})
+    own[i++].apply(options, text);
+  EXPECT_EQ(options.get<OwnOptions>().ratio, 0.1);
+  EXPECT_THAT(own[3].files(options), ElementsAre("t.txt"));
+  EXPECT_THAT(recordedOptions(providers, options),
+              ElementsAre(Pair("be-loud", "true"), Pair("ratio", "0.1"), Pair("table", "t.txt")));
+  EXPECT_THAT([&] { own[0].apply(options, "yes"); }, ThrowsMessage<CompileError>(HasSubstr("true or false")));
+  EXPECT_THAT([&] { own[2].apply(options, "1,5"); }, ThrowsMessage<CompileError>(HasSubstr("not a number")));
 }
 
 TEST(Options, SayWhatIsWrong) {
@@ -68,7 +96,7 @@ TEST(Options, SayWhatIsWrong) {
       {"dims", "seq=1:2:3:4", "expected SIZE"},
       {"value_bounds", "n=3", "expected LEAST:MOST"},
       {"target", "", "expected TARGET"},
-      {"host_target", "llvm", "--host-target 'llvm': only 'executor' is supported"},
+      {"host_target", "lvm", "--host-target 'lvm': there is no host target 'lvm'; the nearest is 'llvm'"},
       {"precision", "bf16", "only 'f32' is supported"},
       {"value_bound", "n=1:2", "there is no option 'value_bound'; the nearest is 'value_bounds'"},
       {"tagret", "cpu", "the nearest is 'target'"},

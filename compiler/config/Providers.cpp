@@ -1,0 +1,150 @@
+#include "compiler/config/Providers.h"
+
+#include "compiler/support/Error.h"
+#include "compiler/support/Spelling.h"
+
+namespace pliant {
+namespace {
+
+/// In the order of HostTarget.
+const Texts kHostTargets = {"executor", "llvm", "emitc"};
+
+/// Parses integers between colons, which must not decrease.
+std::vector<int64_t> parseRange(std::string_view text) {
+  std::vector<int64_t> values;
+  for (size_t start = 0; start <= text.size();) {
+    const std::string_view part = text.substr(start, text.find(':', start) - start);
+    parseValue(part, values.emplace_back());
+    start += part.size() + 1;
+  }
+  if (!std::ranges::is_sorted(values))
+    throw CompileError("the numbers must go from least to most");
+  return values;
+}
+
+} // namespace
+
+// Argument-dependent lookup finds the overloads below, which it would not in an unnamed namespace.
+
+static void parseValue(std::string_view text, DimRange &range) {
+  const std::vector<int64_t> sizes = parseRange(text);
+  if (sizes.size() > 3)
+    throw CompileError("expected SIZE, LEAST:MOST or LEAST:TYPICAL:MOST");
+  if (sizes.front() < 0)
+    throw CompileError("a size cannot be negative");
+  range = {sizes.front(), sizes.back(), sizes.size() == 3 ? std::optional(sizes[1]) : std::nullopt};
+}
+
+static std::string printValue(const DimRange &range) {
+  std::string text = std::to_string(range.least);
+  if (range.typical)
+    text += ":" + std::to_string(*range.typical);
+  if (range.typical || range.most != range.least)
+    text += ":" + std::to_string(range.most);
+  return text;
+}
+
+static void parseValue(std::string_view text, ValueBounds &bounds) {
+  const std::vector<int64_t> values = parseRange(text);
+  if (values.size() != 2)
+    throw CompileError("expected LEAST:MOST");
+  bounds = {values[0], values[1]};
+}
+
+static std::string printValue(const ValueBounds &bounds) {
+  return std::to_string(bounds.least) + ":" + std::to_string(bounds.most);
+}
+
+static std::string printValue(Precision) { return "f32"; }
+
+static void parseValue(std::string_view text, Precision &) {
+  if (text != "f32")
+    throw CompileError("only 'f32' is supported");
+}
+
+std::string printValue(HostTarget value) { return kHostTargets[static_cast<size_t>(value)]; }
+
+static void parseValue(std::string_view text, HostTarget &value) {
+  const auto found = std::ranges::find(kHostTargets, text);
+  if (found == kHostTargets.end())
+    throw CompileError(noSuchName("host target", text, kHostTargets));
+  value = static_cast<HostTarget>(found - kHostTargets.begin());
+}
+
+Provider ShapeOptions::declare() {
+  return {"Shapes",
+          {option<&ShapeOptions::dims>(
+               {"dim", "NAME=SIZE|LEAST:MOST|LEAST:TYPICAL:MOST",
+                "Fix a dimension, or promise its range, which is checked at run time. By default any size works.",
+                Recorded::Fully, "dims"}),
+           option<&ShapeOptions::constants>(
+               {"constant", "NAME=FILE.npy", "Bind an input at compile time.", Recorded::NameOnly, "constants"}),
+           option<&ShapeOptions::valueBounds>(
+               {"value-bounds", "NAME=LEAST:MOST", "The range of an integer input that decides shapes."})}};
+}
+
+Provider DeviceOptions::declare() {
+  return {"Devices",
+          {option<&DeviceOptions::targets>(
+               {"target", "TARGET",
+                "What to generate code for, such as cpu:x86-64-all or cpu:aarch64. The default, cpu, is this machine. "
+                "Of several, the best is chosen at load."}),
+           option<&DeviceOptions::precision>(
+               {"precision", "f32", "The precision of arithmetic; f32 keeps the model's own types."})}};
+}
+
+Provider HostOptions::declare() {
+  return {"Host target",
+          {option<&HostOptions::target>(
+               {"host-target", "executor|llvm|emitc",
+                "The form of the host program: instructions for the runtime (the default), native code, or C."}),
+           option<&HostOptions::cCompiler>(
+               {"c-compiler", "COMMAND",
+                "What compiles emitc's C into the artifact; {triple} stands for the target's. The default is cc.",
+                Recorded::Never}),
+           option<&HostOptions::exportDir>(
+               {"export", "DIR", "Also write a folder that builds with only a C compiler.", Recorded::Never}),
+           option<&HostOptions::exportName>(
+               {"export-name", "NAME",
+                "What the export's files and functions start with. By default, the model's name.", Recorded::Never})}};
+}
+
+Provider DebugOptions::declare() {
+  return {
+      "Debugging",
+      {option<&DebugOptions::stopAfter>(
+           {"stop-after", "STAGE", "Write the textual IR after this stage instead of an artifact.", Recorded::Never}),
+       option<&DebugOptions::dumpDir>(
+           {"dump-ir", "DIR", "Write the textual IR after every stage into this folder.", Recorded::Never})}};
+}
+
+Provider DriverOptions::declare() {
+  return {"Task and cache",
+          {option<&DriverOptions::task>(
+               {"task", "NAME",
+                "The pipeline to run; 'pliant tasks' lists them. The default is onnx-to-executable, or "
+                "graph-to-executable for a .mlir file.",
+                Recorded::Never}),
+           option<&DriverOptions::plugins>(
+               {"plugin", "FILE.so", "Load a library of more tasks and extensions.", Recorded::Never, "plugins"}),
+           option<&DriverOptions::cacheDir>(
+               {"cache-dir", "DIR|off", "Reuse earlier compiles from this folder. 'compile' uses no cache without it.",
+                Recorded::Never})}};
+}
+
+std::vector<Provider> ownProviders() {
+  return {ShapeOptions::declare(), DeviceOptions::declare(), HostOptions::declare(), DebugOptions::declare(),
+          DriverOptions::declare()};
+}
+
+Option findPythonOption(std::string_view pythonName) {
+  Texts names;
+  for (const Option &option : optionsOf(ownProviders())) {
+    if (option.pythonName == pythonName)
+      return option;
+    names.push_back(option.pythonName);
+  }
+  throw CompileError(noSuchName("option", pythonName, names));
+}
+
+} // namespace pliant

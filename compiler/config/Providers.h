@@ -1,0 +1,68 @@
+// Pliant's own compile options, in providers that tasks share.
+#pragma once
+
+#include "compiler/config/Options.h"
+
+#include <optional>
+
+namespace pliant {
+
+/// The sizes that a dimension may take. It is fixed if `least == most`.
+struct DimRange {
+  int64_t least, most;
+  std::optional<int64_t> typical;
+  bool operator==(const DimRange &) const = default;
+};
+
+struct ValueBounds {
+  int64_t least, most;
+  bool operator==(const ValueBounds &) const = default;
+};
+
+struct ShapeOptions {
+  std::map<std::string, DimRange> dims;
+  NamedPaths constants;
+  std::map<std::string, ValueBounds> valueBounds;
+  static Provider declare();
+};
+
+enum class Precision : uint8_t { F32 };
+
+struct DeviceOptions {
+  Texts targets; ///< Empty means "cpu".
+  Precision precision = Precision::F32;
+  static Provider declare();
+};
+
+enum class HostTarget : uint8_t { Executor, Llvm, EmitC };
+std::string printValue(HostTarget value);
+
+struct HostOptions {
+  HostTarget target = HostTarget::Executor;
+  std::string cCompiler = "cc";
+  std::filesystem::path exportDir;
+  std::string exportName;
+  static Provider declare();
+};
+
+struct DebugOptions {
+  std::string stopAfter;         ///< If set, the output is the textual IR after this stage.
+  std::filesystem::path dumpDir; ///< If set, receives the IR after every stage.
+  static Provider declare();
+};
+
+/// These come before the choice of a task, so every task has them.
+struct DriverOptions {
+  std::string task; ///< Empty means the one for the source's file name.
+  Paths plugins;
+  std::filesystem::path cacheDir;
+  static Provider declare();
+};
+
+/// All of the above.
+std::vector<Provider> ownProviders();
+
+/// One of their options. Throws a CompileError that names the nearest if there is no such one.
+Option findPythonOption(std::string_view pythonName);
+
+} // namespace pliant

@@ -1,0 +1,84 @@
+#include "compiler/driver/Artifact.h"
+
+#include "compiler/codegen/CCompiler.h"
+#include "compiler/codegen/Link.h"
+#include "compiler/host/Description.h"
+#include "compiler/host/EmitC.h"
+#include "compiler/host/Executor.h"
+#include "compiler/host/Llvm.h"
+#include "compiler/interpret/Interpreter.h"
+#include "compiler/kernel/Objects.h"
+#include "runtime/format/ArtifactWriter.h"
+
+namespace pliant {
+namespace {
+
+/// The library's entries are its kernels.
+std::string codeForExecutor(const HostInterface &interface, const Target &target, format::LibraryT &library) {
+  for (mlir::func::FuncOp entry : entriesFor(interface.module, target.name))
+    library.entries.push_back(entry.getName().str());
+  return link(compileKernels(interface.module, target, std::mem_fn(&StringRef::str)), target, Linked::Library);
+}
+
+/// The library's one entry is the host program.
+std::string nativeCode(const HostInterface &interface, const Target &target, const HostOptions &options,
+                       format::LibraryT &library, NativeNeeds &needs) {
+  NativeNames names{"pliant", target.name};
+  library.entries = {names.program()};
+  bool isC = options.target == HostTarget::EmitC;
+  LoweredHost lowered = isC ? lowerToEmitC(interface, names) : lowerToLlvm(interface, names);
+  needs = lowered.needs;
+  std::string host = isC ? compileC({{"host.c", translateToC(*lowered.module)}, {kHostHeaderName, hostHeader().str()}},
+                                    "host.c", target, options.cCompiler)
+                         : compileHostObject(*lowered.module, target);
+  auto objects = compileKernels(interface.module, target, [&](StringRef entry) { return names.kernel(entry); });
+  objects.push_back(std::move(host));
+  return link(objects, target, isC ? Linked::LibraryOverLibc : Linked::Library);
+}
+
+format::ProgramT programThatCalls(const HostInterface &interface, const NativeNeeds &needs) {
+  format::ProgramT program;
+  auto firstWeight = static_cast<uint32_t>(interface.firstWeightBuffer());
+  program.registers.resize(interface.symbols.size());
+  program.buffer_count = firstWeight + interface.weights.size();
+  program.arena_count = needs.arenas;
+  program.body.emplace_back(std::make_unique<format::InstructionT>())
+      ->action.Set(format::CallNativeT{.entry = 0, .launches = needs.launches, .first_weight = firstWeight});
+  return program;
+}
+
+} // namespace
+
+void writeArtifact(const HostInterface &interface, const std::filesystem::path &path,
+                   std::span<const Provider> providers, const CompileOptions &options) {
+  const auto &host = options.get<HostOptions>();
+  bool isNative = host.target != HostTarget::Executor;
+  format::ModelT model = interface.describePorts();
+  const auto &dims = options.get<ShapeOptions>().dims;
+  for (auto &symbol : model.symbols)
+    if (auto promised = dims.find(symbol->name); promised != dims.end())
+      symbol->typical = promised->second.typical.value_or(-1);
+
+  format::ArtifactWriter writer(path);
+  NativeNeeds needs; // The same for every target.
+  for (StringRef name : targetsOf(interface.module)) {
+    Target target = findTarget(name);
+    auto &library = *model.libraries.emplace_back(std::make_unique<format::LibraryT>());
+    library.target = target.name;
+    library.features = target.features;
+    std::string code =
+        isNative ? nativeCode(interface, target, host, library, needs) : codeForExecutor(interface, target, library);
+    library.code = std::make_unique<format::Blob>(writer.append(std::as_bytes(std::span(code))));
+  }
+  model.program = std::make_unique<format::ProgramT>(isNative ? programThatCalls(interface, needs)
+                                                              : translateToExecutor(interface));
+  for (auto [number, value] : llvm::enumerate(interface.weights)) {
+    auto &weight = *model.weights.emplace_back(std::make_unique<format::WeightT>());
+    weight.data = std::make_unique<format::Blob>(writer.append(evaluateConstant(value).bytes()));
+    weight.buffer = interface.firstWeightBuffer() + number;
+  }
+  model.description = describeModel(interface.module, providers, options);
+  writer.finish(model);
+}
+
+} // namespace pliant

@@ -1,0 +1,102 @@
+#include "compiler/host/Interface.h"
+
+#include "compiler/support/Error.h"
+#include "runtime/format/ElementTypes.h"
+
+namespace pliant {
+namespace {
+
+std::unique_ptr<format::PortT> describePort(mlir::DictionaryAttr attributes, Type type, uint32_t buffer) {
+  auto tensor = cast<graph::TensorType>(type);
+  auto port = std::make_unique<format::PortT>();
+  port->name = attributes.getAs<mlir::StringAttr>(kPortNameAttr).str();
+  port->type = storedType(portElementName(attributes, tensor), tensor);
+  port->buffer = buffer;
+  for (Dim size : tensor.getShape()) {
+    auto &axis = *port->shape.emplace_back(std::make_unique<format::AxisT>());
+    axis.size = size.constant().value_or(-1);
+    axis.text = size.constant() ? "" : size.str();
+  }
+  return port;
+}
+
+void requirePort(mlir::DictionaryAttr attributes, Type type) {
+  if (!isa<graph::TensorType>(type) || !attributes || !attributes.getAs<mlir::StringAttr>(kPortNameAttr))
+    throw CompileError("each argument and result of @main must be a tensor with a " + kPortNameAttr.str());
+}
+
+} // namespace
+
+Value underlying(Value value) {
+  while (auto reshape = value.getDefiningOp<graph::ReshapeOp>())
+    value = reshape.getInput();
+  return value;
+}
+
+format::ElementType storedType(const std::string &name, graph::TensorType holder) {
+  const format::ElementTypeInfo *found = format::findElementType(name);
+  if (!found || std::cmp_not_equal(found->size, holder.getElementBytes()))
+    throw CompileError("an artifact cannot hold elements of type " + name);
+  return found->type;
+}
+
+HostInterface::HostInterface(mlir::ModuleOp module) : module(module), main(mainOf(module)), functions(module) {
+  for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
+    requirePort(main.getResultAttrDict(number), type);
+  for (mlir::BlockArgument input : main.getArguments()) {
+    requirePort(main.getArgAttrDict(input.getArgNumber()), input.getType());
+    for (Dim size : shapeOf(input)) {
+      if (!size.constant() && !size.isSymbol())
+        throw CompileError("the size '" + size.str() + "' of an input must be a number or a bare symbol");
+      if (size.isSymbol() && !llvm::is_contained(symbols, size))
+        symbols.push_back(size);
+    }
+  }
+
+  llvm::SetVector<Value> constants;
+  auto read = [&](Value value) {
+    Operation *origin = underlying(value).getDefiningOp();
+    if (origin && !isa<graph::IfOp, graph::WhileOp, host::ViewOp, host::OutputOp>(origin))
+      constants.insert(underlying(value));
+  };
+  SmallVector<StringRef> targets = targetsOf(module);
+  main.walk([&](Operation *op) {
+    if (isa<graph::BindOp, graph::WhileOp, graph::YieldOp, host::CopyOp>(op))
+      llvm::for_each(op->getOperands(), read);
+    // A weight that every variant reads in a packed form is not stored as it was.
+    if (auto launch = dyn_cast<host::LaunchOp>(op))
+      for (StringRef target : targets)
+        for (const Launchable &variant :
+             launchablesOf(functions.lookup<mlir::func::FuncOp>(launch.getKernel()), target))
+          for (int64_t position : variant.buffers)
+            read(launch->getOperand(position));
+  });
+  weights = constants.takeVector();
+}
+
+size_t HostInterface::firstWeightBuffer() const {
+  mlir::func::FuncOp function = main;
+  return function.getNumArguments() + function.getNumResults();
+}
+
+format::ModelT HostInterface::describePorts() const {
+  mlir::func::FuncOp function = main;
+  format::ModelT model;
+  for (auto [number, size] : llvm::enumerate(symbols))
+    model.symbols.push_back(std::make_unique<format::SymbolT>(format::SymbolT{.name = size.str(),
+                                                                              .reg = static_cast<uint32_t>(number),
+                                                                              .least = size.range().least,
+                                                                              .most = size.range().most}));
+  uint32_t buffer = 0;
+  for (mlir::BlockArgument input : function.getArguments()) {
+    model.inputs.push_back(describePort(function.getArgAttrDict(input.getArgNumber()), input.getType(), buffer++));
+    for (auto [axis, size] : llvm::zip(model.inputs.back()->shape, shapeOf(input)))
+      if (size.isSymbol())
+        axis->symbol = llvm::find(symbols, size) - symbols.begin();
+  }
+  for (auto [number, type] : llvm::enumerate(function.getResultTypes()))
+    model.outputs.push_back(describePort(function.getResultAttrDict(number), type, buffer++));
+  return model;
+}
+
+} // namespace pliant

@@ -1,0 +1,365 @@
+#include "compiler/host/Native.h"
+
+#include "compiler/host/Sizes.h"
+#include "compiler/support/CText.h"
+#include "compiler/support/Error.h"
+#include "runtime/format/ElementTypes.h"
+
+#include "mlir/IR/Verifier.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace pliant {
+namespace {
+
+using mlir::func::FuncOp;
+using Kind = NativeBuilder::Kind;
+using Test = NativeBuilder::Test;
+
+/// In the order of format::Operator.
+constexpr std::array kOperatorFunctions = {"pliant_add", "pliant_mul", "pliant_floordiv", "pliant_mod",
+                                           "pliant_min", "pliant_max", "pliant_broadcast"};
+
+/// Writes the body of a function whose first parameter is the host, and computes each size only once.
+class BodyWriter {
+public:
+  explicit BodyWriter(NativeBuilder &builder) : b(builder) {}
+
+protected:
+  Value call(StringRef name, std::optional<Kind> result, ArrayRef<Value> arguments) {
+    SmallVector<Value> all{b.parameter(0)};
+    all.append(arguments.begin(), arguments.end());
+    return b.call(name, result, all);
+  }
+
+  Value size(Dim dim) {
+    if (auto found = sizes.find(dim); found != sizes.end())
+      return found->second();
+    if (auto value = dim.constant())
+      return b.integer(*value);
+    auto [op, x, y] = lastOperationOf(dim);
+    Value result = call(kOperatorFunctions[static_cast<size_t>(op)], Kind::Integer, {size(x), size(y)});
+    define(dim, [result] { return result; });
+    return result;
+  }
+
+  SmallVector<Value> each(ArrayRef<Dim> dims) {
+    return llvm::map_to_vector(dims, [&](Dim dim) { return size(dim); });
+  }
+
+  /// `read` is called at each use, so that nothing is written that nothing uses.
+  void define(Dim dim, std::function<Value()> read) {
+    sizes[dim] = std::move(read);
+    defined.push_back(dim);
+  }
+
+  /// Runs `body`, and then forgets the sizes that it computed.
+  void scoped(NativeBuilder::Body body) {
+    size_t before = defined.size();
+    body();
+    while (defined.size() > before)
+      sizes.erase(defined.pop_back_val());
+  }
+
+  void branch(Test test, Dim dim, NativeBuilder::Body then, NativeBuilder::Body otherwise = nullptr) {
+    auto second = [&] { scoped(otherwise); };
+    b.branch(test, size(dim), [&] { scoped(then); }, otherwise ? NativeBuilder::Body(second) : nullptr);
+  }
+
+  Value texts(ArrayRef<std::string> all) {
+    auto values = llvm::map_to_vector(all, [&](const std::string &text) { return b.text(text); });
+    if (!values.empty())
+      values.push_back(b.null());
+    return b.list(Kind::Text, values);
+  }
+
+  NativeBuilder &b;
+
+private:
+  std::unordered_map<Dim, std::function<Value()>> sizes;
+  Shape defined;
+};
+
+/// The function that launches one kernel. It takes the host, the launch's number, the kernel's symbols, the operands
+/// that any of its variants reads, and last the result.
+class Launcher : BodyWriter {
+public:
+  Launcher(NativeBuilder &builder, FuncOp function, const NativeNames &names, size_t number)
+      : BodyWriter(builder), name("launch" + std::to_string(number) + "_" + cWord(function.getName())),
+        symbols(kernelDims(function, kSymbolsAttr)), function(function), names(names),
+        variants(launchablesOf(function, names.target)) {
+    int64_t result = llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
+    std::set<int64_t> used{result};
+    for (const Launchable &variant : variants)
+      used.insert(variant.buffers.begin(), variant.buffers.end());
+    operands.assign(used.begin(), used.end());
+  }
+
+  void write() {
+    SmallVector<NativeBuilder::Parameter> parameters{{Kind::Host, "host"}, {Kind::Integer, "launch"}};
+    for (auto [number, symbol] : llvm::enumerate(symbols)) {
+      define(symbol, [this, position = parameters.size()] { return b.parameter(position); });
+      parameters.push_back({Kind::Integer, "n" + std::to_string(number) + "_" + cWord(symbol.str()).substr(0, 24)});
+    }
+    for (int64_t position : operands)
+      parameters.push_back({Kind::Buffer, position == operands.back() ? "result" : "in" + std::to_string(position)});
+    for (const Launchable &variant : variants)
+      b.declareKernel(names.kernel(variant.entry));
+    b.function(name, parameters, /*isPublic=*/false, [&] {
+      choose(variants);
+      Dim bytes = cast<graph::TensorType>(function.getResultTypes()[0]).getBytes();
+      call("pliant_observe", std::nullopt, {b.parameter(1), operand(operands.back()), size(bytes)});
+    });
+  }
+
+  std::string name;
+  ArrayRef<Dim> symbols;
+  SmallVector<int64_t> operands;
+
+private:
+  Value operand(int64_t position) {
+    return b.parameter(2 + symbols.size() + (llvm::find(operands, position) - operands.begin()));
+  }
+
+  void choose(ArrayRef<Launchable> left) {
+    if (left.size() == 1)
+      return launch(left[0]);
+    branch(Test::NotNegative, left[0].guard, [&] { launch(left[0]); }, [&] { choose(left.drop_front()); });
+  }
+
+  void launch(const Launchable &variant) {
+    SmallVector<Value> counts = each({variant.tasks, variant.cycles, variant.scratch});
+    auto buffers = llvm::map_to_vector(variant.buffers, [&](int64_t position) { return operand(position); });
+    auto faults = llvm::map_to_vector(faultSites(function), [](Operation *op) { return describeNode(op->getLoc()); });
+    call("pliant_launch", std::nullopt,
+         {b.parameter(1), b.kernel(names.kernel(variant.entry)), b.list(Kind::Buffer, buffers),
+          b.list(Kind::Integer, each(symbols)), counts[0], counts[1], counts[2], texts(faults)});
+  }
+
+  FuncOp function;
+  const NativeNames &names;
+  SmallVector<Launchable> variants;
+};
+
+class Program : BodyWriter {
+public:
+  Program(NativeBuilder &builder, const HostInterface &interface, const NativeNames &names)
+      : BodyWriter(builder), interface(interface), main(interface.main), names(names) {}
+
+  NativeNeeds write() {
+    main.walk([&](host::LaunchOp op) {
+      if (launchers.contains(op.getKernel()))
+        return;
+      auto function = interface.functions.lookup<FuncOp>(op.getKernel());
+      launchers.try_emplace(op.getKernel(), b, function, names, launchers.size()).first->second.write();
+    });
+    enum : size_t { Sizes = 1, Inputs, Weights };
+    for (auto [number, symbol] : llvm::enumerate(interface.symbols)) {
+      b.comment("sizes[" + std::to_string(number) + "] is " + cString(symbol.str()));
+      define(symbol, [this, index = number] { return b.element(Sizes, index); });
+    }
+    for (mlir::BlockArgument input : main.getArguments()) {
+      auto name = main.getArgAttrOfType<mlir::StringAttr>(input.getArgNumber(), kPortNameAttr);
+      b.comment("inputs[" + std::to_string(input.getArgNumber()) + "] is " + cString(name));
+      buffers[input] = [this, input] { return b.element(Inputs, input.getArgNumber()); };
+    }
+    for (auto [number, weight] : llvm::enumerate(interface.weights))
+      buffers[weight] = [this, index = number] { return b.element(Weights, index); };
+    b.function(names.program(),
+               {{Kind::Host, "host"}, {Kind::Integers, "sizes"}, {Kind::Buffers, "inputs"}, {Kind::Buffers, "weights"}},
+               /*isPublic=*/true, [&] { write(main.front()); });
+    return needs;
+  }
+
+private:
+  Value bufferOf(Value tensor) { return buffers.at(underlying(tensor))(); }
+  void place(Value tensor, Value buffer) {
+    buffers[tensor] = [buffer] { return buffer; };
+  }
+
+  /// What a branch or a loop defines lives in a variable.
+  void makeVariable(Dim symbol, Value initial) {
+    Value variable = symbolVariables[symbol] = b.variable(Kind::Integer, initial);
+    define(symbol, [this, variable] { return b.load(Kind::Integer, variable); });
+  }
+  void makeVariable(Value result, Value initial) {
+    Value variable = resultVariables[result] = b.variable(Kind::Buffer, initial);
+    buffers[result] = [this, variable] { return b.load(Kind::Buffer, variable); };
+  }
+  /// Each is set to a value that is computed from those that they all had.
+  void assignTogether(ArrayRef<Dim> symbols, ArrayRef<Dim> next) {
+    for (auto [symbol, value] : llvm::zip(symbols, each(next)))
+      b.assign(symbolVariables.at(symbol), value);
+  }
+
+  void write(mlir::Block &ops) {
+    for (Operation &op : ops)
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case<graph::CheckOp, graph::BindOp, graph::DrawOp, graph::IfOp, graph::WhileOp, graph::YieldOp,
+                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp>([this](auto each) { add(each); });
+  }
+
+  void check(const SizeCheck &check) {
+    branch(Test::Negative, check.condition, [&] {
+      call("pliant_refuse", std::nullopt, {b.list(Kind::Integer, each(check.values)), texts(check.text)});
+    });
+  }
+
+  void add(graph::CheckOp op) { check(checkOf(op)); }
+
+  void add(graph::BindOp op) {
+    format::ElementType type = storedType(formatElement(elementOf(op.getInput())), typeOf(op.getInput()));
+    for (auto [element, symbol] : llvm::enumerate(op.getSymbols())) {
+      b.comment("The size " + cString(symbol.str()));
+      Value value = call(std::string("pliant_read_") + format::findElementType(type)->name, Kind::Integer,
+                         {bufferOf(op.getInput()), b.integer(element)});
+      for (Dim name : {unchecked(symbol), symbol})
+        define(name, [value] { return value; });
+      if (std::optional<SizeCheck> inRange = rangeCheckOf(op, symbol))
+        check(*inRange);
+    }
+  }
+
+  void add(graph::DrawOp op) {
+    define(op.getSymbols()[0], [value = call("pliant_draw", Kind::Integer, {})] { return value; });
+  }
+
+  void add(graph::IfOp op) {
+    b.comment(cString(describeNode(op.getLoc())));
+    for (Dim symbol : op.getSymbols())
+      makeVariable(symbol, b.integer(0));
+    for (Value result : op.getResults())
+      makeVariable(result, b.null());
+    branch(
+        Test::NotZero, op.getCondition()[0], [&] { write(op.getThenRegion().front()); },
+        [&] { write(op.getElseRegion().front()); });
+  }
+
+  void add(graph::YieldOp op) {
+    if (auto loop = dyn_cast<graph::WhileOp>(op->getParentOp()))
+      return endTrip(loop, op);
+    auto parent = op->getParentOfType<graph::IfOp>();
+    assignTogether(parent.getSymbols(), op.getSizes());
+    for (auto [result, value] : llvm::zip(parent.getResults(), op.getValues()))
+      b.assign(resultVariables.at(result), bufferOf(value));
+  }
+
+  /// Where a loop keeps one of its results. One that it stacks has a variable with the bytes appended so far.
+  struct Store {
+    uint32_t arena;
+    Value used;
+  };
+
+  Value append(uint32_t arena, Value offset, Value source, Value bytes) {
+    return call("pliant_append", Kind::Buffer, {b.integer(arena), offset, source, bytes});
+  }
+
+  void add(graph::WhileOp op) {
+    b.comment(cString(describeNode(op.getLoc())));
+    for (auto [symbol, start] : llvm::zip(op.getSymbols(), each(op.getStarts())))
+      makeVariable(symbol, start);
+    for (mlir::OpResult result : op.getResults()) {
+      Store &store = stores[result] = {needs.arenas++};
+      if (unsigned number = result.getResultNumber(); number < op.getInitial().size()) {
+        makeVariable(result, bufferOf(op.getInitial()[number]));
+        auto read = buffers.at(result);
+        buffers[op.getBody()->getArgument(number)] = read;
+      } else {
+        store.used = b.variable(Kind::Integer, b.integer(0));
+        makeVariable(result, append(store.arena, b.integer(0), b.null(), b.integer(0)));
+      }
+    }
+    auto test = [&] {
+      Value value;
+      scoped([&] { value = call("pliant_goes_on", Kind::Integer, {size(op.getCondition()[0])}); });
+      return value;
+    };
+    Value goesOn = b.variable(Kind::Integer, test());
+    b.branch(Test::NotZero, b.load(Kind::Integer, goesOn), [&] {
+      b.repeatWhile(goesOn, [&] {
+        scoped([&] { write(*op.getBody()); });
+        b.assign(goesOn, test());
+      });
+    });
+  }
+
+  /// A next value may be any of the present ones, so all are read before any is replaced.
+  void endTrip(graph::WhileOp loop, graph::YieldOp op) {
+    SmallVector<std::pair<Value, uint32_t>> spares;
+    for (auto [result, value] : llvm::zip(loop.getResults(), op.getValues())) {
+      Store store = stores.at(result);
+      if (store.used) {
+        Value used = b.load(Kind::Integer, store.used), bytes = size(typeOf(value).getBytes());
+        b.assign(resultVariables.at(result), append(store.arena, used, bufferOf(value), bytes));
+        b.assign(store.used, call("pliant_add", Kind::Integer, {used, bytes}));
+      } else if (underlying(value) != loop.getBody()->getArgument(result.getResultNumber())) {
+        spares.emplace_back(result, needs.arenas++);
+        append(spares.back().second, b.integer(0), bufferOf(value), size(typeOf(value).getBytes()));
+      }
+    }
+    for (auto [result, spare] : spares)
+      b.assign(resultVariables.at(result),
+               call("pliant_swap", Kind::Buffer, {b.integer(stores.at(result).arena), b.integer(spare)}));
+    assignTogether(loop.getSymbols(), op.getSizes());
+  }
+
+  void add(host::ArenaOp op) {
+    b.comment("Intermediates");
+    Value arena = call("pliant_arena", Kind::Buffer, {b.integer(needs.arenas++), size(typeOf(op).getBytes())});
+    std::unordered_map<Dim, Value> byOffset{{0, arena}};
+    for (Operation *next = op->getNextNode(); auto view = dyn_cast<host::ViewOp>(next); next = next->getNextNode()) {
+      Value &buffer = byOffset[view.getOffset()[0]];
+      if (!buffer)
+        buffer = b.call("pliant_view", Kind::Buffer, {arena, size(view.getOffset()[0])});
+      place(view, buffer);
+    }
+  }
+
+  void add(host::OutputOp op) {
+    b.comment("The output " + cString(main.getResultAttrOfType<mlir::StringAttr>(op.getNumber(), kPortNameAttr)));
+    place(op,
+          call("pliant_output", Kind::Buffer, {b.integer(op.getNumber()), b.list(Kind::Integer, each(shapeOf(op)))}));
+  }
+
+  void add(host::CopyOp op) {
+    call("pliant_copy", std::nullopt,
+         {bufferOf(op.getTarget()), bufferOf(op.getSource()), size(typeOf(op.getTarget()).getBytes())});
+  }
+
+  void add(host::LaunchOp op) {
+    const Launcher &launcher = launchers.at(op.getKernel());
+    constexpr size_t kLongestComment = 100;
+    std::string nodes = llvm::join(nodeNames(op.getLoc()), ", ");
+    b.comment(cString(nodes.size() > kLongestComment ? nodes.substr(0, kLongestComment) + "..." : nodes));
+    SmallVector<Value> arguments{b.integer(needs.launches++)};
+    arguments.append(each(launcher.symbols));
+    for (int64_t position : launcher.operands)
+      arguments.push_back(bufferOf(op->getOperand(position)));
+    call(launcher.name, std::nullopt, arguments);
+  }
+
+  const HostInterface &interface;
+  FuncOp main;
+  const NativeNames &names;
+  NativeNeeds needs;
+  llvm::StringMap<Launcher> launchers;
+  llvm::DenseMap<Value, std::function<Value()>> buffers;
+  llvm::DenseMap<Value, Value> resultVariables;
+  std::unordered_map<Dim, Value> symbolVariables;
+  llvm::DenseMap<Value, Store> stores;
+};
+
+} // namespace
+
+std::string NativeNames::program() const { return prefix + "_" + cWord(target); }
+
+std::string NativeNames::kernel(StringRef entry) const { return program() + "_" + cWord(entry); }
+
+NativeNeeds lowerToNative(const HostInterface &interface, const NativeNames &names, NativeBuilder &builder,
+                          mlir::ModuleOp into) {
+  NativeNeeds needs = Program(builder, interface, names).write();
+  if (failed(mlir::verify(into)))
+    throw InternalError("the native host program is invalid");
+  return needs;
+}
+
+} // namespace pliant

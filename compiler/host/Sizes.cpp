@@ -1,0 +1,61 @@
+#include "compiler/host/Sizes.h"
+
+#include "compiler/ir/Source.h"
+#include "compiler/support/Error.h"
+
+namespace pliant {
+namespace {
+
+using format::Operator;
+
+Operator operatorOf(const Atom &atom) {
+  switch (atom.kind) {
+  case Atom::Kind::FloorDiv:
+    return Operator::FloorDiv;
+  case Atom::Kind::Mod:
+    return Operator::Mod;
+  case Atom::Kind::Min:
+    return Operator::Min;
+  case Atom::Kind::Max:
+    return Operator::Max;
+  case Atom::Kind::Broadcast:
+    return Operator::Broadcast;
+  default:
+    throw CompileError("the size '" + atom.name + "' is used where nothing has defined it");
+  }
+}
+
+} // namespace
+
+LastOperation lastOperationOf(Dim dim) {
+  if (const Atom *atom = dim.atom())
+    return {operatorOf(*atom), atom->a, atom->b};
+  Term last = dim.terms().back();
+  if (dim.terms().size() > 1)
+    return {Operator::Add, Dim::of({dim.terms().begin(), dim.terms().end() - 1}), Dim::of({last})};
+  if (last.coefficient != 1)
+    return {Operator::Mul, Dim::of({Term{1, last.factors}}), last.coefficient};
+  Dim factor = Dim::of(last.factors.back());
+  last.factors.pop_back();
+  return {Operator::Mul, Dim::of({last}), factor};
+}
+
+SizeCheck checkOf(graph::CheckOp op) {
+  auto text = op.getText().getAsValueRange<mlir::StringAttr>();
+  return {op.getCondition()[0], {text.begin(), text.end()}, Shape(op.getValues())};
+}
+
+Dim unchecked(Dim symbol) { return Dim::symbol("bound " + symbol.str(), {}); }
+
+std::optional<SizeCheck> rangeCheckOf(graph::BindOp op, Dim symbol) {
+  Range range = symbol.range();
+  if (range == Range())
+    return std::nullopt;
+  Dim raw = unchecked(symbol);
+  return SizeCheck{-abs(min(max(raw, range.least), range.most) - raw),
+                   {"'" + symbol.str() + "' is ", ", outside its range of " + std::to_string(range.least) + " to " +
+                                                      std::to_string(range.most) + ", in " + describeNode(op.getLoc())},
+                   {raw}};
+}
+
+} // namespace pliant

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/config/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pliant {
+
+/// Compiles each kernel that was generated for `target` into the bytes of an ELF object. `symbolOf` turns an entry's
+/// name into its symbol.
+std::vector<std::string> compileKernels(mlir::ModuleOp module, const Target &target,
+                                        llvm::function_ref<std::string(llvm::StringRef)> symbolOf);
+
+} // namespace pliant

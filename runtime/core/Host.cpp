@@ -1,0 +1,190 @@
+#include "runtime/core/Host.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Tensor.h"
+
+#include <algorithm>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+namespace pliant::runtime {
+namespace {
+
+using std::to_string;
+
+uint64_t byteCount(int64_t bytes) {
+  if (bytes < 0) [[unlikely]]
+    throw Error(PLIANT_ERROR_INPUT, "these inputs lead to a tensor of negative size");
+  return bytes;
+}
+
+} // namespace
+
+void failOverflow() { throw Error(PLIANT_ERROR_LIMIT, "these inputs lead to a size that overflows 64 bits"); }
+
+Host::Host(const Signature &signature, size_t arenaCount, ThreadPool &pool, uint64_t memoryLimit)
+    : signature(signature), pool(pool), memoryLimit(memoryLimit), arenas(arenaCount), statuses(pool.size()) {}
+
+void Host::reserve(size_t bytes) {
+  if (arenas.empty())
+    return;
+  arenas[0].block.reserve(bytes);
+  arenas[0].block.touchPages();
+}
+
+bool Host::isOversized() const {
+  constexpr uint64_t kAlwaysKept = 64 << 20;
+  constexpr int kPatience = 8;
+  return mostCharged > kAlwaysKept && smallRuns >= kPatience;
+}
+
+void Host::begin(std::span<pliant_tensor *> results, const pliant_run_options &settings) {
+  outputs = results;
+  options = settings;
+  if (options.timeout > 0)
+    startTime = Clock::now();
+  chargedInAll = chargedForScratch = draws = 0;
+  for (Arena &arena : arenas)
+    arena.charged = 0;
+}
+
+void Host::end() {
+  if (std::ranges::find(outputs, nullptr) != outputs.end())
+    throw Error(PLIANT_ERROR_INTERNAL, "the host program ended without making every output");
+  smallRuns = chargedInAll <= mostCharged / 4 ? smallRuns + (smallRuns < INT_MAX) : 0;
+}
+
+std::byte *Host::arena(int64_t number, int64_t bytes) {
+  Arena &arena = arenas[number];
+  charge(arena.charged, byteCount(bytes));
+  arena.block.reserve(bytes);
+  return arena.block.data();
+}
+
+void *Host::output(int64_t number, const int64_t *shape) {
+  const pliant_port &port = signature.outputs[number];
+  const std::span sizes(shape, port.shape.size());
+  // Even an empty output's strides must fit, or nobody could index it.
+  auto extent = static_cast<int64_t>(port.elementSize);
+  bool empty = false;
+  for (const int64_t size : sizes) {
+    if (size < 0)
+      throw Error(PLIANT_ERROR_INPUT,
+                  "these inputs give output '" + std::string(port.name) + "' an axis of size " + to_string(size));
+    empty |= size == 0;
+    extent = multiply(extent, std::max<int64_t>(size, 1));
+  }
+  const uint64_t bytes = empty ? 0 : extent;
+  uint64_t charged = 0;
+  charge(charged, bytes);
+
+  pliant_tensor *tensor = createTensor(port.type, sizes.size(), bytes);
+  destroyTensor(std::exchange(outputs[number], tensor));
+  std::ranges::copy(sizes, tensor->shape.begin());
+  return tensor->data.data();
+}
+
+void Host::copy(void *target, const void *source, int64_t bytes) {
+  if (byteCount(bytes) != 0)
+    std::memmove(target, source, bytes);
+}
+
+void *Host::append(int64_t number, int64_t offset, const void *source, int64_t bytes) {
+  Arena &arena = arenas[number];
+  const uint64_t end = add(byteCount(offset), byteCount(bytes));
+  charge(arena.charged, end);
+  if (!arena.block.data() || end > arena.block.size()) {
+    // Doubling keeps a long loop's copying linear.
+    Block larger(end + offset);
+    std::copy_n(arena.block.data(), offset, larger.data());
+    arena.block = std::move(larger);
+  }
+  std::copy_n(static_cast<const std::byte *>(source), bytes, arena.block.data() + offset);
+  return arena.block.data();
+}
+
+void *Host::swap(int64_t number, int64_t other) {
+  std::swap(arenas[number], arenas[other]);
+  return arenas[number].block.data();
+}
+
+int64_t Host::draw() {
+  // Kernels hash this, so neighbouring numbers will do. Seed 1 counts from 0, as the reference interpreter does.
+  uint64_t bits = (options.seed - 1) * 0x9E3779B97F4A7C15 + draws++;
+  if (options.seed == 0)
+    arc4random_buf(&bits, sizeof bits);
+  return static_cast<int64_t>(bits % (uint64_t{1} << 47));
+}
+
+void Host::launch(const pliant_kernel_launch *launch) {
+  poll();
+  if (launch->scratch != 0)
+    reserveScratch(byteCount(launch->scratch));
+  const KernelCall call{launch->kernel, launch->buffers, launch->symbols, launch->tasks,
+                        scratch.data(), scratchStride,   statuses.data()};
+
+  const Clock::time_point before = options.kernel_nanoseconds ? Clock::now() : Clock::time_point();
+  const int threads = pool.run(call, launch->cycles);
+  if (options.kernel_nanoseconds)
+    options.kernel_nanoseconds[launch->number] += std::chrono::nanoseconds(Clock::now() - before).count();
+
+  for (int thread = 0; thread < threads; ++thread)
+    if (statuses[thread].fault != 0) [[unlikely]]
+      reportFault(*launch, statuses[thread]);
+}
+
+void Host::observe(int64_t launch, const void *result, int64_t bytes) {
+  options.observe(options.context, launch, result, byteCount(bytes));
+}
+
+void Host::refuse(const int64_t *values, const char *const *texts) {
+  std::string message = *texts;
+  while (*++texts)
+    message += to_string(*values++) + *texts;
+  throw Error(PLIANT_ERROR_INPUT, message);
+}
+
+/// Raises `account`, which is part of what this run has asked for, to `bytes`.
+void Host::charge(uint64_t &account, uint64_t bytes) {
+  if (bytes <= account)
+    return;
+  chargedInAll += bytes - std::exchange(account, bytes);
+  if (memoryLimit != 0 && chargedInAll > memoryLimit)
+    throw Error(PLIANT_ERROR_LIMIT, "this run needs at least " + to_string(chargedInAll) +
+                                        " bytes, but the memory limit is " + to_string(memoryLimit));
+  mostCharged = std::max(mostCharged, chargedInAll);
+}
+
+/// The stride never shrinks, so that a thread's scratch stays in its own core's cache from one launch to the next.
+void Host::reserveScratch(uint64_t bytesPerThread) {
+  charge(chargedForScratch, multiply(static_cast<int64_t>(bytesPerThread), pool.size()));
+  if (bytesPerThread <= scratchStride)
+    return;
+  constexpr int64_t kPage = 4096; // Prefetchers stop at the end of a page, so neighbours do not disturb each other.
+  const int64_t stride = add(static_cast<int64_t>(bytesPerThread), kPage - 1) / kPage * kPage;
+  scratchStride = 0; // In case the allocation fails.
+  scratch.reserve(multiply(stride, pool.size()));
+  scratchStride = stride;
+}
+
+void Host::poll() {
+  if (options.is_cancelled && options.is_cancelled(options.context) != 0)
+    throw Error(PLIANT_ERROR_LIMIT, "the run was cancelled");
+  if (options.timeout == 0 || std::chrono::duration<double>(Clock::now() - startTime).count() <= options.timeout)
+    return;
+  std::array<char, 32> seconds = {};
+  std::snprintf(seconds.data(), seconds.size(), "%g", options.timeout);
+  throw Error(PLIANT_ERROR_LIMIT, "the run was stopped by its timeout of " + std::string(seconds.data()) + " seconds");
+}
+
+void Host::reportFault(const pliant_kernel_launch &launch, format::KernelStatus status) {
+  std::ranges::fill(statuses, format::KernelStatus{});
+  for (int64_t place = 0; launch.faults && launch.faults[place]; ++place)
+    if (status.fault == place + 1)
+      throw Error(PLIANT_ERROR_INPUT, "index " + to_string(status.index) + " is out of range for an axis of size " +
+                                          to_string(status.extent) + " in " + launch.faults[place]);
+  throw Error(PLIANT_ERROR_INTERNAL, "kernel " + to_string(launch.number) + " reported an unknown fault");
+}
+
+} // namespace pliant::runtime
