@@ -1,6 +1,7 @@
 #include "compiler/host/Native.h"
 
-#include "compiler/host/Sizes.h"
+#include "compiler/host/BodyWriter.h"
+#include "compiler/host/Launches.h"
 #include "compiler/support/CText.h"
 #include "compiler/support/Error.h"
 #include "runtime/format/ElementTypes.h"
@@ -12,147 +13,15 @@ namespace pliant {
 namespace {
 
 using mlir::func::FuncOp;
-using Kind = NativeBuilder::Kind;
-using Test = NativeBuilder::Test;
-
-/// In the order of format::Operator.
-constexpr std::array kOperatorFunctions = {"pliant_add", "pliant_mul", "pliant_floordiv", "pliant_mod",
-                                           "pliant_min", "pliant_max", "pliant_broadcast"};
-
-/// Writes the body of a function whose first parameter is the host, and computes each size only once.
-class BodyWriter {
-public:
-  explicit BodyWriter(NativeBuilder &builder) : b(builder) {}
-
-protected:
-  Value call(StringRef name, std::optional<Kind> result, ArrayRef<Value> arguments) {
-    SmallVector<Value> all{b.parameter(0)};
-    all.append(arguments.begin(), arguments.end());
-    return b.call(name, result, all);
-  }
-
-  Value size(Dim dim) {
-    if (auto found = sizes.find(dim); found != sizes.end())
-      return found->second();
-    if (auto value = dim.constant())
-      return b.integer(*value);
-    auto [op, x, y] = lastOperationOf(dim);
-    Value result = call(kOperatorFunctions[static_cast<size_t>(op)], Kind::Integer, {size(x), size(y)});
-    define(dim, [result] { return result; });
-    return result;
-  }
-
-  SmallVector<Value> each(ArrayRef<Dim> dims) {
-    return llvm::map_to_vector(dims, [&](Dim dim) { return size(dim); });
-  }
-
-  /// `read` is called at each use, so that nothing is written that nothing uses.
-  void define(Dim dim, std::function<Value()> read) {
-    sizes[dim] = std::move(read);
-    defined.push_back(dim);
-  }
-
-  /// Runs `body`, and then forgets the sizes that it computed.
-  void scoped(NativeBuilder::Body body) {
-    size_t before = defined.size();
-    body();
-    while (defined.size() > before)
-      sizes.erase(defined.pop_back_val());
-  }
-
-  void branch(Test test, Dim dim, NativeBuilder::Body then, NativeBuilder::Body otherwise = nullptr) {
-    auto second = [&] { scoped(otherwise); };
-    b.branch(test, size(dim), [&] { scoped(then); }, otherwise ? NativeBuilder::Body(second) : nullptr);
-  }
-
-  Value texts(ArrayRef<std::string> all) {
-    auto values = llvm::map_to_vector(all, [&](const std::string &text) { return b.text(text); });
-    if (!values.empty())
-      values.push_back(b.null());
-    return b.list(Kind::Text, values);
-  }
-
-  NativeBuilder &b;
-
-private:
-  std::unordered_map<Dim, std::function<Value()>> sizes;
-  Shape defined;
-};
-
-/// The function that launches one kernel. It takes the host, the launch's number, the kernel's symbols, the operands
-/// that any of its variants reads, and last the result.
-class Launcher : BodyWriter {
-public:
-  Launcher(NativeBuilder &builder, FuncOp function, const NativeNames &names, size_t number)
-      : BodyWriter(builder), name("launch" + std::to_string(number) + "_" + cWord(function.getName())),
-        symbols(kernelDims(function, kSymbolsAttr)), function(function), names(names),
-        variants(launchablesOf(function, names.target)) {
-    int64_t result = llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
-    std::set<int64_t> used{result};
-    for (const Launchable &variant : variants)
-      used.insert(variant.buffers.begin(), variant.buffers.end());
-    operands.assign(used.begin(), used.end());
-  }
-
-  void write() {
-    SmallVector<NativeBuilder::Parameter> parameters{{Kind::Host, "host"}, {Kind::Integer, "launch"}};
-    for (auto [number, symbol] : llvm::enumerate(symbols)) {
-      define(symbol, [this, position = parameters.size()] { return b.parameter(position); });
-      parameters.push_back({Kind::Integer, "n" + std::to_string(number) + "_" + cWord(symbol.str()).substr(0, 24)});
-    }
-    for (int64_t position : operands)
-      parameters.push_back({Kind::Buffer, position == operands.back() ? "result" : "in" + std::to_string(position)});
-    for (const Launchable &variant : variants)
-      b.declareKernel(names.kernel(variant.entry));
-    b.function(name, parameters, /*isPublic=*/false, [&] {
-      choose(variants);
-      Dim bytes = cast<graph::TensorType>(function.getResultTypes()[0]).getBytes();
-      call("pliant_observe", std::nullopt, {b.parameter(1), operand(operands.back()), size(bytes)});
-    });
-  }
-
-  std::string name;
-  ArrayRef<Dim> symbols;
-  SmallVector<int64_t> operands;
-
-private:
-  Value operand(int64_t position) {
-    return b.parameter(2 + symbols.size() + (llvm::find(operands, position) - operands.begin()));
-  }
-
-  void choose(ArrayRef<Launchable> left) {
-    if (left.size() == 1)
-      return launch(left[0]);
-    branch(Test::NotNegative, left[0].guard, [&] { launch(left[0]); }, [&] { choose(left.drop_front()); });
-  }
-
-  void launch(const Launchable &variant) {
-    SmallVector<Value> counts = each({variant.tasks, variant.cycles, variant.scratch});
-    auto buffers = llvm::map_to_vector(variant.buffers, [&](int64_t position) { return operand(position); });
-    auto faults = llvm::map_to_vector(faultSites(function), [](Operation *op) { return describeNode(op->getLoc()); });
-    call("pliant_launch", std::nullopt,
-         {b.parameter(1), b.kernel(names.kernel(variant.entry)), b.list(Kind::Buffer, buffers),
-          b.list(Kind::Integer, each(symbols)), counts[0], counts[1], counts[2], texts(faults)});
-  }
-
-  FuncOp function;
-  const NativeNames &names;
-  SmallVector<Launchable> variants;
-};
 
 class Program : BodyWriter {
 public:
   Program(NativeBuilder &builder, const HostInterface &interface, const NativeNames &names)
-      : BodyWriter(builder), interface(interface), main(interface.main), names(names) {}
+      : BodyWriter(builder), interface(interface), main(interface.main), names(names),
+        launches(builder, interface, names) {}
 
   NativeNeeds write() {
-    main.walk([&](host::LaunchOp op) {
-      if (launchers.contains(op.getKernel()))
-        return;
-      auto function = interface.functions.lookup<FuncOp>(op.getKernel());
-      launchers.try_emplace(op.getKernel(), b, function, names, launchers.size()).first->second.write();
-    });
-    enum : size_t { Sizes = 1, Inputs, Weights };
+    needs.launches = launches.count();
     for (auto [number, symbol] : llvm::enumerate(interface.symbols)) {
       b.comment("sizes[" + std::to_string(number) + "] is " + cString(symbol.str()));
       define(symbol, [this, index = number] { return b.element(Sizes, index); });
@@ -171,6 +40,9 @@ public:
   }
 
 private:
+  /// The positions of the parameters.
+  enum : size_t { Sizes = 1, Inputs, Weights };
+
   Value bufferOf(Value tensor) { return buffers.at(underlying(tensor))(); }
   void place(Value tensor, Value buffer) {
     buffers[tensor] = [buffer] { return buffer; };
@@ -326,22 +198,15 @@ private:
   }
 
   void add(host::LaunchOp op) {
-    const Launcher &launcher = launchers.at(op.getKernel());
-    constexpr size_t kLongestComment = 100;
-    std::string nodes = llvm::join(nodeNames(op.getLoc()), ", ");
-    b.comment(cString(nodes.size() > kLongestComment ? nodes.substr(0, kLongestComment) + "..." : nodes));
-    SmallVector<Value> arguments{b.integer(needs.launches++)};
-    arguments.append(each(launcher.symbols));
-    for (int64_t position : launcher.operands)
-      arguments.push_back(bufferOf(op->getOperand(position)));
-    call(launcher.name, std::nullopt, arguments);
+    launches.call(op, {[&](Dim symbol) { return size(symbol); }, [&](Value tensor) { return bufferOf(tensor); },
+                       [&] { return b.parameter(Weights); }});
   }
 
   const HostInterface &interface;
   FuncOp main;
   const NativeNames &names;
   NativeNeeds needs;
-  llvm::StringMap<Launcher> launchers;
+  Launches launches;
   llvm::DenseMap<Value, std::function<Value()>> buffers;
   llvm::DenseMap<Value, Value> resultVariables;
   std::unordered_map<Dim, Value> symbolVariables;

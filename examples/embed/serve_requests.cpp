@@ -47,7 +47,8 @@ std::vector<float> answer(pliant_model *model, int64_t length) {
   check(pliant_model_run(model, &input, 1, &result, 1, &options));
   const Tensor output(result, pliant_tensor_destroy);
   const auto *data = static_cast<const float *>(pliant_tensor_data(result));
-  return {data, data + pliant_tensor_bytes(result) / sizeof *data};
+  const size_t count = pliant_tensor_bytes(result) / sizeof *data;
+  return {data, data + count};
 }
 
 } // namespace

@@ -53,6 +53,13 @@ NETWORK = """
     y = Erf(_mixed)
 """
 
+# More launches than go into one function, with outputs and a branch among them.
+LONG = "\n".join(
+    [f"{'y' * (i % 100 == 99) or '_'}{i + 1} = MatMul({'y' * (i % 100 == 0) or '_'}{i}, turn)" for i in range(300)]
+    + ["z = If(flag) <then_branch = a () => (q) { p = MatMul(y300, turn) q = MatMul(p, turn) },"]
+    + ["              else_branch = b () => (r) { r = Neg(_250) }>"]
+)
+
 PROGRAMS = {
     "loops": (
         model("float[n, 3] x, int64 trips", NESTED_LOOPS, yes=True, two=2),
@@ -77,6 +84,10 @@ PROGRAMS = {
             w=weights(16, 70) / 16,
         ),
         sizes("n h", (1, 2), (3, 27)),
+    ),
+    "long": (
+        model("float[n, 3] y0, bool flag", LONG, turn=np.roll(np.eye(3, dtype=np.float32), 1, 0)),
+        sizes("n flag", (5, True), (1, False)),
     ),
     "nothing": (model("", "y = Identity(w)", w=np.zeros((0, 2), np.float32)), [{}]),
 }

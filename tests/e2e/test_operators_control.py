@@ -5,23 +5,13 @@ import onnx
 import pytest
 
 import pliant
+from host_programs import NESTED_LOOPS
 from onnx_text import assert_matches_reference, assert_same, model, sizes, weights
 
 
 def test_loops_nest_capture_and_grow():
-    body = """
-        grown, sums = Loop(trips, yes, x) <body = outer (int64 i, bool go, float[?, 3] state) => (on, next, sum) {
-            inner = Loop(i, go, x) <body = inner (int64 j, bool more, float[?, 3] part) => (again, doubled) {
-                again = Less(j, two)
-                doubled = Add(part, x)
-            }>
-            on = Identity(go)
-            next = Concat<axis = 0>(state, inner)
-            sum = ReduceSum<keepdims = 0>(next)
-        }>
-    """
     runs = sizes("n trips", (2, 0), (0, 2), (1, 1), (5, 6))
-    assert_matches_reference(model("float[n, 3] x, int64 trips", body, yes=True, two=2), runs)
+    assert_matches_reference(model("float[n, 3] x, int64 trips", NESTED_LOOPS, yes=True, two=2), runs)
 
 
 def test_a_loop_swaps_its_state():
