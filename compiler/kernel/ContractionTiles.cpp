@@ -41,14 +41,14 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     variants.push_back(variant(1, wide, provablyLessEqual(p.rows, 1) ? 0 : 1 - p.rows));
   // Rows of an activation lie pages apart, so packing it again for each block of rows would cost a seventh of the time.
   // The depth bounds each thread's scratch.
-  constexpr int64_t kGroupColumns = 256, kMostKeptDepth = 8192;
+  constexpr int64_t kGroupColumns = 256, kMostGroupTiles = 64, kMostKeptDepth = 8192;
   Variant kept = variant(rowsFor(best, target), best, 0);
   LoweringConfig &config = kept.info.lowering;
   kept.guard = min(min(p.rows - config.cacheTile[0] - 1, kMostKeptDepth - p.depth), 0);
   if (!constant && isa<graph::MatmulOp>(p.op) && !isPair(p.op) && !provablyLessEqual(kept.guard, -1)) {
     config.packing = Packing::Kept;
     config.prefetch = Prefetch::Left;
-    config.cacheTile.insert(config.cacheTile.begin() + 1, kGroupColumns / (best * width));
+    config.cacheTile.insert(config.cacheTile.begin() + 1, std::min(kGroupColumns / (best * width), kMostGroupTiles));
     variants.push_back(kept);
   }
   if (variants.empty() || variants.back().guard != 0)

@@ -80,8 +80,10 @@ TileShape chooseTile(Dim columns, int64_t width, const Target &target) {
     int64_t rows = rowsFor(vectors, target), perTile = std::max<int64_t>({rows * vectors, rows + vectors, 8}) + 1;
     return static_cast<double>(llvm::divideCeilSigned(allVectors, vectors) * perTile) / static_cast<double>(rows);
   };
-  int64_t best = 1, perPanel = kPanel / width;
-  for (int64_t vectors = perPanel; vectors <= 4; vectors += perPanel)
+  // Whole panels, unless one alone has more vectors than a tile may.
+  constexpr int64_t kMostVectors = 4;
+  int64_t best = 1, step = std::min(kPanel / width, kMostVectors);
+  for (int64_t vectors = step; vectors <= kMostVectors; vectors += step)
     best = cost(vectors) <= cost(best) ? vectors : best;
   return {rowsFor(best, target), best};
 }

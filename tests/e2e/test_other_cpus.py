@@ -6,7 +6,7 @@ import pytest
 import pliant
 from bench import deployed
 from host_programs import assert_same_bits, program
-from onnx_text import assert_same, reference_session
+from onnx_text import assert_same, model, random_feed, reference_session, sizes, weights
 from random_onnx.graph import agree
 from random_onnx.trial import TOLERANCE, Trial
 from small_models import layers, negate
@@ -40,6 +40,19 @@ def test_one_artifact_runs_on_every_cpu(name, host_target, aarch64, tmp_path):
             answer = deployed.run_artifact(command, artifact, compiled.inspect(), feed)
             assert answer.target == target
             assert_right(answer, proto, feed)
+
+
+@pytest.mark.parametrize("element", ["float", "double", "int64"])
+@pytest.mark.parametrize("columns", ["2", "7", "m"])
+def test_products_on_aarch64(element, columns, aarch64, tmp_path):
+    """Two lanes of 64 bits are an eighth of a packed panel."""
+    constant = (weights(40, 27) * 4).astype({"float": np.float32, "double": np.float64, "int64": np.int64}[element])
+    proto = model(f"{element}[n, 40] x, {element}[40, {columns}] y", "a = MatMul(x, y) b = MatMul(x, w)", w=constant)
+    compiled = pliant.compile(proto, target="cpu:aarch64")
+    compiled.save(tmp_path / "m.pliant")
+    for given in sizes("n m", (1, 19), (13, 1), (530, 300)):
+        feed = random_feed(proto, given)
+        assert_right(deployed.run_artifact(aarch64, tmp_path / "m.pliant", compiled.inspect(), feed), proto, feed)
 
 
 @pytest.mark.parametrize("seed", range(25))
