@@ -3,6 +3,7 @@
 #include "compiler/config/Providers.h"
 #include "compiler/config/Target.h"
 #include "compiler/support/Error.h"
+#include "runtime/format/AtomicFile.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -11,7 +12,6 @@
 #include "llvm/Support/SHA256.h"
 #include "llvm/Support/xxhash.h"
 
-#include <random>
 #include <unistd.h>
 
 namespace pliant {
@@ -134,8 +134,7 @@ bool useCache(const fs::path &folder, const CompileJob &job, llvm::function_ref<
   } catch (const std::runtime_error &) { // NOLINT(bugprone-empty-catch): it is missing or damaged, and is made anew.
   }
 
-  std::random_device random;
-  const fs::path fresh = folder / (".pliant-" + std::to_string(random()) + std::to_string(random()) + ".tmp");
+  const fs::path fresh = folder / format::AtomicFile::temporaryName();
   const llvm::scope_exit cleanUp([&] { fs::remove(fresh, ignored); });
   try {
     // Entries are code, so nobody else may write them.

@@ -1,4 +1,6 @@
-pliant_mlir_library(PliantExport LINK PliantCText PliantFormat)
+add_library(PliantExport STATIC Export.cpp Folder.cpp)
+target_compile_options(PliantExport PRIVATE -O1 -g0)
+target_link_libraries(PliantExport PUBLIC PliantFormat PliantLLVM PRIVATE PliantCText)
 file(GLOB files CONFIGURE_DEPENDS files/*.c files/*.h files/*.in)
 pliant_embed(PliantExport ${files})
 target_include_directories(PliantExport PRIVATE ${PROJECT_SOURCE_DIR}/runtime/format)

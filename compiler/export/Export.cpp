@@ -4,6 +4,7 @@
 #include "compiler/support/CText.h"
 #include "runtime/format/ElementTypes.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 

@@ -6,6 +6,7 @@ set(header ${PROJECT_SOURCE_DIR}/runtime/format/pliant_host.h)
 add_custom_command(
   OUTPUT pliant_host.ll
   COMMAND ${PLIANT_CLANG} --target=x86_64-unknown-linux-gnu -std=c11 -O1 -fPIC -ffreestanding -fno-stack-protector
-          -fno-ident -DPLIANT_HOST_FUNCTION= -S -emit-llvm -x c - -o pliant_host.ll < ${header}
-  DEPENDS ${header})
+          -fno-ident -DPLIANT_HOST_FUNCTION= -S -emit-llvm -x c ${header} -o pliant_host.ll
+  DEPENDS ${header}
+  VERBATIM)
 pliant_embed(PliantHost ${header} ${CMAKE_CURRENT_BINARY_DIR}/pliant_host.ll)

@@ -33,13 +33,17 @@ AtomicFile::AtomicFile(const std::filesystem::path &path) : displayName(path.str
   if (error)
     fail(error.value());
 
-  std::random_device random;
-  temporary = destination.parent_path() / (".pliant-" + std::to_string(random()) + std::to_string(random()) + ".tmp");
+  temporary = destination.parent_path() / temporaryName();
   descriptor =
       open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? existing.st_mode & 0777 : 0666);
   if (descriptor < 0)
     fail(errno);
   latestUnfinished = temporary.c_str();
+}
+
+std::string AtomicFile::temporaryName() {
+  std::random_device random;
+  return ".pliant-" + std::to_string(random()) + std::to_string(random()) + ".tmp";
 }
 
 AtomicFile::~AtomicFile() {

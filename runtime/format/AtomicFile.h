@@ -26,6 +26,8 @@ public:
   uint64_t size() const { return end; }
   void commit();
 
+  /// ".pliant-", random digits and ".tmp".
+  static std::string temporaryName();
   /// Removes the temporary file most recently begun, if it is unfinished. For the signal handler of a dying process.
   static void removeUnfinished() noexcept;
 
