@@ -31,7 +31,7 @@ public:
       for (auto [number, entry] : llvm::enumerate(entriesFor(interface.module, target)))
         entryNumbers[entry.getName()] = number;
       format::ForLibraryT part;
-      part.library = library;
+      part.number = library;
       registers.scoped([&] { part.body = translate(main.front()); });
       push(std::move(part));
     }

@@ -86,7 +86,7 @@ private:
   }
 
   void addPart(const format::ForLibrary &part) {
-    if (part.library() == library)
+    if (part.number() == library)
       addBlock(*part.body());
   }
 

@@ -25,7 +25,7 @@ for seed in range(200):
     model = Trial.of(seed).model()[0]
     onnx.save(model, importer / str(seed))
     if seed < 20:
-        pliant.compile(model).save(loader / str(seed))
+        pliant.compile(model, host_target="llvm" if seed % 4 == 3 else "executor").save(loader / str(seed))
 
 for number, dtype in enumerate(["<f4", ">i8", "?", "f2", ml_dtypes.bfloat16, ml_dtypes.int4]):
     array = np.arange(6).reshape(2, 3).astype(dtype)

@@ -91,6 +91,8 @@ TEST(Load, ChecksEveryIndex) {
   EXPECT_THAT(adding(AllocateOutputT{{}, 0, {0, 0}}), HasSubstr("wrong rank"));
   EXPECT_THAT(adding(CopyT{{}, 0, 99, 0}), HasSubstr("buffer 99"));
   EXPECT_THAT(adding(AliasT{{}, 99, 0}), HasSubstr("buffer 99"));
+  EXPECT_THAT(adding(CallNativeT{.entry = 99}), HasSubstr("kernel 99"));
+  EXPECT_THAT(adding(CallNativeT{.first_weight = 99}), HasSubstr("claims more"));
   EXPECT_THAT(adding(LaunchT{}), HasSubstr("no kernel"));
   EXPECT_THAT(launching({.entry = 99}), HasSubstr("kernel 99"));
   EXPECT_THAT(launching({.buffers = {99}}), HasSubstr("buffer 99"));
