@@ -29,6 +29,10 @@ add_compile_definitions(PLIANT_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 
+# Engines are found beside the libraries, and NVRTC in the Python environment.
+file(GLOB nvidia_folders ${PROJECT_SOURCE_DIR}/.venv/lib/*/site-packages/nvidia/*/lib)
+set(CMAKE_BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${nvidia_folders})
+
 add_subdirectory(runtime)
 include(cmake/Install.cmake)
 if(PLIANT_RUNTIME_ONLY)

@@ -3,3 +3,4 @@ add_compile_options(-O2 -ffunction-sections -fdata-sections)
 
 add_subdirectory(format)
 add_subdirectory(core)
+add_subdirectory(engines)

@@ -12,8 +12,8 @@
 namespace pliant {
 namespace {
 
-constexpr std::array<std::string_view, 7> kGenerators{"loops",    "contraction", "depthwise",  "sequential",
-                                                      "winograd", "attention",   "depth_first"};
+constexpr std::array<std::string_view, 13> kGenerators{"loops",    "contraction", "depthwise",  "sequential",
+                                                      "winograd", "attention", "depth_first", "gpu_loops", "gpu_contraction", "gpu_attention", "gpu_sequential", "cublaslt", "cudnn"};
 constexpr std::array<std::string_view, 4> kPackings{"none", "constant", "scratch", "kept"};
 constexpr std::array<std::string_view, 3> kPrefetches{"none", "left", "right"};
 constexpr std::string_view kMnemonic = "#pliant.compilation_info";
@@ -66,11 +66,11 @@ public:
 
   TranslationInfo translation() {
     TranslationInfo info;
-    fields({"generator", "vector_width"}, [&](size_t field) {
+    fields({"generator", "vector_width", "workgroup_size", "index_bits"}, [&](size_t field) {
       if (field == 0)
         info.generator = static_cast<Generator>(choice(kGenerators));
       else
-        info.vectorWidth = integer();
+        (field == 1 ? info.vectorWidth : field == 2 ? info.workgroupSize : info.indexBits) = integer();
     });
     return info;
   }
@@ -142,6 +142,24 @@ void requireTile(std::string_view name, std::span<const int64_t> tile, std::init
                        ", but this generator takes sizes from 1 up to " + printList(limits));
 }
 
+void requireDivides(int64_t part, int64_t whole, const char *what) {
+  if (whole % part != 0)
+    throw CompileError(std::string("illegal compilation_info: ") + what);
+}
+
+void validateLaunch(const TranslationInfo &info) {
+  const bool hasGroups = isForAccelerators(info.generator) && info.generator < Generator::CublasLt;
+  if (!hasGroups && (info.workgroupSize != 0 || info.indexBits != 64))
+    throw CompileError("illegal compilation_info: only a gpu generator takes workgroup_size and index_bits");
+  if (hasGroups && (info.workgroupSize > 1024 || !std::has_single_bit(static_cast<uint64_t>(info.workgroupSize)) ||
+                    info.workgroupSize < 1))
+    throw CompileError("illegal compilation_info: workgroup_size must be a power of two, up to 1024");
+  if (info.indexBits != 32 && info.indexBits != 64)
+    throw CompileError("illegal compilation_info: index_bits must be 32 or 64");
+  if (isForAccelerators(info.generator) && info.vectorWidth != 1)
+    throw CompileError("illegal compilation_info: on an accelerator, vector_width must be 1");
+}
+
 } // namespace
 
 std::string LoweringConfig::str() const {
@@ -156,8 +174,13 @@ std::string LoweringConfig::str() const {
 }
 
 std::string TranslationInfo::str() const {
-  return "{generator = " + std::string(kGenerators[static_cast<size_t>(generator)]) +
-         ", vector_width = " + std::to_string(vectorWidth) + "}";
+  std::string text = "{generator = " + std::string(kGenerators[static_cast<size_t>(generator)]) +
+         ", vector_width = " + std::to_string(vectorWidth);
+  if (workgroupSize != 0)
+    text += ", workgroup_size = " + std::to_string(workgroupSize);
+  if (indexBits != 64)
+    text += ", index_bits = " + std::to_string(indexBits);
+  return text + "}";
 }
 
 std::string CompilationInfo::str() const {
@@ -193,6 +216,7 @@ void CompilationInfo::validate() const {
   int64_t width = translation.vectorWidth;
   if (width < 1 || width > 16 || !std::has_single_bit(static_cast<uint64_t>(width)))
     throw CompileError("illegal compilation_info: vector_width is " + std::to_string(width) + ", not 1, 2, 4, 8 or 16");
+  validateLaunch(translation);
   if (lowering.vectorAxis < 0)
     throw CompileError("illegal compilation_info: vector_axis is negative");
   if (lowering.packing == Packing::Kept && translation.generator != Generator::Contraction)
@@ -219,7 +243,19 @@ void CompilationInfo::validate() const {
     return requireTiles({16, 16, 16}, {1 << 16});
   case Generator::Depthwise:
     return requireTiles({16}, {});
+  case Generator::GpuLoops:
+  case Generator::GpuSequential:
+    requireTiles({}, {1024});
+    return requireDivides(lowering.cacheTile[0], translation.workgroupSize, "a team must divide its workgroup");
+  case Generator::GpuContraction:
+  case Generator::GpuAttention:
+    requireTiles({16, 16}, {256, 64});
+    requireDivides(lowering.registerTile[0], lowering.cacheTile[0], "a thread's rows must divide its workgroup's");
+    return requireDivides(lowering.cacheTile[0] / lowering.registerTile[0], translation.workgroupSize,
+                          "the rows of threads must divide workgroup_size");
   case Generator::Sequential:
+  case Generator::CublasLt:
+  case Generator::Cudnn:
     return requireTiles({}, {});
   }
 }

@@ -16,7 +16,16 @@ enum class Generator : uint8_t {
   Winograd,    ///< 3x3 convolutions with constant filters.
   Attention,
   DepthFirst, ///< A convolution, line by line with the depthwise convolution or pool after it.
+  // The rest are for accelerators.
+  GpuLoops,       ///< As Loops, and any product with one thread for each sum.
+  GpuContraction, ///< Products and convolutions in tiles of local memory.
+  GpuAttention,
+  GpuSequential,
+  CublasLt,
+  Cudnn,
 };
+
+inline bool isForAccelerators(Generator generator) { return generator >= Generator::GpuLoops; }
 
 /// Where a contraction reads its right-hand operand.
 enum class Packing : uint8_t {
@@ -31,12 +40,19 @@ enum class Prefetch : uint8_t { None, Left, Right };
 
 /// How the loops are tiled. What the entries of a tile mean depends on the generator:
 ///
-///   generator    register_tile               cache_tile
-///   loops        [vectors in flight]         [merged trailing axes, elements of the vector axis in a task]
-///   contraction  [rows, vectors of columns]  [rows in a task, depth of a pass]; if kept, [rows, tiles in a group,
-///   depth] winograd     [rows, vectors of columns]  [patches in a task, side of a patch: 2 or 4] attention    [rows,
-///   vectors of columns]  [queries in a task, keys in a pass over the values] depth_first  [rows, vectors, pixels]
-///   [depth of a pass] depthwise    [pixels]                    [] sequential   []                          []
+///   generator        register_tile            cache_tile
+///   loops            [vectors in flight]      [merged trailing axes, elements of the vector axis in a task]
+///   contraction      [rows, vectors]          [rows in a task, depth of a pass]; if kept, [rows, tiles, depth]
+///   winograd         [rows, vectors]          [patches in a task, side of a patch: 2 or 4]
+///   attention        [rows, vectors]          [queries in a task, keys in a pass over the values]
+///   depth_first      [rows, vectors, pixels]  [depth of a pass]
+///   depthwise        [pixels]                 []
+///   gpu_loops        []                       [threads that share a row]; with vector_axis = 1 they lie apart
+///   gpu_sequential   []                       [threads that share a line]
+///   gpu_contraction  [rows, columns]          [rows in a workgroup, depth of a pass]
+///   gpu_attention    [queries, columns]       [queries in a workgroup, depth of a pass]
+///
+/// The other generators have no tiles.
 struct LoweringConfig {
   std::vector<int64_t> registerTile;
   std::vector<int64_t> cacheTile;
@@ -51,7 +67,9 @@ struct LoweringConfig {
 
 struct TranslationInfo {
   Generator generator = Generator::Loops;
-  int64_t vectorWidth = 1; ///< In lanes.
+  int64_t vectorWidth = 1;   ///< In lanes. On an accelerator, where a thread is a lane, it is 1.
+  int64_t workgroupSize = 0; ///< In threads. Only accelerators have one.
+  int64_t indexBits = 64;    ///< 32 is faster on an accelerator, and needs a guard that keeps tensors small.
 
   std::string str() const;
   static TranslationInfo parse(std::string_view text);

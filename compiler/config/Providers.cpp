@@ -8,6 +8,8 @@ namespace {
 
 /// In the order of HostTarget.
 const Texts kHostTargets = {"executor", "llvm", "emitc"};
+/// In the order of Engine.
+const Texts kEngines = {"none", "tensorrt", "onnxruntime"};
 
 /// Parses integers between colons, which must not decrease.
 std::vector<int64_t> parseRange(std::string_view text) {
@@ -62,6 +64,22 @@ static void parseValue(std::string_view text, Precision &) {
     throw CompileError("only 'f32' is supported");
 }
 
+static std::string printValue(const Pin &pin) { return pin.pattern + "=" + printValue(pin.device); }
+
+static void parseValue(std::string_view text, Pin &pin) {
+  const auto [pattern, device] = detail::splitNamed(text, /*isPath=*/false);
+  pin = {pattern, findDevice(device)};
+}
+
+std::string printValue(Engine engine) { return kEngines[static_cast<size_t>(engine)]; }
+
+void parseValue(std::string_view text, Engine &engine) {
+  const auto found = std::ranges::find(kEngines, text);
+  if (found == kEngines.end())
+    throw CompileError(noSuchName("engine", text, kEngines));
+  engine = static_cast<Engine>(found - kEngines.begin());
+}
+
 std::string printValue(HostTarget value) { return kHostTargets[static_cast<size_t>(value)]; }
 
 static void parseValue(std::string_view text, HostTarget &value) {
@@ -87,10 +105,25 @@ Provider DeviceOptions::declare() {
   return {"Devices",
           {option<&DeviceOptions::targets>(
                {"target", "TARGET",
-                "What to generate code for, such as cpu:x86-64-all or cpu:aarch64. The default, cpu, is this machine. "
-                "Of several, the best is chosen at load."}),
+                "What to generate code for, such as cpu:x86-64-all, cpu:aarch64, opencl or cuda:sm_90. The default, "
+                "cpu, is this machine. Of several CPUs, the best is chosen at load."}),
+           option<&DeviceOptions::pins>(
+               {"place", "GLOB=cpu|opencl|cuda",
+                "Pin the nodes whose names match to a device. The others go to the accelerator among the targets."}),
+           option<&DeviceOptions::offload>(
+               {"offload", "tensorrt|onnxruntime", "Hand the clusters that it supports to this engine."}),
            option<&DeviceOptions::precision>(
                {"precision", "f32", "The precision of arithmetic; f32 keeps the model's own types."})}};
+}
+
+Provider TensorRtOptions::declare() {
+  return {"TensorRT",
+          {option<&TensorRtOptions::level>(
+               {"tensorrt-level", "0..5", "How long TensorRT searches for fast kernels. The default is 3."}),
+           option<&TensorRtOptions::workspaceBytes>(
+               {"tensorrt-workspace", "BYTES", "The most scratch memory that an engine may use."}),
+           option<&TensorRtOptions::allowsTf32>(
+               {"tensorrt-tf32", "true|false", "Let TensorRT round the factors of float32 products to 10 bits."})}};
 }
 
 Provider HostOptions::declare() {
@@ -133,7 +166,7 @@ Provider DriverOptions::declare() {
 }
 
 std::vector<Provider> ownProviders() {
-  return {ShapeOptions::declare(), DeviceOptions::declare(), HostOptions::declare(), DebugOptions::declare(),
+  return {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(), HostOptions::declare(), DebugOptions::declare(),
           DriverOptions::declare()};
 }
 

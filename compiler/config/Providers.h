@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/config/Options.h"
+#include "compiler/config/Target.h"
 
 #include <optional>
 
@@ -28,9 +29,29 @@ struct ShapeOptions {
 
 enum class Precision : uint8_t { F32 };
 
+struct Pin {
+  std::string pattern;
+  Device device;
+  bool operator==(const Pin &) const = default;
+};
+
+enum class Engine : uint8_t { None, TensorRt, OnnxRuntime };
+std::string printValue(Engine engine);
+void parseValue(std::string_view text, Engine &engine);
+
 struct DeviceOptions {
   Texts targets; ///< Empty means "cpu".
   Precision precision = Precision::F32;
+  std::vector<Pin> pins;
+  Engine offload = Engine::None;
+  static Provider declare();
+};
+
+/// How TensorRT is to build its engines. The artifact carries these to the machine that does.
+struct TensorRtOptions {
+  int64_t level = 3;
+  int64_t workspaceBytes = 0; ///< 0 leaves it to TensorRT.
+  bool allowsTf32 = false;
   static Provider declare();
 };
 

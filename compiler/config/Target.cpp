@@ -1,6 +1,7 @@
 #include "compiler/config/Target.h"
 
 #include "compiler/support/Error.h"
+#include "compiler/support/Spelling.h"
 #include "runtime/format/CpuFeatures.h"
 
 #include <algorithm>
@@ -9,7 +10,18 @@
 namespace pliant {
 namespace {
 
-constexpr std::string_view kEveryX86 = "cpu:x86-64-all";
+constexpr std::string_view kEveryX86 = "cpu:x86-64-all", kCudaPrefix = "cuda:sm_";
+/// In the order of Device.
+const std::vector<std::string> kDevices = {"cpu", "opencl", "cuda"};
+
+/// NVRTC knows which of CUDA's architectures exist. An unknown name counts as a CPU's, for findTarget to refuse.
+Device deviceOfTarget(std::string_view name) {
+  if (name == "opencl")
+    return Device::OpenCl;
+  const bool isCuda = name.starts_with(kCudaPrefix) && name.size() >= kCudaPrefix.size() + 2 &&
+                      name.find_first_not_of("0123456789", kCudaPrefix.size()) == std::string_view::npos;
+  return isCuda ? Device::Cuda : Device::Cpu;
+}
 
 /// Best first.
 std::vector<Target> levels() {
@@ -37,6 +49,15 @@ Target hostTarget() {
 
 } // namespace
 
+std::string printValue(Device device) { return kDevices[static_cast<size_t>(device)]; }
+
+Device findDevice(std::string_view name) {
+  const auto found = std::ranges::find(kDevices, name);
+  if (found == kDevices.end())
+    throw CompileError(noSuchName("device", name, kDevices));
+  return static_cast<Device>(found - kDevices.begin());
+}
+
 Target findTarget(std::string_view name) {
   if (name == "cpu")
     return hostTarget();
@@ -46,7 +67,8 @@ Target findTarget(std::string_view name) {
       return target;
     known += ", " + target.name;
   }
-  throw CompileError("unknown target '" + std::string(name) + "'; the targets are " + known);
+  throw CompileError("unknown target '" + std::string(name) + "'; the targets are " + known +
+                     ", opencl, and cuda with an architecture, such as cuda:sm_90");
 }
 
 std::vector<Target> findTargets(std::span<const std::string> names) {
@@ -54,7 +76,7 @@ std::vector<Target> findTargets(std::span<const std::string> names) {
     return {hostTarget()};
   std::vector<Target> asked, targets;
   for (const std::string &name : names)
-    if (name != kEveryX86)
+    if (name != kEveryX86 && deviceOfTarget(name) == Device::Cpu)
       asked.push_back(findTarget(name));
   const bool everyX86 = std::ranges::find(names, kEveryX86) != names.end();
   for (const Target &level : levels())
@@ -62,7 +84,28 @@ std::vector<Target> findTargets(std::span<const std::string> names) {
       targets.push_back(*found);
     else if (everyX86 && level.triple.starts_with("x86_64"))
       targets.push_back(level);
+  if (targets.empty())
+    targets.push_back(findTarget("cpu:x86-64-v3"));
   return targets;
+}
+
+std::vector<AcceleratorTarget> findAccelerators(std::span<const std::string> names) {
+  std::vector<AcceleratorTarget> found;
+  for (const Device device : {Device::Cuda, Device::OpenCl})
+    for (const std::string &name : names) {
+      if (deviceOfTarget(name) != device)
+        continue;
+      if (found.empty() || found.back().device != device)
+        found.push_back({name, device});
+      else if (found.back().name != name)
+        throw CompileError("the targets " + found.back().name + " and " + name +
+                           " are for one device; give the older, whose code also runs on newer GPUs");
+    }
+  return found;
+}
+
+bool hasTargetFor(std::span<const std::string> names, Device device) {
+  return names.empty() ? device == Device::Cpu : std::ranges::find(names, device, deviceOfTarget) != names.end();
 }
 
 } // namespace pliant

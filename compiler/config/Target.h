@@ -9,6 +9,20 @@
 
 namespace pliant {
 
+/// Numbered as in artifact.fbs.
+enum class Device : uint8_t { Cpu, OpenCl, Cuda };
+std::string printValue(Device device);
+/// Throws a CompileError for anything but "cpu", "opencl" and "cuda".
+Device findDevice(std::string_view name);
+
+/// "opencl" or "cuda:sm_90".
+struct AcceleratorTarget {
+  std::string name;
+  Device device;
+  std::string architecture() const { return name.substr(name.find(':') + 1); }
+};
+
+/// Of a CPU.
 struct Target {
   std::string name; ///< "cpu:x86-64-v4"
   std::string triple;
@@ -22,7 +36,14 @@ struct Target {
 /// the same bytes everywhere. Throws a CompileError for any other name.
 Target findTarget(std::string_view name);
 
-/// What the uses of --target come to, each level once and the best first. None means "cpu".
+/// What the uses of --target come to, each level once and the best first. None means "cpu". Accelerators alone
+/// mean the lowest x86 level, for the host program.
 std::vector<Target> findTargets(std::span<const std::string> names);
+
+/// The accelerators among them, whatever their order: the first is the one that unpinned nodes go to.
+std::vector<AcceleratorTarget> findAccelerators(std::span<const std::string> names);
+
+/// Whether one of them is for this device.
+bool hasTargetFor(std::span<const std::string> names, Device device);
 
 } // namespace pliant

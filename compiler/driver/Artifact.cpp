@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/CCompiler.h"
 #include "compiler/codegen/Link.h"
+#include "compiler/driver/DeviceCode.h"
 #include "compiler/host/Description.h"
 #include "compiler/host/EmitC.h"
 #include "compiler/host/Executor.h"
@@ -41,7 +42,8 @@ format::ProgramT programThatCalls(const HostInterface &interface, const NativeNe
   auto firstWeight = static_cast<uint32_t>(interface.firstWeightBuffer());
   program.registers.resize(interface.symbols.size());
   program.buffer_count = firstWeight + interface.weights.size();
-  program.arena_count = needs.arenas;
+  program.arena_count = needs.arenas.size();
+  program.arena_devices = needs.arenas;
   program.body.emplace_back(std::make_unique<format::InstructionT>())
       ->action.Set(format::CallNativeT{.entry = 0, .launches = needs.launches, .first_weight = firstWeight});
   return program;
@@ -76,7 +78,10 @@ void writeArtifact(const HostInterface &interface, const std::filesystem::path &
     auto &weight = *model.weights.emplace_back(std::make_unique<format::WeightT>());
     weight.data = std::make_unique<format::Blob>(writer.append(evaluateConstant(value).bytes()));
     weight.buffer = interface.firstWeightBuffer() + number;
+    weight.device = storedDevice(deviceOf(value));
   }
+  writeDeviceKernels(interface, writer, model);
+  writeEngines(interface.module, options, writer, model);
   model.description = describeModel(interface.module, providers, options);
   writer.finish(model);
 }

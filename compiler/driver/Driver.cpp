@@ -30,8 +30,10 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
   Texts stages = task.stages();
   size_t last = task.findStage(debug.stopAfter.empty() ? stages.back() : debug.stopAfter);
   // A misspelt target should not wait for the import.
-  if (const Texts &targets = options.get<DeviceOptions>().targets; !targets.empty())
+  if (const Texts &targets = options.get<DeviceOptions>().targets; !targets.empty()) {
     findTargets(targets);
+    findAccelerators(targets);
+  }
   auto &host = options.edit<HostOptions>();
   if (host.exportDir.empty() ? !host.exportName.empty() : !debug.stopAfter.empty())
     throw CompileError(host.exportDir.empty() ? "--export-name needs --export"
@@ -44,6 +46,9 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
   size_t first = task.findStage(stageOf(module.get()));
   if (first > last)
     throw CompileError(source.string() + " is already past the stage '" + debug.stopAfter + "'");
+  if (const auto &devices = options.get<DeviceOptions>();
+      first > 0 && (!devices.pins.empty() || devices.offload != Engine::None) && stages[first] != "optimize")
+    throw CompileError(source.string() + " has been planned already, so --place and --offload come too late");
   for (size_t stage = first; stage <= last; ++stage) {
     if (stage > first)
       task.runStage(stages[stage], module.get(), options);

@@ -24,6 +24,8 @@ std::string defaultExportName(const std::filesystem::path &source, const std::fi
 }
 
 void writeExport(const HostInterface &interface, const HostOptions &options) {
+  if (!interface.deviceKernels.empty() || !interface.engines.empty())
+    throw CompileError("an export runs on the CPU alone, so it cannot have accelerators or engines");
   const std::string &given = options.exportName;
   if (given.empty() || given != cWord(given) || !llvm::isAlpha(given[0]) || given.size() > kLongestName)
     throw CompileError("--export-name '" + given + "' must be a letter and then up to " +
@@ -51,7 +53,7 @@ void writeExport(const HostInterface &interface, const HostOptions &options) {
   }
   for (Value weight : interface.weights)
     folder.addWeight(evaluateConstant(weight).bytes());
-  folder.finish(interface.describePorts(), needs.arenas);
+  folder.finish(interface.describePorts(), needs.arenas.size());
 }
 
 } // namespace pliant

@@ -2,9 +2,13 @@
 
 #include "compiler/driver/Artifact.h"
 #include "compiler/driver/Exporting.h"
+#include "compiler/engine/Outline.h"
+#include "compiler/engine/Profile.h"
+#include "compiler/gpu/Passes.h"
 #include "compiler/host/Memory.h"
 #include "compiler/import/Import.h"
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Pins.h"
 #include "compiler/kernel/Passes.h"
 #include "compiler/optimize/Attention.h"
 #include "compiler/optimize/Projections.h"
@@ -13,6 +17,8 @@
 #include "compiler/plan/Concats.h"
 #include "compiler/plan/Fusion.h"
 #include "compiler/plan/Layout.h"
+#include "compiler/plan/Placement.h"
+#include "compiler/plan/Transfers.h"
 #include "compiler/support/Error.h"
 
 #include "mlir/IR/Verifier.h"
@@ -29,30 +35,69 @@ void plain(mlir::ModuleOp module, const CompileOptions &) {
 }
 
 void configure(mlir::ModuleOp module, const CompileOptions &options) {
-  configureKernels(module, findTargets(options.get<DeviceOptions>().targets));
+  const Texts &targets = options.get<DeviceOptions>().targets;
+  configureKernels(module, findTargets(targets));
+  configureDeviceKernels(module, findAccelerators(targets));
+}
+
+void generate(mlir::ModuleOp module) {
+  generateKernels(module);
+  generateDeviceKernels(module);
+}
+
+void pin(mlir::ModuleOp module, const CompileOptions &options) { pinNodes(module, options.get<DeviceOptions>()); }
+
+void offload(mlir::ModuleOp module, const CompileOptions &options) {
+  outlineEngines(module, options.get<DeviceOptions>().offload, options.get<ShapeOptions>(), /*alwaysAllocates=*/false);
+}
+
+/// Hand-written IR need not name its ports, or carry the ranges of its sizes.
+void prepareForTensorRt(mlir::ModuleOp module, const CompileOptions &options) {
+  mlir::func::FuncOp main = mainOf(module);
+  mlir::Builder b(module);
+  for (mlir::BlockArgument argument : main.getArguments())
+    main.setArgAttr(argument.getArgNumber(), kPortNameAttr, b.getStringAttr(sourceNameOf(argument)));
+  for (unsigned number = 0; number < main.getNumResults(); ++number)
+    if (!main.getResultAttr(number, kPortNameAttr))
+      main.setResultAttr(number, kPortNameAttr, b.getStringAttr("result" + std::to_string(number)));
+  applyPromises(module, options.get<ShapeOptions>());
+}
+
+/// TensorRT, unless another engine is to stand in for it.
+void offloadAllocating(mlir::ModuleOp module, const CompileOptions &options) {
+  Engine engine = options.get<DeviceOptions>().offload;
+  outlineEngines(module, engine == Engine::None ? Engine::TensorRt : engine, options.get<ShapeOptions>(), /*alwaysAllocates=*/true);
 }
 
 /// All that happens between import and the artifact, in order.
 const std::vector<Step> kSteps = {
+    {"optimize", "pin-nodes", "Note which device each node is to run on", pin},
     {"optimize", "simplify", "Fold constants, merge views and drop what is redundant", plain<simplify>},
     {"optimize", "recognize-attention", "Find products of a softmax with values", plain<recognizeAttention>},
     // The queries must lose their unread rows while their matmul is still their own.
     {"optimize", "skip-unread-rows", "Compute only the slice of a value that is read", plain<skipUnreadRows>},
     {"optimize", "merge-projections", "Make one matmul of Q, K and V, and of gate and up", plain<mergeProjections>},
+    // IR that is resumed here may come with other options.
+    {"plan", "pin-nodes", "", pin},
+    {"plan", "outline-engines", "Move the clusters that an engine supports into a tensorrt.module", offload},
     {"plan", "choose-layouts", "Keep the tensors around convolutions channel-last", plain<chooseLayouts>},
     // Layouts leave transposes that move only axes of size 1, or only constants.
     {"plan", "simplify", "", plain<simplify>},
     {"plan", "write-concats-in-place", "Let contractions write the parts of a concat", plain<writeConcatsInPlace>},
+    {"plan", "place", "Give each op a device", plain<placeOps>},
     {"plan", "fuse", "Group ops into kernels and outline them", plain<fuse>},
+    {"plan", "insert-transfers", "Copy values to the devices that read them", plain<insertTransfers>},
     {"configure", "configure-kernels", "Give each kernel a target and a compilation_info", configure},
     // The generators look for the packed parameter, so packing comes first.
     {"kernel", "pack-weights", "Lay weights out as their kernels want them", plain<packWeights>},
-    {"kernel", "generate-kernels", "Write each kernel as vector code", plain<generateKernels>},
+    {"kernel", "generate-kernels", "Write each kernel as vector code, or as text for an accelerator", plain<generate>},
     {"host", "plan-memory", "Turn calls into launches, and lay out the arenas", plain<planMemory>},
 };
 
 Task::Module readOnnx(mlir::MLIRContext &context, const fs::path &path, const CompileOptions &options) {
-  Task::Module module = importOnnx(context, path, options.get<ShapeOptions>());
+  const auto &devices = options.get<DeviceOptions>();
+  bool places = !devices.pins.empty() || devices.offload != Engine::None || !findAccelerators(devices.targets).empty();
+  Task::Module module = importOnnx(context, path, options.get<ShapeOptions>(), places);
   if (failed(mlir::verify(module.get())))
     throw InternalError("the IR is invalid after import");
   return module;
@@ -72,10 +117,14 @@ Task::Module readGraph(mlir::MLIRContext &context, const fs::path &path, const C
 
 void writeExecutable(const Task &task, mlir::ModuleOp module, const fs::path &output, const CompileOptions &options) {
   SmallVector<StringRef> configured = targetsOf(module);
+  std::vector<AcceleratorTarget> accelerators = acceleratorsOf(module);
   if (const Texts &asked = options.get<DeviceOptions>().targets;
-      !asked.empty() && !std::ranges::equal(findTargets(asked), configured, {}, &Target::name))
-    throw CompileError("the IR was configured for " + llvm::join(configured, ", ") + ", not for " +
-                       llvm::join(asked, ", "));
+      !asked.empty() && (!std::ranges::equal(findTargets(asked), configured, {}, &Target::name) ||
+                         !std::ranges::equal(findAccelerators(asked), accelerators, {}, &AcceleratorTarget::name, &AcceleratorTarget::name))) {
+    for (const AcceleratorTarget &target : accelerators)
+      configured.push_back(target.name);
+    throw CompileError("the IR was configured for " + llvm::join(configured, ", ") + ", not for " + llvm::join(asked, ", "));
+  }
   HostInterface interface(module);
   if (!options.get<HostOptions>().exportDir.empty())
     writeExport(interface, options.get<HostOptions>());
@@ -87,7 +136,7 @@ Registry ownTasks() {
   Task onnx{
       .name = "onnx-to-executable",
       .summary = "Compile an ONNX model to an artifact or an export",
-      .providers = {ShapeOptions::declare(), DeviceOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
+      .providers = {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
       .read = readOnnx,
       .sideFiles = externalDataOf,
       .steps = kSteps,
@@ -96,14 +145,22 @@ Registry ownTasks() {
   // The IR holds a hash of each weight that it refers to, so its own text covers their files.
   Task graph{.name = "graph-to-executable",
              .summary = "The same from textual IR, onward from the stage that it has reached",
-             .providers = {DeviceOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
+             .providers = {DeviceOptions::declare(), TensorRtOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
              .read = readGraph,
              .steps = kSteps,
              .write = writeExecutable,
              .writesArtifact = true};
+  Task tensorRt = graph;
+  tensorRt.name = "tensorrt-to-executable";
+  tensorRt.summary = "Cluster textual IR for TensorRT, with engines that allocate their results, and compile the rest";
+  tensorRt.providers = onnx.providers;
+  *std::ranges::find(tensorRt.steps, "outline-engines", &Step::name) = {
+      "plan", "outline-allocating-engines", "As outline-engines, with call_alloc for every cluster", offloadAllocating};
+  tensorRt.steps.insert(tensorRt.steps.begin(), {"optimize", "apply-promises", "Name the ports, and give sizes the ranges of --dim and --value-bounds", prepareForTensorRt});
   Registry own;
   own.add(std::move(onnx));
   own.add(std::move(graph));
+  own.add(std::move(tensorRt));
   return own;
 }
 
@@ -115,7 +172,7 @@ Registry &registry() {
 }
 
 void registerDialects(mlir::DialectRegistry &dialects) {
-  dialects.insert<graph::GraphDialect, host::PliantDialect, mlir::func::FuncDialect>();
+  dialects.insert<graph::GraphDialect, host::PliantDialect, plan::PlanDialect, tensorrt::TensorRtDialect, mlir::func::FuncDialect>();
   registerKernelDialects(dialects);
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/Symbols.h"
+#include "compiler/ir/TensorRt.h"
 #include "compiler/support/Json.h"
 
 namespace pliant {
@@ -75,7 +76,7 @@ json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) 
       fallback = info.str();
   }
   return json::Object{{"name", jsonText(function.getName())},
-                      {"device", "cpu"},
+                      {"device", printValue(deviceOf(function))},
                       {"nodes", json::Array(llvm::map_to_vector(nodeNames(launch.getLoc()), jsonText))},
                       {"shape", fromDims(shapeOf(launch.getOutput()))},
                       {"flops", flopsOf(function).serialize()},
@@ -85,12 +86,44 @@ json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) 
                       {"variants", std::move(variants)}};
 }
 
+json::Array describeTransfers(mlir::func::FuncOp main) {
+  json::Array transfers;
+  main.walk([&](host::CopyOp copy) {
+    Device from = deviceOf(copy.getSource()), to = deviceOf(copy.getTarget());
+    if (from != to)
+      transfers.push_back(json::Object{{"value", fromAttribute(copy->getAttr(kValueNameAttr))},
+                                       {"from", nameOf(memorySpaceOf(from))},
+                                       {"to", nameOf(memorySpaceOf(to))}});
+  });
+  return transfers;
+}
+
+json::Object describeEngine(Operation *call) {
+  mlir::func::FuncOp cluster = clusterOf(call);
+  json::Array inputs, outputs;
+  for (auto [number, type] : llvm::enumerate(cluster.getArgumentTypes())) {
+    auto space = cluster.getArgAttrOfType<plan::MemorySpaceAttr>(number, kMemorySpaceAttr);
+    json::Object input = describePort(cluster.getArgAttrDict(number), type);
+    input["memory_space"] = nameOf(space ? space.getValue() : MemorySpace::Device);
+    input["host_tensor"] = cluster.getArgAttr(number, kHostTensorAttr) != nullptr;
+    inputs.push_back(std::move(input));
+  }
+  for (auto [number, type] : llvm::enumerate(cluster.getResultTypes()))
+    outputs.push_back(describePort(cluster.getResultAttrDict(number), type));
+  return json::Object{{"name", jsonText(cluster.getName())},
+                      {"backend", printValue(engineOf(cluster))},
+                      {"call", call->getName().stripDialect()},
+                      {"nodes", json::Array(llvm::map_to_vector(nodeNames(call->getLoc()), jsonText))},
+                      {"inputs", std::move(inputs)},
+                      {"outputs", std::move(outputs)}};
+}
+
 } // namespace
 
 std::string describeModel(mlir::ModuleOp module, std::span<const Provider> providers, const CompileOptions &options) {
   mlir::func::FuncOp main = mainOf(module);
   mlir::SymbolTable functions(module);
-  json::Array inputs, outputs, kernels, given, targets;
+  json::Array inputs, outputs, kernels, engines, given, targets;
   for (auto [number, type] : llvm::enumerate(main.getArgumentTypes()))
     inputs.push_back(describePort(main.getArgAttrDict(number), type));
   for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
@@ -100,18 +133,24 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
   main.walk([&](host::LaunchOp launch) {
     kernels.push_back(describeLaunch(launch, functions.lookup<mlir::func::FuncOp>(launch.getKernel())));
   });
+  main.walk([&](Operation *op) {
+    if (isEngineCall(op))
+      engines.push_back(describeEngine(op));
+  });
   for (const auto &[flag, value] : recordedOptions(providers, options))
     given.push_back(jsonText("--" + flag + "=" + value));
   for (StringRef name : targetsOf(module))
     targets.push_back(json::Object{{"name", name}, {"features", json::Array(findTarget(name).features)}});
+  for (const AcceleratorTarget &target : acceleratorsOf(module))
+    targets.push_back(json::Object{{"name", target.name}, {"features", json::Array()}});
 
   json::Value description = json::Object{{"inputs", std::move(inputs)},
                                          {"outputs", std::move(outputs)},
                                          {"host_target", printValue(options.get<HostOptions>().target)},
                                          {"workspace_bytes", jsonText(workspace.str())},
                                          {"kernels", std::move(kernels)},
-                                         {"transfers", json::Array()},
-                                         {"engines", json::Array()},
+                                         {"transfers", describeTransfers(main)},
+                                         {"engines", std::move(engines)},
                                          {"source", fromAttribute(module->getAttr(kSourceAttr))},
                                          {"options", std::move(given)},
                                          {"targets", std::move(targets)},

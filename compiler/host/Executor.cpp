@@ -27,7 +27,8 @@ public:
     block = &program.body;
     for (auto [library, name] : llvm::enumerate(targetsOf(interface.module))) {
       target = name;
-      arenaCount = launchCount = 0;
+      launchCount = 0;
+      arenas.clear();
       for (auto [number, entry] : llvm::enumerate(entriesFor(interface.module, target)))
         entryNumbers[entry.getName()] = number;
       format::ForLibraryT part;
@@ -37,12 +38,18 @@ public:
     }
     program.registers = registers.initialValues();
     program.buffer_count = bufferCount;
-    program.arena_count = arenaCount;
+    program.arena_count = arenas.size();
+    program.arena_devices = arenas;
     return program;
   }
 
 private:
   uint32_t bufferOf(Value value) const { return buffers.at(underlying(value)); }
+
+  uint32_t addArena(Value held) {
+    arenas.push_back(storedDevice(deviceOf(held)));
+    return arenas.size() - 1;
+  }
 
   void push(auto action) {
     block->push_back(std::make_unique<format::InstructionT>());
@@ -65,7 +72,7 @@ private:
     for (Operation &op : ops)
       llvm::TypeSwitch<Operation *>(&op)
           .Case<graph::CheckOp, graph::BindOp, graph::DrawOp, graph::IfOp, graph::WhileOp, graph::YieldOp,
-                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp>([this](auto each) { add(each); });
+                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp, tensorrt::CallOp, tensorrt::CallAllocOp>([this](auto each) { add(each); });
     flush();
     block = outer;
     return translated;
@@ -115,7 +122,7 @@ private:
       registers.assign(registers.define(symbol), start);
     for (mlir::OpResult result : op.getResults()) {
       uint32_t target = buffers[result] = bufferCount++, number = result.getResultNumber();
-      Store store = stores[result] = {arenaCount++, registers.define(bytesIn(target))};
+      Store store = stores[result] = {addArena(result), registers.define(bytesIn(target))};
       registers.assign(store.used, 0);
       if (number < op.getInitial().size()) {
         buffers[op.getBody()->getArgument(number)] = target;
@@ -153,7 +160,7 @@ private:
         append(copy);
         registers.assign(store.used, bytesIn(target) + bytes);
       } else if (copy.source != target) {
-        copy.arena = arenaCount++;
+        copy.arena = addArena(result);
         copy.target = bufferCount++;
         append(copy);
         swaps.push_back({.arena = store.arena, .other = copy.arena, .target = target});
@@ -175,7 +182,7 @@ private:
   }
 
   void add(host::ArenaOp op) {
-    format::AllocateArenaT action{.arena = arenaCount++, .bytes = registers.of(typeOf(op).getBytes())};
+    format::AllocateArenaT action{.arena = addArena(op), .bytes = registers.of(typeOf(op).getBytes())};
     std::unordered_map<Dim, uint32_t> byOffset;
     for (Operation *next = op->getNextNode(); auto view = dyn_cast<host::ViewOp>(next); next = next->getNextNode()) {
       auto [entry, isNew] = byOffset.try_emplace(view.getOffset()[0], bufferCount);
@@ -195,13 +202,35 @@ private:
   void add(host::CopyOp op) {
     append(format::CopyT{.source = bufferOf(op.getSource()),
                          .target = bufferOf(op.getTarget()),
-                         .bytes = registers.of(typeOf(op.getTarget()).getBytes())});
+                         .bytes = registers.of(typeOf(op.getTarget()).getBytes()),
+                         .from = storedDevice(deviceOf(op.getSource())),
+                         .to = storedDevice(deviceOf(op.getTarget()))});
+  }
+
+  format::CallEngineT callOf(Operation *op) {
+    format::CallEngineT call{.engine = interface.engines.at(clusterOf(op)), .sizes = registers.of(sizesFor(op))};
+    for (Value operand : op->getOperands())
+      call.buffers.push_back(bufferOf(operand));
+    return call;
+  }
+
+  void add(tensorrt::CallOp op) { append(callOf(op)); }
+
+  void add(tensorrt::CallAllocOp op) {
+    format::CallEngineT call = callOf(op);
+    call.first_arena = static_cast<int32_t>(arenas.size());
+    for (Value result : op.getResults()) {
+      addArena(result);
+      call.results.push_back(buffers[result] = bufferCount++);
+    }
+    append(std::move(call));
   }
 
   void add(host::LaunchOp op) {
     auto function = interface.functions.lookup<mlir::func::FuncOp>(op.getKernel());
     format::LaunchT launch;
     launch.number = launchCount++;
+    launch.on_device = deviceOf(function) != Device::Cpu;
     launch.result = bufferOf(op.getOutput());
     launch.result_bytes = registers.of(typeOf(op.getOutput()).getBytes());
     for (Operation *site : faultSites(function))
@@ -209,10 +238,10 @@ private:
     for (const Launchable &launchable : launchablesOf(function, target)) {
       auto &variant = *launch.variants.emplace_back(std::make_unique<format::VariantT>());
       variant.guard = registers.of(launchable.guard);
-      variant.entry = entryNumbers.lookup_or(launchable.entry, UINT32_MAX);
+      variant.entry = launch.on_device ? interface.deviceKernels.at(launchable.entry) : entryNumbers.lookup_or(launchable.entry, UINT32_MAX);
       for (int64_t position : launchable.buffers)
         variant.buffers.push_back(bufferOf(op->getOperand(position)));
-      variant.symbols = registers.of(kernelDims(function, kSymbolsAttr));
+      variant.symbols = registers.of(launchable.sizes);
       variant.tasks = registers.of(launchable.tasks);
       variant.cycles = registers.of(launchable.cycles);
       variant.scratch = registers.of(launchable.scratch);
@@ -229,7 +258,8 @@ private:
   llvm::DenseMap<Value, uint32_t> buffers;
   llvm::DenseMap<Value, Store> stores;
   llvm::DenseMap<StringRef, uint32_t> entryNumbers;
-  uint32_t bufferCount, arenaCount = 0, launchCount = 0;
+  std::vector<format::Device> arenas;
+  uint32_t bufferCount, launchCount = 0;
 };
 
 } // namespace

@@ -20,18 +20,29 @@ std::unique_ptr<format::PortT> describePort(mlir::DictionaryAttr attributes, Typ
   return port;
 }
 
+/// Adds the device at the other end of each copy to or from a port, and the CPU for any other use.
+void addPartners(Value port, std::set<Device> &devices) {
+  for (mlir::OpOperand &use : port.getUses())
+    if (Operation *user = use.getOwner(); isa<graph::ReshapeOp>(user))
+      addPartners(user->getResult(0), devices);
+    else if (!isa<mlir::func::ReturnOp>(user))
+      devices.insert(isa<host::CopyOp>(user) && use.getOperandNumber() == !isa<mlir::BlockArgument>(underlying(port))
+                         ? deviceOf(user->getOperand(1 - use.getOperandNumber()))
+                         : Device::Cpu);
+}
+
+format::Device onlyPartnerOf(Value port) {
+  std::set<Device> devices;
+  addPartners(port, devices);
+  return storedDevice(devices.size() == 1 ? *devices.begin() : Device::Cpu);
+}
+
 void requirePort(mlir::DictionaryAttr attributes, Type type) {
   if (!isa<graph::TensorType>(type) || !attributes || !attributes.getAs<mlir::StringAttr>(kPortNameAttr))
     throw CompileError("each argument and result of @main must be a tensor with a " + kPortNameAttr.str());
 }
 
 } // namespace
-
-Value underlying(Value value) {
-  while (auto reshape = value.getDefiningOp<graph::ReshapeOp>())
-    value = reshape.getInput();
-  return value;
-}
 
 format::ElementType storedType(const std::string &name, graph::TensorType holder) {
   const format::ElementTypeInfo *found = format::findElementType(name);
@@ -56,12 +67,12 @@ HostInterface::HostInterface(mlir::ModuleOp module) : module(module), main(mainO
   llvm::SetVector<Value> constants;
   auto read = [&](Value value) {
     Operation *origin = underlying(value).getDefiningOp();
-    if (origin && !isa<graph::IfOp, graph::WhileOp, host::ViewOp, host::OutputOp>(origin))
+    if (origin && !isa<graph::IfOp, graph::WhileOp>(origin) && mlir::isPure(origin))
       constants.insert(underlying(value));
   };
   SmallVector<StringRef> targets = targetsOf(module);
   main.walk([&](Operation *op) {
-    if (isa<graph::BindOp, graph::WhileOp, graph::YieldOp, host::CopyOp>(op))
+    if (isa<graph::BindOp, graph::WhileOp, graph::YieldOp, host::CopyOp>(op) || isEngineCall(op))
       llvm::for_each(op->getOperands(), read);
     // A weight that every variant reads in a packed form is not stored as it was.
     if (auto launch = dyn_cast<host::LaunchOp>(op))
@@ -72,6 +83,20 @@ HostInterface::HostInterface(mlir::ModuleOp module) : module(module), main(mainO
             read(launch->getOperand(position));
   });
   weights = constants.takeVector();
+
+  for (mlir::func::FuncOp function : outlinedFunctions(module))
+    if (deviceOf(function) != Device::Cpu)
+      for (const Launchable &variant : launchablesOf(function, ""))
+        deviceKernels.try_emplace(variant.entry, deviceKernels.size());
+  for (mlir::func::FuncOp cluster : clustersOf(module))
+    engines.try_emplace(cluster, engines.size());
+}
+
+Shape sizesFor(Operation *engineCall) {
+  Shape sizes;
+  for (Value operand : engineCall->getOperands())
+    llvm::append_range(sizes, shapeOf(operand));
+  return sizes;
 }
 
 size_t HostInterface::firstWeightBuffer() const {
@@ -90,12 +115,15 @@ format::ModelT HostInterface::describePorts() const {
   uint32_t buffer = 0;
   for (mlir::BlockArgument input : function.getArguments()) {
     model.inputs.push_back(describePort(function.getArgAttrDict(input.getArgNumber()), input.getType(), buffer++));
+    model.inputs.back()->device = onlyPartnerOf(input);
     for (auto [axis, size] : llvm::zip(model.inputs.back()->shape, shapeOf(input)))
       if (size.isSymbol())
         axis->symbol = llvm::find(symbols, size) - symbols.begin();
   }
   for (auto [number, type] : llvm::enumerate(function.getResultTypes()))
     model.outputs.push_back(describePort(function.getResultAttrDict(number), type, buffer++));
+  for (auto [port, output] : llvm::zip(model.outputs, function.front().getTerminator()->getOperands()))
+    port->device = onlyPartnerOf(output);
   return model;
 }
 

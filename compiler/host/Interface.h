@@ -1,13 +1,12 @@
 // What a host program is given, whichever host target it is lowered for.
 #pragma once
 
+#include "compiler/ir/Indexing.h"
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/TensorRt.h"
 #include "runtime/format/artifact_generated.h"
 
 namespace pliant {
-
-/// Whatever `value` is a reshape of.
-Value underlying(Value value);
 
 struct HostInterface {
   explicit HostInterface(mlir::ModuleOp module);
@@ -24,7 +23,16 @@ struct HostInterface {
   Shape symbols;
   /// The constants that any target reads, in the order of their first use. Targets share them.
   SmallVector<Value> weights;
+  /// The variants of the functions on accelerators, by their Launchable::entry: their positions in Model.device_kernels.
+  llvm::StringMap<uint32_t> deviceKernels;
+  /// The positions of the clusters in Model.engines.
+  llvm::DenseMap<Operation *, uint32_t> engines;
 };
+
+inline format::Device storedDevice(Device device) { return static_cast<format::Device>(device); }
+
+/// What an engine is told of a call: the shape of each input, and then of each buffer that it is to fill.
+Shape sizesFor(Operation *engineCall);
 
 /// Throws a CompileError unless an artifact can hold such elements, in the way that `holder` does.
 format::ElementType storedType(const std::string &name, graph::TensorType holder);

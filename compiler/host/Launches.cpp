@@ -24,8 +24,8 @@ Parameters parametersFor(NativeBuilder::Parameter second, ArrayRef<Dim> symbols)
 /// Its function takes the operands that any variant reads, and last the result.
 class KernelWriter : BodyWriter {
 public:
-  KernelWriter(NativeBuilder &builder, FuncOp function, const NativeNames &names)
-      : BodyWriter(builder), function(function), names(names) {}
+  KernelWriter(NativeBuilder &builder, const HostInterface &interface, FuncOp function, const NativeNames &names)
+      : BodyWriter(builder), interface(interface), function(function), names(names) {}
 
   Launches::Function<int64_t> write(size_t number) {
     SmallVector<Launchable> variants = launchablesOf(function, names.target);
@@ -33,7 +33,8 @@ public:
     std::set<int64_t> used{result};
     for (const Launchable &variant : variants) {
       used.insert(variant.buffers.begin(), variant.buffers.end());
-      b.declareKernel(names.kernel(variant.entry));
+      if (deviceOf(function) == Device::Cpu)
+        b.declareKernel(names.kernel(variant.entry));
     }
     own = {"launch" + std::to_string(number) + "_" + cWord(function.getName()),
            Shape(kernelDims(function, kSymbolsAttr)), llvm::to_vector(used)};
@@ -65,12 +66,20 @@ private:
   void launch(const Launchable &variant) {
     SmallVector<Value> counts = each({variant.tasks, variant.cycles, variant.scratch});
     auto buffers = llvm::map_to_vector(variant.buffers, [&](int64_t position) { return operand(position); });
+    if (deviceOf(function) != Device::Cpu) {
+      SmallVector<Value> sizes = each(variant.sizes);
+      call("pliant_launch_on_device", std::nullopt,
+           {b.parameter(1), b.integer(interface.deviceKernels.at(variant.entry)), b.list(Kind::Buffer, buffers),
+            b.list(Kind::Integer, sizes), counts[0], counts[2]});
+      return;
+    }
     auto faults = llvm::map_to_vector(faultSites(function), [](Operation *op) { return describeNode(op->getLoc()); });
     call("pliant_launch", std::nullopt,
          {b.parameter(1), b.kernel(names.kernel(variant.entry)), b.list(Kind::Buffer, buffers),
           b.list(Kind::Integer, each(own.symbols)), counts[0], counts[1], counts[2], texts(faults)});
   }
 
+  const HostInterface &interface;
   FuncOp function;
   const NativeNames &names;
   Launches::Function<int64_t> own;
@@ -87,7 +96,7 @@ Launches::Launches(NativeBuilder &builder, const HostInterface &interface, const
     if (!kernels.contains(op.getKernel()))
       kernels.try_emplace(
           op.getKernel(),
-          KernelWriter(b, interface.functions.lookup<FuncOp>(op.getKernel()), names).write(kernels.size()));
+          KernelWriter(b, interface, interface.functions.lookup<FuncOp>(op.getKernel()), names).write(kernels.size()));
   });
   if (count() > kLongestUndividedProgram)
     writeStretches(main.front());

@@ -5,6 +5,7 @@
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/Symbols.h"
+#include "compiler/ir/TensorRt.h"
 #include "runtime/format/KernelAbi.h"
 
 namespace pliant {
@@ -12,6 +13,10 @@ namespace {
 
 using mlir::func::CallOp;
 
+/// The buffer that each result is to be written to.
+using Destinations = llvm::DenseMap<Value, Value>;
+
+bool needsBuffers(Operation *op) { return llvm::isa_and_present<CallOp, plan::TransferOp, tensorrt::CallOp>(op); }
 bool startsPhase(Operation *op) { return !symbolsDefinedBy(op).empty(); }
 
 /// The last op of its own block that needs the memory behind `value`, under that name or another.
@@ -34,8 +39,9 @@ Operation *lastUse(Value value, mlir::Block *block) {
 
 class Arena {
 public:
-  void place(CallOp call) {
-    Dim bytes = roundUp(typeOf(call.getResult(0)).getBytes(), format::kBufferAlignment);
+  void place(Value result) {
+    Operation *call = result.getDefiningOp();
+    Dim bytes = roundUp(typeOf(result).getBytes(), deviceOf(result) == Device::Cpu ? format::kBufferAlignment : format::kDeviceAlignment);
     // The free slot that fits best; among equals the one freed last, which is likeliest to be in a cache.
     auto fit = [&](const Slot &slot) {
       return slot.bytes == bytes ? 3 : provablyLessEqual(bytes, slot.bytes) ? 2 : provablyLessEqual(slot.bytes, bytes);
@@ -52,21 +58,26 @@ public:
       best->sizes.push_back(bytes);
       best->bytes = max(best->bytes, bytes);
     }
-    best->busyUntil = lastUse(call.getResult(0), call->getBlock());
-    placed.emplace_back(call, best - slots.data());
+    best->busyUntil = lastUse(result, call->getBlock());
+    placed.emplace_back(result, best - slots.data());
   }
 
   /// Allocates it just before its first use, where the checks on its sizes have been made.
-  void close(llvm::DenseMap<Operation *, Value> &destinations) {
+  void close(Destinations &destinations) {
     if (placed.empty())
       return;
     Shape offsets{0};
     for (const Slot &slot : slots)
       offsets.push_back(offsets.back() + slot.bytes);
-    GraphBuilder b(placed.front().first);
+    GraphBuilder b(placed.front().first.getDefiningOp());
     Value arena = b.make<host::ArenaOp>(b.getIntegerType(8, false), offsets.back());
-    for (auto [call, slot] : placed)
-      destinations[call] = host::ViewOp::create(b, call.getType(0), arena, ArrayRef(offsets[slot]));
+    for (auto [result, slot] : placed)
+      destinations[result] = host::ViewOp::create(b, result.getType(), arena, ArrayRef(offsets[slot]));
+    if (Device device = deviceOf(placed.front().first); device != Device::Cpu) {
+      setDevice(arena.getDefiningOp(), device);
+      for (Operation *view : arena.getUsers())
+        setDevice(view, device);
+    }
     *this = {};
   }
 
@@ -77,7 +88,7 @@ private:
     Operation *busyUntil = nullptr;
   };
   std::vector<Slot> slots;
-  std::vector<std::pair<CallOp, size_t>> placed;
+  std::vector<std::pair<Value, size_t>> placed;
 };
 
 /// Moves each check up to where its symbols are defined, so that bad sizes are refused before memory is sized by them.
@@ -93,45 +104,53 @@ void hoistChecks(mlir::Block &block) {
   }
 }
 
-void placeIntermediates(mlir::Block &block, llvm::DenseMap<Operation *, Value> &destinations) {
-  Arena arena;
+void placeIntermediates(mlir::Block &block, Destinations &destinations) {
+  std::map<Device, Arena> arenas;
   for (Operation &op : block) {
-    if (auto call = dyn_cast<CallOp>(op); call && !destinations.contains(call))
-      arena.place(call);
-    if (startsPhase(&op))
-      arena.close(destinations);
+    for (Value result : op.getResults())
+      if (needsBuffers(&op) && !destinations.contains(result))
+        arenas[deviceOf(result)].place(result);
+    if (startsPhase(&op) || &op == block.getTerminator())
+      for (auto &[device, arena] : arenas)
+        arena.close(destinations);
     for (mlir::Region &region : op.getRegions())
       placeIntermediates(region.front(), destinations);
   }
-  arena.close(destinations);
 }
 
 /// A kernel writes straight into an output where it can. An input, a constant, a branch's result or a second use of one
 /// value is copied, so that every output owns its memory.
-void placeOutputs(Operation *returnOp, llvm::DenseMap<Operation *, Value> &destinations) {
+void placeOutputs(Operation *returnOp, Destinations &destinations) {
   for (mlir::OpOperand &result : returnOp->getOpOperands()) {
     Value value = result.get();
-    auto call = underlying(value).getDefiningOp<CallOp>();
+    Value made = underlying(value);
+    Operation *call = made.getDefiningOp();
     // The output's sizes must be known when the kernel starts.
-    bool direct = call && !destinations.contains(call) &&
+    bool direct = needsBuffers(call) && !destinations.contains(made) &&
                   llvm::none_of(llvm::make_range(call->getIterator(), value.getDefiningOp()->getIterator()),
                                 [](Operation &op) { return startsPhase(&op); });
     GraphBuilder b(direct ? call : returnOp);
     Value output = host::OutputOp::create(b, value.getType(), result.getOperandNumber());
     if (direct)
-      destinations[call] = b.reshape(output, shapeOf(call.getResult(0)));
+      destinations[made] = b.reshape(output, shapeOf(made));
     else
       host::CopyOp::create(b, value, output);
     result.set(output);
   }
 }
 
-void launch(CallOp call, Value destination) {
-  GraphBuilder b(call);
-  auto isTensor = [](Value each) { return isa<graph::TensorType>(each.getType()); };
-  host::LaunchOp::create(b, call.getCalleeAttr(), llvm::filter_to_vector(call.getOperands(), isTensor), destination);
-  call.getResult(0).replaceAllUsesWith(destination);
-  call.erase();
+/// Replaces an op by one that writes its results into these buffers.
+void writeInto(Operation *op, mlir::ValueRange buffers) {
+  GraphBuilder b(op);
+  auto inputs = llvm::filter_to_vector(op->getOperands(), [](Value each) { return isa<graph::TensorType>(each.getType()); });
+  if (auto call = dyn_cast<CallOp>(op))
+    host::LaunchOp::create(b, call.getCalleeAttr(), inputs, buffers[0]);
+  else if (auto engine = dyn_cast<tensorrt::CallOp>(op))
+    tensorrt::CallOp::create(b, mlir::TypeRange(), engine.getCallee(), inputs, buffers);
+  else if (auto copy = host::CopyOp::create(b, inputs[0], buffers[0]); op->hasAttr(kValueNameAttr))
+    copy->setDiscardableAttr(kValueNameAttr, op->getAttr(kValueNameAttr));
+  op->getResults().replaceAllUsesWith(buffers);
+  op->erase();
 }
 
 /// The operand that a call inserts its part into, or null.
@@ -146,16 +165,19 @@ Value overwrittenBy(CallOp call, const mlir::SymbolTable &functions) {
 
 void planMemory(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);
-  llvm::DenseMap<Operation *, Value> destinations;
+  Destinations destinations;
   mlir::SymbolTable functions(module);
   main.walk([&](CallOp call) {
     if (Value whole = overwrittenBy(call, functions))
-      launch(call, whole);
+      writeInto(call, whole);
   });
   hoistChecks(main.front());
   placeOutputs(main.front().getTerminator(), destinations);
   placeIntermediates(main.front(), destinations);
-  main.walk([&](CallOp call) { launch(call, destinations[call]); });
+  main.walk([&](Operation *op) {
+    if (needsBuffers(op))
+      writeInto(op, llvm::map_to_vector(op->getResults(), [&](Value result) { return destinations[result]; }));
+  });
   removeRedundantOps(main);
 }
 

@@ -48,6 +48,11 @@ private:
     buffers[tensor] = [buffer] { return buffer; };
   }
 
+  uint32_t addArena(Value held) {
+    needs.arenas.push_back(storedDevice(deviceOf(held)));
+    return needs.arenas.size() - 1;
+  }
+
   /// What a branch or a loop defines lives in a variable.
   void makeVariable(Dim symbol, Value initial) {
     Value variable = symbolVariables[symbol] = b.variable(Kind::Integer, initial);
@@ -67,7 +72,7 @@ private:
     for (Operation &op : ops)
       llvm::TypeSwitch<Operation *>(&op)
           .Case<graph::CheckOp, graph::BindOp, graph::DrawOp, graph::IfOp, graph::WhileOp, graph::YieldOp,
-                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp>([this](auto each) { add(each); });
+                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp, tensorrt::CallOp, tensorrt::CallAllocOp>([this](auto each) { add(each); });
   }
 
   void check(const SizeCheck &check) {
@@ -130,7 +135,7 @@ private:
     for (auto [symbol, start] : llvm::zip(op.getSymbols(), each(op.getStarts())))
       makeVariable(symbol, start);
     for (mlir::OpResult result : op.getResults()) {
-      Store &store = stores[result] = {needs.arenas++};
+      Store &store = stores[result] = {addArena(result)};
       if (unsigned number = result.getResultNumber(); number < op.getInitial().size()) {
         makeVariable(result, bufferOf(op.getInitial()[number]));
         auto read = buffers.at(result);
@@ -164,7 +169,7 @@ private:
         b.assign(resultVariables.at(result), append(store.arena, used, bufferOf(value), bytes));
         b.assign(store.used, call("pliant_add", Kind::Integer, {used, bytes}));
       } else if (underlying(value) != loop.getBody()->getArgument(result.getResultNumber())) {
-        spares.emplace_back(result, needs.arenas++);
+        spares.emplace_back(result, addArena(result));
         append(spares.back().second, b.integer(0), bufferOf(value), size(typeOf(value).getBytes()));
       }
     }
@@ -176,7 +181,7 @@ private:
 
   void add(host::ArenaOp op) {
     b.comment("Intermediates");
-    Value arena = call("pliant_arena", Kind::Buffer, {b.integer(needs.arenas++), size(typeOf(op).getBytes())});
+    Value arena = call("pliant_arena", Kind::Buffer, {b.integer(addArena(op)), size(typeOf(op).getBytes())});
     std::unordered_map<Dim, Value> byOffset{{0, arena}};
     for (Operation *next = op->getNextNode(); auto view = dyn_cast<host::ViewOp>(next); next = next->getNextNode()) {
       Value &buffer = byOffset[view.getOffset()[0]];
@@ -193,8 +198,28 @@ private:
   }
 
   void add(host::CopyOp op) {
-    call("pliant_copy", std::nullopt,
-         {bufferOf(op.getTarget()), bufferOf(op.getSource()), size(typeOf(op.getTarget()).getBytes())});
+    SmallVector<Value> arguments{bufferOf(op.getTarget()), bufferOf(op.getSource()), size(typeOf(op.getTarget()).getBytes())};
+    Device to = deviceOf(op.getTarget()), from = deviceOf(op.getSource());
+    if (to != from)
+      arguments.append({b.integer(static_cast<int64_t>(to)), b.integer(static_cast<int64_t>(from))});
+    call(to != from ? "pliant_transfer" : "pliant_copy", std::nullopt, arguments);
+  }
+
+  void callEngine(Operation *op, int64_t firstArena) {
+    FuncOp cluster = clusterOf(op);
+    b.comment(cString(cluster.getName()));
+    SmallVector<Value> sizes = each(sizesFor(op));
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return bufferOf(operand); });
+    call("pliant_call_engine", std::nullopt,
+         {b.integer(interface.engines.at(cluster)), b.list(Kind::Buffer, operands), b.list(Kind::Integer, sizes), b.integer(firstArena)});
+  }
+
+  void add(tensorrt::CallOp op) { callEngine(op, -1); }
+
+  void add(tensorrt::CallAllocOp op) {
+    callEngine(op, std::ssize(needs.arenas));
+    for (Value result : op.getResults())
+      place(result, append(addArena(result), b.integer(0), b.null(), b.integer(0)));
   }
 
   void add(host::LaunchOp op) {

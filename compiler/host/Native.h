@@ -63,7 +63,8 @@ struct NativeNames {
 
 /// What the host must have room for.
 struct NativeNeeds {
-  uint32_t arenas = 0, launches = 0;
+  std::vector<format::Device> arenas;
+  uint32_t launches = 0;
 };
 
 struct LoweredHost {

@@ -32,6 +32,16 @@ void eraseDeadOps(mlir::Block &block) {
   }
 }
 
+void listNodes(mlir::Builder &builder, const GraphDef &graph, std::map<std::string, mlir::NamedAttribute> &nodes) {
+  for (const NodeDef &node : graph.nodes) {
+    auto output = llvm::find_if(node.outputs, [](const std::string &name) { return !name.empty(); });
+    if (!node.name.empty() && output != node.outputs.end())
+      nodes.emplace(node.name, builder.getNamedAttr(node.name, builder.getStringAttr(*output)));
+    for (const GraphDef *subgraph : node.subgraphs())
+      listNodes(builder, *subgraph, nodes);
+  }
+}
+
 struct FileFinder {
   void visit(const TensorDef &tensor) {
     if (const auto *span = std::get_if<FileSpan>(&tensor.data); span && span->location)
@@ -65,7 +75,7 @@ Paths externalDataOf(const std::filesystem::path &path) {
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const std::filesystem::path &path,
-                                             const ShapeOptions &options) {
+                                             const ShapeOptions &options, bool listsNodes) {
   if (path.empty())
     refuse("the model's path is empty");
   Storage storage(path);
@@ -98,6 +108,11 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const s
   main.setAllArgAttrs(inputPorts);
   main.setAllResultAttrs(outputPorts);
   (*module)->setAttr(kSourceAttr, describeSource(emitter, model, storage.modelBytes()));
+  if (listsNodes) {
+    std::map<std::string, mlir::NamedAttribute> nodes;
+    listNodes(emitter, model.graph, nodes);
+    (*module)->setAttr(kNodesAttr, emitter.getDictionaryAttr(llvm::to_vector(llvm::make_second_range(nodes))));
+  }
   return module;
 }
 

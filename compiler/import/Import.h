@@ -13,7 +13,7 @@ namespace pliant {
 /// Gives a module with the main function and the attributes of compiler/ir/Source.h. Large weights stay in their files.
 /// Throws a CompileError if the model is at fault.
 mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const std::filesystem::path &path,
-                                             const ShapeOptions &options);
+                                             const ShapeOptions &options, bool listsNodes = false);
 
 /// The files that hold the model's external data, each once. Throws a CompileError if the model is at fault.
 Paths externalDataOf(const std::filesystem::path &path);

@@ -8,6 +8,7 @@
 #include "compiler/interpret/Reductions.h"
 #include "compiler/interpret/Symbols.h"
 #include "compiler/ir/Source.h"
+#include "compiler/ir/TensorRt.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -160,6 +161,16 @@ private:
     return carried;
   }
 
+  /// The results' types may use symbols that only the cluster has bound so far.
+  Arrays callEngine(Operation *call, const Arrays &inputs) {
+    Frame inner;
+    FuncOp cluster = clusterOf(call);
+    Arrays results = inner.call(cluster, inputs);
+    for (BindOp bind : cluster.getOps<BindOp>())
+      defineSymbols(bind.getSymbols(), inner.symbols.evaluate(bind.getSymbols()));
+    return results;
+  }
+
   Arrays compute(Operation *any, const Arrays &inputs) {
     return llvm::TypeSwitch<Operation *, Arrays>(any)
         .Case([&](CheckOp op) {
@@ -186,6 +197,8 @@ private:
             observe(op, results.front());
           return results;
         })
+        .Case<plan::TransferOp, plan::UploadOp>([&](Operation *) { return inputs; })
+        .Case<tensorrt::CallOp, tensorrt::CallAllocOp>([&](Operation *op) { return callEngine(op, inputs); })
         .Default([&](Operation *op) {
           if (!isa<GraphDialect>(op->getDialect()))
             throw CompileError("cannot interpret " + op->getName().getStringRef().str());

@@ -1,5 +1,7 @@
 #include "compiler/ir/Cleanup.h"
 
+#include "compiler/ir/Pins.h"
+
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/PatternMatch.h"
@@ -13,9 +15,19 @@ void removeRedundantOps(mlir::Operation *root) {
     if (op != root && mlir::isOpTriviallyDead(op))
       op->erase();
   });
+  // Ops that are pinned to different devices are not equal.
+  constexpr llvm::StringLiteral kPinAttr = "plan.pin";
+  Pins pins(root);
+  if (!pins.empty())
+    root->walk([&](Operation *op) {
+      if (auto pin = pins.of(op); pin && isa<graph::GraphDialect>(op->getDialect()) && !isa<graph::ConstantOp>(op))
+        op->setDiscardableAttr(kPinAttr, mlir::Builder(op).getStringAttr(printValue(*pin)));
+    });
   mlir::IRRewriter rewriter(root->getContext());
   mlir::DominanceInfo dominance(root);
   mlir::eliminateCommonSubExpressions(rewriter, dominance, root);
+  if (!pins.empty())
+    root->walk([&](Operation *op) { op->removeDiscardableAttr(kPinAttr); });
 }
 
 } // namespace pliant

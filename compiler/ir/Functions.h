@@ -20,6 +20,12 @@ inline bool isCostly(Function function) {
                             function);
 }
 
+inline Function functionOf(Combiner combiner, Type element) {
+  if (combiner == Combiner::Sum)
+    return element.isInteger(1) ? Function::Or : Function::Add;
+  return combiner == Combiner::Product ? Function::Mul : combiner == Combiner::Min ? Function::Min : Function::Max;
+}
+
 inline bool isDefinedOn(Function function, Type element) {
   if (function >= Function::Sqrt && function <= Function::Round)
     return element.isFloat();

@@ -1,5 +1,6 @@
 #include "compiler/ir/Host.h"
 
+#include "compiler/ir/Plan.h"
 #include "compiler/support/Error.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -47,7 +48,10 @@ mlir::LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symb
   auto isTensor = [](Type type) { return isa<graph::TensorType>(type); };
   bool fits = kernel && kernel.getResultTypes() == ArrayRef<Type>(getOutput().getType()) &&
               llvm::equal(llvm::make_filter_range(kernel.getArgumentTypes(), isTensor), getInputs().getTypes());
-  return fits ? mlir::success() : emitOpError("needs a function of its operands' types");
+  if (!fits)
+    return emitOpError("needs a function of its operands' types");
+  auto isAtHand = [&](Value operand) { return deviceOf(operand) == deviceOf(kernel); };
+  return llvm::all_of(getOperands(), isAtHand) ? mlir::success() : emitOpError("needs operands on its kernel's device");
 }
 
 } // namespace pliant::host

@@ -70,6 +70,12 @@ bool isView(Operation *op) {
   return llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp, graph::BroadcastOp, graph::SliceOp>(op);
 }
 
+Value underlying(Value value) {
+  while (auto reshape = value.getDefiningOp<graph::ReshapeOp>())
+    value = reshape.getInput();
+  return value;
+}
+
 bool isSequential(Operation *op) {
   return llvm::isa_and_present<graph::ScanOp, graph::CompactOp, graph::ScatterOp, graph::SortOp>(op);
 }

@@ -21,6 +21,8 @@ bool usesLeaf(ArrayRef<Dim> index, Dim leaf);
 
 /// Reshape, transpose, broadcast or slice: each element is one of its input's, and nothing is computed.
 bool isView(Operation *op);
+/// Whatever `value` is a reshape of.
+Value underlying(Value value);
 /// Whether each step of an op depends on the one before, so that it is always the root of its kernel.
 bool isSequential(Operation *op);
 

@@ -19,6 +19,36 @@ SmallVector<mlir::func::FuncOp> outlinedFunctions(mlir::ModuleOp module) {
                                 [](mlir::func::FuncOp function) { return function.getName() != kMainFunction; });
 }
 
+SmallVector<mlir::func::FuncOp> functionsOn(mlir::ModuleOp module, Device device) {
+  return llvm::filter_to_vector(outlinedFunctions(module),
+                                [&](mlir::func::FuncOp function) { return deviceOf(function) == device; });
+}
+
+void setKernelDims(mlir::func::FuncOp function, StringRef attribute, ArrayRef<Dim> dims) {
+  function->setAttr(attribute, graph::DimsAttr::get(function.getContext(), dims));
+}
+
+SmallVector<Variant> givenVariants(mlir::func::FuncOp function) {
+  SmallVector<Variant> variants;
+  for (auto [info, guard] : llvm::zip(variantsOf(function), kernelDims(function, kGuardsAttr)))
+    variants.push_back({info, guard});
+  return variants;
+}
+
+void setVariants(mlir::func::FuncOp function, ArrayRef<Variant> variants, ArrayRef<StringRef> targets) {
+  mlir::Builder b(function);
+  SmallVector<mlir::Attribute> infos;
+  Shape guards;
+  for (const Variant &variant : variants) {
+    variant.info.validate();
+    infos.push_back(b.getAttr<host::CompilationInfoAttr>(variant.info));
+    guards.push_back(variant.guard);
+  }
+  function->setAttr(kVariantsAttr, b.getArrayAttr(infos));
+  function->setAttr(kTargetsAttr, b.getStrArrayAttr(targets));
+  setKernelDims(function, kGuardsAttr, guards);
+}
+
 ArrayRef<Dim> kernelDims(mlir::func::FuncOp function, StringRef attribute) {
   return requireAttr<graph::DimsAttr>(function, attribute).getDims();
 }
@@ -42,7 +72,23 @@ SmallVector<StringRef> targetsOf(Operation *functionOrModule) {
   return llvm::to_vector(names.getAsValueRange<mlir::StringAttr>());
 }
 
+std::vector<AcceleratorTarget> acceleratorsOf(mlir::ModuleOp module) {
+  std::vector<std::string> names;
+  if (auto listed = module->getAttrOfType<mlir::ArrayAttr>(kAcceleratorsAttr))
+    for (mlir::Attribute each : listed)
+      if (auto name = dyn_cast<mlir::StringAttr>(each))
+        names.push_back(name.str());
+  return findAccelerators(names);
+}
+
 SmallVector<Launchable> launchablesOf(mlir::func::FuncOp function, StringRef target) {
+  bool onCpu = deviceOf(function) == Device::Cpu;
+  if (!onCpu)
+    target = targetsOf(function).front();
+  auto sizesOf = [&](size_t number) {
+    return onCpu ? kernelDims(function, kSymbolsAttr)
+                 : cast<graph::DimsAttr>(requireAttr<mlir::ArrayAttr>(function, kSizesAttr)[number]).getDims();
+  };
   SmallVector<Launchable> variants;
   for (auto [number, each] : llvm::enumerate(
            llvm::zip(targetsOf(function), kernelDims(function, kGuardsAttr), kernelDims(function, kTasksAttr),
@@ -50,7 +96,7 @@ SmallVector<Launchable> launchablesOf(mlir::func::FuncOp function, StringRef tar
                      requireAttr<mlir::ArrayAttr>(function, kBuffersAttr))))
     if (auto [name, guard, tasks, cycles, scratch, buffers] = each; name == target)
       variants.push_back({entryName(function, number), guard, tasks, cycles, scratch,
-                          cast<mlir::DenseI64ArrayAttr>(buffers).asArrayRef()});
+                          cast<mlir::DenseI64ArrayAttr>(buffers).asArrayRef(), sizesOf(number)});
   if (variants.empty() || variants.back().guard != 0)
     throw CompileError("function @" + function.getName().str() + " needs a variant for " + target.str() +
                        " whose guard is 0");
@@ -64,6 +110,37 @@ SmallVector<mlir::func::FuncOp> entriesFor(mlir::ModuleOp module, StringRef targ
 
 std::string entryName(mlir::func::FuncOp function, size_t variant) {
   return function.getName().str() + "." + std::to_string(variant);
+}
+
+Value returnedBy(mlir::func::FuncOp function) { return function.front().getTerminator()->getOperand(0); }
+
+Value resultOf(mlir::func::FuncOp function) {
+  auto insert = returnedBy(function).getDefiningOp<graph::InsertOp>();
+  return insert ? insert.getPart() : returnedBy(function);
+}
+
+Dim returnedOffset(mlir::func::FuncOp function, ArrayRef<Dim> index) {
+  Value returned = returnedBy(function);
+  Index place(index);
+  if (auto insert = returned.getDefiningOp<graph::InsertOp>())
+    for (auto [position, start] : llvm::zip_equal(place, insert.getStarts()))
+      position = position + start;
+  return offsetOf(place, shapeOf(returned));
+}
+
+Operation *findAnchor(mlir::func::FuncOp function) {
+  for (Operation &op : llvm::reverse(function.front()))
+    if (isa<graph::AttentionOp, graph::MatmulOp, graph::ConvOp>(op) || isSequential(&op))
+      return &op;
+  return nullptr;
+}
+
+Index indexAfterEpilogue(Value anchor, Value result, ArrayRef<Dim> index) {
+  // Fusion made sure that every path from the anchor moves an element to the same place.
+  Index target(index);
+  for (Value step = anchor; step != result; step = step.user_begin()->getResult(0))
+    target = resultIndex(*step.user_begin(), target);
+  return target;
 }
 
 SmallVector<Operation *> faultSites(mlir::func::FuncOp function) {

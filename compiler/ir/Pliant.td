@@ -42,6 +42,7 @@ def Pliant_OutputOp : Op<Pliant_Dialect, "output"> {
 }
 
 def Pliant_CopyOp : Op<Pliant_Dialect, "copy"> {
+  let summary = "a transfer, if the buffers are on different devices";
   let arguments = (ins Graph_Tensor:$source, Graph_Tensor:$target);
   let assemblyFormat = "$source `into` $target attr-dict `:` type(operands)";
 }

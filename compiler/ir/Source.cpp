@@ -1,5 +1,6 @@
 #include "compiler/ir/Source.h"
 
+#include "compiler/ir/Indexing.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -41,6 +42,24 @@ SmallVector<std::string> nodeNames(Location location) {
   for (mlir::NameLoc node : nodesBehind(location))
     names.push_back(node.getName().str());
   return names;
+}
+
+std::string sourceNameOf(Value tensor) {
+  auto function = tensor.getParentRegion()->getParentOfType<mlir::func::FuncOp>();
+  if (auto argument = dyn_cast<mlir::BlockArgument>(tensor); argument && argument.getOwner() == &function.front()) {
+    auto name = function.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), kPortNameAttr);
+    return name ? name.str() : "arg" + std::to_string(argument.getArgNumber());
+  }
+  for (mlir::OpOperand &result : function.front().getTerminator()->getOpOperands())
+    if (auto name = function.getResultAttrOfType<mlir::StringAttr>(result.getOperandNumber(), kPortNameAttr);
+        name && underlying(result.get()) == underlying(tensor))
+      return name.str();
+  SmallVector<std::string> nodes = nodeNames(tensor.getLoc());
+  if (nodes.empty())
+    return "value";
+  auto outputs = function->getParentOfType<mlir::ModuleOp>()->getAttrOfType<mlir::DictionaryAttr>(kNodesAttr);
+  auto output = outputs ? outputs.getAs<mlir::StringAttr>(nodes.back()) : nullptr;
+  return output ? output.str() : nodes.back();
 }
 
 std::string describeNode(Location location) {

@@ -16,6 +16,8 @@ inline constexpr llvm::StringLiteral kPortNameAttr = "pliant.name";
 inline constexpr llvm::StringLiteral kPortTypeAttr = "pliant.dtype";
 /// On the module: a dictionary of the string `sha256` and `metadata`, itself a dictionary of strings.
 inline constexpr llvm::StringLiteral kSourceAttr = "pliant.source";
+/// On the module, if nodes are to be placed: a dictionary from each source node to the name of its first output.
+inline constexpr llvm::StringLiteral kNodesAttr = "pliant.nodes";
 
 /// Throws CompileError if the module has no main function.
 mlir::func::FuncOp mainOf(mlir::ModuleOp module);
@@ -27,6 +29,8 @@ std::string portElementName(mlir::DictionaryAttr attributes, graph::TensorType t
 Location nodeLocation(mlir::MLIRContext *context, StringRef name, StringRef type);
 /// The names of the source nodes behind a location, which may be fused, each once.
 SmallVector<std::string> nodeNames(Location location);
+/// What the source calls a value of a function: its port, or the output of the last node that made it.
+std::string sourceNameOf(Value tensor);
 /// "Gather (node 'embed')", for the first source node behind a location.
 std::string describeNode(Location location);
 

@@ -36,9 +36,7 @@ int64_t spareBytes(FuncOp main) {
   main.walk([&](graph::ConstantOp constant) { source += *typeOf(constant).getBytes().constant(); });
   main.walk([&](mlir::func::CallOp call) {
     for (Value operand : call.getOperands()) {
-      Operation *origin = operand.getDefiningOp();
-      while (llvm::isa_and_present<graph::ReshapeOp>(origin))
-        origin = origin->getOperand(0).getDefiningOp();
+      Operation *origin = underlying(operand).getDefiningOp();
       if (origin && mlir::isPure(origin) && !isa<graph::SymbolOp>(origin) && seen.insert(operand).second)
         stored += typeOf(operand).getBytes().constant().value_or(0);
     }
@@ -51,7 +49,7 @@ SmallVector<Candidate> findCandidates(mlir::ModuleOp module) {
   llvm::StringMap<int64_t> calls;
   mainOf(module).walk([&](mlir::func::CallOp call) { ++calls[call.getCallee()]; });
   SmallVector<Candidate> candidates;
-  for (FuncOp function : outlinedFunctions(module)) {
+  for (FuncOp function : functionsOn(module, Device::Cpu)) {
     if (!suitsWinograd(function))
       continue;
     auto conv = cast<graph::ConvOp>(findAnchor(function));

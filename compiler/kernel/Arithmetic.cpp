@@ -1,5 +1,6 @@
 #include "compiler/kernel/Arithmetic.h"
 
+#include "compiler/ir/Functions.h"
 #include "compiler/kernel/Transcendental.h"
 #include "compiler/support/Error.h"
 
@@ -191,20 +192,6 @@ Lanes binary(Function function, Type element, Lanes x, Lanes y) {
   default:
     throw InternalError(stringifyFunction(function).str() + " does not take two operands");
   }
-}
-
-Function functionOf(Combiner combiner, Type element) {
-  switch (combiner) {
-  case Combiner::Sum:
-    return element.isInteger(1) ? Function::Or : Function::Add;
-  case Combiner::Product:
-    return Function::Mul;
-  case Combiner::Min:
-    return Function::Min;
-  case Combiner::Max:
-    return Function::Max;
-  }
-  throw InternalError("unknown combiner");
 }
 
 } // namespace

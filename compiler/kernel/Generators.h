@@ -7,12 +7,6 @@
 
 namespace pliant::kernel {
 
-/// A configuration, and the sizes for which it is meant: those at which `guard` is at least 0.
-struct Variant {
-  CompilationInfo info;
-  Dim guard = 0;
-};
-
 /// As many lanes of `element` as fill a register, and no more than of f32.
 inline int64_t lanesOf(Type element, const Target &target) {
   return target.vectorBytes / std::max<int64_t>(4, element.getIntOrFloatBitWidth() / 8);

@@ -13,8 +13,6 @@ namespace {
 
 constexpr int64_t kPreparedWord = offsetof(format::KernelStatus, prepared) / sizeof(int64_t);
 
-Value returnedBy(mlir::func::FuncOp function) { return function.front().getTerminator()->getOperand(0); }
-
 } // namespace
 
 Kernel::Kernel(mlir::func::FuncOp function, const CompilationInfo &info, ArrayRef<Dim> symbols,
@@ -94,12 +92,7 @@ void Kernel::prefetch(Value tensor, ArrayRef<Dim> index) {
 }
 
 std::pair<Buffer, Dim> Kernel::placeOf(ArrayRef<Dim> index) {
-  Value returned = returnedBy(function);
-  Index place(index);
-  if (auto insert = returned.getDefiningOp<graph::InsertOp>())
-    for (auto [position, start] : llvm::zip_equal(place, insert.getStarts()))
-      position = position + start;
-  return {bufferOf(returned), offsetOf(place, shapeOf(returned))};
+  return {bufferOf(returnedBy(function)), returnedOffset(function, index)};
 }
 
 void Kernel::finish(ArrayRef<Dim> index) {
@@ -108,13 +101,9 @@ void Kernel::finish(ArrayRef<Dim> index) {
 }
 
 void Kernel::finishFrom(Value anchor, ArrayRef<Dim> index, Reader reader) {
-  // Fusion made sure that every path from the anchor moves an element to the same place.
-  Index target(index);
-  for (Value step = anchor; step != result; step = step.user_begin()->getResult(0))
-    target = resultIndex(*step.user_begin(), target);
   Emitter::Scope scope(emit);
   redirect(anchor, std::move(reader));
-  finish(target);
+  finish(indexAfterEpilogue(anchor, result, index));
 }
 
 Dim Kernel::cyclesFor(Dim elements) const {
@@ -124,21 +113,9 @@ Dim Kernel::cyclesFor(Dim elements) const {
   return floorDiv(elements * perVector, emit.width);
 }
 
-Value resultOf(mlir::func::FuncOp function) {
-  auto insert = returnedBy(function).getDefiningOp<graph::InsertOp>();
-  return insert ? insert.getPart() : returnedBy(function);
-}
-
 Operation *findProduct(mlir::func::FuncOp function) {
   auto found = llvm::find_if(function.front(), llvm::IsaPred<graph::MatmulOp, graph::ConvOp>);
   return found == function.front().end() || isa<graph::AttentionOp>(findAnchor(function)) ? nullptr : &*found;
-}
-
-Operation *findAnchor(mlir::func::FuncOp function) {
-  for (Operation &op : llvm::reverse(function.front()))
-    if (isa<graph::AttentionOp, graph::MatmulOp, graph::ConvOp>(op) || isSequential(&op))
-      return &op;
-  return nullptr;
 }
 
 } // namespace pliant::kernel

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/config/CompilationInfo.h"
+#include "compiler/ir/Kernels.h"
 #include "compiler/kernel/Emitter.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -82,13 +83,7 @@ private:
   llvm::DenseMap<Value, Reader> readers;
 };
 
-/// The value that an outlined function computes: the one that it returns, or the part that it inserts into that.
-Value resultOf(mlir::func::FuncOp function);
-
 /// The matmul or convolution that comes first, whose weights can be packed. Null if there is none, and in attention.
 Operation *findProduct(mlir::func::FuncOp function);
-
-/// The op that picks the generator: attention, or else a contraction or a sequential op. Null if there is none.
-Operation *findAnchor(mlir::func::FuncOp function);
 
 } // namespace pliant::kernel

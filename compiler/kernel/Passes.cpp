@@ -20,8 +20,6 @@ bool canGenerate(Generator generator, FuncOp function) {
   if (findStencilAfterConv(function))
     return generator == Generator::DepthFirst;
   switch (generator) {
-  case Generator::DepthFirst:
-    return false;
   case Generator::Loops:
     return !anchor;
   case Generator::Contraction:
@@ -34,8 +32,9 @@ bool canGenerate(Generator generator, FuncOp function) {
     return Stencil::match(anchor).has_value();
   case Generator::Sequential:
     return isSequential(anchor);
+  default:
+    return false;
   }
-  return false;
 }
 
 SmallVector<Variant> chooseVariants(FuncOp function, const Target &target) {
@@ -50,13 +49,6 @@ SmallVector<Variant> chooseVariants(FuncOp function, const Target &target) {
   if (canGenerate(Generator::Sequential, function))
     return {{{{}, {Generator::Sequential, lanesOf(elementOf(resultOf(function)), target)}}}};
   return configureLoops(function, target);
-}
-
-SmallVector<Variant> givenVariants(FuncOp function) {
-  SmallVector<Variant> variants;
-  for (auto [info, guard] : llvm::zip(variantsOf(function), kernelDims(function, kGuardsAttr)))
-    variants.push_back({info, guard});
-  return variants;
 }
 
 Launch generate(Kernel &kernel, Generator generator) {
@@ -78,10 +70,6 @@ Launch generate(Kernel &kernel, Generator generator) {
   default:
     return generateLoops(kernel);
   }
-}
-
-void setDims(FuncOp function, StringRef name, ArrayRef<Dim> dims) {
-  function->setAttr(name, graph::DimsAttr::get(function.getContext(), dims));
 }
 
 mlir::ModuleOp codeModuleFor(FuncOp function, StringRef target) {
@@ -118,10 +106,10 @@ void generateVariants(FuncOp function) {
     scratch.push_back(kernel.scratchBytes());
   }
   function->setAttr(kBuffersAttr, mlir::ArrayAttr::get(function.getContext(), buffers));
-  setDims(function, kSymbolsAttr, symbols);
-  setDims(function, kTasksAttr, tasks);
-  setDims(function, kCyclesAttr, cycles);
-  setDims(function, kScratchAttr, scratch);
+  setKernelDims(function, kSymbolsAttr, symbols);
+  setKernelDims(function, kTasksAttr, tasks);
+  setKernelDims(function, kCyclesAttr, cycles);
+  setKernelDims(function, kScratchAttr, scratch);
 }
 
 } // namespace
@@ -132,30 +120,25 @@ void configureKernels(mlir::ModuleOp module, std::span<const Target> targets) {
                                     targets, [](const Target &target) { return StringRef(target.name); })));
   // The best target chooses for all, so that they read the same forms of the weights.
   auto algorithms = chooseConvolutionAlgorithms(module, targets.front());
-  for (FuncOp function : outlinedFunctions(module)) {
-    SmallVector<mlir::Attribute> infos;
+  for (FuncOp function : functionsOn(module, Device::Cpu)) {
+    SmallVector<Variant> variants;
     SmallVector<StringRef> names;
-    Shape guards;
     for (const Target &target : targets)
       for (const Variant &variant : function->hasAttr(kVariantsAttr) ? givenVariants(function)
                                     : algorithms.contains(function)
                                         ? configureAlgorithms(function, algorithms[function], target)
                                         : chooseVariants(function, target)) {
-        variant.info.validate();
-        infos.push_back(b.getAttr<host::CompilationInfoAttr>(variant.info));
+        variants.push_back(variant);
         names.push_back(target.name);
-        guards.push_back(variant.guard);
       }
-    function->setAttr(kVariantsAttr, b.getArrayAttr(infos));
-    function->setAttr(kTargetsAttr, b.getStrArrayAttr(names));
-    setDims(function, kGuardsAttr, guards);
+    setVariants(function, variants, names);
   }
 }
 
 void packWeights(mlir::ModuleOp module) {
   llvm::StringMap<SmallVector<mlir::func::CallOp>> calls;
   mainOf(module).walk([&](mlir::func::CallOp call) { calls[call.getCallee()].push_back(call); });
-  for (FuncOp function : outlinedFunctions(module))
+  for (FuncOp function : functionsOn(module, Device::Cpu))
     for (const CompilationInfo &info : variantsOf(function))
       if (info.lowering.packing == Packing::Constant && canPackAhead(function) &&
           canGenerate(info.translation.generator, function))
@@ -164,7 +147,7 @@ void packWeights(mlir::ModuleOp module) {
 }
 
 void generateKernels(mlir::ModuleOp module) {
-  for (FuncOp function : outlinedFunctions(module))
+  for (FuncOp function : functionsOn(module, Device::Cpu))
     generateVariants(function);
   for (mlir::ModuleOp code : module.getOps<mlir::ModuleOp>())
     removeRedundantOps(code);

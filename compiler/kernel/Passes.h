@@ -7,7 +7,7 @@
 
 namespace pliant {
 
-/// Gives each outlined function variants for each target: those that it has already, or else those that the heuristic
+/// Gives each outlined function on the CPU variants for each target: those that it has already, or else those that the heuristic
 /// picks. The best target comes first.
 void configureKernels(mlir::ModuleOp module, std::span<const Target> targets);
 

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Pins.h"
 #include "compiler/ir/Source.h"
 #include "compiler/optimize/Splat.h"
 
@@ -101,7 +102,10 @@ void recognize(graph::MatmulOp matmul) {
     return;
   // If anything else needs the weights, they are made anyway.
   SmallVector<Location> nodes;
+  Pins pins(matmul);
   for (Operation *op : llvm::reverse(softmax.ops)) {
+    if (pins.of(op) != pins.of(matmul))
+      return;
     for (mlir::OpOperand &use : op->getUses())
       if (!softmax.ops.contains(use.getOwner()) && &use != &matmul.getLhsMutable())
         return;

@@ -5,6 +5,7 @@
 #include "compiler/ir/Epilogue.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Indexing.h"
+#include "compiler/ir/Pins.h"
 #include "compiler/ir/Source.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -74,18 +75,20 @@ void merge(ArrayRef<graph::MatmulOp> siblings) {
 } // namespace
 
 void mergeProjections(mlir::ModuleOp module) {
-  llvm::MapVector<std::pair<Value, mlir::Block *>, SmallVector<graph::MatmulOp>> byInput;
-  llvm::MapVector<std::tuple<Value, Type, Operation *>, SmallVector<graph::MatmulOp>> byEpilogue;
+  llvm::MapVector<std::tuple<Value, mlir::Block *, int>, SmallVector<graph::MatmulOp>> byInput;
+  llvm::MapVector<std::tuple<Value, Type, Operation *, int>, SmallVector<graph::MatmulOp>> byEpilogue;
+  Pins pins(module);
   mainOf(module).walk([&](graph::MatmulOp matmul) {
     Value weights = matmul.getRhs();
     while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(weights.getDefiningOp()))
       weights = weights.getDefiningOp()->getOperand(0);
     if (rankOf(matmul) != 2 || !weights.getDefiningOp<graph::ConstantOp>() || !typeOf(matmul.getRhs()).getStaticShape())
       return;
+    int pin = pins.of(matmul) ? static_cast<int>(*pins.of(matmul)) : -1;
     if (feedsAttention(matmul))
-      byInput[{matmul.getLhs(), matmul->getBlock()}].push_back(matmul);
-    else if (Operation *end = findEpilogueEnd(matmul))
-      byEpilogue[{matmul.getLhs(), matmul.getType(), end}].push_back(matmul);
+      byInput[{matmul.getLhs(), matmul->getBlock(), pin}].push_back(matmul);
+    else if (Operation *end = findEpilogueEnd(matmul); end && pins.wantedFor(matmul) == Device::Cpu)
+      byEpilogue[{matmul.getLhs(), matmul.getType(), end, pin}].push_back(matmul);
   });
   for (auto &[input, siblings] : byInput)
     if (siblings.size() > 1)

@@ -7,8 +7,10 @@
 #include "compiler/ir/Epilogue.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Pairs.h"
+#include "compiler/ir/Plan.h"
 #include "compiler/plan/DepthFirst.h"
 #include "compiler/plan/Outline.h"
+#include "compiler/plan/Placement.h"
 #include "compiler/plan/Stored.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -20,6 +22,8 @@ namespace {
 
 /// These bound the code of one kernel, and so the time to compile it.
 constexpr size_t kLargestGroup = 200, kMostCopies = 4;
+/// OpenCL promises a kernel only 1024 bytes of parameters, and a buffer takes 16.
+constexpr size_t kMostDeviceInputs = 32;
 
 /// What a generator can compute in place of reading a value from memory. Later ones allow less.
 enum class Inline : uint8_t {
@@ -39,6 +43,8 @@ struct Group {
   Dim depth;                                ///< The index that a matmul sums over.
   Index pair;                               ///< The indices of an attention's query and key.
   bool hasInnerProduct = false;
+  Device device = Device::Cpu;
+  llvm::SmallDenseSet<Value> inputs; ///< What its ops read and none of them makes, so far.
 };
 
 struct Demand {
@@ -107,10 +113,11 @@ public:
   explicit Planner(mlir::func::FuncOp function) : stored(separateStoredValues(function)) {
     function.getBody().walk([&](Operation *op) { ops.push_back(op); });
     for (Operation *op : ops) {
-      if (isContraction(op))
+      if (isContraction(op) && !suitsLibrary(op))
         epilogueEnds.insert(findEpilogueEnd(op));
       if (auto conv = dyn_cast<graph::ConvOp>(op); conv && !stored.contains(conv))
-        if (Operation *consumer = findDepthFirstConsumer(conv))
+        if (Operation *consumer = findDepthFirstConsumer(conv);
+            consumer && deviceOf(op) == Device::Cpu && deviceOf(consumer) == Device::Cpu)
           depthFirst[consumer] = conv;
       auto isPerRow = [&](Value operand) { return perRow.contains(operand.getDefiningOp()); };
       if (isa<graph::ReduceOp>(op) || (isa<graph::MapOp>(op) && llvm::any_of(op->getOperands(), isPerRow)))
@@ -154,6 +161,7 @@ private:
     } else {
       Group &group =
           groups.emplace_back(Group{loopIndex(shapeOf(isa<graph::InsertOp>(op) ? op->getOperand(0) : result))});
+      group.device = deviceOf(op);
       Demand whole;
       whole.accesses.add({group.root});
       join(op, group, whole);
@@ -163,6 +171,8 @@ private:
   bool canJoin(Operation *op, const Group &group, const Demand &demand) const {
     const Access &access = demand.accesses.front();
     if (demand.allowed == Inline::Nothing || group.ops.size() >= kLargestGroup * (isFree(op) ? 2 : 1))
+      return false;
+    if (!suitsDevice(op, group, demand))
       return false;
     if (demand.allowed == Inline::Strided) {
       // Each step would touch another line. A copy costs less, unless few columns reuse it.
@@ -183,7 +193,7 @@ private:
       return false;
 
     bool once = demand.accesses.size() == 1;
-    bool asEpilogue = (once || readsPair(op, demand.accesses)) && access.oneToOne && !group.anchor && !group.loop;
+    bool asEpilogue = (once || (group.device == Device::Cpu && readsPair(op, demand.accesses))) && access.oneToOne && !group.anchor && !group.loop;
     if (demand.allowed == Inline::Inner && (isContraction(op) || epilogueEnds.contains(op)))
       return once && access.oneToOne && (isa<graph::MapOp>(op) || isInnerProduct(op, group, access));
     if (isContraction(op) || epilogueEnds.contains(op) || depthFirst.contains(op))
@@ -200,6 +210,16 @@ private:
     return isa<graph::ReduceOp>(op) && axes && axes == group.rowAxes.value_or(*axes);
   }
 
+  bool suitsDevice(Operation *op, const Group &group, const Demand &demand) const {
+    // A stretched constant is the work of no device.
+    if (isScalarConstant(op) || (isa<graph::BroadcastOp>(op) && stored.contains(op->getOperand(0))))
+      return true;
+    if (deviceOf(op) != group.device || (suitsLibrary(op) && demand.allowed != Inline::Inner))
+      return false;
+    return group.device == Device::Cpu || op->getNumOperands() <= 1 ||
+           group.inputs.size() + op->getNumOperands() <= kMostDeviceInputs;
+  }
+
   bool isInnerProduct(Operation *op, const Group &group, const Access &access) const {
     if (group.pair.empty())
       return depthFirst.lookup(group.anchor) == op;
@@ -209,6 +229,8 @@ private:
 
   void join(Operation *op, Group &group, const Demand &demand) {
     group.ops.push_back(op);
+    group.inputs.erase(op->getResult(0));
+    group.inputs.insert_range(op->getOperands());
     if (isContraction(op) || depthFirst.contains(op) || isSequential(op))
       return joinAnchor(op, group);
     if (auto insert = dyn_cast<graph::InsertOp>(op)) {
@@ -248,6 +270,8 @@ private:
         allowed = Inline::Strided;
         group.depth = index.back();
       }
+      if (suitsLibrary(op) && !group.hasInnerProduct)
+        allowed = Inline::Nothing;
       request(operand.get(), group, {.index = index, .oneToOne = false, .repeated = true}, allowed);
     }
   }

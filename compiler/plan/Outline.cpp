@@ -34,7 +34,9 @@ mlir::func::CallOp Outliner::outline(ArrayRef<Operation *> ops, StringRef nameSt
   mlir::IRMapping mapping;
   mapping.map(arguments, function->getArguments());
   for (Operation *op : ops)
-    body.clone(*op, mapping);
+    body.clone(*op, mapping)->removeDiscardableAttr(kDeviceAttr);
+  if (Device device = deviceOf(ops.back()); device != Device::Cpu)
+    setDevice(function.get(), device);
   mlir::func::ReturnOp::create(body, ops.back()->getLoc(), mapping.lookup(ops.back()->getResult(0)));
   for (auto [position, argument] : llvm::enumerate(captured))
     if (constants.contains(argument))

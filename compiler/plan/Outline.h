@@ -7,7 +7,7 @@
 namespace pliant {
 
 /// Turns sets of ops into functions. A bare size of a parameter defines a symbol; every other symbol that the body uses
-/// is free, and becomes a trailing parameter. Equal sets share one function.
+/// is free, and becomes a trailing parameter. Equal sets on one device share a function.
 class Outliner {
 public:
   /// `constants` are the values that are known at compile time.

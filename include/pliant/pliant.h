@@ -8,7 +8,7 @@
  * object that was asked, and lives as long as it. Pliant keeps no pointer that it is given.
  *
  * Threads. Any number of threads may use one object at once, as long as none destroys it. Objects stay usable in the
- * child of a fork.
+ * child of a fork, except models on a GPU, whose drivers do not allow it.
  *
  * Options. Zero means the default for every field, and so does a NULL pointer to the whole. Fields are only ever
  * appended, and `struct_size` tells Pliant which ones the caller knows:
@@ -36,7 +36,7 @@ typedef enum pliant_status {
   PLIANT_OK = 0,
   PLIANT_ERROR_USAGE = 1,    /* An argument or option makes no sense. */
   PLIANT_ERROR_INPUT = 2,    /* The data given to a run does not suit the model. */
-  PLIANT_ERROR_ARTIFACT = 3, /* The artifact is unreadable, damaged, too new or not for this CPU, or cannot be saved. */
+  PLIANT_ERROR_ARTIFACT = 3, /* The artifact is unreadable, damaged, too new or not for this machine, or is not saved. */
   PLIANT_ERROR_LIMIT = 4,    /* A run was cancelled or met its timeout or memory limit, or memory ran out. */
   PLIANT_ERROR_INTERNAL = 5  /* A bug in Pliant. */
 } pliant_status;
@@ -148,6 +148,9 @@ PLIANT_API size_t pliant_port_rank(const pliant_port *port);
 
 /* ---- Running ---- */
 
+/* Where an input or output lies. CUDA's is that of the first device, in its primary context. */
+typedef enum pliant_memory { PLIANT_MEMORY_HOST = 0, PLIANT_MEMORY_CUDA = 2 } pliant_memory;
+
 /* An array that the caller lends for one run. Pliant neither copies nor writes it. */
 typedef struct pliant_input {
   const char *name;
@@ -164,6 +167,7 @@ PLIANT_API pliant_type pliant_tensor_type(const pliant_tensor *tensor);
 PLIANT_API size_t pliant_tensor_rank(const pliant_tensor *tensor);
 PLIANT_API const int64_t *pliant_tensor_shape(const pliant_tensor *tensor);
 PLIANT_API size_t pliant_tensor_bytes(const pliant_tensor *tensor);
+PLIANT_API pliant_memory pliant_tensor_memory(const pliant_tensor *tensor);
 /* Dense, row-major, writable and aligned to 64 bytes. Never NULL. */
 PLIANT_API void *pliant_tensor_data(pliant_tensor *tensor);
 PLIANT_API void pliant_tensor_destroy(pliant_tensor *tensor);
@@ -182,6 +186,10 @@ typedef struct pliant_run_options {
   void (*observe)(void *context, size_t kernel, const void *data, size_t bytes);
   /* If not 0, it decides the numbers of the random operators that have no seed of their own. */
   uint64_t seed;
+  /* Outputs that are computed there stay there, and pliant_tensor_memory says which do. They are complete on return. */
+  pliant_memory output_memory;
+  /* If set, where each of the `inputs` lies. Work that fills one must be done, or be in CUDA's legacy default stream. */
+  const pliant_memory *input_memory;
 } pliant_run_options;
 
 /* Runs the model on all of its inputs, in any order. `output_count` must be pliant_model_output_count. On success

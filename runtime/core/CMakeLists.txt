@@ -3,8 +3,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 add_library(PliantRuntime STATIC
-  Api.cpp Artifact.cpp CpuCount.cpp Executor.cpp Host.cpp KernelLibrary.cpp Memory.cpp Model.cpp NativeCall.cpp
-  Program.cpp Signature.cpp Team.cpp Tensor.cpp ThreadPool.cpp)
+  Api.cpp Artifact.cpp CpuCount.cpp Executor.cpp Host.cpp HostDevices.cpp KernelLibrary.cpp Memory.cpp Model.cpp
+  NativeCall.cpp Program.cpp Signature.cpp Team.cpp Tensor.cpp ThreadPool.cpp
+  ../device/Cuda.cpp ../device/CudaLibraries.cpp ../device/Device.cpp ../device/Engine.cpp ../device/EngineCall.cpp
+  ../device/OpenCl.cpp ../device/Residents.cpp ../device/Streams.cpp ../device/Tables.cpp)
 target_link_libraries(PliantRuntime PUBLIC PliantFormat PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # libpliant: the same code as a shared library, which exports the C API and nothing else.
@@ -12,4 +14,5 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/libpliant.map)
 add_library(PliantShared SHARED $<TARGET_OBJECTS:PliantRuntime>)
 target_link_libraries(PliantShared PRIVATE PliantFormat Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(PliantShared PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--no-undefined)
-set_target_properties(PliantShared PROPERTIES OUTPUT_NAME pliant SOVERSION 0 LINK_DEPENDS ${exports})
+set_target_properties(PliantShared PROPERTIES OUTPUT_NAME pliant SOVERSION 0 LINK_DEPENDS ${exports}
+  INSTALL_RPATH $ORIGIN)

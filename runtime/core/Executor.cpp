@@ -67,8 +67,8 @@ int64_t readInteger(const void *data, size_t element, format::ElementType type) 
 
 } // namespace
 
-Executor::Executor(const Signature &signature, const Program &program, ThreadPool &pool, uint64_t memoryLimit)
-    : host(signature, program.arenaCount, pool, memoryLimit), signature(signature), program(program),
+Executor::Executor(const Signature &signature, const Program &program, const Residents &residents, ThreadPool &pool, uint64_t memoryLimit)
+    : host(signature, program.arenas, residents, pool, memoryLimit), signature(signature), program(program),
       orderedInputs(signature.inputs.size()), gatheredBuffers(program.mostArguments),
       gatheredRegisters(program.mostArguments) {}
 
@@ -78,9 +78,17 @@ void Executor::run(std::span<const pliant_input> inputs, std::span<pliant_tensor
   registers = program.registers;
   buffers = program.buffers;
   signature.bind(inputs, orderedInputs, registers, buffers);
+  for (size_t i = 0; settings.input_memory && i < orderedInputs.size(); ++i)
+    if (settings.input_memory[orderedInputs[i] - inputs.data()] == PLIANT_MEMORY_CUDA)
+      buffers[signature.inputs[i].buffer] = host.takeFromCuda(signature.inputs[i], *orderedInputs[i]);
   for (nextStep = 0; nextStep < program.steps.size();)
     std::visit([this](const auto &step) { execute(step); }, program.steps[nextStep++]);
   host.end();
+}
+
+void *const *Executor::addressesOf(std::span<const uint32_t> numbers) {
+  std::ranges::transform(numbers, gatheredBuffers.begin(), [&](uint32_t buffer) { return buffers[buffer]; });
+  return gatheredBuffers.data();
 }
 
 const int64_t *Executor::valuesOf(std::span<const uint32_t> regs) {
@@ -114,7 +122,7 @@ void Executor::execute(const step::AllocateOutput &allocate) {
 }
 
 void Executor::execute(const step::Copy &copy) {
-  host.copy(buffers[copy.target], buffers[copy.source], registers[copy.bytes]);
+  host.transfer(buffers[copy.target], buffers[copy.source], registers[copy.bytes], static_cast<int64_t>(copy.to), static_cast<int64_t>(copy.from));
 }
 
 void Executor::execute(const step::Alias &alias) { buffers[alias.target] = buffers[alias.source]; }
@@ -131,11 +139,12 @@ void Executor::execute(const step::Draw &draw) { registers[draw.result] = host.d
 void Executor::execute(const step::Launch &launch) {
   const step::Variant &variant = *std::find_if(launch.variants.begin(), launch.variants.end() - 1,
                                                [&](const step::Variant &v) { return registers[v.guard] >= 0; });
-  if (registers[variant.tasks] > 0) {
-    std::ranges::transform(variant.buffers, gatheredBuffers.begin(), [&](uint32_t buffer) { return buffers[buffer]; });
+  if (!variant.kernel) {
+    host.launchOnDevice(launch.number, variant.entry, addressesOf(variant.buffers), valuesOf(variant.symbols), registers[variant.tasks], registers[variant.scratch]);
+  } else if (registers[variant.tasks] > 0) {
     const pliant_kernel_launch call{launch.number,
                                     variant.kernel,
-                                    gatheredBuffers.data(),
+                                    addressesOf(variant.buffers),
                                     valuesOf(variant.symbols),
                                     registers[variant.tasks],
                                     registers[variant.cycles],
@@ -149,6 +158,12 @@ void Executor::execute(const step::Launch &launch) {
 
 void Executor::execute(const step::CallNative &call) {
   callNative(call.program, host, registers.data(), buffers.data(), buffers.data() + call.firstWeight);
+}
+
+void Executor::execute(const step::CallEngine &call) {
+  host.callEngine(call.engine, addressesOf(call.buffers), valuesOf(call.sizes), call.firstArena);
+  for (size_t i = 0; i < call.results.size(); ++i)
+    buffers[call.results[i]] = host.append(call.firstArena + static_cast<int64_t>(i), 0, nullptr, 0);
 }
 
 void Executor::execute(const step::Jump &jump) {

@@ -9,7 +9,7 @@ namespace pliant::runtime {
 class Executor {
 public:
   /// A `memoryLimit` of 0 is none.
-  Executor(const Signature &signature, const Program &program, ThreadPool &pool, uint64_t memoryLimit);
+  Executor(const Signature &signature, const Program &program, const Residents &residents, ThreadPool &pool, uint64_t memoryLimit);
 
   /// `results` starts as nulls. If this throws, the caller destroys the tensors that it holds by then.
   void run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> results,
@@ -30,10 +30,12 @@ private:
   void execute(const step::Draw &draw);
   void execute(const step::Launch &launch);
   void execute(const step::CallNative &call);
+  void execute(const step::CallEngine &call);
   void execute(const step::Jump &jump);
   void execute(const step::JumpIfZero &jump);
 
-  /// Valid until the next call.
+  /// Each is valid until its next call.
+  void *const *addressesOf(std::span<const uint32_t> numbers);
   const int64_t *valuesOf(std::span<const uint32_t> regs);
 
   const Signature &signature;

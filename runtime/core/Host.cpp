@@ -9,8 +9,8 @@
 #include <cstring>
 
 namespace pliant::runtime {
-namespace {
 
+using format::Device::Cpu;
 using std::to_string;
 
 uint64_t byteCount(int64_t bytes) {
@@ -19,15 +19,16 @@ uint64_t byteCount(int64_t bytes) {
   return bytes;
 }
 
-} // namespace
-
 void failOverflow() { throw Error(PLIANT_ERROR_LIMIT, "these inputs lead to a size that overflows 64 bits"); }
 
-Host::Host(const Signature &signature, size_t arenaCount, ThreadPool &pool, uint64_t memoryLimit)
-    : signature(signature), pool(pool), memoryLimit(memoryLimit), arenas(arenaCount), statuses(pool.size()) {}
+Host::Host(const Signature &signature, std::span<const format::Device> arenaDevices, const Residents &residents, ThreadPool &pool, uint64_t memoryLimit)
+    : signature(signature), residents(residents), pool(pool), memoryLimit(memoryLimit), streams(residents), statuses(pool.size()) {
+  for (const format::Device device : arenaDevices)
+    arenas.push_back({device});
+}
 
 void Host::reserve(size_t bytes) {
-  if (arenas.empty())
+  if (arenas.empty() || arenas[0].device != Cpu)
     return;
   arenas[0].block.reserve(bytes);
   arenas[0].block.touchPages();
@@ -44,12 +45,16 @@ void Host::begin(std::span<pliant_tensor *> results, const pliant_run_options &s
   options = settings;
   if (options.timeout > 0)
     startTime = Clock::now();
-  chargedInAll = chargedForScratch = draws = 0;
+  chargedInAll = chargedForScratch = chargedForDeviceScratch = draws = 0;
+  lastLaunched = Cpu;
+  stayingOnCuda.clear();
   for (Arena &arena : arenas)
     arena.charged = 0;
 }
 
 void Host::end() {
+  streams.end();
+  downloadedInputs.clear();
   if (std::ranges::find(outputs, nullptr) != outputs.end())
     throw Error(PLIANT_ERROR_INTERNAL, "the host program ended without making every output");
   smallRuns = chargedInAll <= mostCharged / 4 ? smallRuns + (smallRuns < INT_MAX) : 0;
@@ -58,8 +63,11 @@ void Host::end() {
 std::byte *Host::arena(int64_t number, int64_t bytes) {
   Arena &arena = arenas[number];
   charge(arena.charged, byteCount(bytes));
-  arena.block.reserve(bytes);
-  return arena.block.data();
+  if (arena.device == Cpu)
+    arena.block.reserve(bytes);
+  else
+    streams.reserve(arena.onDevice, arena.device, bytes);
+  return arena.data();
 }
 
 void *Host::output(int64_t number, const int64_t *shape) {
@@ -79,8 +87,14 @@ void *Host::output(int64_t number, const int64_t *shape) {
   uint64_t charged = 0;
   charge(charged, bytes);
 
-  pliant_tensor *tensor = createTensor(port.type, sizes.size(), bytes);
+  const bool stays = port.mayStayOnCuda && options.output_memory == PLIANT_MEMORY_CUDA;
+  pliant_tensor *tensor = createTensor(port.type, sizes.size(), stays ? 0 : bytes);
   destroyTensor(std::exchange(outputs[number], tensor));
+  if (stays) {
+    streams.reserve(tensor->onDevice, format::Device::Cuda, bytes);
+    tensor->data = {tensor->onDevice.data(), bytes};
+    stayingOnCuda.push_back(tensor->onDevice.data());
+  }
   std::ranges::copy(sizes, tensor->shape.begin());
   return tensor->data.data();
 }
@@ -94,19 +108,21 @@ void *Host::append(int64_t number, int64_t offset, const void *source, int64_t b
   Arena &arena = arenas[number];
   const uint64_t end = add(byteCount(offset), byteCount(bytes));
   charge(arena.charged, end);
-  if (!arena.block.data() || end > arena.block.size()) {
+  if (arena.device != Cpu) {
+    streams.reserve(arena.onDevice, arena.device, end, offset);
+  } else if (!arena.block.data() || end > arena.block.size()) {
     // Doubling keeps a long loop's copying linear.
     Block larger(end + offset);
     std::copy_n(arena.block.data(), offset, larger.data());
     arena.block = std::move(larger);
   }
-  std::copy_n(static_cast<const std::byte *>(source), bytes, arena.block.data() + offset);
-  return arena.block.data();
+  streams.copy(arena.data() + offset, arena.device, source, arena.device, bytes);
+  return arena.data();
 }
 
 void *Host::swap(int64_t number, int64_t other) {
   std::swap(arenas[number], arenas[other]);
-  return arenas[number].block.data();
+  return arenas[number].data();
 }
 
 int64_t Host::draw() {
@@ -135,6 +151,12 @@ void Host::launch(const pliant_kernel_launch *launch) {
 }
 
 void Host::observe(int64_t launch, const void *result, int64_t bytes) {
+  Block downloaded;
+  if (const format::Device device = std::exchange(lastLaunched, Cpu); device != Cpu) {
+    downloaded.reserve(byteCount(bytes));
+    streams.copy(downloaded.data(), Cpu, result, device, bytes);
+    result = downloaded.data();
+  }
   options.observe(options.context, launch, result, byteCount(bytes));
 }
 
@@ -182,8 +204,7 @@ void Host::reportFault(const pliant_kernel_launch &launch, format::KernelStatus 
   std::ranges::fill(statuses, format::KernelStatus{});
   for (int64_t place = 0; launch.faults && launch.faults[place]; ++place)
     if (status.fault == place + 1)
-      throw Error(PLIANT_ERROR_INPUT, "index " + to_string(status.index) + " is out of range for an axis of size " +
-                                          to_string(status.extent) + " in " + launch.faults[place]);
+      failOutOfRange(status.index, status.extent, launch.faults[place]);
   throw Error(PLIANT_ERROR_INTERNAL, "kernel " + to_string(launch.number) + " reported an unknown fault");
 }
 

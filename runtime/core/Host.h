@@ -3,6 +3,7 @@
 #include "runtime/core/Memory.h"
 #include "runtime/core/Signature.h"
 #include "runtime/core/ThreadPool.h"
+#include "runtime/device/Streams.h"
 
 #include <chrono>
 
@@ -24,12 +25,15 @@ inline int64_t multiply(int64_t a, int64_t b) {
   return product;
 }
 
-/// Gives a host program, in any of its forms, memory and threads within the run's limits. It keeps its memory between
+/// Throws an input error if it is negative.
+uint64_t byteCount(int64_t bytes);
+
+/// Gives a host program, in any of its forms, memory, threads and devices within the run's limits. It keeps its memory between
 /// runs, so a warm one allocates only outputs. pliant_host.h says what the functions do; here a failure is thrown.
 class Host {
 public:
   /// A `memoryLimit` of 0 is none.
-  Host(const Signature &signature, size_t arenaCount, ThreadPool &pool, uint64_t memoryLimit);
+  Host(const Signature &signature, std::span<const format::Device> arenaDevices, const Residents &residents, ThreadPool &pool, uint64_t memoryLimit);
 
   /// Gets this much memory for intermediates from the system now, and not during a run.
   void reserve(size_t bytes);
@@ -39,6 +43,10 @@ public:
   /// `results` starts as nulls. If the run fails, the caller destroys the tensors that it holds by then.
   void begin(std::span<pliant_tensor *> results, const pliant_run_options &settings);
   void end();
+  /// Takes the place of `end` in a run that has failed.
+  void abandon() noexcept { streams.abandon(); }
+  /// The address at which the program is to have an input that the caller keeps on the GPU.
+  void *takeFromCuda(const pliant_port &port, const pliant_input &input);
 
   std::byte *arena(int64_t number, int64_t bytes);
   void *output(int64_t number, const int64_t *shape);
@@ -51,13 +59,20 @@ public:
   void observe(int64_t launch, const void *result, int64_t bytes);
   [[noreturn]] void refuse(const int64_t *values, const char *const *texts);
   void poll();
+  void transfer(void *target, const void *source, int64_t bytes, int64_t to, int64_t from);
+  void launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups, int64_t scratchBytes);
+  void callEngine(int64_t engine, void *const *buffers, const int64_t *sizes, int64_t firstArena);
 
 private:
   using Clock = std::chrono::steady_clock;
 
   struct Arena {
+    format::Device device;
     Block block;
+    DeviceBlock onDevice;
     uint64_t charged = 0;
+
+    std::byte *data() const { return device == format::Device::Cpu ? block.data() : onDevice.data(); }
   };
 
   void charge(uint64_t &account, uint64_t bytes);
@@ -65,10 +80,12 @@ private:
   [[noreturn]] void reportFault(const pliant_kernel_launch &launch, format::KernelStatus status);
 
   const Signature &signature;
+  const Residents &residents;
   ThreadPool &pool;
   const uint64_t memoryLimit;
 
   std::vector<Arena> arenas;
+  Streams streams;
   Block scratch;
   size_t scratchStride = 0;
   std::vector<format::KernelStatus> statuses; ///< All zero between launches.
@@ -82,7 +99,11 @@ private:
   Clock::time_point startTime;
   uint64_t draws = 0;
   uint64_t chargedInAll = 0; ///< What this run has asked for, whatever earlier runs left allocated.
-  uint64_t chargedForScratch = 0;
+  uint64_t chargedForScratch = 0, chargedForDeviceScratch = 0;
+  format::Device lastLaunched = format::Device::Cpu; ///< Until its result has been observed.
+  /// Inputs and outputs that the program takes to be on the host, while the caller has them on the GPU.
+  std::vector<const void *> stayingOnCuda;
+  std::vector<Block> downloadedInputs;
 };
 
 } // namespace pliant::runtime

@@ -17,12 +17,6 @@ constexpr size_t kPage = 4096, kHugePage = size_t{2} << 20;
 
 size_t roundUp(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
 
-/// Rounds up by at most an eighth, so that a size that creeps up, like a decoder's cache, seldom needs a new block.
-size_t sizeClass(size_t bytes) {
-  const size_t step = std::max<size_t>(std::bit_floor(bytes) / 8, format::kBufferAlignment);
-  return roundUp(std::max<size_t>(bytes, 1), step);
-}
-
 class BlockCache {
 public:
   /// Never destroyed, as outputs may be freed during the process's exit.
@@ -95,6 +89,11 @@ std::byte *mapGuarded(size_t bytes) {
 } // namespace
 
 const bool kGuardsPages = std::getenv("PLIANT_GUARD_PAGES") != nullptr;
+
+size_t sizeClass(size_t bytes) {
+  const size_t step = std::max<size_t>(std::bit_floor(bytes) / 8, format::kBufferAlignment);
+  return roundUp(std::max<size_t>(bytes, 1), step);
+}
 
 void Block::Free::operator()(std::byte *memory) const {
   const size_t usable = roundUp(guardedBytes, kPage);

@@ -10,6 +10,9 @@ namespace pliant::runtime {
 /// reused at another size.
 extern const bool kGuardsPages;
 
+/// Rounds up by at most an eighth, so that a size that creeps up, like a decoder's cache, seldom needs a new block.
+size_t sizeClass(size_t bytes);
+
 /// Aligned memory whose contents are arbitrary. A large block asks for huge pages.
 class Block {
 public:

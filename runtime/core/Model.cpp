@@ -22,7 +22,7 @@ int threadCount(int64_t requested) {
 Model::Model(std::shared_ptr<const Artifact> source, const pliant_model_options &options)
     : artifact(std::move(source)), signature(*artifact), library(*artifact, options.max_cpu),
       program(decodeProgram(*artifact, library.number(), library.entries())), memoryLimit(options.memory_limit),
-      pool(threadCount(options.threads)) {
+      pool(threadCount(options.threads)), residents(*artifact, program.buffers, pool.size()) {
   if (artifact->model().symbols()->size() == 0)
     return;
   // Fresh pages can cost more than the arithmetic on them, which would slow the first run at each larger shape. The
@@ -43,6 +43,7 @@ void Model::releaseMemory() {
   for (std::atomic<Executor *> &slot : idle)
     delete slot.exchange(nullptr, std::memory_order_acquire);
   dropRecycledBlocks();
+  Device::dropPools();
 }
 
 void Model::run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> outputs,
@@ -51,6 +52,7 @@ void Model::run(std::span<const pliant_input> inputs, std::span<pliant_tensor *>
   try {
     executor->run(inputs, outputs, options);
   } catch (...) {
+    executor->host.abandon();
     for (pliant_tensor *&output : outputs)
       destroyTensor(std::exchange(output, nullptr));
     keepExecutor(std::move(executor));
@@ -64,7 +66,7 @@ std::unique_ptr<Executor> Model::takeExecutor() {
     if (slot.load(std::memory_order_relaxed))
       if (Executor *executor = slot.exchange(nullptr, std::memory_order_acquire))
         return std::unique_ptr<Executor>(executor);
-  return std::make_unique<Executor>(signature, program, pool, memoryLimit);
+  return std::make_unique<Executor>(signature, program, residents, pool, memoryLimit);
 }
 
 void Model::keepExecutor(std::unique_ptr<Executor> executor) {

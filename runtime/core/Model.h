@@ -33,11 +33,12 @@ private:
   const std::shared_ptr<const Artifact> artifact;
   const Signature signature;
   const KernelLibrary library;
-  const Program program;
+  Program program;
   const uint64_t memoryLimit;
   /// Executors that no caller is using, each owned by its slot. There is no lock for a fork to leave held.
   std::array<std::atomic<Executor *>, 256> idle = {};
   ThreadPool pool;
+  const Residents residents;
 };
 
 } // namespace pliant::runtime

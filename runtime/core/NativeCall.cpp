@@ -35,7 +35,10 @@ void callNative(pliant_host_program *program, Host &host, const int64_t *sizes, 
              .draw = forward<&Host::draw>,
              .launch = forward<&Host::launch>,
              .refuse = forward<&Host::refuse>,
-             .poll = forward<&Host::poll>},
+             .poll = forward<&Host::poll>,
+.transfer = forward<&Host::transfer>,
+.launch_on_device = forward<&Host::launchOnDevice>,
+.call_engine = forward<&Host::callEngine>},
             host};
   if (host.observes())
     call.observe = forward<&Host::observe>;

@@ -1,5 +1,6 @@
 #include "runtime/core/Program.h"
 
+#include "runtime/device/Tables.h"
 #include "runtime/format/ElementTypes.h"
 
 #include <algorithm>
@@ -23,9 +24,14 @@ public:
       artifact.failDamaged("it claims more buffers than it could use");
     program.registers.assign(source.registers()->begin(), source.registers()->end());
     program.buffers.resize(source.buffer_count());
-    program.arenaCount = source.arena_count();
-    for (const format::Weight *weight : *artifact.model().weights())
+    checkDeviceTables(artifact);
+    for (const format::Device each : format::itemsOf(source.arena_devices()))
+      program.arenas.push_back(checkDevice(artifact, each));
+    program.arenas.resize(source.arena_count());
+    for (const format::Weight *weight : *artifact.model().weights()) {
+      checkDevice(artifact, weight->device());
       program.buffers[buffer(weight->buffer())] = const_cast<std::byte *>(artifact.bytes(*weight->data()).data());
+    }
 
     addBlock(*source.body());
     for (const Step &step : program.steps)
@@ -44,7 +50,7 @@ private:
 
   uint32_t reg(uint32_t value) const { return index(value, program.registers.size(), "register"); }
   uint32_t buffer(uint32_t value) const { return index(value, program.buffers.size(), "buffer"); }
-  uint32_t arena(uint32_t value) const { return index(value, program.arenaCount, "arena"); }
+  uint32_t arena(uint32_t value) const { return index(value, program.arenas.size(), "arena"); }
 
   std::vector<uint32_t> each(const Indices &indices, uint32_t (Decoder::*check)(uint32_t) const) {
     program.mostArguments = std::max<size_t>(program.mostArguments, indices.size());
@@ -122,7 +128,8 @@ private:
     if (const auto *action = instruction.action_as_AllocateOutput())
       return decodeOutput(*action);
     if (const auto *action = instruction.action_as_Copy())
-      return step::Copy{buffer(action->source()), buffer(action->target()), reg(action->bytes())};
+      return step::Copy{buffer(action->source()), buffer(action->target()), reg(action->bytes()),
+ checkDevice(artifact, action->from()), checkDevice(artifact, action->to())};
     if (const auto *action = instruction.action_as_Alias())
       return step::Alias{buffer(action->source()), buffer(action->target())};
     if (const auto *action = instruction.action_as_Append())
@@ -136,6 +143,8 @@ private:
       return decodeLaunch(*action);
     if (const auto *action = instruction.action_as_CallNative())
       return decodeCall(*action);
+    if (const auto *action = instruction.action_as_CallEngine())
+      return decodeEngineCall(*action);
     failTooNew();
   }
 
@@ -183,7 +192,9 @@ private:
     step::Launch decoded{
         launch.number(), buffer(launch.result()), reg(launch.result_bytes()), {}, textsOf(launch.faults())};
     for (const format::Variant *variant : *launch.variants()) {
-      decoded.variants.push_back({entry<pliant_kernel>(variant->entry()), reg(variant->guard()), reg(variant->tasks()),
+      if (launch.on_device())
+        checkDeviceVariant(*variant);
+      decoded.variants.push_back({launch.on_device() ? nullptr : entry<pliant_kernel>(variant->entry()), variant->entry(), reg(variant->guard()), reg(variant->tasks()),
                                   reg(variant->cycles()), reg(variant->scratch()),
                                   each(*variant->buffers(), &Decoder::buffer),
                                   each(*variant->symbols(), &Decoder::reg)});
@@ -191,6 +202,32 @@ private:
     if (decoded.variants.empty())
       artifact.failDamaged("a launch has no kernel");
     ++program.launchCount;
+    return decoded;
+  }
+
+  void checkDeviceVariant(const format::Variant &variant) const {
+    const auto *kernels = artifact.model().device_kernels();
+    const uint32_t number = index(variant.entry(), kernels ? kernels->size() : 0, "device kernel");
+    if (kernels->Get(number)->buffers() != variant.buffers()->size() || kernels->Get(number)->sizes() != variant.symbols()->size())
+      artifact.failDamaged("a launch does not fit its kernel");
+  }
+
+  step::CallEngine decodeEngineCall(const format::CallEngine &call) {
+    const auto *engines = artifact.model().engines();
+    const auto list = [&](const Indices *indices, auto check) { return indices ? each(*indices, check) : std::vector<uint32_t>(); };
+    step::CallEngine decoded{index(call.engine(), engines ? engines->size() : 0, "engine"), call.first_arena(),
+                             list(call.buffers(), &Decoder::buffer), list(call.sizes(), &Decoder::reg), list(call.results(), &Decoder::buffer)};
+    const format::Engine &engine = *engines->Get(decoded.engine);
+    std::vector<const format::EnginePort *> passed = format::itemsOf(engine.inputs());
+    const size_t allocated = decoded.firstArena < 0 ? 0 : engine.outputs()->size();
+    if (allocated == 0)
+      passed.insert(passed.end(), engine.outputs()->begin(), engine.outputs()->end());
+    uint64_t axes = 0;
+    for (const format::EnginePort *port : passed)
+      axes += port->rank();
+    if (decoded.buffers.size() != passed.size() || decoded.sizes.size() != axes || decoded.results.size() != allocated ||
+        (allocated != 0 && decoded.firstArena + allocated > program.arenas.size()))
+      artifact.failDamaged("a call does not fit its engine");
     return decoded;
   }
 

@@ -40,6 +40,7 @@ struct AllocateOutput {
 
 struct Copy {
   uint32_t source, target, bytes;
+  format::Device from, to;
 };
 
 struct Alias {
@@ -47,8 +48,8 @@ struct Alias {
 };
 
 struct Variant {
-  format::Kernel kernel;
-  uint32_t guard, tasks, cycles, scratch;
+  format::Kernel kernel; ///< Null on a device.
+  uint32_t entry, guard, tasks, cycles, scratch;
   std::vector<uint32_t> buffers, symbols;
 };
 
@@ -56,6 +57,12 @@ struct Launch {
   uint32_t number, result, resultBytes;
   std::vector<Variant> variants;
   std::vector<const char *> faults; ///< Up to a null.
+};
+
+struct CallEngine {
+  uint32_t engine;
+  int32_t firstArena;
+  std::vector<uint32_t> buffers, sizes, results;
 };
 
 struct Append {
@@ -88,13 +95,13 @@ struct JumpIfZero {
 
 using Step = std::variant<step::Launch, step::Compute, step::Check, step::ReadElement, step::AllocateArena,
                           step::AllocateOutput, step::Copy, step::Alias, step::Append, step::Swap, step::Draw,
-                          step::CallNative, step::Jump, step::JumpIfZero>;
+                          step::CallNative, step::CallEngine, step::Jump, step::JumpIfZero>;
 
 struct Program {
   std::vector<Step> steps;
   std::vector<int64_t> registers; ///< At the start of a run.
   std::vector<void *> buffers;    ///< At the start of a run: the weights.
-  size_t arenaCount = 0;
+  std::vector<format::Device> arenas;
   size_t launchCount = 0;
   size_t mostArguments = 0; ///< The most buffers, or registers, that any step lists.
 };

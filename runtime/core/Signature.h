@@ -20,6 +20,7 @@ struct pliant_port {
   pliant_type type;
   size_t elementSize;
   uint32_t buffer;
+  bool mayStayOnCuda; ///< Whether the program only copies it to or from there.
   std::vector<Axis> shape;
 };
 

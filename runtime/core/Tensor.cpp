@@ -27,6 +27,7 @@ pliant_tensor *createTensor(pliant_type type, size_t rank, size_t bytes) {
 void destroyTensor(pliant_tensor *tensor) noexcept {
   if (!tensor)
     return;
+  tensor->onDevice = {};
   if (tensor->block.data())
     recycleBlock(std::move(tensor->block));
   else

@@ -2,6 +2,7 @@
 
 #include "pliant/pliant.h"
 #include "runtime/core/Memory.h"
+#include "runtime/device/Device.h"
 
 #include <span>
 
@@ -11,6 +12,7 @@ struct pliant_tensor {
   std::span<int64_t> shape;
   std::span<std::byte> data;
   pliant::runtime::Block block; ///< Holds a large tensor. A small one comes straight from malloc.
+  pliant::runtime::DeviceBlock onDevice; ///< If it has memory, the data is there instead.
 };
 
 namespace pliant::runtime {

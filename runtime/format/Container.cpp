@@ -68,7 +68,7 @@ bool isWellFormed(std::span<const std::byte> model) {
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(model.data()), model.size(), kMaxDepth, kMaxTables);
   if (!VerifyModelBuffer(verifier))
     return false;
-  // The verifier aligns a vector only for its 4-byte length, and this is the one with wider elements.
+  // The verifier aligns a vector only for its 4-byte length, and engines' bounds are copied out bytewise, which leaves this one.
   const auto &registers = *GetModel(model.data())->program()->registers();
   return registers.size() == 0 || reinterpret_cast<uintptr_t>(registers.Data()) % alignof(int64_t) == 0;
 }
@@ -93,6 +93,13 @@ const Model &readContainer(std::span<const std::byte> file, const std::string &n
   for (const Library *library : *model.libraries())
     if (!liesWithin(*library->code(), file))
       throw ArtifactError(name + " is damaged: its code is misplaced");
+  for (const DeviceModule *module : itemsOf(model.device_modules()))
+    if (const Blob &text = *module->text(); !liesWithin(*module->binary(), file) || !liesWithin(text, file) ||
+                                            text.size() == 0 || file[text.offset() + text.size() - 1] != std::byte{0})
+      throw ArtifactError(name + " is damaged: its code for a device is misplaced");
+  for (const Engine *engine : itemsOf(model.engines()))
+    if (!liesWithin(*engine->onnx(), file))
+      throw ArtifactError(name + " is damaged: a cluster is misplaced");
   return model;
 }
 

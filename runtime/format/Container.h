@@ -11,6 +11,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace pliant::format {
 
@@ -47,6 +48,13 @@ private:
 struct ArtifactError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+/// The items of a list that the file may leave out.
+template <typename Item>
+auto itemsOf(const flatbuffers::Vector<Item> *list) {
+  using Items = std::vector<typename flatbuffers::Vector<Item>::return_type>;
+  return list ? Items(list->begin(), list->end()) : Items();
+}
 
 /// Whether `start`, the first bytes of a file, could begin an artifact.
 bool startsLikeArtifact(std::span<const std::byte> start);

@@ -65,6 +65,11 @@ struct pliant_host {
   void (*observe)(pliant_host *, int64_t launch, const void *result, int64_t bytes); /* May be NULL. */
   void (*refuse)(pliant_host *, const int64_t *values, const char *const *texts);
   void (*poll)(pliant_host *);
+  /* Only Pliant's runtime has these. Devices are numbered as in artifact.fbs. */
+  void (*transfer)(pliant_host *, void *target, const void *source, int64_t bytes, int64_t to, int64_t from);
+  void (*launch_on_device)(pliant_host *, int64_t launch, int64_t kernel, void *const *buffers, const int64_t *sizes,
+                           int64_t groups, int64_t scratch);
+  void (*call_engine)(pliant_host *, int64_t engine, void *const *buffers, const int64_t *sizes, int64_t first_arena);
 };
 
 /* `sizes` are the model's symbols, in the order in which the inputs first have them. */
@@ -196,6 +201,25 @@ PLIANT_HOST_FUNCTION void pliant_launch(pliant_host *host, int64_t number, plian
 PLIANT_HOST_FUNCTION void pliant_observe(pliant_host *host, int64_t launch, const void *result, int64_t bytes) {
   if (host->observe && !host->stopped)
     host->observe(host, launch, result, bytes);
+}
+
+/* ---- Devices and engines ---- */
+
+PLIANT_HOST_FUNCTION void pliant_transfer(pliant_host *host, void *target, const void *source, int64_t bytes, int64_t to, int64_t from) {
+  if (!host->stopped)
+    host->transfer(host, target, source, bytes, to, from);
+}
+
+PLIANT_HOST_FUNCTION void pliant_launch_on_device(pliant_host *host, int64_t launch, int64_t kernel, void *const *buffers,
+                                                  const int64_t *sizes, int64_t groups, int64_t scratch) {
+  if (!host->stopped)
+    host->launch_on_device(host, launch, kernel, buffers, sizes, groups, scratch);
+}
+
+/* Where the engine has allocated a result, appending nothing to its arena finds it. */
+PLIANT_HOST_FUNCTION void pliant_call_engine(pliant_host *host, int64_t engine, void *const *buffers, const int64_t *sizes, int64_t first_arena) {
+  if (!host->stopped)
+    host->call_engine(host, engine, buffers, sizes, first_arena);
 }
 
 #endif

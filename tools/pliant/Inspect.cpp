@@ -23,13 +23,23 @@ void printSummary(const Value &model) {
   printPorts("input", member(model, "inputs"));
   printPorts("output", member(model, "outputs"));
   printField("workspace", plainText(member(model, "workspace_bytes")) + " bytes");
-  for (const Value &target : items(member(model, "targets")))
-    printField("target", plainText(member(target, "name")) + " (" + plainText(member(target, "features")) + ")");
+  for (const Value &target : items(member(model, "targets"))) {
+    const std::string features = plainText(member(target, "features"));
+    printField("target", plainText(member(target, "name")) + (features.empty() ? "" : " (" + features + ")"));
+  }
   printField("host target", plainText(member(model, "host_target")));
   printField("options", plainText(member(model, "options")));
   printField("source", plainText(member(member(model, "source"), "sha256")));
   printField("metadata", plainText(member(member(model, "source"), "metadata")));
   printField("compiled by", "Pliant " + plainText(member(model, "pliant_version")));
+
+  for (const Value &transfer : items(member(model, "transfers")))
+    printField("transfer", plainText(member(transfer, "value")) + ": " + plainText(member(transfer, "from")) + " to " + plainText(member(transfer, "to")));
+  for (const Value &engine : items(member(model, "engines"))) {
+    printField("engine", plainText(member(engine, "name")) + " (" + plainText(member(engine, "backend")) + "): " + plainText(member(engine, "nodes")));
+    for (const Value &input : items(member(engine, "inputs")))
+      printField("  input", plainText(member(input, "name")) + ": " + plainText(member(input, "memory_space")));
+  }
 
   const llvm::ArrayRef<Value> kernels = items(member(model, "kernels"));
   printField("kernels", std::to_string(kernels.size()));

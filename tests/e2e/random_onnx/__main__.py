@@ -17,9 +17,9 @@ PASSES = ["right", "disputed", "past a documented limit"]
 VERDICTS = [*PASSES, "wrong", "refused", "crashed"]
 
 
-def try_seed(seed):
+def try_seed(seed, arguments):
     faulthandler.enable()
-    trial = Trial.of(seed)
+    trial = Trial.of(seed, arguments.accelerator, arguments.offload)
     verdict, _ = trial.judge()
     if verdict not in PASSES:
         small = trial.shrunk(lambda candidate: candidate.judge()[0] == verdict)
@@ -34,13 +34,15 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--accelerator", help="a target such as opencl; some graphs then have nodes pinned to the CPU")
+    parser.add_argument("--offload", help="an engine, likewise")
     arguments = parser.parse_args()
     seeds = list(reversed(range(arguments.first, arguments.first + arguments.count)))
     counts, running = Counter(), {}
     # Each seed has a process of its own, so that touching a guard page ends only that one.
     while seeds or running:
         while seeds and len(running) < arguments.jobs:
-            child = multiprocessing.get_context("fork").Process(target=try_seed, args=(seeds[-1],))
+            child = multiprocessing.get_context("fork").Process(target=try_seed, args=(seeds[-1], arguments))
             child.start()
             running[child.sentinel] = child, seeds.pop()
         for sentinel in multiprocessing.connection.wait(running):

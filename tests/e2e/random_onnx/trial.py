@@ -47,9 +47,12 @@ class Trial:
     runs: tuple = tuple(range(RUNS))
     target: str = "cpu"
     host_target: str = "executor"
+    accelerator: str | None = None
+    offload: str | None = None
+    pinned: tuple = ()  # The results whose nodes stay on the CPU.
 
     @classmethod
-    def of(cls, seed):
+    def of(cls, seed, accelerator=None, offload=None):
         graph = Graph(seed)
         length = graph.random.randint(3, 12)
         while len(graph.steps) < length:
@@ -60,7 +63,20 @@ class Trial:
         ]
         target = graph.one_of("cpu", "cpu", "cpu:x86-64-v3")
         host_target = graph.one_of("executor", "executor", "llvm", "emitc")
-        return cls(graph, graph.steps, outputs, target=target, host_target=host_target)
+        share = graph.one_of(0, 0, 0.3) if accelerator or offload else 0
+        pinned = tuple(value.name for step in graph.steps for value in step.results if graph.chance(share))
+        return cls(graph, graph.steps, outputs, cls.runs, target, host_target, accelerator, offload, pinned)
+
+    def compile(self, model):
+        for node in model.graph.node:
+            node.name = node.output[0]
+        return pliant.compile(
+            model,
+            target=[self.target, self.accelerator] if self.accelerator else self.target,
+            host_target=self.host_target,
+            offload=self.offload,
+            place={node.name: "cpu" for node in model.graph.node if node.name in self.pinned},
+        )
 
     def model(self):
         return model_of(self.steps, self.outputs, self.graph.opset, self.graph.dimensions_of)
@@ -76,7 +92,7 @@ class Trial:
             return "disputed", str(error)
         verdict = "right", ""
         try:
-            compiled = pliant.compile(model, target=self.target, host_target=self.host_target)
+            compiled = self.compile(model)
             for run, feed, expected in zip(self.runs, feeds, answers, strict=True):
                 got = list(
                     compiled.run({name: between_guard_pages(array, run != 0) for name, array in feed.items()}).values()

@@ -1,0 +1,125 @@
+#include "compiler/driver/DeviceCode.h"
+
+#include "compiler/engine/Encoder.h"
+#include "compiler/engine/Profile.h"
+#include "compiler/gpu/Nvrtc.h"
+#include "compiler/gpu/Passes.h"
+#include "compiler/support/CText.h"
+#include "compiler/support/Error.h"
+
+#include <future>
+
+namespace pliant {
+namespace {
+
+using mlir::func::FuncOp;
+
+std::unique_ptr<format::Blob> store(format::ArtifactWriter &writer, const std::string &bytes) {
+  return std::make_unique<format::Blob>(writer.append(std::as_bytes(std::span(bytes))));
+}
+
+struct Module {
+  Device device;
+  bool isFallback; ///< For huge tensors. A device compiles a module when it first needs it, so these are kept apart.
+  std::string source;
+};
+
+uint32_t addTo(std::vector<Module> &modules, Device device, bool isFallback, StringRef source) {
+  auto found = llvm::find_if(modules, [&](const Module &each) { return each.device == device && each.isFallback == isFallback; });
+  if (found == modules.end())
+    found = modules.insert(found, {device, isFallback, preludeFor(device)});
+  found->source += "\n" + source.str();
+  return found - modules.begin();
+}
+
+void describeVariants(FuncOp function, std::vector<Module> &modules, format::ModelT &model) {
+  SmallVector<CompilationInfo> infos = variantsOf(function);
+  auto sources = function->getAttrOfType<mlir::ArrayAttr>(kSourcesAttr);
+  auto phases = function->getAttrOfType<mlir::DenseI64ArrayAttr>(kPhasesAttr);
+  for (auto [number, variant] : llvm::enumerate(launchablesOf(function, ""))) {
+    const TranslationInfo &info = infos[number].translation;
+    auto &kernel = *model.device_kernels.emplace_back(std::make_unique<format::DeviceKernelT>());
+    kernel.device = storedDevice(deviceOf(function));
+    kernel.name = deviceEntryName(function, number);
+    kernel.buffers = variant.buffers.size();
+    kernel.sizes = variant.sizes.size();
+    if (info.generator >= Generator::CublasLt) {
+      kernel.routine = info.generator == Generator::Cudnn ? format::Routine::Convolution : format::Routine::Matmul;
+      continue;
+    }
+    kernel.code = addTo(modules, deviceOf(function), info.indexBits == 64 && number > 0, cast<mlir::StringAttr>(sources[number]));
+    kernel.threads = info.workgroupSize;
+    kernel.phases = phases[number];
+    for (Operation *site : faultSites(function))
+      kernel.faults.push_back(describeNode(site->getLoc()));
+  }
+}
+
+std::unique_ptr<format::EnginePortT> describePort(mlir::Attribute name, Type type) {
+  auto tensor = cast<graph::TensorType>(type);
+  auto port = std::make_unique<format::EnginePortT>();
+  port->name = cast<mlir::StringAttr>(name).str();
+  port->type = storedType(formatElement(tensor.getElementType()), tensor);
+  port->rank = tensor.getRank();
+  return port;
+}
+
+Texts settingsFor(const TensorRtOptions &options) {
+  if (options.level < 0 || options.level > 5 || options.workspaceBytes < 0)
+    throw CompileError("--tensorrt-level goes from 0 to 5, and --tensorrt-workspace cannot be negative");
+  return {"level=" + printValue(options.level), "workspace=" + printValue(options.workspaceBytes), "tf32=" + printValue(options.allowsTf32)};
+}
+
+} // namespace
+
+void writeDeviceKernels(const HostInterface &interface, format::ArtifactWriter &writer, format::ModelT &model) {
+  std::vector<Module> modules;
+  for (FuncOp function : outlinedFunctions(interface.module))
+    if (deviceOf(function) != Device::Cpu)
+      describeVariants(function, modules, model);
+
+  std::vector<AcceleratorTarget> targets = acceleratorsOf(interface.module);
+  std::vector<std::future<CudaCode>> compiled(modules.size());
+  for (auto [module, code] : llvm::zip(modules, compiled))
+    if (auto target = std::ranges::find(targets, module.device, &AcceleratorTarget::device); target == targets.end())
+      throw CompileError("the IR has kernels for " + printValue(module.device) + ", but names no target for it");
+    else if (module.device == Device::Cuda)
+      code = std::async(std::launch::async, compileCuda, module.source, target->architecture());
+  for (auto [module, code] : llvm::zip(modules, compiled)) {
+    auto &stored = *model.device_modules.emplace_back(std::make_unique<format::DeviceModuleT>());
+    // Text keeps its terminator, which PTX has already.
+    CudaCode forms = code.valid() ? code.get() : CudaCode{"", module.source + '\0'};
+    stored.device = storedDevice(module.device);
+    stored.binary = store(writer, forms.cubin);
+    stored.text = store(writer, forms.ptx);
+  }
+}
+
+void writeEngines(mlir::ModuleOp module, const CompileOptions &options, format::ArtifactWriter &writer, format::ModelT &model) {
+  for (FuncOp cluster : clustersOf(module)) {
+    std::string onnx = encodeCluster(cluster);
+    if (const std::filesystem::path &folder = options.get<DebugOptions>().dumpDir; !folder.empty()) {
+      format::AtomicFile file(folder / (cWord(cluster.getName()) + ".onnx"));
+      file.write(onnx);
+      file.commit();
+    }
+    auto &engine = *model.engines.emplace_back(std::make_unique<format::EngineT>());
+    engine.name = cluster.getName().str();
+    engine.backend = printValue(engineOf(cluster));
+    engine.device = storedDevice(deviceOf(engineOf(cluster)));
+    engine.onnx = store(writer, onnx);
+    if (engineOf(cluster) == Engine::TensorRt)
+      engine.settings = settingsFor(options.get<TensorRtOptions>());
+    for (auto [number, type] : llvm::enumerate(cluster.getArgumentTypes())) {
+      auto &port = *engine.inputs.emplace_back(describePort(cluster.getArgAttr(number, kPortNameAttr), type));
+      port.host_tensor = cluster.getArgAttr(number, kHostTensorAttr) != nullptr;
+      Bounds bounds = Bounds::of(cluster, number);
+      for (auto [least, typical, most] : llvm::zip(bounds.least, bounds.typical, bounds.most))
+        port.bounds.emplace_back(least, typical, most);
+    }
+    for (auto [number, type] : llvm::enumerate(cluster.getResultTypes()))
+      engine.outputs.push_back(describePort(cluster.getResultAttr(number, kPortNameAttr), type));
+  }
+}
+
+} // namespace pliant

@@ -1,0 +1,1 @@
+pliant_mlir_library(PliantEngine LINK PliantIR PliantInterpret PliantPlan PliantOnnxProto PliantFormat)

@@ -1,0 +1,132 @@
+#include "compiler/engine/Profile.h"
+
+#include "compiler/ir/Indexing.h"
+#include "compiler/ir/Source.h"
+#include "compiler/support/Error.h"
+
+#include "mlir/IR/AttrTypeSubElements.h"
+
+namespace pliant {
+namespace {
+
+using mlir::func::FuncOp;
+
+bool isBounded(Dim symbol) { return symbol.range().least > INT32_MIN && symbol.range().most < INT32_MAX; }
+
+/// Visits the symbols that a function binds straight from an argument, with that argument's name.
+void forEachBoundSymbol(FuncOp function, llvm::function_ref<void(Dim, const std::string &)> visit) {
+  for (graph::BindOp bind : function.getOps<graph::BindOp>())
+    if (Value input = underlying(bind.getInput()); isa<mlir::BlockArgument>(input))
+      for (Dim symbol : bind.getSymbols())
+        visit(symbol, sourceNameOf(input));
+}
+
+void forEachDimension(FuncOp function, llvm::function_ref<void(Dim)> visit) {
+  for (Type type : function.getArgumentTypes())
+    if (auto tensor = dyn_cast<graph::TensorType>(type))
+      for (Dim size : tensor.getShape())
+        if (size.isSymbol())
+          visit(size);
+}
+
+} // namespace
+
+Bounds Bounds::of(FuncOp cluster, unsigned argument) {
+  StringRef name = cluster.getArgAttr(argument, kHostTensorAttr) ? kValueBoundsAttr : kShapeBoundsAttr;
+  mlir::Attribute given = cluster.getArgAttr(argument, name);
+  if (!given)
+    return {};
+  graph::TensorType type = typeOf(cluster.getArgument(argument));
+  Dim count = name == kValueBoundsAttr ? type.getNumElements() : type.getRank();
+  auto fits = [&](mlir::Attribute each) {
+    auto list = dyn_cast<mlir::DenseI64ArrayAttr>(each);
+    return list && count == list.size();
+  };
+  auto lists = dyn_cast<mlir::ArrayAttr>(given);
+  if (!lists || lists.size() != 3 || !llvm::all_of(lists, fits))
+    throw CompileError(name.str() + " needs three i64 arrays of " + count.str() + " entries: least, typical and most");
+  auto list = [&](size_t which) { return cast<mlir::DenseI64ArrayAttr>(lists[which]).asArrayRef().vec(); };
+  return {list(0), list(1), list(2)};
+}
+
+Profile::Profile(FuncOp function, const ShapeOptions &options) : context(function.getContext()), options(options) {
+  forEachDimension(function, [&](Dim symbol) { flags[symbol] = "--dim " + symbol.str() + "=LEAST:MOST"; });
+  forEachBoundSymbol(function, [&](Dim symbol, const std::string &input) { flags[symbol] = "--value-bounds " + input + "=LEAST:MOST"; });
+}
+
+bool Profile::canBound(Dim symbol) const { return isBounded(symbol) || flags.contains(symbol); }
+
+void Profile::requireBounds(ArrayRef<Dim> dims) const {
+  for (Dim dim : dims)
+    for (const Atom *leaf : dim.leaves())
+      if (Dim symbol = Dim::of(leaf); !isBounded(symbol))
+        throw CompileError("TensorRT needs bounds below 2^31 for the dimension '" + symbol.str() + "'" +
+                           (flags.contains(symbol) ? "; give " + flags.at(symbol) : ""));
+}
+
+mlir::Attribute Profile::boundsOf(ArrayRef<Dim> dims) const {
+  auto typical = [&](Dim symbol) -> std::optional<Dim> {
+    auto promised = options.dims.find(symbol.str());
+    Range range = symbol.range();
+    return promised != options.dims.end() && promised->second.typical ? *promised->second.typical
+                                                                      : range.least + (range.most - range.least + 1) / 2;
+  };
+  Bounds bounds;
+  for (Dim dim : dims) {
+    if (!llvm::all_of(dim.leaves(), [](const Atom *leaf) { return isBounded(Dim::of(leaf)); }))
+      return {};
+    Range range = dim.range();
+    // A size is not negative, whatever its formula could give.
+    bounds.least.push_back(dim.isSymbol() ? range.least : std::max<int64_t>(range.least, 0));
+    bounds.most.push_back(std::max(range.most, bounds.least.back()));
+    bounds.typical.push_back(std::clamp(dim.substitute(typical).constant().value_or(0), bounds.least.back(), bounds.most.back()));
+  }
+  mlir::Builder b(context);
+  return b.getArrayAttr({b.getDenseI64ArrayAttr(bounds.least), b.getDenseI64ArrayAttr(bounds.typical), b.getDenseI64ArrayAttr(bounds.most)});
+}
+
+void applyPromises(mlir::ModuleOp module, const ShapeOptions &options) {
+  if (!options.constants.empty())
+    throw CompileError("--constant is for ONNX models; in IR, write a graph.constant");
+  std::unordered_map<Dim, Dim> promised;
+  std::set<std::string> dimensions, inputs;
+  forEachDimension(mainOf(module), [&](Dim symbol) {
+    if (auto found = options.dims.find(*dimensions.insert(symbol.str()).first); found != options.dims.end())
+      promised[symbol] = Dim::symbol(symbol.str(), {found->second.least, std::max(found->second.least, std::min(found->second.most, kAnySize.most))});
+  });
+  forEachBoundSymbol(mainOf(module), [&](Dim symbol, const std::string &input) {
+    auto found = options.valueBounds.find(*inputs.insert(input).first);
+    if (found == options.valueBounds.end())
+      return;
+    if (found->second.least == found->second.most)
+      throw CompileError("--value-bounds leaves '" + input + "' one value; in IR, write that number instead");
+    promised[symbol] = Dim::symbol(symbol.str(), {found->second.least, found->second.most});
+  });
+  for (const std::string &name : llvm::make_first_range(options.dims))
+    if (!dimensions.contains(name))
+      throw CompileError("--dim names '" + name + "', but @main has no such dimension");
+  for (const std::string &name : llvm::make_first_range(options.valueBounds))
+    if (!inputs.contains(name))
+      throw CompileError("--value-bounds names '" + name + "', but @main binds no such argument");
+
+  // MLIR is built without exceptions, so one from the algebra waits until its walk is over.
+  std::exception_ptr failure;
+  auto renamed = [&](ArrayRef<Dim> dims) {
+    Shape shape(dims);
+    try {
+      for (Dim &dim : shape)
+        dim = dim.substitute([&](Dim leaf) { return promised.contains(leaf) ? promised[leaf] : leaf; });
+    } catch (const CompileError &) {
+      failure = std::current_exception();
+    }
+    return shape;
+  };
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement([&](graph::TensorType type) { return graph::TensorType::get(type.getElementType(), renamed(type.getShape())); });
+  replacer.addReplacement([&](graph::DimsAttr dims) { return graph::DimsAttr::get(dims.getContext(), renamed(dims.getDims())); });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false, /*replaceTypes=*/true);
+  if (failure)
+    std::rethrow_exception(failure);
+}
+
+} // namespace pliant

@@ -1,0 +1,104 @@
+#include "compiler/engine/Supported.h"
+
+#include "compiler/optimize/Splat.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace pliant {
+namespace {
+
+using graph::Combiner;
+using graph::Function;
+
+bool suitsType(Type type) {
+  constexpr int64_t kTensorRtsRank = 8;
+  auto tensor = dyn_cast<graph::TensorType>(type);
+  Type element = tensor ? tensor.getElementType() : nullptr;
+  return tensor && tensor.getRank() <= kTensorRtsRank &&
+         (element.isF32() || element.isInteger(1) || element.isSignlessInteger(32) || element.isSignlessInteger(64));
+}
+
+bool noneNegative(ArrayRef<Dim> dims) {
+  return llvm::all_of(dims, [](Dim dim) { return provablyLessEqual(0, dim); });
+}
+
+bool suitsMap(graph::MapOp map) {
+  Type from = elementOf(map.getInputs().back()), to = elementOf(map);
+  switch (map.getFunction()) {
+  case Function::Cast:
+    // ONNX does not saturate.
+    return !from.isFloat() || to.isFloat() || to.isInteger(1);
+  case Function::Div: {
+    auto divisor = llvm::dyn_cast_if_present<mlir::IntegerAttr>(splatOf(map.getInputs().back()));
+    return from.isFloat() || (divisor && divisor.getValue().isStrictlyPositive());
+  }
+  case Function::Pow:
+    return from.isFloat();
+  case Function::And:
+  case Function::Or:
+  case Function::Xor:
+    return from.isInteger(1);
+  case Function::Min:
+  case Function::Max:
+  case Function::Less:
+  case Function::LessEqual:
+    return !from.isInteger(1);
+  case Function::Bitcast:
+  case Function::Rem:
+  case Function::ShiftLeft:
+  case Function::ShiftRight:
+    return false;
+  default:
+    return true;
+  }
+}
+
+/// Going backwards, ONNX has no way to say that a slice is empty.
+bool suitsSlice(graph::SliceOp slice) {
+  return llvm::all_of(llvm::zip(slice.getSteps(), shapeOf(slice)), [](auto each) {
+    auto [step, size] = each;
+    return step.constant() && step != 0 && provablyLessEqual(abs(step), INT32_MAX) && (*step.constant() > 0 || provablyLessEqual(1, size));
+  });
+}
+
+bool suitsPad(graph::PadOp pad) {
+  for (auto [low, from, to] : llvm::zip(pad.getLow(), shapeOf(pad.getInput()), shapeOf(pad)))
+    if (!noneNegative({low, to - from - low}))
+      return false;
+  return rankOf(pad) > 0;
+}
+
+/// A pool over the axes after the first two.
+bool suitsWindow(graph::WindowOp window) {
+  if (!elementOf(window).isF32() || rankOf(window) < 4 || rankOf(window) > 5 || !noneNegative(window.getLow()))
+    return false;
+  for (int64_t axis : {0, 1})
+    if (window.getSizes()[axis] != 1 || window.getStrides()[axis] != 1 || window.getLow()[axis] != 0 ||
+        shapeOf(window)[axis] != shapeOf(window.getInput())[axis])
+      return false;
+  return (window.getCombiner() == Combiner::Max || window.getCombiner() == Combiner::Sum) &&
+         llvm::all_of(window.getDilations(), [](int64_t dilation) { return dilation == 1; });
+}
+
+} // namespace
+
+bool suitsEngines(Operation *op) {
+  if (!llvm::all_of(op->getOperandTypes(), suitsType) || !llvm::all_of(op->getResultTypes(), suitsType))
+    return false;
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case<graph::ConstantOp, graph::DimsOp, graph::IotaOp, graph::ReshapeOp, graph::TransposeOp, graph::BroadcastOp,
+            graph::ConcatOp, graph::GatherOp, graph::CompactOp, graph::AttentionOp>([](Operation *) { return true; })
+      .Case(suitsMap)
+      .Case(suitsSlice)
+      .Case(suitsPad)
+      .Case(suitsWindow)
+      .Case([](graph::ReduceOp reduce) { return reduce.getCombiner() != Combiner::Product || elementOf(reduce).isF32(); })
+      .Case([](graph::ScanOp scan) { return scan.getCombiner() == Combiner::Sum && !elementOf(scan).isInteger(1); })
+      .Case([](graph::MatmulOp matmul) { return elementOf(matmul).isF32(); })
+      .Case([](graph::ConvOp conv) {
+        return elementOf(conv).isF32() && rankOf(conv) <= 5 && typeOf(conv.getFilter()).getStaticShape() && noneNegative(conv.getLow());
+      })
+      .Default(false);
+}
+
+} // namespace pliant

@@ -1,0 +1,77 @@
+// Matmuls, and convolutions as products whose rows are pixels and whose batch is the groups.
+#include "compiler/gpu/Generators.h"
+#include "compiler/gpu/Tiles.h"
+
+namespace pliant::gpu {
+namespace {
+
+struct Product {
+  explicit Product(Operation *op) : op(op), shape(shapeOf(op->getResult(0))) {
+    auto conv = dyn_cast<graph::ConvOp>(op);
+    batch = conv ? Shape{static_cast<int64_t>(conv.getGroups())} : Shape(shape.drop_back(2));
+    rows = conv ? product(shape.drop_back()) : shape.end()[-2];
+    columns = conv ? floorDiv(shape.back(), batch[0]) : shape.back();
+  }
+
+  Index resultIndex(ArrayRef<Dim> batchIndex, Dim row, Dim column) const {
+    Index index(batchIndex);
+    index.append({row, column});
+    if (isa<graph::ConvOp>(op)) {
+      index = indexAt(row, shape.drop_back());
+      index.push_back(batchIndex[0] * columns + column);
+    }
+    return index;
+  }
+
+  Operation *op;
+  ArrayRef<Dim> shape;
+  Shape batch;
+  Dim rows, columns;
+};
+
+} // namespace
+
+SmallVector<Variant> configureContraction(mlir::func::FuncOp function) {
+  constexpr int64_t kFewColumns = 7;
+  Product p(findAnchor(function));
+  if (provablyLessEqual(p.columns, kFewColumns))
+    return configureLoops(function);
+  return tilesFor(Generator::GpuContraction, p.rows, p.columns);
+}
+
+Grid generateContraction(Kernel &kernel) {
+  Code &code = kernel.code;
+  Product p(findAnchor(kernel.function));
+  Type element = elementOf(p.op->getResult(0));
+  Tiles tiles(kernel, element);
+  Shape grid = p.batch;
+  grid.append({ceilDiv(p.rows, tiles.rows), ceilDiv(p.columns, tiles.columns)});
+  Index batch = code.split(kernel.group(product(grid)), grid);
+  Dim firstColumn = batch.pop_back_val() * tiles.columns, firstRow = batch.pop_back_val() * tiles.rows;
+
+  auto orZero = [&](Dim position, Dim extent, auto read) {
+    Text value = code.variable(typeName(element), "0");
+    code.whenInside(position, extent, [&](const Index &inside) {
+      Text factor = read(inside[0]);
+      code.line(value + " = " + factor + ";");
+    });
+    return value;
+  };
+  auto left = [&](Dim row, Dim step) {
+    return orZero(firstRow + row, p.rows, [&](Dim at) { return kernel.leftFactor(p.op, p.resultIndex(batch, at, 0), step); });
+  };
+  auto right = [&](Dim column, Dim step) {
+    return orZero(firstColumn + column, p.columns,
+                  [&](Dim at) { return kernel.rightFactor(p.op, p.resultIndex(batch, 0, at), step); });
+  };
+  Text sums = tiles.startSums();
+  tiles.multiply(sums, stepsOf(p.op), {left, true}, {right, false});
+  tiles.forEachSum(sums, [&](Dim row, Dim column, const Text &sum) {
+    code.whenInside({firstRow + row, firstColumn + column}, {p.rows, p.columns}, [&](const Index &at) {
+      kernel.finishFrom(p.op->getResult(0), p.resultIndex(batch, at[0], at[1]), sum);
+    });
+  });
+  return {product(grid)};
+}
+
+} // namespace pliant::gpu

@@ -1,0 +1,111 @@
+// Elementwise work, reductions and windows. A team takes a row of the result: it computes together each reduction that
+// the whole row needs, and then shares out the row's elements. Without reductions, a row is one element.
+#include "compiler/gpu/Generators.h"
+#include "compiler/gpu/Team.h"
+#include "compiler/ir/Access.h"
+
+namespace pliant::gpu {
+namespace {
+
+struct Rows {
+  explicit Rows(mlir::func::FuncOp function) : root(loopIndex(shapeOf(resultOf(function)))), isRowAxis(root.size(), true) {
+    auto accesses = collectAccesses({resultOf(function), root}, findAnchor(function));
+    SmallVector<std::pair<Element, SmallVector<bool>>> candidates;
+    for (graph::ReduceOp reduce : function.getOps<graph::ReduceOp>())
+      for (const Access &access : accesses.lookup(reduce)) {
+        std::optional<SmallVector<bool>> axes = hoistingAxes(access, root);
+        if (axes && access.repeated)
+          isRowAxis = *axes;
+        // One that is wanted once may lie behind a reshape, and then depends on every axis.
+        if (axes || (!access.conditional && !access.nested))
+          candidates.emplace_back(Element{reduce, access.index}, axes.value_or(SmallVector<bool>(root.size(), true)));
+      }
+    for (auto &[element, axes] : candidates)
+      if (llvm::all_of(llvm::zip(axes, isRowAxis), [](auto each) { return !std::get<0>(each) || std::get<1>(each); }))
+        reductions.push_back(element);
+    for (auto [size, isRow] : llvm::zip(shapeOf(resultOf(function)), isRowAxis))
+      (isRow ? outer : inner).push_back(size);
+  }
+
+  /// Gives the root's indices along the row axes, or along the others, their values at one offset.
+  void enter(Code &code, bool rowAxes, Dim offset) const {
+    Index positions = indexAt(offset, rowAxes ? outer : inner);
+    const Dim *next = positions.begin();
+    for (auto [leaf, isRow] : llvm::zip(root, isRowAxis))
+      if (isRow == rowAxes)
+        code.define(leaf, code.index(*next++));
+  }
+
+  Index root;
+  SmallVector<bool> isRowAxis;
+  Shape outer, inner;
+  SmallVector<Element> reductions; ///< Each after those that it needs.
+};
+
+Shape reducedSizes(graph::ReduceOp reduce) {
+  return llvm::map_to_vector(reduce.getAxes(), [&](int64_t axis) { return shapeOf(reduce.getInput())[axis]; });
+}
+
+Text reduceTogether(Kernel &kernel, Team &team, graph::ReduceOp reduce, Index index) {
+  Code &code = kernel.code;
+  Type type = elementOf(reduce);
+  graph::Combiner combiner = reduce.getCombiner();
+  Shape sizes = reducedSizes(reduce);
+  Text total = code.variable(typeName(type), identityOf(combiner, type));
+  auto add = [&](const Text &sum, Dim step) {
+    for (auto [axis, position] : llvm::zip(reduce.getAxes(), code.split(step, sizes)))
+      index[axis] = position;
+    Text next = kernel.element(reduce.getInput(), index);
+    code.line(sum + " = " + combine(combiner, type, sum, next) + ";");
+  };
+  // A long sum is made of shorter ones, which keeps its rounding small.
+  constexpr int64_t kLongestSum = 256;
+  Dim length = product(sizes);
+  int64_t stretch = kLongestSum * team.size;
+  if (provablyLessEqual(length, stretch) || combiner != graph::Combiner::Sum || !type.isF32()) {
+    code.loop(length, [&](Dim step) { add(total, step); }, team.member, team.size);
+  } else {
+    code.loop(ceilDiv(length, stretch), [&](Dim number) {
+      Text part = code.variable("f32", "0");
+      auto addOne = [&](Dim step) { add(part, code.name(code.index(number * stretch + step), length)); };
+      code.loop(min(length - number * stretch, stretch), addOne, team.member, team.size);
+      code.line(total + " += " + part + ";");
+    });
+  }
+  return team.combine(combiner, type, total);
+}
+
+} // namespace
+
+SmallVector<Variant> configureLoops(mlir::func::FuncOp function) {
+  Rows rows(function);
+  LoweringConfig config{{}, {1}};
+  for (const Element &each : rows.reductions) {
+    auto reduce = each.tensor.getDefiningOp<graph::ReduceOp>();
+    config.cacheTile[0] = std::max(config.cacheTile[0], teamSizeFor(product(reducedSizes(reduce)), product(rows.outer)));
+    // Neighbouring threads should read neighbouring elements, which here belong to different rows.
+    if (!reduce.getAxes().empty() && !provablyLessEqual(product(shapeOf(reduce).drop_front(reduce.getAxes().back())), 15))
+      config.vectorAxis = 1;
+  }
+  constexpr int64_t kNeighbours = 16;
+  if (config.vectorAxis != 0)
+    config.cacheTile[0] = std::min(config.cacheTile[0], kWorkgroupSize / kNeighbours);
+  return {{infoFor(Generator::GpuLoops, config)}};
+}
+
+Grid generateLoops(Kernel &kernel) {
+  Code &code = kernel.code;
+  Rows rows(kernel.function);
+  Team team(kernel, product(rows.outer));
+  rows.enter(code, true, team.row);
+  for (const Element &each : rows.reductions)
+    code.remember(each, reduceTogether(kernel, team, each.tensor.getDefiningOp<graph::ReduceOp>(), each.index));
+  auto finish = [&](Dim offset) {
+    rows.enter(code, false, offset);
+    kernel.finish(rows.root);
+  };
+  code.when(team.hasRow, [&] { code.loop(product(rows.inner), finish, team.member, team.size); });
+  return {team.groups};
+}
+
+} // namespace pliant::gpu

@@ -1,0 +1,91 @@
+#include "compiler/ir/Pins.h"
+
+#include "compiler/ir/Source.h"
+#include "compiler/support/Error.h"
+#include "compiler/support/Spelling.h"
+
+#include <fnmatch.h>
+
+namespace pliant {
+namespace {
+
+/// On the module: a dictionary from nodes to devices, and the device of the others.
+constexpr llvm::StringLiteral kPinsAttr = "plan.pins", kUnpinnedAttr = "plan.unpinned";
+
+/// An op of no node, such as the widening of an input, goes by the empty name, which a dictionary cannot hold.
+std::string keyOf(StringRef node) { return "node " + node.str(); }
+
+std::string firstNodeOf(Operation *op) {
+  SmallVector<std::string> names = nodeNames(op->getLoc());
+  return names.empty() ? "" : names.front();
+}
+
+std::set<std::string> allNodes(mlir::ModuleOp module) {
+  std::set<std::string> names{""};
+  if (auto listed = module->getAttrOfType<mlir::DictionaryAttr>(kNodesAttr))
+    for (mlir::NamedAttribute node : listed)
+      names.insert(node.getName().str());
+  module.walk([&](Operation *op) {
+    for (std::string &name : nodeNames(op->getLoc()))
+      names.insert(std::move(name));
+  });
+  return names;
+}
+
+/// Names such as "layer[0]" are common, so a pattern also matches its own text, and better than any other does.
+std::optional<size_t> closeness(const std::string &pattern, const std::string &node) {
+  if (pattern == node)
+    return SIZE_MAX;
+  if (fnmatch(pattern.c_str(), node.c_str(), 0) != 0)
+    return std::nullopt;
+  return llvm::count_if(pattern, [](char letter) { return letter != '*' && letter != '?'; });
+}
+
+} // namespace
+
+void pinNodes(mlir::ModuleOp module, const DeviceOptions &options) {
+  mlir::Builder b(module);
+  if (auto accelerators = findAccelerators(options.targets); !accelerators.empty())
+    module->setAttr(kUnpinnedAttr, b.getStringAttr(printValue(accelerators.front().device)));
+  else if (!options.targets.empty())
+    module->removeAttr(kUnpinnedAttr);
+  if (options.pins.empty())
+    return;
+
+  std::set<std::string> nodes = allNodes(module);
+  std::map<std::string, std::pair<size_t, Device>> best;
+  for (const Pin &pin : options.pins) {
+    std::string device = printValue(pin.device), flag = "--place '" + pin.pattern + "=" + device + "'";
+    if (!hasTargetFor(options.targets, pin.device))
+      throw CompileError(flag + ": the device " + device + " has no target; add --target " + device +
+                         (pin.device == Device::Cuda ? ":sm_90, or your GPU's architecture" : ""));
+    bool matches = false;
+    for (const std::string &node : nodes)
+      if (std::optional<size_t> score = closeness(pin.pattern, node)) {
+        matches = true;
+        if (auto &known = best[node]; *score >= known.first)
+          known = {*score, pin.device};
+      }
+    if (!matches)
+      throw CompileError(flag + " matches no node" +
+                         (nodes.size() > 1 ? "; the nearest is '" + nearestName(pin.pattern, {++nodes.begin(), nodes.end()}) + "'" : ""));
+  }
+  SmallVector<mlir::NamedAttribute> entries;
+  for (const auto &[node, choice] : best)
+    entries.push_back(b.getNamedAttr(keyOf(node), b.getStringAttr(printValue(choice.second))));
+  module->setAttr(kPinsAttr, b.getDictionaryAttr(entries));
+}
+
+Pins::Pins(Operation *op) {
+  Operation *module = isa<mlir::ModuleOp>(op) ? op : op->getParentOfType<mlir::ModuleOp>();
+  byNode = module->getAttrOfType<mlir::DictionaryAttr>(kPinsAttr);
+  if (auto name = module->getAttrOfType<mlir::StringAttr>(kUnpinnedAttr))
+    unpinned = findDevice(name.getValue());
+}
+
+std::optional<Device> Pins::of(Operation *op) const {
+  auto name = byNode ? byNode.getAs<mlir::StringAttr>(keyOf(firstNodeOf(op))) : nullptr;
+  return name ? std::optional(findDevice(name.getValue())) : std::nullopt;
+}
+
+} // namespace pliant

@@ -1,0 +1,75 @@
+#include "compiler/ir/Plan.h"
+
+#include "compiler/ir/Indexing.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include "compiler/ir/PlanDialect.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "compiler/ir/PlanAttrs.cpp.inc"
+#define GET_OP_CLASSES
+#include "compiler/ir/PlanOps.cpp.inc"
+
+namespace pliant {
+namespace {
+
+/// In the order of MemorySpace.
+constexpr std::array<StringRef, 4> kSpaces{"host", "host_pinned", "device", "unified"};
+
+Device deviceIn(mlir::Attribute attribute, size_t result) {
+  if (auto each = llvm::dyn_cast_if_present<mlir::ArrayAttr>(attribute); each && result < each.size())
+    attribute = each[result];
+  auto name = llvm::dyn_cast_if_present<mlir::StringAttr>(attribute);
+  return name ? findDevice(name.getValue()) : Device::Cpu;
+}
+
+} // namespace
+
+void plan::PlanDialect::initialize() {
+  addAttributes<MemorySpaceAttr>();
+  addOperations<TransferOp, UploadOp>();
+}
+
+void plan::MemorySpaceAttr::print(mlir::AsmPrinter &printer) const { printer << '<' << nameOf(getValue()) << '>'; }
+
+mlir::Attribute plan::MemorySpaceAttr::parse(mlir::AsmParser &parser, Type) {
+  StringRef name;
+  if (parser.parseLess() || parser.parseKeyword(&name) || parser.parseGreater())
+    return {};
+  if (const auto *found = llvm::find(kSpaces, name); found != kSpaces.end())
+    return get(parser.getContext(), static_cast<MemorySpace>(found - kSpaces.begin()));
+  parser.emitError(parser.getNameLoc()) << "a memory space is one of " << llvm::join(kSpaces, ", ");
+  return {};
+}
+
+StringRef nameOf(MemorySpace space) { return kSpaces[static_cast<size_t>(space)]; }
+
+Device deviceOf(Operation *op) { return deviceIn(op->getDiscardableAttr(kDeviceAttr), 0); }
+
+Device deviceOf(Value tensor) {
+  tensor = underlying(tensor);
+  if (auto result = dyn_cast<mlir::OpResult>(tensor))
+    return deviceIn(result.getOwner()->getDiscardableAttr(kDeviceAttr), result.getResultNumber());
+  auto argument = cast<mlir::BlockArgument>(tensor);
+  return deviceIn(argument.getOwner()->getParentOp()->getDiscardableAttr(kDeviceAttr), argument.getArgNumber());
+}
+
+void setDevice(Operation *op, Device device) {
+  mlir::Builder b(op);
+  op->setDiscardableAttr(kDeviceAttr, b.getStringAttr(printValue(device)));
+  op->setDiscardableAttr(kMemorySpaceAttr, b.getAttr<plan::MemorySpaceAttr>(memorySpaceOf(device)));
+}
+
+void setDevices(Operation *branchOrLoop, ArrayRef<Device> devices) {
+  mlir::Builder b(branchOrLoop);
+  SmallVector<mlir::Attribute> names, spaces;
+  for (Device device : devices) {
+    names.push_back(b.getStringAttr(printValue(device)));
+    spaces.push_back(b.getAttr<plan::MemorySpaceAttr>(memorySpaceOf(device)));
+  }
+  branchOrLoop->setDiscardableAttr(kDeviceAttr, b.getArrayAttr(names));
+  branchOrLoop->setDiscardableAttr(kMemorySpaceAttr, b.getArrayAttr(spaces));
+}
+
+} // namespace pliant

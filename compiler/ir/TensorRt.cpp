@@ -1,0 +1,61 @@
+#include "compiler/ir/TensorRt.h"
+
+#include "compiler/ir/TensorRtDialect.cpp.inc"
+#define GET_OP_CLASSES
+#include "compiler/ir/TensorRtOps.cpp.inc"
+
+namespace pliant {
+namespace {
+
+using mlir::func::FuncOp;
+
+template <typename Call>
+mlir::LogicalResult verifyCall(Call call, mlir::TypeRange results, mlir::SymbolTableCollection &symbols) {
+  auto cluster = symbols.lookupNearestSymbolFrom<FuncOp>(call, call.getCallee());
+  bool fits = cluster && isa<tensorrt::ModuleOp>(cluster->getParentOp()) && !cluster.isExternal() &&
+              llvm::equal(cluster.getArgumentTypes(), call.getInputs().getTypes()) &&
+              llvm::equal(cluster.getResultTypes(), results);
+  return fits ? mlir::success() : call.emitOpError("needs a function of its own types in a tensorrt.module");
+}
+
+} // namespace
+
+void tensorrt::TensorRtDialect::initialize() { addOperations<ModuleOp, CallOp, CallAllocOp>(); }
+
+mlir::LogicalResult tensorrt::CallOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
+  if (!getOutputs().empty() && getNumResults() != 0)
+    return emitOpError("has either results or buffers for them");
+  return verifyCall(*this, getOutputs().empty() ? mlir::TypeRange(getResults()) : mlir::TypeRange(getOutputs()), symbols);
+}
+
+mlir::LogicalResult tensorrt::CallAllocOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
+  return verifyCall(*this, getResultTypes(), symbols);
+}
+
+FuncOp clusterOf(Operation *call) {
+  return mlir::SymbolTable::lookupNearestSymbolFrom<FuncOp>(call, call->getAttrOfType<mlir::SymbolRefAttr>("callee"));
+}
+
+mlir::OperandRange engineInputs(Operation *call) {
+  auto sized = dyn_cast<tensorrt::CallOp>(call);
+  return sized ? sized.getInputs() : call->getOperands();
+}
+
+bool isHostTensor(mlir::OpOperand &use) {
+  return isEngineCall(use.getOwner()) && clusterOf(use.getOwner()).getArgAttr(use.getOperandNumber(), kHostTensorAttr);
+}
+
+SmallVector<FuncOp> clustersOf(mlir::ModuleOp module) {
+  SmallVector<FuncOp> clusters;
+  for (tensorrt::ModuleOp engines : module.getOps<tensorrt::ModuleOp>())
+    llvm::append_range(clusters, engines.getOps<FuncOp>());
+  return clusters;
+}
+
+Engine engineOf(FuncOp cluster) {
+  Engine engine = Engine::None;
+  parseValue(cluster->getParentOfType<tensorrt::ModuleOp>().getBackend(), engine);
+  return engine;
+}
+
+} // namespace pliant

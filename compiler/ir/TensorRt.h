@@ -1,0 +1,37 @@
+// The `tensorrt` dialect, whose operations are described in TensorRt.td, and the attributes of a cluster's arguments.
+#pragma once
+
+#include "compiler/config/Providers.h"
+#include "compiler/ir/Plan.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/SymbolTable.h"
+
+#include "compiler/ir/TensorRtDialect.h.inc"
+#define GET_OP_CLASSES
+#include "compiler/ir/TensorRtOps.h.inc"
+
+namespace pliant {
+
+inline constexpr llvm::StringLiteral kEnginesModule = "trt_engines";
+/// On an argument that the engine reads on the host, as a shape tensor.
+inline constexpr llvm::StringLiteral kHostTensorAttr = "tensorrt.host_tensor";
+/// Three i64 arrays: the least, typical and most of each size of an argument, or of each element of a host tensor.
+inline constexpr llvm::StringLiteral kShapeBoundsAttr = "plan.shape_bounds", kValueBoundsAttr = "plan.value_bounds";
+
+inline bool isEngineCall(Operation *op) { return llvm::isa_and_present<tensorrt::CallOp, tensorrt::CallAllocOp>(op); }
+/// These two are for either kind of call.
+mlir::func::FuncOp clusterOf(Operation *call);
+mlir::OperandRange engineInputs(Operation *call);
+/// Whether it is an engine's input that is marked with kHostTensorAttr.
+bool isHostTensor(mlir::OpOperand &use);
+
+/// In the order in which an artifact numbers them.
+SmallVector<mlir::func::FuncOp> clustersOf(mlir::ModuleOp module);
+Engine engineOf(mlir::func::FuncOp cluster);
+
+/// What `device` memory is to an engine. ONNX Runtime's is the host's own.
+inline Device deviceOf(Engine engine) { return engine == Engine::TensorRt ? Device::Cuda : Device::Cpu; }
+
+} // namespace pliant

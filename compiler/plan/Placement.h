@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/ir/Graph.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pliant {
+
+/// The ops that make a few numbers out of a few inputs and sizes, for no other purpose than to decide shapes.
+llvm::DenseSet<Operation *> findShapeArithmetic(Operation *function);
+
+/// Gives a `plan.device` to every op that belongs on an accelerator. Unless they are pinned there, shape arithmetic,
+/// sorts and compactions stay on the host.
+void placeOps(mlir::ModuleOp module);
+
+/// Whether cuBLASLt or cuDNN computes this op, on the device that it has. It then makes a kernel on its own.
+bool suitsLibrary(Operation *op);
+
+} // namespace pliant

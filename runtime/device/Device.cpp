@@ -1,0 +1,90 @@
+#include "runtime/device/Device.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Memory.h"
+#include "runtime/format/SharedLibrary.h"
+
+#include <array>
+#include <atomic>
+#include <unistd.h>
+
+namespace pliant::runtime {
+namespace {
+
+constexpr size_t kMostPooledBytes = size_t{1} << 30;
+
+/// Never destroyed: drivers shut down in an order of their own at exit.
+std::array<std::atomic<Device *>, 3> opened;
+
+} // namespace
+
+Device &Device::get(format::Device kind) {
+  static std::mutex opening;
+  const std::string name = kind == format::Device::Cuda ? "CUDA" : "OpenCL";
+  std::atomic<Device *> &device = opened.at(static_cast<size_t>(kind));
+  try {
+    if (!device) {
+      const std::scoped_lock lock(opening);
+      if (!device)
+        device = (kind == format::Device::Cuda ? openCuda() : openOpenCl()).release();
+    }
+  } catch (const format::LibraryError &error) {
+    throw Error(PLIANT_ERROR_ARTIFACT, "this model needs " + name + ", whose driver is not installed: " + error.what());
+  }
+  if (!device.load()->isUsable())
+    throw Error(PLIANT_ERROR_USAGE, name + " cannot be used in the child of a fork once the parent has used it; load the model after the fork, or spawn the process");
+  return *device;
+}
+
+void Device::dropPools() {
+  for (Device *device : opened)
+    if (device && device->isUsable())
+      device->dropPool();
+}
+
+Device::Device() : process(getpid()) {}
+
+bool Device::isUsable() const { return getpid() == process; }
+
+void Device::prepare(format::Routine) { throw format::ArtifactError("this model calls a library that " + name() + " does not have"); }
+
+void Device::dropPool() {
+  const std::scoped_lock lock(mutex);
+  for (const auto &[bytes, memory] : pool)
+    release(memory);
+  pool.clear();
+  pooledBytes = 0;
+}
+
+DeviceBlock::DeviceBlock(Device &device, size_t leastBytes) {
+  const size_t bytes = sizeClass(leastBytes);
+  {
+    const std::scoped_lock lock(device.mutex);
+    if (const auto found = device.pool.lower_bound(bytes); found != device.pool.end() && found->first / 2 <= bytes) {
+      start = {found->second, Return{&device, found->first}};
+      device.pooledBytes -= found->first;
+      device.pool.erase(found);
+      return;
+    }
+  }
+  std::byte *memory = device.allocate(bytes);
+  if (!memory) {
+    device.dropPool();
+    memory = device.allocate(bytes);
+  }
+  if (!memory)
+    throw Error(PLIANT_ERROR_LIMIT, "out of memory: " + device.name() + " cannot allocate " + std::to_string(leastBytes) + " bytes");
+  start = {memory, Return{&device, bytes}};
+}
+
+void DeviceBlock::Return::operator()(std::byte *memory) const {
+  if (!device->isUsable())
+    return;
+  const std::scoped_lock lock(device->mutex);
+  if (device->pooledBytes + bytes > kMostPooledBytes)
+    return device->release(memory);
+  device->pool.emplace(bytes, memory);
+  device->pooledBytes += bytes;
+}
+
+} // namespace pliant::runtime

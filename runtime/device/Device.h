@@ -1,0 +1,114 @@
+// What the runtime needs of an accelerator. Failures are thrown as Errors.
+//
+// Its memory has addresses like the host's: they can be added to, but not read through.
+#pragma once
+
+#include "runtime/format/Container.h"
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <sys/types.h>
+
+namespace pliant::runtime {
+
+class Device;
+
+/// The first index that a stream's kernels found out of range. They write it as five 64-bit words.
+struct DeviceStatus {
+  int64_t hasFault, kernel, site, index, extent;
+};
+
+/// A generated kernel takes its buffers, `scratch`, `status`, `number`, the phase and its sizes, in that order.
+struct DeviceLaunch {
+  const format::DeviceKernel &kernel;
+  void *module; ///< From Device::load. Null for a library's routine.
+  int64_t number;
+  std::span<void *const> buffers;
+  std::span<const int64_t> sizes;
+  int64_t groups;
+  void *scratch, *status;
+};
+
+/// Work in order, from one thread at a time. The host's memory is free to use again when a call returns.
+class Stream {
+public:
+  Stream() = default;
+  Stream(const Stream &) = delete;
+  Stream &operator=(const Stream &) = delete;
+  virtual ~Stream() = default;
+
+  /// No copy is of 0 bytes.
+  virtual void upload(void *target, const void *source, size_t bytes) = 0;
+  virtual void download(void *target, const void *source, size_t bytes) = 0;
+  virtual void copy(void *target, const void *source, size_t bytes) = 0;
+  virtual void launch(const DeviceLaunch &launch) = 0;
+  virtual void finish() = 0;
+  /// The vendor's own, for an engine.
+  virtual void *handle() const = 0;
+};
+
+/// Memory from a device's pool, to which it returns. No stream may be using it by then.
+class DeviceBlock {
+public:
+  DeviceBlock() = default;
+  DeviceBlock(Device &device, size_t leastBytes);
+
+  std::byte *data() const { return start.get(); }
+  size_t size() const { return start ? start.get_deleter().bytes : 0; }
+
+private:
+  struct Return {
+    Device *device;
+    size_t bytes;
+    void operator()(std::byte *memory) const;
+  };
+
+  std::unique_ptr<std::byte, Return> start;
+};
+
+/// One for the whole process, and for any thread.
+class Device {
+public:
+  /// Opens it if need be. Throws an artifact error that names the missing library, driver or device.
+  static Device &get(format::Device kind);
+  /// Frees what the pools of the open devices keep.
+  static void dropPools();
+
+  Device();
+  Device(const Device &) = delete;
+  Device &operator=(const Device &) = delete;
+  virtual ~Device() = default;
+
+  /// Lets the calling thread use it until the result is destroyed. Its streams need that.
+  [[nodiscard]] virtual std::shared_ptr<void> enter() { return nullptr; }
+  virtual std::string name() const = 0;
+  virtual std::unique_ptr<Stream> createStream() = 0;
+  virtual std::shared_ptr<void> load(std::span<const std::byte> binary, const char *text) = 0;
+  /// Throws now if a routine's library is missing, and not in the middle of a run.
+  virtual void prepare(format::Routine routine);
+
+  /// False in the child of a fork, where no driver may be called, even to free something.
+  bool isUsable() const;
+
+protected:
+  /// Null if the device is out of memory.
+  virtual std::byte *allocate(size_t bytes) = 0;
+  virtual void release(std::byte *memory) noexcept = 0;
+
+private:
+  friend DeviceBlock;
+
+  void dropPool();
+
+  const pid_t process;
+  std::mutex mutex;
+  std::multimap<size_t, std::byte *> pool;
+  size_t pooledBytes = 0;
+};
+
+std::unique_ptr<Device> openOpenCl();
+std::unique_ptr<Device> openCuda();
+
+} // namespace pliant::runtime

@@ -1,0 +1,65 @@
+#include "runtime/device/Residents.h"
+
+#include "runtime/format/KernelAbi.h"
+
+namespace pliant::runtime {
+namespace {
+
+/// Allocations are slow and coarse, so weights share them, up to a size that every device grants.
+constexpr size_t kLargestShared = 128 << 20;
+
+size_t roomFor(const format::Weight &weight) { return (weight.data()->size() / format::kDeviceAlignment + 1) * format::kDeviceAlignment; }
+
+void upload(const Artifact &artifact, format::Device kind, std::span<void *> buffers, std::vector<DeviceBlock> &blocks) {
+  std::vector<const format::Weight *> weights = format::itemsOf(artifact.model().weights());
+  std::erase_if(weights, [&](const format::Weight *weight) { return weight->device() != kind; });
+  if (weights.empty())
+    return;
+  Device &device = Device::get(kind);
+  const auto current = device.enter();
+  const std::unique_ptr<Stream> stream = device.createStream();
+  for (auto next = weights.begin(); next != weights.end();) {
+    auto end = next;
+    size_t bytes = 0;
+    do
+      bytes += roomFor(**end++);
+    while (end != weights.end() && bytes + roomFor(**end) <= kLargestShared);
+    for (std::byte *place = blocks.emplace_back(device, bytes).data(); next != end; place += roomFor(**next++)) {
+      if (const std::span data = artifact.bytes(*(*next)->data()); !data.empty())
+        stream->upload(place, data.data(), data.size());
+      buffers[(*next)->buffer()] = place;
+    }
+  }
+  stream->finish();
+}
+
+} // namespace
+
+Residents::Residents(const Artifact &artifact, std::span<void *> buffers, int threads)
+    : artifact(artifact), kernels(format::itemsOf(artifact.model().device_kernels())),
+      modules(format::itemsOf(artifact.model().device_modules()).size()) {
+  for (const format::DeviceKernel *each : kernels)
+    if (Device &device = Device::get(each->device()); each->routine() != format::Routine::Generated)
+      device.prepare(each->routine());
+  for (const format::Engine *stored : format::itemsOf(artifact.model().engines()))
+    engines.emplace_back(artifact, *stored, threads);
+  // The first kernel's module is the one for ordinary sizes. If the device cannot take it, that shows now.
+  if (!kernels.empty())
+    moduleOf(*kernels.front());
+  for (const format::Device kind : {format::Device::OpenCl, format::Device::Cuda})
+    upload(artifact, kind, buffers, weights);
+}
+
+void *Residents::moduleOf(const format::DeviceKernel &kernel) const {
+  if (kernel.routine() != format::Routine::Generated)
+    return nullptr;
+  Module &module = modules[kernel.code()];
+  const std::scoped_lock lock(module.mutex);
+  if (!module.loaded) {
+    const format::DeviceModule &stored = *artifact.model().device_modules()->Get(kernel.code());
+    module.loaded = Device::get(stored.device()).load(artifact.bytes(*stored.binary()), reinterpret_cast<const char *>(artifact.bytes(*stored.text()).data()));
+  }
+  return module.loaded.get();
+}
+
+} // namespace pliant::runtime

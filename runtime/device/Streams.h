@@ -1,0 +1,46 @@
+#pragma once
+
+#include "runtime/device/Residents.h"
+
+#include <array>
+
+namespace pliant::runtime {
+
+/// One caller's stream on each device, made when first needed. Work is only queued, until something is downloaded.
+class Streams {
+public:
+  explicit Streams(const Residents &residents) : residents(residents) {}
+
+  Stream &on(format::Device device) { return *lane(device).stream; }
+  /// Either side may be the CPU. A download throws for any fault before it, since its data might decide sizes.
+  void copy(void *target, format::Device to, const void *source, format::Device from, size_t bytes);
+  void launch(int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups, size_t scratchBytes);
+  /// Makes a block at least this large, and keeps its first bytes.
+  void reserve(DeviceBlock &block, format::Device device, size_t bytes, size_t kept = 0);
+  /// Memory that lasts until the end of the run.
+  void *borrow(format::Device device, size_t bytes);
+
+  /// Waits for all work, and throws for a fault. A run must end with this or, if anything threw, with `abandon`.
+  void end();
+  void abandon() noexcept;
+
+private:
+  struct Lane {
+    DeviceBlock scratch, status;
+    std::vector<DeviceBlock> borrowed;
+    std::unique_ptr<Stream> stream;
+    Device *device = nullptr;      ///< Set while a run uses it.
+    std::shared_ptr<void> entered; ///< From Device::enter, for as long.
+    bool mayHaveFault = false, isStatusClear = false;
+  };
+
+  Lane &lane(format::Device device);
+  void checkFaults(Lane &lane);
+
+  const Residents &residents;
+  std::array<Lane, 3> lanes;
+};
+
+[[noreturn]] void failOutOfRange(int64_t index, int64_t extent, const char *node);
+
+} // namespace pliant::runtime
