@@ -1,6 +1,6 @@
 // Runs a model on NumPy arrays. A small model's kernels take a few microseconds, so this uses NumPy's C API directly:
 // the buffer protocol and DLPack each cost about that much.
-#include "python/native/Support.h"
+#include "python/native/Dlpack.h"
 #include "runtime/format/ElementTypes.h"
 
 #include <nanobind/stl/optional.h>
@@ -95,7 +95,13 @@ struct Call {
     keptAlive.reserve(2 * items.size());
     for (const auto [key, value] : items) {
       const char *name = inputName(keptAlive.emplace_back(nb::borrow(key)));
-      inputs.push_back(describe(name, keptAlive.emplace_back(plainArray(value, name))));
+      if (PyArray_Check(value.ptr()) || !isOnCuda(value)) {
+        inputs.push_back(describe(name, keptAlive.emplace_back(plainArray(value, name))));
+        continue;
+      }
+      inputMemory.resize(items.size());
+      inputMemory.at(inputs.size()) = PLIANT_MEMORY_CUDA;
+      keptAlive.push_back(borrowFromCuda(value, inputs.emplace_back(pliant_input{name})));
     }
   }
 
@@ -104,6 +110,7 @@ struct Call {
   std::pmr::vector<nb::object> keptAlive{&memory}; ///< Another thread may empty the caller's dict meanwhile.
   std::pmr::vector<pliant_input> inputs{&memory};
   std::pmr::vector<pliant_tensor *> outputs{&memory};
+  std::vector<pliant_memory> inputMemory; ///< Empty if all are on the host.
 };
 
 unsigned long mainThread = 0; ///< As Python identifies it.
@@ -153,9 +160,10 @@ public:
     }
   }
 
-  nb::dict run(nb::handle feed, std::optional<double> timeout, const Cancellation *cancellation) {
+  nb::dict run(nb::handle feed, std::optional<double> timeout, const Cancellation *cancellation, bool keepsOnDevice) {
     // A deadline that has already passed is not the C API's "no limit".
-    return call(feed, {sizeof(pliant_run_options), timeout ? std::max(*timeout, 1e-12) : 0}, cancellation);
+    return call(feed, {.struct_size = sizeof(pliant_run_options), .timeout = timeout ? std::max(*timeout, 1e-12) : 0,
+                       .output_memory = keepsOnDevice ? PLIANT_MEMORY_CUDA : PLIANT_MEMORY_HOST}, cancellation);
   }
 
   std::vector<uint64_t> kernelNanoseconds(nb::handle feed) {
@@ -180,6 +188,10 @@ private:
     options.is_cancelled = Watch::isCancelled;
     Call call;
     call.addInputs(feed);
+    if (!call.inputMemory.empty()) {
+      call.inputMemory.resize(call.inputs.size());
+      options.input_memory = call.inputMemory.data();
+    }
     call.outputs.resize(outputs.size());
     const pliant_status status = withoutGil([&] {
       return pliant_model_run(model.get(), call.inputs.data(), call.inputs.size(), call.outputs.data(),
@@ -190,7 +202,7 @@ private:
     check(status);
     nb::dict results;
     for (size_t i = 0; i < outputs.size(); ++i)
-      results[outputs[i].name] = adopt(call.outputs[i], outputs[i].dtype);
+      results[outputs[i].name] = pliant_tensor_memory(call.outputs[i]) == PLIANT_MEMORY_CUDA ? adoptOnCuda(call.outputs[i]) : adopt(call.outputs[i], outputs[i].dtype);
     return results;
   }
 
@@ -211,7 +223,7 @@ void bindRunner(nb::module_ &module) {
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const Artifact &, int64_t, uint64_t, const std::optional<std::string> &>(), nb::arg(), nb::arg(),
            nb::arg(), nb::arg().none())
-      .def("run", &Runner::run, nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("run", &Runner::run, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def("release_memory", &Runner::releaseMemory)
       .def("kernel_nanoseconds", &Runner::kernelNanoseconds, nb::arg().none())
       .def_prop_ro("target", &Runner::target)

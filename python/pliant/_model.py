@@ -33,7 +33,20 @@ class Model:
         machine's byte order. No kernel is started later than `timeout` seconds into the run, or once `cancellation`
         is cancelled.
         """
-        return (self._runner or self._start()).run(inputs, timeout, cancellation)
+        return (self._runner or self._start()).run(inputs, timeout, cancellation, False)
+
+    def run_on_device(
+        self,
+        inputs: Mapping[str, Any],
+        timeout: float | None = None,
+        *,
+        cancellation: _native.Cancellation | None = None,
+    ) -> dict[str, Any]:
+        """As `run`, but outputs that are computed on a CUDA device stay there, for any library's `from_dlpack`.
+
+        The others are NumPy arrays. Both methods take inputs that are on that device, if they offer DLPack.
+        """
+        return (self._runner or self._start()).run(inputs, timeout, cancellation, True)
 
     def release_memory(self) -> None:
         """Frees the memory that is kept between runs."""

@@ -1,0 +1,169 @@
+// Contexts, memory and streams.
+#include "tests/mock_cuda/Mock.h"
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace mock {
+namespace {
+
+/// No process has memory with this bit in its address.
+constexpr uintptr_t kDeviceBit = uintptr_t{1} << 60;
+constexpr size_t kLargestAllocation = size_t{1} << 32;
+
+using Stream = std::vector<std::function<void()>>;
+
+struct Allocations {
+  char *add(size_t bytes) {
+    // A float of these bytes is a NaN.
+    auto *memory = static_cast<char *>(std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xff, bytes));
+    const std::scoped_lock lock(mutex);
+    sizes[memory] = bytes;
+    return memory;
+  }
+
+  void remove(char *memory) {
+    const std::scoped_lock lock(mutex);
+    require(sizes.erase(memory) == 1, "only an allocation can be freed");
+    std::free(memory);
+  }
+
+  bool holds(char *start, size_t bytes) {
+    const std::scoped_lock lock(mutex);
+    auto found = sizes.upper_bound(start);
+    return found-- != sizes.begin() && start + bytes <= found->first + found->second;
+  }
+
+  std::mutex mutex;
+  std::map<char *, size_t> sizes;
+};
+
+Allocations &device = *new Allocations, &pinned = *new Allocations;
+thread_local int contexts = 0;
+
+char *flip(const void *address) {
+  return reinterpret_cast<char *>(reinterpret_cast<uintptr_t>(address) ^ kDeviceBit); // NOLINT(performance-no-int-to-ptr)
+}
+
+char *staged(const void *address, size_t bytes) {
+  char *memory = static_cast<char *>(const_cast<void *>(address));
+  require(pinned.holds(memory, bytes), "an asynchronous copy needs pinned memory");
+  return memory;
+}
+
+void requireContext() { require(contexts > 0, "a context must be current"); }
+
+} // namespace
+
+void require(bool holds, const char *rule) {
+  if (holds)
+    return;
+  std::fprintf(stderr, "mock CUDA: %s\n", rule);
+  std::abort();
+}
+
+char *reach(const void *address, size_t bytes) {
+  require(!address || device.holds(flip(address), bytes), "the device can use only its own memory");
+  return address ? flip(address) : nullptr;
+}
+
+void enqueue(void *stream, std::function<void()> work) {
+  requireContext();
+  static_cast<Stream *>(stream)->push_back(std::move(work));
+}
+
+} // namespace mock
+
+using namespace mock;
+
+// NOLINTBEGIN(readability-identifier-naming): these are NVIDIA's names.
+extern "C" {
+
+int cuInit(unsigned) { return std::getenv("MOCK_CUDA_HAS_NO_DEVICE") ? 100 : 0; }
+
+int cuGetErrorString(int status, const char **text) {
+  *text = status == 100 ? "no CUDA-capable device is detected" : "out of memory";
+  return 0;
+}
+
+int cuDeviceGet(int *number, int ordinal) { return *number = ordinal; }
+int cuDeviceGetName(char *name, int room, int) { return std::snprintf(name, room, "Mock") < 0; }
+int cuDeviceGetAttribute(int *value, int, int) { return *value = 0; }
+
+int cuDevicePrimaryCtxRetain(void **context, int) {
+  *context = &device;
+  return 0;
+}
+
+int cuCtxPushCurrent_v2(void *) { return ++contexts == 0; }
+
+int cuCtxPopCurrent_v2(void **) {
+  requireContext();
+  return --contexts < 0;
+}
+
+int cuMemAlloc_v2(void **address, size_t bytes) {
+  requireContext();
+  require(bytes > 0, "an allocation cannot be empty");
+  *address = bytes > kLargestAllocation ? nullptr : flip(device.add(bytes));
+  return *address ? 0 : 2;
+}
+
+int cuMemFree_v2(void *address) {
+  requireContext();
+  device.remove(flip(address));
+  return 0;
+}
+
+int cuMemAllocHost_v2(void **address, size_t bytes) {
+  requireContext();
+  *address = pinned.add(bytes);
+  return 0;
+}
+
+int cuMemFreeHost(void *address) {
+  pinned.remove(static_cast<char *>(address));
+  return 0;
+}
+
+int cuMemcpyHtoDAsync_v2(void *target, const void *source, size_t bytes, void *stream) {
+  enqueue(stream, [=] { std::memcpy(reach(target, bytes), staged(source, bytes), bytes); });
+  return 0;
+}
+
+int cuMemcpyDtoHAsync_v2(void *target, const void *source, size_t bytes, void *stream) {
+  enqueue(stream, [=] { std::memcpy(staged(target, bytes), reach(source, bytes), bytes); });
+  return 0;
+}
+
+int cuMemcpyDtoDAsync_v2(void *target, const void *source, size_t bytes, void *stream) {
+  enqueue(stream, [=] { std::memcpy(reach(target, bytes), reach(source, bytes), bytes); });
+  return 0;
+}
+
+int cuStreamCreate(void **stream, unsigned) {
+  requireContext();
+  *stream = new Stream;
+  return 0;
+}
+
+int cuStreamSynchronize(void *stream) {
+  requireContext();
+  for (const auto &work : std::exchange(*static_cast<Stream *>(stream), {}))
+    work();
+  return 0;
+}
+
+int cuStreamDestroy_v2(void *stream) {
+  require(static_cast<Stream *>(stream)->empty(), "work was left in a stream");
+  delete static_cast<Stream *>(stream);
+  return 0;
+}
+}
+// NOLINTEND(readability-identifier-naming)
