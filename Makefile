@@ -1,8 +1,9 @@
 # Each target first installs whatever it lacks, on Debian 12.
-.PHONY: build test sanitize fuzz demo bench figures pretrained lint format clean
+.PHONY: build test sanitize fuzz demo bench figures pretrained placements gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
+GPU_VENV := build/gpu-venv
 # Without this sloppiness ccache gives up on every file that uses a precompiled header.
 LAUNCHER := env;CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime;ccache
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
@@ -44,7 +45,7 @@ fuzz: build
 demo: build
 	$(PYTHON) examples/rank_sentences.py
 
-# Both pass on ARGS, as in: make bench ARGS='--models others --threads 1'
+# These pass on ARGS, as in: make bench ARGS='--models others --threads 1'
 bench: build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.race $(ARGS)
 
@@ -54,9 +55,25 @@ figures: build $(BENCH_VENV)/requirements.txt
 pretrained:
 	$(MAKE) bench ARGS="--models pretrained --peers 'ONNX Runtime' $(ARGS)"
 
+placements: build $(BENCH_VENV)/requirements.txt
+	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.placements $(ARGS)
+
+# All that needs an NVIDIA GPU: the device suite, the zoo's answers, and the race.
+GPU_LIBRARIES = LD_LIBRARY_PATH=$$(printf '%s:' $(CURDIR)/$(GPU_VENV)/lib/*/site-packages/{nvidia/*/lib,tensorrt_libs})$$LD_LIBRARY_PATH
+GPU_TARGET = cuda:sm_$$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader --id=0 | tr -d .)
+gpu: SHELL := bash
+gpu: build
+	@nvidia-smi -L || { echo "error: make gpu needs an NVIDIA GPU and its driver" >&2; exit 1; }
+	$(MAKE) $(GPU_VENV)/requirements.txt
+	$(GPU_LIBRARIES) PLIANT_TEST_TARGET=$(GPU_TARGET) $(PYTHON) -m pytest tests/e2e/test_devices.py tests/e2e/test_cuda.py
+	$(GPU_LIBRARIES) PYTHONPATH=build/python $(GPU_VENV)/bin/python -m bench.placements --target $(GPU_TARGET)
+	$(GPU_LIBRARIES) PYTHONPATH=build/python $(GPU_VENV)/bin/python -m bench.gpu $(ARGS)
+
 $(BENCH_VENV)/requirements.txt: bench/requirements.txt | build
-	$(PYTHON) -m venv $(BENCH_VENV)
-	$(BENCH_VENV)/bin/python -m pip install --disable-pip-version-check --upgrade -r $<
+$(GPU_VENV)/requirements.txt: bench/requirements-gpu.txt | build
+$(BENCH_VENV)/requirements.txt $(GPU_VENV)/requirements.txt:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --disable-pip-version-check --upgrade -r $<
 	cp $< $@
 
 # clang-tidy needs the generated headers and the precompiled one.

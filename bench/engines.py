@@ -21,7 +21,7 @@ def artifact(path: Path, threads: int) -> Run:
     return lambda feed: list(model.run(feed).values())
 
 
-def pliant(model: Path, threads: int, **options: str) -> Run:
+def pliant(model: Path, threads: int, **options: object) -> Run:
     """Compiles once, with no shape hints, and runs the artifact as read back from disk."""
     import pliant
 

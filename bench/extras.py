@@ -55,7 +55,7 @@ def iree(model: Path, threads: int) -> Run:
     return run
 
 
-def torch_compile(model: Path, threads: int) -> Run:
+def torch_compile(model: Path, threads: int, device: str = "cpu") -> Run:
     """Rebuilds the module that was exported, from the same seed, and compiles it anew for each shape."""
     if WORKLOADS[model.stem].download:
         raise ValueError("the model is only an ONNX file")
@@ -65,10 +65,11 @@ def torch_compile(model: Path, threads: int) -> Run:
 
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
-    compiled = torch.compile(build(model.stem), dynamic=False, options={"freezing": True})
+    torch.backends.cudnn.allow_tf32 = False
+    compiled = torch.compile(build(model.stem).to(device), dynamic=False, options={"freezing": True})
 
     def run(feed: Feed) -> list[Array]:
-        outputs = compiled(*map(torch.from_numpy, feed.values()))
-        return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+        outputs = compiled(*(torch.from_numpy(array).to(device) for array in feed.values()))
+        return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 
     return run

@@ -17,19 +17,7 @@ import pliant
 from bench import engines
 from bench.arguments import common_parser, model_names
 from bench.race import TOLERANCE
-from bench.workloads import WORKLOADS, model_file
-
-
-def profile_of(model: Path) -> dict[str, tuple[int, int, int]]:
-    """The least, the first and the most size of each dimension, among the model's workloads."""
-    workload = WORKLOADS[model.stem]
-    sizes: dict[str, list[int]] = {}
-    for port in onnx.load(model, load_external_data=False).graph.input:
-        for feed in (workload.feed(*shape) for shape in workload.shapes):
-            for axis, size in zip(port.type.tensor_type.shape.dim, feed[port.name].shape, strict=True):
-                if axis.dim_param:
-                    sizes.setdefault(axis.dim_param, []).append(size)
-    return {name: (min(met), met[0], max(met) + 1) for name, met in sizes.items()}
+from bench.workloads import WORKLOADS, model_file, profile_of
 
 
 def placements(model: Path, target: str) -> dict[str, dict[str, Any]]:

@@ -5,7 +5,7 @@ One artifact serves all the shapes of a model. The exit status is 1 if Pliant or
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack
 from functools import partial
 from importlib import metadata
@@ -38,8 +38,15 @@ PACKAGES = {
 }
 
 
-def race(model: Path, entrants: dict[str, Engine], threads: int, turns: int, notes: list[str]) -> Iterator[Row]:
-    """Yields a row for each shape. An extra engine that fails is left out from then on, with a reason in `notes`."""
+def race(
+    model: Path,
+    entrants: dict[str, Engine],
+    threads: int,
+    turns: int,
+    notes: list[str],
+    optional: Container[str] = EXTRAS,
+) -> Iterator[Row]:
+    """Yields a row for each shape. An optional engine that fails is left out from then on, with a reason in `notes`."""
     reference = engines.onnxruntime(model, 1, optimize=False)
     runners: dict[str, Runner] = {}
 
@@ -50,7 +57,7 @@ def race(model: Path, entrants: dict[str, Engine], threads: int, turns: int, not
                 if not (error := relative_error(runner.outputs(feed), expected)) <= TOLERANCE:
                     raise EngineError(f"its answer is wrong, with relative error {error:.1e}")
             except EngineError as failure:
-                if name not in EXTRAS:
+                if name not in optional:
                     raise EngineError(f"{name} fails on {model.stem}: {failure}") from None
                 notes.append(f"{name} is left out on {model.stem}: {failure}")
                 del runners[name]

@@ -20,8 +20,9 @@ class Row:
     """Each engine's seconds, turn by turn. An engine that was left out has no entry."""
 
     def speedup(self, rivals: list[str]) -> float:
-        """Over the fastest of those that ran."""
-        return min(median_ratio(self.times[name], self.times[OURS]) for name in rivals if name in self.times)
+        """Over the fastest of those that ran. NaN if none did."""
+        ratios = [median_ratio(self.times[name], self.times[OURS]) for name in rivals if name in self.times]
+        return min(ratios, default=float("nan"))
 
 
 def machine() -> str:

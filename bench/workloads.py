@@ -158,3 +158,17 @@ def model_file(folder: Path, name: str) -> Path:
         command = [sys.executable, "-m", WORKLOADS[name].exporter, str(folder.absolute()), name]
         subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     return path
+
+
+def profile_of(model: Path) -> dict[str, tuple[int, int, int]]:
+    """For each dimension: its least size among the model's workloads, its first, and one more than its most."""
+    import onnx
+
+    workload = WORKLOADS[model.stem]
+    sizes: dict[str, list[int]] = {}
+    for port in onnx.load(model, load_external_data=False).graph.input:
+        for feed in (workload.feed(*shape) for shape in workload.shapes):
+            for axis, size in zip(port.type.tensor_type.shape.dim, feed[port.name].shape, strict=True):
+                if axis.dim_param:
+                    sizes.setdefault(axis.dim_param, []).append(size)
+    return {name: (min(met), met[0], max(met) + 1) for name, met in sizes.items()}

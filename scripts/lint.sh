@@ -19,6 +19,9 @@ check clang-format clang-format-22 --dry-run --Werror "${sources[@]}"
 check "ruff format" .venv/bin/ruff format --check
 check "ruff check" .venv/bin/ruff check
 check mypy .venv/bin/mypy
+# The TensorRT plug-in can be parsed only where the build has found NVIDIA's headers.
+skipped='\.h$'
+grep -q engines/TensorRt.cpp build/compile_commands.json || skipped+='|engines/TensorRt\.cpp$'
 check clang-tidy xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet \
-  < <(printf '%s\n' "${sources[@]}" | grep -v '\.h$')
+  < <(printf '%s\n' "${sources[@]}" | grep -Ev "$skipped")
 exit $status

@@ -10,7 +10,7 @@ packages=(
   flatbuffers-compiler libcli11-dev libflatbuffers-dev libgmock-dev libgtest-dev libprotobuf-dev libxxhash-dev
   libclang-rt-22-dev libzip-dev protobuf-compiler
   g++ libstdc++-12-dev-arm64-cross pkg-config qemu-user
-  libdlpack-dev ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd
+  ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd
 )
 if [[ ${1:-} == lint ]]; then
   packages+=(clang-format-22 clang-tidy-22 git)

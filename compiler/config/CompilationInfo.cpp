@@ -12,8 +12,9 @@
 namespace pliant {
 namespace {
 
-constexpr std::array<std::string_view, 13> kGenerators{"loops",    "contraction", "depthwise",  "sequential",
-                                                      "winograd", "attention", "depth_first", "gpu_loops", "gpu_contraction", "gpu_attention", "gpu_sequential", "cublaslt", "cudnn"};
+constexpr std::array<std::string_view, 13> kGenerators{
+    "loops",     "contraction",     "depthwise",     "sequential",     "winograd", "attention", "depth_first",
+    "gpu_loops", "gpu_contraction", "gpu_attention", "gpu_sequential", "cublaslt", "cudnn"};
 constexpr std::array<std::string_view, 4> kPackings{"none", "constant", "scratch", "kept"};
 constexpr std::array<std::string_view, 3> kPrefetches{"none", "left", "right"};
 constexpr std::string_view kMnemonic = "#pliant.compilation_info";
@@ -175,7 +176,7 @@ std::string LoweringConfig::str() const {
 
 std::string TranslationInfo::str() const {
   std::string text = "{generator = " + std::string(kGenerators[static_cast<size_t>(generator)]) +
-         ", vector_width = " + std::to_string(vectorWidth);
+                     ", vector_width = " + std::to_string(vectorWidth);
   if (workgroupSize != 0)
     text += ", workgroup_size = " + std::to_string(workgroupSize);
   if (indexBits != 64)

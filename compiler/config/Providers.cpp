@@ -166,8 +166,8 @@ Provider DriverOptions::declare() {
 }
 
 std::vector<Provider> ownProviders() {
-  return {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(), HostOptions::declare(), DebugOptions::declare(),
-          DriverOptions::declare()};
+  return {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(),
+          HostOptions::declare(),  DebugOptions::declare(),  DriverOptions::declare()};
 }
 
 Option findPythonOption(std::string_view pythonName) {

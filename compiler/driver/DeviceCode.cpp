@@ -25,7 +25,8 @@ struct Module {
 };
 
 uint32_t addTo(std::vector<Module> &modules, Device device, bool isFallback, StringRef source) {
-  auto found = llvm::find_if(modules, [&](const Module &each) { return each.device == device && each.isFallback == isFallback; });
+  auto found = llvm::find_if(
+      modules, [&](const Module &each) { return each.device == device && each.isFallback == isFallback; });
   if (found == modules.end())
     found = modules.insert(found, {device, isFallback, preludeFor(device)});
   found->source += "\n" + source.str();
@@ -47,7 +48,8 @@ void describeVariants(FuncOp function, std::vector<Module> &modules, format::Mod
       kernel.routine = info.generator == Generator::Cudnn ? format::Routine::Convolution : format::Routine::Matmul;
       continue;
     }
-    kernel.code = addTo(modules, deviceOf(function), info.indexBits == 64 && number > 0, cast<mlir::StringAttr>(sources[number]));
+    kernel.code =
+        addTo(modules, deviceOf(function), info.indexBits == 64 && number > 0, cast<mlir::StringAttr>(sources[number]));
     kernel.threads = info.workgroupSize;
     kernel.phases = phases[number];
     for (Operation *site : faultSites(function))
@@ -67,7 +69,8 @@ std::unique_ptr<format::EnginePortT> describePort(mlir::Attribute name, Type typ
 Texts settingsFor(const TensorRtOptions &options) {
   if (options.level < 0 || options.level > 5 || options.workspaceBytes < 0)
     throw CompileError("--tensorrt-level goes from 0 to 5, and --tensorrt-workspace cannot be negative");
-  return {"level=" + printValue(options.level), "workspace=" + printValue(options.workspaceBytes), "tf32=" + printValue(options.allowsTf32)};
+  return {"level=" + printValue(options.level), "workspace=" + printValue(options.workspaceBytes),
+          "tf32=" + printValue(options.allowsTf32)};
 }
 
 } // namespace
@@ -95,7 +98,8 @@ void writeDeviceKernels(const HostInterface &interface, format::ArtifactWriter &
   }
 }
 
-void writeEngines(mlir::ModuleOp module, const CompileOptions &options, format::ArtifactWriter &writer, format::ModelT &model) {
+void writeEngines(mlir::ModuleOp module, const CompileOptions &options, format::ArtifactWriter &writer,
+                  format::ModelT &model) {
   for (FuncOp cluster : clustersOf(module)) {
     std::string onnx = encodeCluster(cluster);
     if (const std::filesystem::path &folder = options.get<DebugOptions>().dumpDir; !folder.empty()) {

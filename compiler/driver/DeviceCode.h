@@ -10,6 +10,7 @@ namespace pliant {
 void writeDeviceKernels(const HostInterface &interface, format::ArtifactWriter &writer, format::ModelT &model);
 
 /// Fills in its `engines`. With --dump-ir, each cluster's ONNX goes into that folder too.
-void writeEngines(mlir::ModuleOp module, const CompileOptions &options, format::ArtifactWriter &writer, format::ModelT &model);
+void writeEngines(mlir::ModuleOp module, const CompileOptions &options, format::ArtifactWriter &writer,
+                  format::ModelT &model);
 
 } // namespace pliant

@@ -66,7 +66,8 @@ void prepareForTensorRt(mlir::ModuleOp module, const CompileOptions &options) {
 /// TensorRT, unless another engine is to stand in for it.
 void offloadAllocating(mlir::ModuleOp module, const CompileOptions &options) {
   Engine engine = options.get<DeviceOptions>().offload;
-  outlineEngines(module, engine == Engine::None ? Engine::TensorRt : engine, options.get<ShapeOptions>(), /*alwaysAllocates=*/true);
+  outlineEngines(module, engine == Engine::None ? Engine::TensorRt : engine, options.get<ShapeOptions>(),
+                 /*alwaysAllocates=*/true);
 }
 
 /// All that happens between import and the artifact, in order.
@@ -120,10 +121,12 @@ void writeExecutable(const Task &task, mlir::ModuleOp module, const fs::path &ou
   std::vector<AcceleratorTarget> accelerators = acceleratorsOf(module);
   if (const Texts &asked = options.get<DeviceOptions>().targets;
       !asked.empty() && (!std::ranges::equal(findTargets(asked), configured, {}, &Target::name) ||
-                         !std::ranges::equal(findAccelerators(asked), accelerators, {}, &AcceleratorTarget::name, &AcceleratorTarget::name))) {
+                         !std::ranges::equal(findAccelerators(asked), accelerators, {}, &AcceleratorTarget::name,
+                                             &AcceleratorTarget::name))) {
     for (const AcceleratorTarget &target : accelerators)
       configured.push_back(target.name);
-    throw CompileError("the IR was configured for " + llvm::join(configured, ", ") + ", not for " + llvm::join(asked, ", "));
+    throw CompileError("the IR was configured for " + llvm::join(configured, ", ") + ", not for " +
+                       llvm::join(asked, ", "));
   }
   HostInterface interface(module);
   if (!options.get<HostOptions>().exportDir.empty())
@@ -133,19 +136,20 @@ void writeExecutable(const Task &task, mlir::ModuleOp module, const fs::path &ou
 }
 
 Registry ownTasks() {
-  Task onnx{
-      .name = "onnx-to-executable",
-      .summary = "Compile an ONNX model to an artifact or an export",
-      .providers = {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
-      .read = readOnnx,
-      .sideFiles = externalDataOf,
-      .steps = kSteps,
-      .write = writeExecutable,
-      .writesArtifact = true};
+  Task onnx{.name = "onnx-to-executable",
+            .summary = "Compile an ONNX model to an artifact or an export",
+            .providers = {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(),
+                          HostOptions::declare(), DebugOptions::declare()},
+            .read = readOnnx,
+            .sideFiles = externalDataOf,
+            .steps = kSteps,
+            .write = writeExecutable,
+            .writesArtifact = true};
   // The IR holds a hash of each weight that it refers to, so its own text covers their files.
   Task graph{.name = "graph-to-executable",
              .summary = "The same from textual IR, onward from the stage that it has reached",
-             .providers = {DeviceOptions::declare(), TensorRtOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
+             .providers = {DeviceOptions::declare(), TensorRtOptions::declare(), HostOptions::declare(),
+                           DebugOptions::declare()},
              .read = readGraph,
              .steps = kSteps,
              .write = writeExecutable,
@@ -156,7 +160,9 @@ Registry ownTasks() {
   tensorRt.providers = onnx.providers;
   *std::ranges::find(tensorRt.steps, "outline-engines", &Step::name) = {
       "plan", "outline-allocating-engines", "As outline-engines, with call_alloc for every cluster", offloadAllocating};
-  tensorRt.steps.insert(tensorRt.steps.begin(), {"optimize", "apply-promises", "Name the ports, and give sizes the ranges of --dim and --value-bounds", prepareForTensorRt});
+  tensorRt.steps.insert(tensorRt.steps.begin(),
+                        {"optimize", "apply-promises",
+                         "Name the ports, and give sizes the ranges of --dim and --value-bounds", prepareForTensorRt});
   Registry own;
   own.add(std::move(onnx));
   own.add(std::move(graph));
@@ -172,7 +178,8 @@ Registry &registry() {
 }
 
 void registerDialects(mlir::DialectRegistry &dialects) {
-  dialects.insert<graph::GraphDialect, host::PliantDialect, plan::PlanDialect, tensorrt::TensorRtDialect, mlir::func::FuncDialect>();
+  dialects.insert<graph::GraphDialect, host::PliantDialect, plan::PlanDialect, tensorrt::TensorRtDialect,
+                  mlir::func::FuncDialect>();
   registerKernelDialects(dialects);
 }
 

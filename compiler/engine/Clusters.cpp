@@ -77,6 +77,8 @@ private:
       level += level % 2;
       if (isa<graph::DrawOp, graph::IfOp, graph::WhileOp>(op))
         level = lastDraw = std::max(level, lastDraw);
+      if (isa<graph::CheckOp>(op) && level > 0)
+        level = lastCheck = std::max(level, lastCheck);
       for (Dim symbol : isa<graph::CheckOp>(op) ? ArrayRef(symbols) : symbolsDefinedBy(op))
         symbolLevels[symbol] = level;
       if (auto bind = dyn_cast<graph::BindOp>(op))
@@ -113,7 +115,9 @@ private:
   bool isCopied(Operation *source) const {
     if (source->getBlock() == &block)
       return floating.contains(source);
-    return (isa<graph::ConstantOp>(source) || (isView(source) && source->getOperand(0).getDefiningOp() && isCopied(source->getOperand(0).getDefiningOp()))) && takes(source);
+    return (isa<graph::ConstantOp>(source) || (isView(source) && source->getOperand(0).getDefiningOp() &&
+                                               isCopied(source->getOperand(0).getDefiningOp()))) &&
+           takes(source);
   }
 
   mlir::Block &block;
@@ -123,7 +127,8 @@ private:
   std::unordered_map<Dim, int> symbolLevels; ///< From which on a symbol is defined, and has passed the checks so far.
   std::unordered_map<Dim, graph::BindOp> binds;
   llvm::DenseMap<Operation *, Operation *> innerBinds; ///< By the compaction whose size they define.
-  int lastDraw = 0; ///< A seeded run must draw its numbers in the source's order.
+  int lastCheck = 0; ///< A later check may fail only because of what an earlier one would report.
+  int lastDraw = 0;  ///< A seeded run must draw its numbers in the source's order.
 };
 
 } // namespace

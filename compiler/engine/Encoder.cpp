@@ -58,14 +58,16 @@ public:
       GraphBuilder b(conv);
       auto order = llvm::to_vector(llvm::seq(rankOf(conv) - 2));
       order.insert(order.begin(), {rankOf(conv) - 1, rankOf(conv) - 2});
-      onnxOperands[conv] = {b.transpose(conv.getInput(), channelsFirst(rankOf(conv))), b.transpose(conv.getFilter(), order)};
+      onnxOperands[conv] = {b.transpose(conv.getInput(), channelsFirst(rankOf(conv))),
+                            b.transpose(conv.getFilter(), order)};
     });
     stored = separateStoredValues(function.get());
     for (auto [argument, port] : llvm::zip(function->getArguments(), ports))
       w.addInput(names[argument] = port, typeOf(argument));
     for (Operation &op : function->front().without_terminator())
       visit(&op);
-    for (auto [result, port] : llvm::zip(function->front().getTerminator()->getOperands(), ArrayRef(ports).drop_front(function->getNumArguments())))
+    for (auto [result, port] : llvm::zip(function->front().getTerminator()->getOperands(),
+                                         ArrayRef(ports).drop_front(function->getNumArguments())))
       w.addOutput(port, typeOf(result), nameOf(result));
     return w.serialize(function->getName());
   }
@@ -75,7 +77,8 @@ private:
     if (auto bind = dyn_cast<BindOp>(op))
       return defineSymbols(bind);
     if (!suitsEngines(op))
-      throw CompileError("an engine cannot run this " + op->getName().getStringRef().str() + ", of " + describeNode(op->getLoc()));
+      throw CompileError("an engine cannot run this " + op->getName().getStringRef().str() + ", of " +
+                         describeNode(op->getLoc()));
     auto isLazy = [&](Value operand) { return lazy.contains(operand); };
     if (llvm::all_of(op->getOperands(), isLazy) && !isa<CompactOp>(op))
       lazy.insert(op->getResult(0));
@@ -99,23 +102,28 @@ private:
   Name nameOf(Value value) {
     if (auto known = names.find(value); known != names.end())
       return known->second;
-    Name name = stored.contains(value) ? w.initializer(evaluateConstant(value))
-                                       : llvm::TypeSwitch<Operation *, Name>(value.getDefiningOp())
-                                             .Case<DimsOp, IotaOp, MapOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, PadOp, ConcatOp, GatherOp, ReduceOp,
-                                                   WindowOp, ScanOp, CompactOp, MatmulOp, AttentionOp, ConvOp>([this](auto op) { return encode(op); })
-                                             .DefaultUnreachable();
+    Name name = stored.contains(value)
+                    ? w.initializer(evaluateConstant(value))
+                    : llvm::TypeSwitch<Operation *, Name>(value.getDefiningOp())
+                          .Case<DimsOp, IotaOp, MapOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, PadOp, ConcatOp,
+                                GatherOp, ReduceOp, WindowOp, ScanOp, CompactOp, MatmulOp, AttentionOp, ConvOp>(
+                              [this](auto op) { return encode(op); })
+                          .DefaultUnreachable();
     return names[value] = name;
   }
 
   Type integer(unsigned bits) { return mlir::IntegerType::get(function->getContext(), bits); }
-  Name asI64(Value value) { return elementOf(value).isInteger(64) ? nameOf(value) : w.cast(nameOf(value), integer(64)); }
+  Name asI64(Value value) {
+    return elementOf(value).isInteger(64) ? nameOf(value) : w.cast(nameOf(value), integer(64));
+  }
   Name expand(const Name &input, ArrayRef<Dim> shape) { return w.node("Expand", {input, w.sizes(shape)}); }
 
   /// 0, 1, 2... along one axis, with size 1 on the others.
   Name positions(ArrayRef<Dim> shape, int64_t axis) {
     Shape line(shape.size(), 1);
     line[axis] = shape[axis];
-    return w.reshape(w.node("Range", {w.scalar(integer(64), 0), w.scalarSize(shape[axis]), w.scalar(integer(64), 1)}), line);
+    return w.reshape(w.node("Range", {w.scalar(integer(64), 0), w.scalarSize(shape[axis]), w.scalar(integer(64), 1)}),
+                     line);
   }
 
   Name encode(DimsOp op) { return w.cast(w.reshape(w.sizes(op.getValues()), shapeOf(op)), elementOf(op)); }
@@ -125,9 +133,11 @@ private:
   Name encode(MatmulOp op) { return w.node("MatMul", {nameOf(op.getLhs()), nameOf(op.getRhs())}); }
 
   Name encode(TransposeOp op) {
-    if (auto conv = op.getInput().getDefiningOp<ConvOp>(); conv && op.getPermutation() == ArrayRef(channelsFirst(rankOf(op))))
+    if (auto conv = op.getInput().getDefiningOp<ConvOp>();
+        conv && op.getPermutation() == ArrayRef(channelsFirst(rankOf(op))))
       return convolve(conv);
-    return rankOf(op) == 0 ? nameOf(op.getInput()) : w.node("Transpose", nameOf(op.getInput()), {{"perm", op.getPermutation().vec()}});
+    return rankOf(op) == 0 ? nameOf(op.getInput())
+                           : w.node("Transpose", nameOf(op.getInput()), {{"perm", op.getPermutation().vec()}});
   }
 
   Name encode(MapOp op) {
@@ -136,14 +146,23 @@ private:
     Function kind = op.getFunction();
     if (kind == Function::Max && floatSplatOf(op.getInputs()[1]) == 0.0)
       return w.node("Relu", nameOf(op.getInputs()[0]));
+    // Engines drop an addition of 0, which is there to make -0 positive.
+    if (std::optional<double> added = floatSplatOf(op.getInputs().back());
+        kind == Function::Add && added == 0.0 && !std::signbit(*added)) {
+      Name x = nameOf(op.getInputs()[0]), zero = w.scalar(elementOf(op), 0);
+      return w.node("Where", {w.node("Equal", {x, zero}), zero, x});
+    }
     SmallVector<Name> inputs;
     for (Value input : op.getInputs())
       inputs.push_back(nameOf(std::exchange(hasWhole, true) ? unstretched(input) : input));
     if (kind == Function::Cast)
       return w.cast(inputs[0], elementOf(op));
     if (kind == Function::Select && elementOf(op).isInteger(1))
-      return w.node("Or", {w.node("And", {inputs[0], inputs[1]}), w.node("And", {w.node("Not", inputs[0]), inputs[2]})});
-    Name type = kind == Function::Select ? "Where" : kind == Function::LessEqual ? "LessOrEqual" : stringifyFunction(kind).str();
+      return w.node("Or",
+                    {w.node("And", {inputs[0], inputs[1]}), w.node("And", {w.node("Not", inputs[0]), inputs[2]})});
+    Name type = kind == Function::Select      ? "Where"
+                : kind == Function::LessEqual ? "LessOrEqual"
+                                              : stringifyFunction(kind).str();
     type[0] = llvm::toUpper(type[0]);
     return w.node(type, inputs);
   }
@@ -158,10 +177,13 @@ private:
         axes.push_back(static_cast<int64_t>(axis));
         strides.push_back(step);
       }
-    return axes.empty() ? input : w.node("Slice", {input, w.sizes(firsts), w.sizes(ends), w.sizes(axes), w.sizes(strides)});
+    return axes.empty() ? input
+                        : w.node("Slice", {input, w.sizes(firsts), w.sizes(ends), w.sizes(axes), w.sizes(strides)});
   }
 
-  Name encode(SliceOp op) { return slice(nameOf(op.getInput()), shapeOf(op.getInput()), op.getStarts(), op.getSteps(), shapeOf(op)); }
+  Name encode(SliceOp op) {
+    return slice(nameOf(op.getInput()), shapeOf(op.getInput()), op.getStarts(), op.getSteps(), shapeOf(op));
+  }
 
   Name encode(PadOp op) {
     Shape pads(op.getLow());
@@ -171,13 +193,15 @@ private:
   }
 
   Name encode(ConcatOp op) {
-    return w.node("Concat", llvm::map_to_vector(op.getInputs(), [&](Value input) { return nameOf(input); }), {{"axis", op.getAxisAttr().getInt()}});
+    return w.node("Concat", llvm::map_to_vector(op.getInputs(), [&](Value input) { return nameOf(input); }),
+                  {{"axis", op.getAxisAttr().getInt()}});
   }
 
   /// The host reports an index that is out of range. Here it only has to do no harm.
   Name safeIndex(Value index, Dim extent) {
     Name given = asI64(index), zero = w.scalar(integer(64), 0);
-    Name position = w.node("Where", {w.node("Less", {given, zero}), w.node("Add", {given, w.scalarSize(extent)}), given});
+    Name position =
+        w.node("Where", {w.node("Less", {given, zero}), w.node("Add", {given, w.scalarSize(extent)}), given});
     return w.node("Max", {w.node("Min", {position, w.scalarSize(extent - 1)}), zero});
   }
 
@@ -185,18 +209,22 @@ private:
   static std::optional<int64_t> plainAxisOf(GatherOp op) {
     if (op.getIndices().size() != 1)
       return std::nullopt;
-    int64_t axis = llvm::find(op.getSources(), -1) - op.getSources().begin(), added = rankOf(op) - rankOf(op.getInput());
+    int64_t axis = llvm::find(op.getSources(), -1) - op.getSources().begin(),
+            added = rankOf(op) - rankOf(op.getInput());
     ArrayRef<Dim> index = shapeOf(unstretched(op.getIndices()[0]));
     for (auto [own, source, size] : llvm::enumerate(op.getSources(), shapeOf(op.getInput())))
-      if (auto at = static_cast<int64_t>(own); at != axis && (source != at + (at > axis ? added : 0) || shapeOf(op)[source] != size || index[source] != 1))
+      if (auto at = static_cast<int64_t>(own);
+          at != axis && (source != at + (at > axis ? added : 0) || shapeOf(op)[source] != size || index[source] != 1))
         return std::nullopt;
-    return added >= -1 && index.slice(axis, added + 1) == shapeOf(op).slice(axis, added + 1) ? std::optional(axis) : std::nullopt;
+    return added >= -1 && index.slice(axis, added + 1) == shapeOf(op).slice(axis, added + 1) ? std::optional(axis)
+                                                                                             : std::nullopt;
   }
 
   Name encode(GatherOp op) {
     ArrayRef<Dim> from = shapeOf(op.getInput());
     if (std::optional<int64_t> axis = plainAxisOf(op)) {
-      Name index = w.reshape(safeIndex(unstretched(op.getIndices()[0]), from[*axis]), shapeOf(op).slice(*axis, rankOf(op) - from.size() + 1));
+      Name index = w.reshape(safeIndex(unstretched(op.getIndices()[0]), from[*axis]),
+                             shapeOf(op).slice(*axis, rankOf(op) - from.size() + 1));
       return w.node("Gather", {nameOf(op.getInput()), index}, {{"axis", *axis}});
     }
     Name offset = w.scalar(integer(64), 0);
@@ -216,11 +244,14 @@ private:
       return w.node(kTypes[static_cast<size_t>(op.getCombiner())], {input, w.integers(op.getAxes())});
     // Booleans are counted: the true ones for "or", and the false ones for "and".
     bool isAnd = op.getCombiner() == Combiner::Min;
-    Name count = w.node("ReduceSum", {w.cast(isAnd ? w.node("Not", input) : input, integer(64)), w.integers(op.getAxes())});
+    Name count =
+        w.node("ReduceSum", {w.cast(isAnd ? w.node("Not", input) : input, integer(64)), w.integers(op.getAxes())});
     return w.node(isAnd ? "Equal" : "Greater", {count, w.scalar(integer(64), 0)});
   }
 
-  Name encode(ScanOp op) { return w.node("CumSum", {nameOf(op.getInput()), w.scalar(integer(64), op.getAxisAttr().getInt())}); }
+  Name encode(ScanOp op) {
+    return w.node("CumSum", {nameOf(op.getInput()), w.scalar(integer(64), op.getAxisAttr().getInt())});
+  }
 
   Name encode(CompactOp op) {
     Name found = w.node("Squeeze", {w.node("NonZero", nameOf(op.getInput())), w.integers(0)});
@@ -255,7 +286,8 @@ private:
       Dim room = shapeOf(s.input)[axis + 2] + s.low[axis] - reach, wanted = s.result[axis + 2];
       auto sizeWith = [&](Dim high) { return floorDiv(room + high, s.strides[axis]) + 1; };
       auto highs = llvm::seq(reach);
-      auto high = llvm::find_if(highs, [&](int64_t each) { return sizeWith(each) == wanted || max(sizeWith(each), 0) == wanted; });
+      auto high = llvm::find_if(
+          highs, [&](int64_t each) { return sizeWith(each) == wanted || max(sizeWith(each), 0) == wanted; });
       isFixed &= high != highs.end() && s.low[axis].constant().value_or(reach) < reach;
       if (isFixed) {
         fixed[axis] = *s.low[axis].constant();
@@ -275,13 +307,19 @@ private:
 
   Name encode(WindowOp op) {
     bool isMax = op.getCombiner() == Combiner::Max;
-    Sliding sliding{op.getInput(), Shape(shapeOf(op)), op.getSizes().drop_front(2), op.getStrides().drop_front(2),
-                    op.getDilations().drop_front(2), op.getLow().drop_front(2), isMax ? -INFINITY : 0};
+    Sliding sliding{op.getInput(),
+                    Shape(shapeOf(op)),
+                    op.getSizes().drop_front(2),
+                    op.getStrides().drop_front(2),
+                    op.getDilations().drop_front(2),
+                    op.getLow().drop_front(2),
+                    isMax ? -INFINITY : 0};
     return slide(sliding, [&](const Name &input, OnnxWriter::Attributes attributes) {
       if (isMax)
         return w.node("MaxPool", input, attributes);
       attributes.emplace_back("count_include_pad", 1);
-      return w.node("Mul", {w.node("AveragePool", input, attributes), w.scalar(elementOf(op), *product(Shape(op.getSizes())).constant())});
+      return w.node("Mul", {w.node("AveragePool", input, attributes),
+                            w.scalar(elementOf(op), *product(Shape(op.getSizes())).constant())});
     });
   }
 
@@ -291,7 +329,13 @@ private:
       return known->second;
     auto [input, filter] = onnxOperands.at(op);
     SmallVector<int64_t> taps = *typeOf(filter).getStaticShape();
-    Sliding sliding{input, permute(shapeOf(op), channelsFirst(rankOf(op))), ArrayRef(taps).drop_front(2), op.getStrides(), op.getDilations(), op.getLow(), 0};
+    Sliding sliding{input,
+                    permute(shapeOf(op), channelsFirst(rankOf(op))),
+                    ArrayRef(taps).drop_front(2),
+                    op.getStrides(),
+                    op.getDilations(),
+                    op.getLow(),
+                    0};
     Name name = slide(sliding, [&](const Name &padded, OnnxWriter::Attributes attributes) {
       attributes.emplace_back("dilations", op.getDilations().vec());
       attributes.emplace_back("group", op.getGroupsAttr().getInt());
@@ -300,7 +344,9 @@ private:
     return convolved[op] = name;
   }
 
-  Name encode(ConvOp op) { return w.node("Transpose", convolve(op), {{"perm", ArrayRef(invertPermutation(channelsFirst(rankOf(op)))).vec()}}); }
+  Name encode(ConvOp op) {
+    return w.node("Transpose", convolve(op), {{"perm", ArrayRef(invertPermutation(channelsFirst(rankOf(op)))).vec()}});
+  }
 
   mlir::OwningOpRef<FuncOp> function;
   SmallVector<Name> ports;

@@ -54,9 +54,12 @@ void addIndexChecks(Cluster &cluster, int64_t &count) {
   Shape symbols;
   for (const Site &site : sites)
     for (graph::Combiner combiner : {graph::Combiner::Min, graph::Combiner::Max}) {
-      Value flat = b.make<graph::ReshapeOp>(elementOf(site.indices), typeOf(site.indices).getNumElements(), site.indices);
+      Value flat =
+          b.make<graph::ReshapeOp>(elementOf(site.indices), typeOf(site.indices).getNumElements(), site.indices);
       // One more index, which passes its check, keeps the engine from reducing nothing.
-      Value padded = b.concat({b.convert(flat, b.getI64Type()), b.full(b.getI64Type(), Dim(1), combiner == graph::Combiner::Min ? 0 : -1)}, 0);
+      Value padded = b.concat(
+          {b.convert(flat, b.getI64Type()), b.full(b.getI64Type(), Dim(1), combiner == graph::Combiner::Min ? 0 : -1)},
+          0);
       extremes.push_back(b.reduce(combiner, padded, 0));
       symbols.push_back(Dim::symbol("extreme index " + std::to_string(count++), {}));
     }
@@ -71,7 +74,8 @@ void addIndexChecks(Cluster &cluster, int64_t &count) {
     Site site = sites[number / 2];
     Dim room = number % 2 == 0 ? symbol + site.extent : site.extent - 1 - symbol;
     std::string place = " in " + describeNode(site.gather.getLoc());
-    graph::CheckOp::create(b, ArrayRef(room), b.getStrArrayAttr({"index ", " is out of range for an axis of size ", place}),
+    graph::CheckOp::create(b, ArrayRef(room),
+                           b.getStrArrayAttr({"index ", " is out of range for an axis of size ", place}),
                            ArrayRef<Dim>{symbol, site.extent});
   }
 }

@@ -36,7 +36,9 @@ OnnxWriter::Name OnnxWriter::freshName() {
 void OnnxWriter::addInput(const Name &name, graph::TensorType type) {
   describe(*model.mutable_graph()->add_input(), name, type, true);
   for (auto [axis, dim] : llvm::enumerate(type.getShape()))
-    define(dim, [this, name, at = static_cast<int64_t>(axis)] { return node("Gather", {node("Shape", name), integers(at)}); });
+    define(dim, [this, name, at = static_cast<int64_t>(axis)] {
+      return node("Gather", {node("Shape", name), integers(at)});
+    });
 }
 
 void OnnxWriter::addOutput(const Name &name, graph::TensorType type, const Name &source) {
@@ -65,7 +67,9 @@ OnnxWriter::Name OnnxWriter::node(StringRef type, ArrayRef<Name> inputs, const A
   return added.name();
 }
 
-OnnxWriter::Name OnnxWriter::cast(const Name &input, Type element) { return node("Cast", input, {{"to", dataTypeOf(element)}}); }
+OnnxWriter::Name OnnxWriter::cast(const Name &input, Type element) {
+  return node("Cast", input, {{"to", dataTypeOf(element)}});
+}
 
 OnnxWriter::Name OnnxWriter::initializer(const Array &array) {
   onnx::TensorProto &tensor = *model.mutable_graph()->add_initializer();
@@ -131,7 +135,8 @@ OnnxWriter::Name OnnxWriter::compute(const Atom &atom) {
     return node("Where", {node("Equal", {a, integers(1)}), b, a});
   // ONNX's Mod has the divisor's sign, as a Dim's does, but its Div truncates, and neither takes a divisor of 0.
   bool isPositive = provablyLessEqual(1, atom.b), divides = atom.kind == Atom::Kind::FloorDiv;
-  Name isZero = isPositive ? "" : node("Equal", {b, integers(0)}), divisor = isPositive ? b : node("Where", {isZero, integers(1), b});
+  Name isZero = isPositive ? "" : node("Equal", {b, integers(0)}),
+       divisor = isPositive ? b : node("Where", {isZero, integers(1), b});
   if (divides && !(provablyLessEqual(0, atom.a) && provablyLessEqual(0, atom.b)))
     a = node("Sub", {a, node("Mod", {a, divisor})});
   Name outcome = node(divides ? "Div" : "Mod", {a, divisor});
@@ -155,7 +160,9 @@ std::string OnnxWriter::serialize(StringRef graphName) {
   model.add_opset_import()->set_version(kOpset);
   model.mutable_graph()->set_name(graphName.str());
   if (model.ByteSizeLong() > INT32_MAX)
-    throw CompileError("the cluster " + graphName.str() + " is larger than the 2 GiB that ONNX can hold; split it by pinning a node in its middle with --place");
+    throw CompileError(
+        "the cluster " + graphName.str() +
+        " is larger than the 2 GiB that ONNX can hold; split it by pinning a node in its middle with --place");
   return model.SerializeAsString();
 }
 

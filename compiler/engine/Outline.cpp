@@ -30,10 +30,13 @@ void reconcileHostMarks(FuncOp function) {
     unsigned position = argument.getArgNumber();
     if (!function.getArgAttr(position, kHostTensorAttr))
       continue;
-    if (MemorySpace space = spaceIn(function.getArgAttr(position, kMemorySpaceAttr)).value_or(MemorySpace::Host); space != MemorySpace::Host)
-      throw CompileError("argument " + std::to_string(position) + " ('" + sourceNameOf(argument) + "') of @" + function.getName().str() +
-                         " is marked " + kHostTensorAttr.str() + ", but its " + kMemorySpaceAttr.str() + " is " + nameOf(space).str());
-    function.setArgAttr(position, kMemorySpaceAttr, plan::MemorySpaceAttr::get(function.getContext(), MemorySpace::Host));
+    if (MemorySpace space = spaceIn(function.getArgAttr(position, kMemorySpaceAttr)).value_or(MemorySpace::Host);
+        space != MemorySpace::Host)
+      throw CompileError("argument " + std::to_string(position) + " ('" + sourceNameOf(argument) + "') of @" +
+                         function.getName().str() + " is marked " + kHostTensorAttr.str() + ", but its " +
+                         kMemorySpaceAttr.str() + " is " + nameOf(space).str());
+    function.setArgAttr(position, kMemorySpaceAttr,
+                        plan::MemorySpaceAttr::get(function.getContext(), MemorySpace::Host));
   }
 }
 
@@ -55,7 +58,8 @@ private:
 class Outliner {
 public:
   Outliner(FuncOp host, mlir::SymbolTable &engines, Engine engine, const ShapeOptions &shapes, bool alwaysAllocates)
-      : host(host), engines(engines), needsBounds(engine == Engine::TensorRt), alwaysAllocates(alwaysAllocates), profile(host, shapes) {}
+      : host(host), engines(engines), needsBounds(engine == Engine::TensorRt), alwaysAllocates(alwaysAllocates),
+        profile(host, shapes) {}
 
   void run() {
     reconcileHostMarks(host);
@@ -90,7 +94,8 @@ private:
       return op->getDiscardableAttrDictionary();
     auto argument = cast<mlir::BlockArgument>(value);
     FuncOp function = host;
-    mlir::DictionaryAttr given = argument.getOwner() == &function.front() ? function.getArgAttrDict(argument.getArgNumber()) : nullptr;
+    mlir::DictionaryAttr given =
+        argument.getOwner() == &function.front() ? function.getArgAttrDict(argument.getArgNumber()) : nullptr;
     return given ? given : mlir::DictionaryAttr::get(value.getContext());
   }
 
@@ -123,7 +128,8 @@ private:
           continue;
         graph::BindOp bind = bindOfArgument(symbol);
         Value holder = bind ? bind.getInput() : b.dims(b.getI64Type(), 1, symbol);
-        inputs[holder] = {holder, bind ? Shape(bind.getSymbols()) : Shape{symbol}, bind ? sourceNameOf(holder) : symbol.str()};
+        inputs[holder] = {holder, bind ? Shape(bind.getSymbols()) : Shape{symbol},
+                          bind ? sourceNameOf(holder) : symbol.str()};
         llvm::append_range(defined, inputs[holder].decides);
       }
     return llvm::to_vector(llvm::make_second_range(inputs));
@@ -135,7 +141,8 @@ private:
     for (mlir::NamedAttribute each : attributesOf(input.value))
       if (llvm::is_contained<StringRef>({kMemorySpaceAttr, kShapeBoundsAttr, kValueBoundsAttr}, each.getName()))
         attributes.push_back(each);
-    MemorySpace space = spaceIn(attributes.get(kMemorySpaceAttr)).value_or(input.decides.empty() ? MemorySpace::Device : MemorySpace::Host);
+    MemorySpace space = spaceIn(attributes.get(kMemorySpaceAttr))
+                            .value_or(input.decides.empty() ? MemorySpace::Device : MemorySpace::Host);
     attributes.set(kMemorySpaceAttr, b.getAttr<plan::MemorySpaceAttr>(space));
     attributes.set(kPortNameAttr, b.getStringAttr(name));
     if (space == MemorySpace::Host)
@@ -166,7 +173,8 @@ private:
   /// Whether something that stays on the host reads `op`'s result, itself or through what the cluster has only copied.
   static bool isReadOutside(Operation *op, const Cluster &cluster, const llvm::DenseSet<Operation *> &owned) {
     return llvm::any_of(op->getUsers(), [&](Operation *user) {
-      return !owned.contains(user) && (!cluster.ops.contains(user) || !mlir::isPure(user) || isReadOutside(user, cluster, owned));
+      return !owned.contains(user) &&
+             (!cluster.ops.contains(user) || !mlir::isPure(user) || isReadOutside(user, cluster, owned));
     });
   }
 
@@ -194,8 +202,9 @@ private:
     caller.setLoc(locationOf(cluster));
 
     size_t number = clusterCount();
-    auto function = FuncOp::create(caller.getLoc(), number == 0 ? "tensorrt_cluster" : "tensorrt_cluster_" + std::to_string(number),
-                                   caller.getFunctionType(mlir::ValueRange(arguments).getTypes(), mlir::ValueRange(results).getTypes()));
+    auto function = FuncOp::create(
+        caller.getLoc(), number == 0 ? "tensorrt_cluster" : "tensorrt_cluster_" + std::to_string(number),
+        caller.getFunctionType(mlir::ValueRange(arguments).getTypes(), mlir::ValueRange(results).getTypes()));
     engines.insert(function);
     auto body = mlir::ImplicitLocOpBuilder::atBlockEnd(caller.getUnknownLoc(), function.addEntryBlock());
     mlir::IRMapping mapping;
@@ -208,17 +217,19 @@ private:
     }
     for (Operation *op : cluster.ops)
       body.clone(*op, mapping);
-    mlir::func::ReturnOp::create(body, llvm::map_to_vector(results, [&](Value result) { return mapping.lookup(result); }));
+    mlir::func::ReturnOp::create(body,
+                                 llvm::map_to_vector(results, [&](Value result) { return mapping.lookup(result); }));
 
-    auto callee = mlir::SymbolRefAttr::get(mlir::SymbolTable::getSymbolName(engines.getOp()), mlir::SymbolRefAttr::get(function));
+    auto callee =
+        mlir::SymbolRefAttr::get(mlir::SymbolTable::getSymbolName(engines.getOp()), mlir::SymbolRefAttr::get(function));
     Operation *call = nullptr;
     if (alwaysAllocates || llvm::any_of(cluster.ops, llvm::IsaPred<graph::BindOp>))
       call = tensorrt::CallAllocOp::create(caller, function.getResultTypes(), callee, arguments);
     else
       call = tensorrt::CallOp::create(caller, function.getResultTypes(), callee, arguments, mlir::ValueRange());
     for (auto [result, replacement] : llvm::zip(results, call->getResults())) {
-      bool isOfIndices = isa<graph::BindOp>(cluster.next) && result == results.back() && cluster.next->getOperand(0) == result &&
-                         isa<graph::ConcatOp>(result.getDefiningOp());
+      bool isOfIndices = isa<graph::BindOp>(cluster.next) && result == results.back() &&
+                         cluster.next->getOperand(0) == result && isa<graph::ConcatOp>(result.getDefiningOp());
       names[replacement] = portName(isOfIndices ? "extreme_indices" : sourceNameOf(result));
       function.setResultAttr(replacement.getResultNumber(), kPortNameAttr, caller.getStringAttr(names[replacement]));
     }

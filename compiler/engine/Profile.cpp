@@ -51,7 +51,9 @@ Bounds Bounds::of(FuncOp cluster, unsigned argument) {
 
 Profile::Profile(FuncOp function, const ShapeOptions &options) : context(function.getContext()), options(options) {
   forEachDimension(function, [&](Dim symbol) { flags[symbol] = "--dim " + symbol.str() + "=LEAST:MOST"; });
-  forEachBoundSymbol(function, [&](Dim symbol, const std::string &input) { flags[symbol] = "--value-bounds " + input + "=LEAST:MOST"; });
+  forEachBoundSymbol(function, [&](Dim symbol, const std::string &input) {
+    flags[symbol] = "--value-bounds " + input + "=LEAST:MOST";
+  });
 }
 
 bool Profile::canBound(Dim symbol) const { return isBounded(symbol) || flags.contains(symbol); }
@@ -68,8 +70,9 @@ mlir::Attribute Profile::boundsOf(ArrayRef<Dim> dims) const {
   auto typical = [&](Dim symbol) -> std::optional<Dim> {
     auto promised = options.dims.find(symbol.str());
     Range range = symbol.range();
-    return promised != options.dims.end() && promised->second.typical ? *promised->second.typical
-                                                                      : range.least + (range.most - range.least + 1) / 2;
+    return promised != options.dims.end() && promised->second.typical
+               ? *promised->second.typical
+               : range.least + (range.most - range.least + 1) / 2;
   };
   Bounds bounds;
   for (Dim dim : dims) {
@@ -79,10 +82,12 @@ mlir::Attribute Profile::boundsOf(ArrayRef<Dim> dims) const {
     // A size is not negative, whatever its formula could give.
     bounds.least.push_back(dim.isSymbol() ? range.least : std::max<int64_t>(range.least, 0));
     bounds.most.push_back(std::max(range.most, bounds.least.back()));
-    bounds.typical.push_back(std::clamp(dim.substitute(typical).constant().value_or(0), bounds.least.back(), bounds.most.back()));
+    bounds.typical.push_back(
+        std::clamp(dim.substitute(typical).constant().value_or(0), bounds.least.back(), bounds.most.back()));
   }
   mlir::Builder b(context);
-  return b.getArrayAttr({b.getDenseI64ArrayAttr(bounds.least), b.getDenseI64ArrayAttr(bounds.typical), b.getDenseI64ArrayAttr(bounds.most)});
+  return b.getArrayAttr({b.getDenseI64ArrayAttr(bounds.least), b.getDenseI64ArrayAttr(bounds.typical),
+                         b.getDenseI64ArrayAttr(bounds.most)});
 }
 
 void applyPromises(mlir::ModuleOp module, const ShapeOptions &options) {
@@ -92,7 +97,9 @@ void applyPromises(mlir::ModuleOp module, const ShapeOptions &options) {
   std::set<std::string> dimensions, inputs;
   forEachDimension(mainOf(module), [&](Dim symbol) {
     if (auto found = options.dims.find(*dimensions.insert(symbol.str()).first); found != options.dims.end())
-      promised[symbol] = Dim::symbol(symbol.str(), {found->second.least, std::max(found->second.least, std::min(found->second.most, kAnySize.most))});
+      promised[symbol] =
+          Dim::symbol(symbol.str(), {found->second.least,
+                                     std::max(found->second.least, std::min(found->second.most, kAnySize.most))});
   });
   forEachBoundSymbol(mainOf(module), [&](Dim symbol, const std::string &input) {
     auto found = options.valueBounds.find(*inputs.insert(input).first);
@@ -122,8 +129,10 @@ void applyPromises(mlir::ModuleOp module, const ShapeOptions &options) {
     return shape;
   };
   mlir::AttrTypeReplacer replacer;
-  replacer.addReplacement([&](graph::TensorType type) { return graph::TensorType::get(type.getElementType(), renamed(type.getShape())); });
-  replacer.addReplacement([&](graph::DimsAttr dims) { return graph::DimsAttr::get(dims.getContext(), renamed(dims.getDims())); });
+  replacer.addReplacement(
+      [&](graph::TensorType type) { return graph::TensorType::get(type.getElementType(), renamed(type.getShape())); });
+  replacer.addReplacement(
+      [&](graph::DimsAttr dims) { return graph::DimsAttr::get(dims.getContext(), renamed(dims.getDims())); });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false, /*replaceTypes=*/true);
   if (failure)
     std::rethrow_exception(failure);

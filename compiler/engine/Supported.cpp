@@ -57,7 +57,8 @@ bool suitsMap(graph::MapOp map) {
 bool suitsSlice(graph::SliceOp slice) {
   return llvm::all_of(llvm::zip(slice.getSteps(), shapeOf(slice)), [](auto each) {
     auto [step, size] = each;
-    return step.constant() && step != 0 && provablyLessEqual(abs(step), INT32_MAX) && (*step.constant() > 0 || provablyLessEqual(1, size));
+    return step.constant() && step != 0 && provablyLessEqual(abs(step), INT32_MAX) &&
+           (*step.constant() > 0 || provablyLessEqual(1, size));
   });
 }
 
@@ -92,11 +93,13 @@ bool suitsEngines(Operation *op) {
       .Case(suitsSlice)
       .Case(suitsPad)
       .Case(suitsWindow)
-      .Case([](graph::ReduceOp reduce) { return reduce.getCombiner() != Combiner::Product || elementOf(reduce).isF32(); })
+      .Case(
+          [](graph::ReduceOp reduce) { return reduce.getCombiner() != Combiner::Product || elementOf(reduce).isF32(); })
       .Case([](graph::ScanOp scan) { return scan.getCombiner() == Combiner::Sum && !elementOf(scan).isInteger(1); })
       .Case([](graph::MatmulOp matmul) { return elementOf(matmul).isF32(); })
       .Case([](graph::ConvOp conv) {
-        return elementOf(conv).isF32() && rankOf(conv) <= 5 && typeOf(conv.getFilter()).getStaticShape() && noneNegative(conv.getLow());
+        return elementOf(conv).isF32() && rankOf(conv) <= 5 && typeOf(conv.getFilter()).getStaticShape() &&
+               noneNegative(conv.getLow());
       })
       .Default(false);
 }

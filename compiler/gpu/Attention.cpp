@@ -17,15 +17,17 @@ Index with(ArrayRef<Dim> batch, Dim row, Dim column) {
 class Attention {
 public:
   explicit Attention(Kernel &kernel)
-      : kernel(kernel), code(kernel.code), op(cast<graph::AttentionOp>(findAnchor(kernel.function))), f32(elementOf(op)),
-        tiles(kernel, f32), queries(shapeOf(op).end()[-2]), keys(shapeOf(op.getScores()).back()),
-        weights(kernel.allocateLocal(f32, tiles.rows * (tiles.columns + 1))), scales(kernel.allocateLocal(f32, tiles.rows)) {
+      : kernel(kernel), code(kernel.code), op(cast<graph::AttentionOp>(findAnchor(kernel.function))),
+        f32(elementOf(op)), tiles(kernel, f32), queries(shapeOf(op).end()[-2]), keys(shapeOf(op.getScores()).back()),
+        weights(kernel.allocateLocal(f32, tiles.rows * (tiles.columns + 1))),
+        scales(kernel.allocateLocal(f32, tiles.rows)) {
     if (tiles.rows > kernel.threads)
       throw CompileError("illegal compilation_info: attention needs a thread for each query of a workgroup");
   }
 
   Grid generate() {
-    Shape grid = with(shapeOf(op).drop_back(2), ceilDiv(queries, tiles.rows), ceilDiv(shapeOf(op).back(), tiles.columns));
+    Shape grid =
+        with(shapeOf(op).drop_back(2), ceilDiv(queries, tiles.rows), ceilDiv(shapeOf(op).back(), tiles.columns));
     batch = code.split(kernel.group(product(grid)), grid);
     firstColumn = batch.pop_back_val() * tiles.columns;
     firstQuery = batch.pop_back_val() * tiles.rows;
@@ -54,8 +56,12 @@ private:
       Index any = with(batch, Dim::index("query", queries), Dim::index("key", keys));
       Index inner = collectAccesses({op.getScores(), any}, matmul)[matmul][0].index;
       inner.pop_back_n(2);
-      auto left = [&](Dim query, Dim step) { return kernel.elementOrZero(matmul.getLhs(), with(inner, firstQuery + query, step)); };
-      auto right = [&](Dim key, Dim step) { return kernel.elementOrZero(matmul.getRhs(), with(inner, step, firstKey + key)); };
+      auto left = [&](Dim query, Dim step) {
+        return kernel.elementOrZero(matmul.getLhs(), with(inner, firstQuery + query, step));
+      };
+      auto right = [&](Dim key, Dim step) {
+        return kernel.elementOrZero(matmul.getRhs(), with(inner, step, firstKey + key));
+      };
       tiles.multiply(products, stepsOf(matmul), {left, true}, {right, true});
     }
     tiles.forEachSum(products, [&](Dim query, Dim key, const Text &sum) {
@@ -79,7 +85,8 @@ private:
         Text next = code.let("f32", weight(query[0], key));
         code.line(greatest + " = " + combine(graph::Combiner::Max, f32, greatest, next) + ";");
       });
-      Text shift = code.let("f32", greatest + " == " + lowest() + " ? 0 : " + greatest), added = code.variable("f32", "0");
+      Text shift = code.let("f32", greatest + " == " + lowest() + " ? 0 : " + greatest),
+           added = code.variable("f32", "0");
       code.loop(tiles.columns, [&](Dim key) {
         Text place = weight(query[0], key);
         code.line(added + " += " + place + " = exp(" + place + " - " + shift + ");");
@@ -101,13 +108,15 @@ private:
   }
 
   void finish(const Text &sums) {
-    code.whenInside(kernel.thread, Dim(tiles.rows), [&](const Index &query) { code.line(scale(query[0]) + " = " + total + ";"); });
+    code.whenInside(kernel.thread, Dim(tiles.rows),
+                    [&](const Index &query) { code.line(scale(query[0]) + " = " + total + ";"); });
     kernel.barrier();
     tiles.forEachSum(sums, [&](Dim query, Dim column, const Text &sum) {
       code.whenInside({firstQuery + query, firstColumn + column}, {queries, shapeOf(op).back()}, [&](const Index &at) {
         Text divisor = code.let("f32", scale(query));
         Text hasWeights = op.getZeroNans() ? divisor + " > 0" : code.index(keys) + " > 0";
-        kernel.finishFrom(op, with(batch, at[0], at[1]), code.let("f32", hasWeights + " ? " + sum + " / " + divisor + " : 0"));
+        kernel.finishFrom(op, with(batch, at[0], at[1]),
+                          code.let("f32", hasWeights + " ? " + sum + " / " + divisor + " : 0"));
       });
     });
   }
@@ -119,7 +128,7 @@ private:
   Tiles tiles;
   Dim queries, keys, firstQuery, firstColumn;
   Index batch;
-  Text weights, scales;  ///< Local arrays.
+  Text weights, scales; ///< Local arrays.
   Text greatest, total; ///< Of the query that has this thread's number.
 };
 

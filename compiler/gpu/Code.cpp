@@ -44,12 +44,14 @@ void Code::loop(Dim extent, llvm::function_ref<void(Dim)> body, Dim start, int64
   if (extent == 1 && start == 0)
     return block("", [&] { body(0); });
   Text counter = freshName("k"), first = index(start), end = index(extent);
-  block("for (idx " + counter + " = " + first + "; " + counter + " < " + end + "; " + counter + " += " + std::to_string(step) + ")", [&] {
-    Dim position = Dim::index(counter, extent);
-    if (position != 0)
-      scopes.back().indices[position] = counter;
-    body(position);
-  });
+  block("for (idx " + counter + " = " + first + "; " + counter + " < " + end + "; " + counter +
+            " += " + std::to_string(step) + ")",
+        [&] {
+          Dim position = Dim::index(counter, extent);
+          if (position != 0)
+            scopes.back().indices[position] = counter;
+          body(position);
+        });
 }
 
 void Code::unrolled(int64_t extent, llvm::function_ref<void(Dim)> body) {
@@ -116,12 +118,15 @@ Text Code::compute(const Atom &atom) {
     throw InternalError("the index " + atom.name + " is used outside its loop");
   bool divides = atom.kind == Atom::Kind::FloorDiv;
   // A divisor that is a size is 0 only where there are no elements, but the division may be made before that shows.
-  if ((divides || atom.kind == Atom::Kind::Mod) && isUniform(atom.b) && provablyLessEqual(0, atom.a) && provablyLessEqual(0, atom.b)) {
+  if ((divides || atom.kind == Atom::Kind::Mod) && isUniform(atom.b) && provablyLessEqual(0, atom.a) &&
+      provablyLessEqual(0, atom.b)) {
     Text dividend = index(atom.a);
     return "(idx)((uidx)" + dividend + (divides ? " / (uidx)" : " % (uidx)") + index(max(atom.b, 1)) + ")";
   }
   // A size that only bounds an index may be any 64-bit number.
-  auto operand = [&](Dim dim) { return isUniform(dim) && !provablyLessEqual(abs(dim), INT32_MAX) ? size(dim) : index(dim); };
+  auto operand = [&](Dim dim) {
+    return isUniform(dim) && !provablyLessEqual(abs(dim), INT32_MAX) ? size(dim) : index(dim);
+  };
   Text a = operand(atom.a), b = operand(atom.b);
   switch (atom.kind) {
   case Atom::Kind::Min:

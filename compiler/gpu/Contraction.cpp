@@ -58,7 +58,8 @@ Grid generateContraction(Kernel &kernel) {
     return value;
   };
   auto left = [&](Dim row, Dim step) {
-    return orZero(firstRow + row, p.rows, [&](Dim at) { return kernel.leftFactor(p.op, p.resultIndex(batch, at, 0), step); });
+    return orZero(firstRow + row, p.rows,
+                  [&](Dim at) { return kernel.leftFactor(p.op, p.resultIndex(batch, at, 0), step); });
   };
   auto right = [&](Dim column, Dim step) {
     return orZero(firstColumn + column, p.columns,

@@ -28,7 +28,8 @@ Text Kernel::element(Value tensor, ArrayRef<Dim> index) {
     value = compute(op, index);
   } else {
     Text buffer = bufferOf(tensor), offset = code.index(offsetOf(index, shapeOf(tensor)));
-    value = code.let(typeName(elementOf(tensor)), buffer + "[" + offset + "]" + (elementOf(tensor).isInteger(1) ? " != 0" : ""));
+    value = code.let(typeName(elementOf(tensor)),
+                     buffer + "[" + offset + "]" + (elementOf(tensor).isInteger(1) ? " != 0" : ""));
   }
   code.remember(key, value);
   return value;
@@ -59,7 +60,9 @@ Text Kernel::compute(Operation *op, ArrayRef<Dim> index) {
       .Case([&](graph::IotaOp iota) {
         return code.let(name, applyFunction(graph::Function::Cast, i64, type, code.index(index[iota.getAxis()])));
       })
-      .Case([&](graph::DimsOp list) { return code.let(name, applyFunction(graph::Function::Cast, i64, type, dims(list, index))); })
+      .Case([&](graph::DimsOp list) {
+        return code.let(name, applyFunction(graph::Function::Cast, i64, type, dims(list, index)));
+      })
       .Case([&](graph::PadOp pad) {
         Text value = code.variable(name);
         code.whenInside(
@@ -95,7 +98,8 @@ Text Kernel::dims(graph::DimsOp op, ArrayRef<Dim> index) {
   return code.let("i64", choice + "0");
 }
 
-void Kernel::concat(const Text &value, llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis, ArrayRef<Dim> index) {
+void Kernel::concat(const Text &value, llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis,
+                    ArrayRef<Dim> index) {
   if (parts.size() == 1) {
     Index source = operandIndex(parts[0], index);
     source[axis] = code.name(code.index(source[axis]), shapeOf(parts[0].get())[axis]);

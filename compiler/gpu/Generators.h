@@ -1,4 +1,5 @@
-// The generators for accelerators. Each comes with the heuristic that fills in its compilation_info, for 64-bit indices.
+// The generators for accelerators. Each comes with the heuristic that fills in its compilation_info, for 64-bit
+// indices.
 #pragma once
 
 #include "compiler/gpu/Kernel.h"

@@ -11,18 +11,20 @@ Kernel::Kernel(mlir::func::FuncOp function, const CompilationInfo &info)
 std::string Kernel::source(StringRef name) const {
   std::string text = "KERNEL(" + std::to_string(threads) + ") " + name.str() + "(", bits = std::to_string(indexBits);
   for (int64_t position : used)
-    text += "BUFFER(b" + std::to_string(position) + "), ";
+    text += "BUFFER(p" + std::to_string(position) + "), ";
   text += "BUFFER(scratch), BUFFER(status), i64 number, i64 phase";
   for (size_t position = 0; position < code.sizes().size(); ++position)
     text += ", i64 n" + std::to_string(position);
-  return text + ") {\n  typedef i" + bits + " idx;\n  typedef u" + bits + " uidx;\n" + declarations + code.text() + "}\n";
+  return text + ") {\n  typedef i" + bits + " idx;\n  typedef u" + bits + " uidx;\n" + declarations + code.text() +
+         "}\n";
 }
 
 Text Kernel::allocateLocal(Type element, int64_t elements) {
   constexpr int64_t kLeastThatOpenClPromises = 32 << 10;
   localBytes += elements * graph::TensorType::get(element, {}).getElementBytes();
   if (localBytes > kLeastThatOpenClPromises)
-    throw CompileError("illegal compilation_info: @" + function.getName().str() + " would need more than 32 KiB of local memory");
+    throw CompileError("illegal compilation_info: @" + function.getName().str() +
+                       " would need more than 32 KiB of local memory");
   Text name = code.freshName("shared");
   declarations += "  LOCAL " + typeName(element) + " " + name + "[" + std::to_string(elements) + "];\n";
   return name;
@@ -35,8 +37,9 @@ Text Kernel::allocateScratch(Type element, Dim elements) {
 
 Text Kernel::bufferOf(Value tensor) {
   auto parameter = dyn_cast<mlir::BlockArgument>(tensor);
-  int64_t position = parameter ? parameter.getArgNumber() : llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
-  Text name = "b" + std::to_string(position);
+  int64_t position = parameter ? parameter.getArgNumber()
+                               : llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
+  Text name = "p" + std::to_string(position);
   if (!llvm::is_contained(used, position)) {
     used.push_back(position);
     Text type = (parameter ? "GLOBAL const " : "GLOBAL ") + typeName(elementOf(tensor)) + " *";

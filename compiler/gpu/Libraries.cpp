@@ -39,7 +39,8 @@ Dim smallnessOf(FuncOp function) {
   constexpr int64_t kLargest = 1 << 29;
   Shape sizes;
   auto add = [&](Dim size) {
-    if (provablyLessEqual(size, kLargest) || llvm::any_of(sizes, [&](Dim other) { return provablyLessEqual(size, other); }))
+    if (provablyLessEqual(size, kLargest) ||
+        llvm::any_of(sizes, [&](Dim other) { return provablyLessEqual(size, other); }))
       return;
     llvm::erase_if(sizes, [&](Dim other) { return provablyLessEqual(other, size); });
     sizes.push_back(size);
@@ -62,14 +63,18 @@ std::optional<LibraryCall> findLibraryCall(FuncOp function) {
   if (deviceOf(function) != Device::Cuda || !llvm::isa_and_present<graph::MatmulOp, graph::ConvOp>(op) ||
       !elementOf(op->getResult(0)).isF32())
     return std::nullopt;
-  mlir::BlockArgument left = parameterBehind(function, op->getOperand(0)), right = parameterBehind(function, op->getOperand(1));
+  mlir::BlockArgument left = parameterBehind(function, op->getOperand(0)),
+                      right = parameterBehind(function, op->getOperand(1));
   auto conv = dyn_cast<graph::ConvOp>(op);
-  if (!left || !right || (conv && (rankOf(conv) > 4 || left == right || !function.getArgAttr(right.getArgNumber(), kConstantAttr))))
+  if (!left || !right ||
+      (conv && (rankOf(conv) > 4 || left == right || !function.getArgAttr(right.getArgNumber(), kConstantAttr))))
     return std::nullopt;
   int64_t result = llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
-  LibraryCall call{conv ? Generator::Cudnn : Generator::CublasLt, smallnessOf(function), {left.getArgNumber(), right.getArgNumber(), result}};
-  for (Value operand : op->getOperands())
-    call.guard = min(call.guard, typeOf(operand).getNumElements() - 1);
+  LibraryCall call{conv ? Generator::Cudnn : Generator::CublasLt,
+                   smallnessOf(function),
+                   {left.getArgNumber(), right.getArgNumber(), result}};
+  for (Value tensor : {op->getOperand(0), op->getOperand(1), Value(op->getResult(0))})
+    call.guard = min(call.guard, typeOf(tensor).getNumElements() - 1);
   ArrayRef<Dim> shape = shapeOf(op->getResult(0));
   if (conv) {
     describeConvolution(conv, call);
@@ -99,7 +104,8 @@ void reorderFilter(FuncOp function, ArrayRef<mlir::func::CallOp> calls) {
     given.set(upload);
   }
   filter.setType(graph::TensorType::get(elementOf(filter), permute(shapeOf(filter), order)));
-  function.setType(mlir::FunctionType::get(function.getContext(), function.front().getArgumentTypes(), function.getResultTypes()));
+  function.setType(
+      mlir::FunctionType::get(function.getContext(), function.front().getArgumentTypes(), function.getResultTypes()));
   function.setArgAttr(filter.getArgNumber(), kReorderedAttr, mlir::UnitAttr::get(function.getContext()));
   conv.getFilterMutable().set(GraphBuilder(conv).transpose(filter, invertPermutation(order)));
 }

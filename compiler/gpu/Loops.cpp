@@ -8,7 +8,8 @@ namespace pliant::gpu {
 namespace {
 
 struct Rows {
-  explicit Rows(mlir::func::FuncOp function) : root(loopIndex(shapeOf(resultOf(function)))), isRowAxis(root.size(), true) {
+  explicit Rows(mlir::func::FuncOp function)
+      : root(loopIndex(shapeOf(resultOf(function)))), isRowAxis(root.size(), true) {
     auto accesses = collectAccesses({resultOf(function), root}, findAnchor(function));
     SmallVector<std::pair<Element, SmallVector<bool>>> candidates;
     for (graph::ReduceOp reduce : function.getOps<graph::ReduceOp>())
@@ -82,9 +83,11 @@ SmallVector<Variant> configureLoops(mlir::func::FuncOp function) {
   LoweringConfig config{{}, {1}};
   for (const Element &each : rows.reductions) {
     auto reduce = each.tensor.getDefiningOp<graph::ReduceOp>();
-    config.cacheTile[0] = std::max(config.cacheTile[0], teamSizeFor(product(reducedSizes(reduce)), product(rows.outer)));
+    config.cacheTile[0] =
+        std::max(config.cacheTile[0], teamSizeFor(product(reducedSizes(reduce)), product(rows.outer)));
     // Neighbouring threads should read neighbouring elements, which here belong to different rows.
-    if (!reduce.getAxes().empty() && !provablyLessEqual(product(shapeOf(reduce).drop_front(reduce.getAxes().back())), 15))
+    if (!reduce.getAxes().empty() &&
+        !provablyLessEqual(product(shapeOf(reduce).drop_front(reduce.getAxes().back())), 15))
       config.vectorAxis = 1;
   }
   constexpr int64_t kNeighbours = 16;

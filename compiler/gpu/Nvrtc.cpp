@@ -17,7 +17,9 @@ const format::SharedLibrary &nvrtc() try {
   static const format::SharedLibrary library({"libnvrtc.so.13", "libnvrtc.so.12"});
   return library;
 } catch (const format::LibraryError &error) {
-  throw CompileError(std::string("compiling for CUDA needs NVRTC, from CUDA's toolkit or the package nvidia-cuda-nvrtc: ") + error.what());
+  throw CompileError(
+      std::string("compiling for CUDA needs NVRTC, from CUDA's toolkit or the package nvidia-cuda-nvrtc: ") +
+      error.what());
 }
 
 /// `kind` is "CUBIN", "PTX" or "ProgramLog".
@@ -42,7 +44,8 @@ CudaCode compileCuda(const std::string &source, const std::string &architecture)
   // The kernels call fma where they want one.
   std::string target = "--gpu-architecture=" + architecture;
   std::array options{target.c_str(), "--fmad=false", "--std=c++17", "--disable-warnings"};
-  int status = nvrtc().get<int(Program, int, const char *const *)>("nvrtcCompileProgram")(program, options.size(), options.data());
+  int status = nvrtc().get<int(Program, int, const char *const *)>("nvrtcCompileProgram")(program, options.size(),
+                                                                                          options.data());
   if (status == kInvalidOption)
     throw CompileError("this NVRTC cannot compile for cuda:" + architecture);
   if (status != 0)

@@ -14,7 +14,8 @@ using namespace gpu;
 using mlir::func::FuncOp;
 
 SmallVector<FuncOp> deviceFunctions(mlir::ModuleOp module) {
-  return llvm::filter_to_vector(outlinedFunctions(module), [](FuncOp function) { return deviceOf(function) != Device::Cpu; });
+  return llvm::filter_to_vector(outlinedFunctions(module),
+                                [](FuncOp function) { return deviceOf(function) != Device::Cpu; });
 }
 
 bool canGenerate(Generator generator, FuncOp function) {
@@ -77,7 +78,8 @@ void generateVariants(FuncOp function, ArrayRef<mlir::func::CallOp> calls) {
   SmallVector<CompilationInfo> variants = variantsOf(function);
   for (const CompilationInfo &info : variants) {
     if (!canGenerate(info.translation.generator, function))
-      throw CompileError("illegal compilation_info: its generator cannot compile @" + function.getName().str() + " for " + printValue(deviceOf(function)));
+      throw CompileError("illegal compilation_info: its generator cannot compile @" + function.getName().str() +
+                         " for " + printValue(deviceOf(function)));
     if (info.translation.generator == Generator::Cudnn)
       reorderFilter(function, calls);
   }
@@ -100,7 +102,8 @@ void generateVariants(FuncOp function, ArrayRef<mlir::func::CallOp> calls) {
     }
     Kernel kernel(function, info);
     Grid grid = generate(kernel, info.translation.generator);
-    add(kernel.source(deviceEntryName(function, number)), kernel.usedBuffers(), kernel.code.sizes(), grid, kernel.scratchBytes());
+    add(kernel.source(deviceEntryName(function, number)), kernel.usedBuffers(), kernel.code.sizes(), grid,
+        kernel.scratchBytes());
   }
   setKernelDims(function, kSymbolsAttr, symbolsIn(function));
   setKernelDims(function, kTasksAttr, groups);
@@ -116,13 +119,16 @@ void generateVariants(FuncOp function, ArrayRef<mlir::func::CallOp> calls) {
 
 void configureDeviceKernels(mlir::ModuleOp module, std::span<const AcceleratorTarget> targets) {
   if (!targets.empty())
-    module->setAttr(kAcceleratorsAttr, mlir::Builder(module).getStrArrayAttr(llvm::map_to_vector(
-                                           targets, [](const AcceleratorTarget &target) { return StringRef(target.name); })));
+    module->setAttr(kAcceleratorsAttr,
+                    mlir::Builder(module).getStrArrayAttr(llvm::map_to_vector(
+                        targets, [](const AcceleratorTarget &target) { return StringRef(target.name); })));
   for (FuncOp function : deviceFunctions(module)) {
     auto target = std::ranges::find(targets, deviceOf(function), &AcceleratorTarget::device);
     if (target == targets.end())
-      throw CompileError("@" + function.getName().str() + " is placed on " + printValue(deviceOf(function)) + ", which has no --target");
-    SmallVector<Variant> variants = function->hasAttr(kVariantsAttr) ? givenVariants(function) : chooseVariants(function);
+      throw CompileError("@" + function.getName().str() + " is placed on " + printValue(deviceOf(function)) +
+                         ", which has no --target");
+    SmallVector<Variant> variants =
+        function->hasAttr(kVariantsAttr) ? givenVariants(function) : chooseVariants(function);
     setVariants(function, variants, SmallVector<StringRef>(variants.size(), target->name));
   }
 }
@@ -145,7 +151,7 @@ std::string preludeFor(Device device) {
 #include "compiler/gpu/opencl.cl.inc"
       , kCuda =
 #include "compiler/gpu/cuda.cu.inc"
-      , kCommon =
+            , kCommon =
 #include "compiler/gpu/common.cl.inc"
       ;
   return std::string(device == Device::Cuda ? kCuda : kOpenCl) + "\n" + std::string(kCommon);

@@ -52,8 +52,9 @@ Text convert(Type from, Type to, const Text &x) {
   if (!from.isFloat() || to.isFloat())
     return plain;
   double beyond = std::ldexp(1, static_cast<int>(widthOf(to)) - (isSigned(to) ? 1 : 0));
-  return x + " >= " + number(from, beyond) + " ? " + extremeOf(to, true) + " : " + x + " <= " +
-         number(from, isSigned(to) ? -beyond : 0) + " ? " + extremeOf(to, false) + " : " + x + " == " + x + " ? " + plain + " : 0";
+  return x + " >= " + number(from, beyond) + " ? " + extremeOf(to, true) + " : " + x +
+         " <= " + number(from, isSigned(to) ? -beyond : 0) + " ? " + extremeOf(to, false) + " : " + x + " == " + x +
+         " ? " + plain + " : 0";
 }
 
 Text bitcast(Type from, Type to, const Text &x) {
@@ -84,7 +85,8 @@ Text onFloats(Function function, const Text &x, const Text &y) {
 
 Text onIntegers(Function function, Type element, const Text &x, const Text &y) {
   Text negated = "0 - " + wrapping(element, x), type = "(" + typeName(element) + ")";
-  Text traps = y + " == 0" + (isSigned(element) ? " || " + y + " == -1" : ""), divisor = "(" + traps + " ? " + type + "1 : " + y + ")";
+  Text traps = y + " == 0" + (isSigned(element) ? " || " + y + " == -1" : ""),
+       divisor = "(" + traps + " ? " + type + "1 : " + y + ")";
   Text shifts = "(u64)" + y + " < " + std::to_string(widthOf(element)) + " ? ";
   switch (function) {
   case Function::Neg:
@@ -92,11 +94,13 @@ Text onIntegers(Function function, Type element, const Text &x, const Text &y) {
   case Function::Abs:
     return isSigned(element) ? x + " < 0 ? " + type + "(" + negated + ") : " + x : x;
   case Function::Div:
-    return traps + " ? " + type + "(" + wrapping(element, x) + " * " + wrapping(element, y) + ") : " + x + " / " + divisor;
+    return traps + " ? " + type + "(" + wrapping(element, x) + " * " + wrapping(element, y) + ") : " + x + " / " +
+           divisor;
   case Function::Rem:
     return x + " % " + divisor;
   case Function::Pow:
-    return (isSigned(element) ? y + " < 0 && " + x + " != 1 && " + x + " != -1 ? 0 : " : "") + "integer_power(" + x + ", " + y + ")";
+    return (isSigned(element) ? y + " < 0 && " + x + " != 1 && " + x + " != -1 ? 0 : " : "") + "integer_power(" + x +
+           ", " + y + ")";
   case Function::Min:
   case Function::Max:
     return y + (function == Function::Min ? " < " : " > ") + x + " ? " + y + " : " + x;
@@ -110,8 +114,8 @@ Text onIntegers(Function function, Type element, const Text &x, const Text &y) {
 /// Null unless the function is one operator of C.
 const char *operatorOf(Function function, Type element) {
   static const std::map<Function, const char *> kOperators{
-      {Function::Add, " + "}, {Function::Sub, " - "},    {Function::Mul, " * "},  {Function::Div, " / "},
-      {Function::And, " & "}, {Function::Or, " | "},     {Function::Xor, " ^ "},  {Function::Equal, " == "},
+      {Function::Add, " + "},  {Function::Sub, " - "},       {Function::Mul, " * "}, {Function::Div, " / "},
+      {Function::And, " & "},  {Function::Or, " | "},        {Function::Xor, " ^ "}, {Function::Equal, " == "},
       {Function::Less, " < "}, {Function::LessEqual, " <= "}};
   auto found = kOperators.find(function);
   return found == kOperators.end() || (function == Function::Div && element.isInteger()) ? nullptr : found->second;
@@ -127,7 +131,8 @@ Text typeName(Type element) {
 
 Text literal(mlir::TypedAttr scalar) {
   auto real = dyn_cast<mlir::FloatAttr>(scalar);
-  return fromBits(scalar.getType(), real ? real.getValue().bitcastToAPInt() : cast<mlir::IntegerAttr>(scalar).getValue());
+  return fromBits(scalar.getType(),
+                  real ? real.getValue().bitcastToAPInt() : cast<mlir::IntegerAttr>(scalar).getValue());
 }
 
 Text zeroOf(Type element) { return "(" + typeName(element) + ")0"; }
@@ -141,7 +146,8 @@ Text applyFunction(Function function, Type from, Type to, ArrayRef<Text> operand
   if (function == Function::Bitcast)
     return bitcast(from, to, x);
   if (const char *symbol = operatorOf(function, from))
-    return from.isFloat() || graph::isComparison(function) ? x + symbol + y : wrapping(from, x) + symbol + wrapping(from, y);
+    return from.isFloat() || graph::isComparison(function) ? x + symbol + y
+                                                           : wrapping(from, x) + symbol + wrapping(from, y);
   return from.isFloat() ? onFloats(function, x, y) : onIntegers(function, from, x, y);
 }
 

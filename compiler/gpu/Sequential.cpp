@@ -56,10 +56,11 @@ Grid scan(Kernel &kernel, graph::ScanOp op) {
 Grid compact(Kernel &kernel, graph::CompactOp op) {
   Code &code = kernel.code;
   Dim count = shapeOf(op)[0];
-  return prefixes(kernel, op, Combiner::Sum, elementOf(op), [&](const Index &index, const Text &flag, const Text &found) {
-    code.when(flag + " && " + found + " <= " + code.index(count),
-              [&] { kernel.finishFrom(op, code.name(found + " - 1", count), code.index(index[0])); });
-  });
+  return prefixes(kernel, op, Combiner::Sum, elementOf(op),
+                  [&](const Index &index, const Text &flag, const Text &found) {
+                    code.when(flag + " && " + found + " <= " + code.index(count),
+                              [&] { kernel.finishFrom(op, code.name(found + " - 1", count), code.index(index[0])); });
+                  });
 }
 
 /// Phase 0 copies the input. In phase 1 a thread applies, in order, all the updates that could meet: those that agree
@@ -111,7 +112,9 @@ Grid sort(Kernel &kernel, graph::SortOp op) {
     index[lines.axis] = code.name(position, lines.length);
     return kernel.element(op.getInput(), index);
   };
-  auto isLess = [](const Text &a, const Text &b) { return "(" + a + " < " + b + " || (" + a + " == " + a + " && " + b + " != " + b + "))"; };
+  auto isLess = [](const Text &a, const Text &b) {
+    return "(" + a + " < " + b + " || (" + a + " == " + a + " && " + b + " != " + b + "))";
+  };
   auto exchange = [&](Dim place) {
     Text own = code.index(place), partner = code.let("idx", own + " ^ (gap * 2 == run ? run - 1 : gap)");
     code.when(own + " < " + partner + " && " + partner + " < " + code.index(lines.length), [&] {

@@ -72,7 +72,8 @@ private:
     for (Operation &op : ops)
       llvm::TypeSwitch<Operation *>(&op)
           .Case<graph::CheckOp, graph::BindOp, graph::DrawOp, graph::IfOp, graph::WhileOp, graph::YieldOp,
-                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp, tensorrt::CallOp, tensorrt::CallAllocOp>([this](auto each) { add(each); });
+                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp, tensorrt::CallOp, tensorrt::CallAllocOp>(
+              [this](auto each) { add(each); });
     flush();
     block = outer;
     return translated;
@@ -238,7 +239,8 @@ private:
     for (const Launchable &launchable : launchablesOf(function, target)) {
       auto &variant = *launch.variants.emplace_back(std::make_unique<format::VariantT>());
       variant.guard = registers.of(launchable.guard);
-      variant.entry = launch.on_device ? interface.deviceKernels.at(launchable.entry) : entryNumbers.lookup_or(launchable.entry, UINT32_MAX);
+      variant.entry = launch.on_device ? interface.deviceKernels.at(launchable.entry)
+                                       : entryNumbers.lookup_or(launchable.entry, UINT32_MAX);
       for (int64_t position : launchable.buffers)
         variant.buffers.push_back(bufferOf(op->getOperand(position)));
       variant.symbols = registers.of(launchable.sizes);

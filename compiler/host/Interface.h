@@ -23,7 +23,8 @@ struct HostInterface {
   Shape symbols;
   /// The constants that any target reads, in the order of their first use. Targets share them.
   SmallVector<Value> weights;
-  /// The variants of the functions on accelerators, by their Launchable::entry: their positions in Model.device_kernels.
+  /// The variants of the functions on accelerators, by their Launchable::entry: their positions in
+  /// Model.device_kernels.
   llvm::StringMap<uint32_t> deviceKernels;
   /// The positions of the clusters in Model.engines.
   llvm::DenseMap<Operation *, uint32_t> engines;

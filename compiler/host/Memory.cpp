@@ -41,7 +41,8 @@ class Arena {
 public:
   void place(Value result) {
     Operation *call = result.getDefiningOp();
-    Dim bytes = roundUp(typeOf(result).getBytes(), deviceOf(result) == Device::Cpu ? format::kBufferAlignment : format::kDeviceAlignment);
+    Dim bytes = roundUp(typeOf(result).getBytes(),
+                        deviceOf(result) == Device::Cpu ? format::kBufferAlignment : format::kDeviceAlignment);
     // The free slot that fits best; among equals the one freed last, which is likeliest to be in a cache.
     auto fit = [&](const Slot &slot) {
       return slot.bytes == bytes ? 3 : provablyLessEqual(bytes, slot.bytes) ? 2 : provablyLessEqual(slot.bytes, bytes);
@@ -142,7 +143,8 @@ void placeOutputs(Operation *returnOp, Destinations &destinations) {
 /// Replaces an op by one that writes its results into these buffers.
 void writeInto(Operation *op, mlir::ValueRange buffers) {
   GraphBuilder b(op);
-  auto inputs = llvm::filter_to_vector(op->getOperands(), [](Value each) { return isa<graph::TensorType>(each.getType()); });
+  auto inputs =
+      llvm::filter_to_vector(op->getOperands(), [](Value each) { return isa<graph::TensorType>(each.getType()); });
   if (auto call = dyn_cast<CallOp>(op))
     host::LaunchOp::create(b, call.getCalleeAttr(), inputs, buffers[0]);
   else if (auto engine = dyn_cast<tensorrt::CallOp>(op))

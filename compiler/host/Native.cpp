@@ -72,7 +72,8 @@ private:
     for (Operation &op : ops)
       llvm::TypeSwitch<Operation *>(&op)
           .Case<graph::CheckOp, graph::BindOp, graph::DrawOp, graph::IfOp, graph::WhileOp, graph::YieldOp,
-                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp, tensorrt::CallOp, tensorrt::CallAllocOp>([this](auto each) { add(each); });
+                host::ArenaOp, host::OutputOp, host::CopyOp, host::LaunchOp, tensorrt::CallOp, tensorrt::CallAllocOp>(
+              [this](auto each) { add(each); });
   }
 
   void check(const SizeCheck &check) {
@@ -198,7 +199,8 @@ private:
   }
 
   void add(host::CopyOp op) {
-    SmallVector<Value> arguments{bufferOf(op.getTarget()), bufferOf(op.getSource()), size(typeOf(op.getTarget()).getBytes())};
+    SmallVector<Value> arguments{bufferOf(op.getTarget()), bufferOf(op.getSource()),
+                                 size(typeOf(op.getTarget()).getBytes())};
     Device to = deviceOf(op.getTarget()), from = deviceOf(op.getSource());
     if (to != from)
       arguments.append({b.integer(static_cast<int64_t>(to)), b.integer(static_cast<int64_t>(from))});
@@ -211,7 +213,8 @@ private:
     SmallVector<Value> sizes = each(sizesFor(op));
     auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return bufferOf(operand); });
     call("pliant_call_engine", std::nullopt,
-         {b.integer(interface.engines.at(cluster)), b.list(Kind::Buffer, operands), b.list(Kind::Integer, sizes), b.integer(firstArena)});
+         {b.integer(interface.engines.at(cluster)), b.list(Kind::Buffer, operands), b.list(Kind::Integer, sizes),
+          b.integer(firstArena)});
   }
 
   void add(tensorrt::CallOp op) { callEngine(op, -1); }

@@ -29,7 +29,8 @@ inline constexpr llvm::StringLiteral kBuffersAttr = "pliant.buffers";
 inline constexpr llvm::StringLiteral kSymbolsAttr = "pliant.symbols";
 /// On an accelerator, arrays of: the code, which is empty for a library call; the Dims that it takes in place of the
 /// symbols; and how many times in a row it is launched. Its tasks are workgroups, which share one scratch.
-inline constexpr llvm::StringLiteral kSourcesAttr = "pliant.sources", kSizesAttr = "pliant.sizes", kPhasesAttr = "pliant.phases";
+inline constexpr llvm::StringLiteral kSourcesAttr = "pliant.sources", kSizesAttr = "pliant.sizes",
+                                     kPhasesAttr = "pliant.phases";
 
 /// All but the main function.
 SmallVector<mlir::func::FuncOp> outlinedFunctions(mlir::ModuleOp module);

@@ -68,7 +68,9 @@ void pinNodes(mlir::ModuleOp module, const DeviceOptions &options) {
       }
     if (!matches)
       throw CompileError(flag + " matches no node" +
-                         (nodes.size() > 1 ? "; the nearest is '" + nearestName(pin.pattern, {++nodes.begin(), nodes.end()}) + "'" : ""));
+                         (nodes.size() > 1
+                              ? "; the nearest is '" + nearestName(pin.pattern, {++nodes.begin(), nodes.end()}) + "'"
+                              : ""));
   }
   SmallVector<mlir::NamedAttribute> entries;
   for (const auto &[node, choice] : best)

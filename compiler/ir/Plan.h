@@ -25,7 +25,9 @@ inline constexpr llvm::StringLiteral kMemorySpaceAttr = "plan.memory_space";
 inline constexpr llvm::StringLiteral kValueNameAttr = "plan.name";
 
 StringRef nameOf(MemorySpace space);
-inline MemorySpace memorySpaceOf(Device device) { return device == Device::Cpu ? MemorySpace::Host : MemorySpace::Device; }
+inline MemorySpace memorySpaceOf(Device device) {
+  return device == Device::Cpu ? MemorySpace::Host : MemorySpace::Device;
+}
 
 Device deviceOf(Operation *op);
 /// Whose memory holds it.

@@ -25,7 +25,8 @@ void tensorrt::TensorRtDialect::initialize() { addOperations<ModuleOp, CallOp, C
 mlir::LogicalResult tensorrt::CallOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
   if (!getOutputs().empty() && getNumResults() != 0)
     return emitOpError("has either results or buffers for them");
-  return verifyCall(*this, getOutputs().empty() ? mlir::TypeRange(getResults()) : mlir::TypeRange(getOutputs()), symbols);
+  return verifyCall(*this, getOutputs().empty() ? mlir::TypeRange(getResults()) : mlir::TypeRange(getOutputs()),
+                    symbols);
 }
 
 mlir::LogicalResult tensorrt::CallAllocOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {

@@ -7,8 +7,8 @@
 
 namespace pliant {
 
-/// Gives each outlined function on the CPU variants for each target: those that it has already, or else those that the heuristic
-/// picks. The best target comes first.
+/// Gives each outlined function on the CPU variants for each target: those that it has already, or else those that the
+/// heuristic picks. The best target comes first.
 void configureKernels(mlir::ModuleOp module, std::span<const Target> targets);
 
 /// Makes calls pass their weights in the layout that the variants ask for.

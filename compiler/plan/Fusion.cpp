@@ -193,7 +193,8 @@ private:
       return false;
 
     bool once = demand.accesses.size() == 1;
-    bool asEpilogue = (once || (group.device == Device::Cpu && readsPair(op, demand.accesses))) && access.oneToOne && !group.anchor && !group.loop;
+    bool asEpilogue = (once || (group.device == Device::Cpu && readsPair(op, demand.accesses))) && access.oneToOne &&
+                      !group.anchor && !group.loop;
     if (demand.allowed == Inline::Inner && (isContraction(op) || epilogueEnds.contains(op)))
       return once && access.oneToOne && (isa<graph::MapOp>(op) || isInnerProduct(op, group, access));
     if (isContraction(op) || epilogueEnds.contains(op) || depthFirst.contains(op))

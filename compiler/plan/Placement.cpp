@@ -13,7 +13,8 @@ namespace {
 
 bool isSmall(Value tensor) {
   constexpr int64_t kMostElements = 64;
-  return isa<graph::TensorType>(tensor.getType()) && provablyLessEqual(typeOf(tensor).getNumElements(), kMostElements);
+  return isa<graph::TensorType>(tensor.getType()) &&
+         typeOf(tensor).getNumElements().constant().value_or(INT64_MAX) <= kMostElements;
 }
 
 bool isTensorOp(Operation *op) {
@@ -26,7 +27,8 @@ void narrowConcat(graph::ConcatOp concat) {
   GraphBuilder b(concat);
   while (concat.getInputs().size() > kWidest) {
     SmallVector<Value> parts;
-    for (mlir::ValueRange rest = concat.getInputs(); !rest.empty(); rest = rest.drop_front(std::min(kWidest, rest.size())))
+    for (mlir::ValueRange rest = concat.getInputs(); !rest.empty();
+         rest = rest.drop_front(std::min(kWidest, rest.size())))
       parts.push_back(b.concat(rest.take_front(kWidest), concat.getAxisAttr().getInt()));
     concat.getInputsMutable().assign(parts);
   }

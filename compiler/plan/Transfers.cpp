@@ -37,7 +37,8 @@ private:
     SmallVector<Device> devices(op->getNumResults(), Device::Cpu);
     for (mlir::Region &region : op->getRegions())
       for (auto [device, value] : llvm::zip(devices, region.front().getTerminator()->getOperands())) {
-        if (Operation *inner = underlying(value).getDefiningOp(); inner && isControlFlow(inner) && !inner->hasAttr(kDeviceAttr))
+        if (Operation *inner = underlying(value).getDefiningOp();
+            inner && isControlFlow(inner) && !inner->hasAttr(kDeviceAttr))
           chooseDevices(inner);
         device = std::max(device, deviceOf(value));
       }
@@ -78,7 +79,8 @@ private:
 
   static std::string nameOf(Value source) {
     if (auto result = dyn_cast<mlir::OpResult>(source); result && isEngineCall(result.getOwner()))
-      if (auto name = clusterOf(result.getOwner()).getResultAttrOfType<mlir::StringAttr>(result.getResultNumber(), kPortNameAttr))
+      if (auto name = clusterOf(result.getOwner())
+                          .getResultAttrOfType<mlir::StringAttr>(result.getResultNumber(), kPortNameAttr))
         return name.str();
     return sourceNameOf(source);
   }

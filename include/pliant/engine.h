@@ -44,7 +44,8 @@ typedef struct pliant_engine_cluster {
   int64_t threads;             /* The most that one run may use. */
 } pliant_engine_cluster;
 
-/* One run. Tensors are dense and row-major, and on a GPU aligned to 256 bytes. The callbacks return NULL or 0 on failure, and Pliant keeps the reason. */
+/* One run. Tensors are dense and row-major, and on a GPU aligned to 256 bytes. The callbacks return NULL or 0 on
+ * failure, and Pliant keeps the reason. */
 typedef struct pliant_engine_call pliant_engine_call;
 struct pliant_engine_call {
   size_t struct_size;

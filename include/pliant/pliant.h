@@ -34,11 +34,12 @@ PLIANT_API const char *pliant_version_string(void);
 
 typedef enum pliant_status {
   PLIANT_OK = 0,
-  PLIANT_ERROR_USAGE = 1,    /* An argument or option makes no sense. */
-  PLIANT_ERROR_INPUT = 2,    /* The data given to a run does not suit the model. */
-  PLIANT_ERROR_ARTIFACT = 3, /* The artifact is unreadable, damaged, too new or not for this machine, or is not saved. */
-  PLIANT_ERROR_LIMIT = 4,    /* A run was cancelled or met its timeout or memory limit, or memory ran out. */
-  PLIANT_ERROR_INTERNAL = 5  /* A bug in Pliant. */
+  PLIANT_ERROR_USAGE = 1, /* An argument or option makes no sense. */
+  PLIANT_ERROR_INPUT = 2, /* The data given to a run does not suit the model. */
+  PLIANT_ERROR_ARTIFACT =
+      3,                    /* The artifact is unreadable, damaged, too new or not for this machine, or is not saved. */
+  PLIANT_ERROR_LIMIT = 4,   /* A run was cancelled or met its timeout or memory limit, or memory ran out. */
+  PLIANT_ERROR_INTERNAL = 5 /* A bug in Pliant. */
 } pliant_status;
 
 /* The cause of the calling thread's latest failure. Valid until its next one. */
@@ -188,7 +189,8 @@ typedef struct pliant_run_options {
   uint64_t seed;
   /* Outputs that are computed there stay there, and pliant_tensor_memory says which do. They are complete on return. */
   pliant_memory output_memory;
-  /* If set, where each of the `inputs` lies. Work that fills one must be done, or be in CUDA's legacy default stream. */
+  /* If set, where each of the `inputs` lies. Work that fills one must be done, or be in CUDA's legacy default stream.
+   */
   const pliant_memory *input_memory;
 } pliant_run_options;
 

@@ -16,7 +16,8 @@ using Code = nb::dlpack::dtype_code;
 using Borrowed = nb::ndarray<nb::ro>;
 
 /// NumPy's letter for each kind of DLPack's.
-constexpr std::array kKinds{std::pair(Code::Float, 'f'), std::pair(Code::Int, 'i'), std::pair(Code::UInt, 'u'), std::pair(Code::Bool, 'b')};
+constexpr std::array kKinds{std::pair(Code::Float, 'f'), std::pair(Code::Int, 'i'), std::pair(Code::UInt, 'u'),
+                            std::pair(Code::Bool, 'b')};
 
 std::optional<nb::dlpack::dtype> dtypeOf(const format::ElementTypeInfo &type) {
   const auto bits = static_cast<uint8_t>(8 * type.size);
@@ -39,7 +40,8 @@ bool isDense(const Borrowed &array) {
 } // namespace
 
 bool isOnCuda(nb::handle value) {
-  return nb::hasattr(value, "__dlpack_device__") && nb::int_(value.attr("__dlpack_device__")()[0]).equal(nb::int_(nb::device::cuda::value));
+  return nb::hasattr(value, "__dlpack_device__") &&
+         nb::int_(value.attr("__dlpack_device__")()[0]).equal(nb::int_(nb::device::cuda::value));
 }
 
 nb::object borrowFromCuda(nb::handle value, pliant_input &input) {
@@ -59,7 +61,8 @@ nb::object borrowFromCuda(nb::handle value, pliant_input &input) {
   if (type == format::kElementTypes.end())
     raise("InputError", name + " has a type that Pliant does not take on a GPU");
   if (array->device_id() != 0)
-    raise("InputError", name + " is on GPU " + std::to_string(array->device_id()) + ", but Pliant uses GPU 0; set CUDA_VISIBLE_DEVICES");
+    raise("InputError", name + " is on GPU " + std::to_string(array->device_id()) +
+                            ", but Pliant uses GPU 0; set CUDA_VISIBLE_DEVICES");
   if (!isDense(*array))
     raise("InputError", name + " is on the GPU, so it must be contiguous");
   input = {input.name, static_cast<pliant_type>(type->type), array->ndim(), array->shape_ptr(), array->data()};
@@ -67,14 +70,18 @@ nb::object borrowFromCuda(nb::handle value, pliant_input &input) {
 }
 
 nb::object adoptOnCuda(pliant_tensor *&tensor) {
-  const format::ElementTypeInfo &type = *format::findElementType(static_cast<format::ElementType>(pliant_tensor_type(tensor)));
+  const format::ElementTypeInfo &type =
+      *format::findElementType(static_cast<format::ElementType>(pliant_tensor_type(tensor)));
   const std::optional<nb::dlpack::dtype> dtype = dtypeOf(type);
   if (!dtype)
     raise("UsageError", std::string("an output of type ") + type.name + " cannot stay on the GPU");
-  const std::vector<size_t> shape(pliant_tensor_shape(tensor), pliant_tensor_shape(tensor) + pliant_tensor_rank(tensor));
-  const nb::capsule owner(tensor, [](void *each) noexcept { pliant_tensor_destroy(static_cast<pliant_tensor *>(each)); });
+  const std::vector<size_t> shape(pliant_tensor_shape(tensor),
+                                  pliant_tensor_shape(tensor) + pliant_tensor_rank(tensor));
+  const nb::capsule owner(tensor,
+                          [](void *each) noexcept { pliant_tensor_destroy(static_cast<pliant_tensor *>(each)); });
   void *data = pliant_tensor_data(std::exchange(tensor, nullptr));
-  return nb::ndarray<nb::array_api>(data, shape.size(), shape.data(), owner, nullptr, *dtype, nb::device::cuda::value).cast();
+  return nb::ndarray<nb::array_api>(data, shape.size(), shape.data(), owner, nullptr, *dtype, nb::device::cuda::value)
+      .cast();
 }
 
 } // namespace pliant::python

@@ -162,8 +162,11 @@ public:
 
   nb::dict run(nb::handle feed, std::optional<double> timeout, const Cancellation *cancellation, bool keepsOnDevice) {
     // A deadline that has already passed is not the C API's "no limit".
-    return call(feed, {.struct_size = sizeof(pliant_run_options), .timeout = timeout ? std::max(*timeout, 1e-12) : 0,
-                       .output_memory = keepsOnDevice ? PLIANT_MEMORY_CUDA : PLIANT_MEMORY_HOST}, cancellation);
+    return call(feed,
+                {.struct_size = sizeof(pliant_run_options),
+                 .timeout = timeout ? std::max(*timeout, 1e-12) : 0,
+                 .output_memory = keepsOnDevice ? PLIANT_MEMORY_CUDA : PLIANT_MEMORY_HOST},
+                cancellation);
   }
 
   std::vector<uint64_t> kernelNanoseconds(nb::handle feed) {
@@ -202,7 +205,9 @@ private:
     check(status);
     nb::dict results;
     for (size_t i = 0; i < outputs.size(); ++i)
-      results[outputs[i].name] = pliant_tensor_memory(call.outputs[i]) == PLIANT_MEMORY_CUDA ? adoptOnCuda(call.outputs[i]) : adopt(call.outputs[i], outputs[i].dtype);
+      results[outputs[i].name] = pliant_tensor_memory(call.outputs[i]) == PLIANT_MEMORY_CUDA
+                                     ? adoptOnCuda(call.outputs[i])
+                                     : adopt(call.outputs[i], outputs[i].dtype);
     return results;
   }
 

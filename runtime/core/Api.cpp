@@ -156,7 +156,9 @@ pliant_type pliant_tensor_type(const pliant_tensor *tensor) { return tensor->typ
 size_t pliant_tensor_rank(const pliant_tensor *tensor) { return tensor->shape.size(); }
 const int64_t *pliant_tensor_shape(const pliant_tensor *tensor) { return tensor->shape.data(); }
 size_t pliant_tensor_bytes(const pliant_tensor *tensor) { return tensor->data.size(); }
-pliant_memory pliant_tensor_memory(const pliant_tensor *tensor) { return tensor->onDevice.data() ? PLIANT_MEMORY_CUDA : PLIANT_MEMORY_HOST; }
+pliant_memory pliant_tensor_memory(const pliant_tensor *tensor) {
+  return tensor->onDevice.data() ? PLIANT_MEMORY_CUDA : PLIANT_MEMORY_HOST;
+}
 void *pliant_tensor_data(pliant_tensor *tensor) { return tensor->data.data(); }
 void pliant_tensor_destroy(pliant_tensor *tensor) { destroyTensor(tensor); }
 
@@ -173,7 +175,8 @@ pliant_status pliant_model_run(pliant_model *model, const pliant_input *inputs, 
       const auto number = std::bit_cast<unsigned>(memory);
       return number == PLIANT_MEMORY_HOST || number == PLIANT_MEMORY_CUDA;
     };
-    require(isKnown(settings.output_memory) && std::ranges::all_of(std::span(settings.input_memory, settings.input_memory ? input_count : 0), isKnown),
+    require(isKnown(settings.output_memory) &&
+                std::ranges::all_of(std::span(settings.input_memory, settings.input_memory ? input_count : 0), isKnown),
             "a pliant_memory is neither PLIANT_MEMORY_HOST nor PLIANT_MEMORY_CUDA");
     model->run({inputs, input_count}, {outputs, output_count}, settings);
   });

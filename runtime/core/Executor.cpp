@@ -67,7 +67,8 @@ int64_t readInteger(const void *data, size_t element, format::ElementType type) 
 
 } // namespace
 
-Executor::Executor(const Signature &signature, const Program &program, const Residents &residents, ThreadPool &pool, uint64_t memoryLimit)
+Executor::Executor(const Signature &signature, const Program &program, const Residents &residents, ThreadPool &pool,
+                   uint64_t memoryLimit)
     : host(signature, program.arenas, residents, pool, memoryLimit), signature(signature), program(program),
       orderedInputs(signature.inputs.size()), gatheredBuffers(program.mostArguments),
       gatheredRegisters(program.mostArguments) {}
@@ -122,7 +123,8 @@ void Executor::execute(const step::AllocateOutput &allocate) {
 }
 
 void Executor::execute(const step::Copy &copy) {
-  host.transfer(buffers[copy.target], buffers[copy.source], registers[copy.bytes], static_cast<int64_t>(copy.to), static_cast<int64_t>(copy.from));
+  host.transfer(buffers[copy.target], buffers[copy.source], registers[copy.bytes], static_cast<int64_t>(copy.to),
+                static_cast<int64_t>(copy.from));
 }
 
 void Executor::execute(const step::Alias &alias) { buffers[alias.target] = buffers[alias.source]; }
@@ -140,7 +142,8 @@ void Executor::execute(const step::Launch &launch) {
   const step::Variant &variant = *std::find_if(launch.variants.begin(), launch.variants.end() - 1,
                                                [&](const step::Variant &v) { return registers[v.guard] >= 0; });
   if (!variant.kernel) {
-    host.launchOnDevice(launch.number, variant.entry, addressesOf(variant.buffers), valuesOf(variant.symbols), registers[variant.tasks], registers[variant.scratch]);
+    host.launchOnDevice(launch.number, variant.entry, addressesOf(variant.buffers), valuesOf(variant.symbols),
+                        registers[variant.tasks], registers[variant.scratch]);
   } else if (registers[variant.tasks] > 0) {
     const pliant_kernel_launch call{launch.number,
                                     variant.kernel,

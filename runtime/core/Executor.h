@@ -9,7 +9,8 @@ namespace pliant::runtime {
 class Executor {
 public:
   /// A `memoryLimit` of 0 is none.
-  Executor(const Signature &signature, const Program &program, const Residents &residents, ThreadPool &pool, uint64_t memoryLimit);
+  Executor(const Signature &signature, const Program &program, const Residents &residents, ThreadPool &pool,
+           uint64_t memoryLimit);
 
   /// `results` starts as nulls. If this throws, the caller destroys the tensors that it holds by then.
   void run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> results,

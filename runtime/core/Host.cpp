@@ -21,8 +21,10 @@ uint64_t byteCount(int64_t bytes) {
 
 void failOverflow() { throw Error(PLIANT_ERROR_LIMIT, "these inputs lead to a size that overflows 64 bits"); }
 
-Host::Host(const Signature &signature, std::span<const format::Device> arenaDevices, const Residents &residents, ThreadPool &pool, uint64_t memoryLimit)
-    : signature(signature), residents(residents), pool(pool), memoryLimit(memoryLimit), streams(residents), statuses(pool.size()) {
+Host::Host(const Signature &signature, std::span<const format::Device> arenaDevices, const Residents &residents,
+           ThreadPool &pool, uint64_t memoryLimit)
+    : signature(signature), residents(residents), pool(pool), memoryLimit(memoryLimit), streams(residents),
+      statuses(pool.size()) {
   for (const format::Device device : arenaDevices)
     arenas.push_back({device});
 }

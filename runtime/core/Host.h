@@ -28,12 +28,14 @@ inline int64_t multiply(int64_t a, int64_t b) {
 /// Throws an input error if it is negative.
 uint64_t byteCount(int64_t bytes);
 
-/// Gives a host program, in any of its forms, memory, threads and devices within the run's limits. It keeps its memory between
-/// runs, so a warm one allocates only outputs. pliant_host.h says what the functions do; here a failure is thrown.
+/// Gives a host program, in any of its forms, memory, threads and devices within the run's limits. It keeps its memory
+/// between runs, so a warm one allocates only outputs. pliant_host.h says what the functions do; here a failure is
+/// thrown.
 class Host {
 public:
   /// A `memoryLimit` of 0 is none.
-  Host(const Signature &signature, std::span<const format::Device> arenaDevices, const Residents &residents, ThreadPool &pool, uint64_t memoryLimit);
+  Host(const Signature &signature, std::span<const format::Device> arenaDevices, const Residents &residents,
+       ThreadPool &pool, uint64_t memoryLimit);
 
   /// Gets this much memory for intermediates from the system now, and not during a run.
   void reserve(size_t bytes);
@@ -60,7 +62,8 @@ public:
   [[noreturn]] void refuse(const int64_t *values, const char *const *texts);
   void poll();
   void transfer(void *target, const void *source, int64_t bytes, int64_t to, int64_t from);
-  void launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups, int64_t scratchBytes);
+  void launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups,
+                      int64_t scratchBytes);
   void callEngine(int64_t engine, void *const *buffers, const int64_t *sizes, int64_t firstArena);
 
 private:

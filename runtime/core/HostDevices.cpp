@@ -13,7 +13,8 @@ using format::Device::Cuda;
 void *Host::takeFromCuda(const pliant_port &port, const pliant_input &input) {
   if (port.mayStayOnCuda)
     return const_cast<void *>(stayingOnCuda.emplace_back(input.data));
-  const int64_t bytes = std::accumulate(input.shape, input.shape + input.rank, static_cast<int64_t>(port.elementSize), multiply);
+  const int64_t bytes =
+      std::accumulate(input.shape, input.shape + input.rank, static_cast<int64_t>(port.elementSize), multiply);
   void *copy = downloadedInputs.emplace_back(bytes).data();
   streams.copy(copy, Cpu, input.data, Cuda, bytes);
   return copy;
@@ -27,7 +28,8 @@ void Host::transfer(void *target, const void *source, int64_t bytes, int64_t to,
   streams.copy(target, where(target, to), source, where(source, from), byteCount(bytes));
 }
 
-void Host::launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups, int64_t scratchBytes) {
+void Host::launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups,
+                          int64_t scratchBytes) {
   const format::Device device = lastLaunched = residents.kernel(kernel).device();
   if (groups <= 0)
     return;

@@ -36,9 +36,9 @@ void callNative(pliant_host_program *program, Host &host, const int64_t *sizes, 
              .launch = forward<&Host::launch>,
              .refuse = forward<&Host::refuse>,
              .poll = forward<&Host::poll>,
-.transfer = forward<&Host::transfer>,
-.launch_on_device = forward<&Host::launchOnDevice>,
-.call_engine = forward<&Host::callEngine>},
+             .transfer = forward<&Host::transfer>,
+             .launch_on_device = forward<&Host::launchOnDevice>,
+             .call_engine = forward<&Host::callEngine>},
             host};
   if (host.observes())
     call.observe = forward<&Host::observe>;

@@ -129,7 +129,7 @@ private:
       return decodeOutput(*action);
     if (const auto *action = instruction.action_as_Copy())
       return step::Copy{buffer(action->source()), buffer(action->target()), reg(action->bytes()),
- checkDevice(artifact, action->from()), checkDevice(artifact, action->to())};
+                        checkDevice(artifact, action->from()), checkDevice(artifact, action->to())};
     if (const auto *action = instruction.action_as_Alias())
       return step::Alias{buffer(action->source()), buffer(action->target())};
     if (const auto *action = instruction.action_as_Append())
@@ -194,10 +194,10 @@ private:
     for (const format::Variant *variant : *launch.variants()) {
       if (launch.on_device())
         checkDeviceVariant(*variant);
-      decoded.variants.push_back({launch.on_device() ? nullptr : entry<pliant_kernel>(variant->entry()), variant->entry(), reg(variant->guard()), reg(variant->tasks()),
-                                  reg(variant->cycles()), reg(variant->scratch()),
-                                  each(*variant->buffers(), &Decoder::buffer),
-                                  each(*variant->symbols(), &Decoder::reg)});
+      decoded.variants.push_back(
+          {launch.on_device() ? nullptr : entry<pliant_kernel>(variant->entry()), variant->entry(),
+           reg(variant->guard()), reg(variant->tasks()), reg(variant->cycles()), reg(variant->scratch()),
+           each(*variant->buffers(), &Decoder::buffer), each(*variant->symbols(), &Decoder::reg)});
     }
     if (decoded.variants.empty())
       artifact.failDamaged("a launch has no kernel");
@@ -208,15 +208,19 @@ private:
   void checkDeviceVariant(const format::Variant &variant) const {
     const auto *kernels = artifact.model().device_kernels();
     const uint32_t number = index(variant.entry(), kernels ? kernels->size() : 0, "device kernel");
-    if (kernels->Get(number)->buffers() != variant.buffers()->size() || kernels->Get(number)->sizes() != variant.symbols()->size())
+    if (kernels->Get(number)->buffers() != variant.buffers()->size() ||
+        kernels->Get(number)->sizes() != variant.symbols()->size())
       artifact.failDamaged("a launch does not fit its kernel");
   }
 
   step::CallEngine decodeEngineCall(const format::CallEngine &call) {
     const auto *engines = artifact.model().engines();
-    const auto list = [&](const Indices *indices, auto check) { return indices ? each(*indices, check) : std::vector<uint32_t>(); };
+    const auto list = [&](const Indices *indices, auto check) {
+      return indices ? each(*indices, check) : std::vector<uint32_t>();
+    };
     step::CallEngine decoded{index(call.engine(), engines ? engines->size() : 0, "engine"), call.first_arena(),
-                             list(call.buffers(), &Decoder::buffer), list(call.sizes(), &Decoder::reg), list(call.results(), &Decoder::buffer)};
+                             list(call.buffers(), &Decoder::buffer), list(call.sizes(), &Decoder::reg),
+                             list(call.results(), &Decoder::buffer)};
     const format::Engine &engine = *engines->Get(decoded.engine);
     std::vector<const format::EnginePort *> passed = format::itemsOf(engine.inputs());
     const size_t allocated = decoded.firstArena < 0 ? 0 : engine.outputs()->size();
@@ -225,7 +229,8 @@ private:
     uint64_t axes = 0;
     for (const format::EnginePort *port : passed)
       axes += port->rank();
-    if (decoded.buffers.size() != passed.size() || decoded.sizes.size() != axes || decoded.results.size() != allocated ||
+    if (decoded.buffers.size() != passed.size() || decoded.sizes.size() != axes ||
+        decoded.results.size() != allocated ||
         (allocated != 0 && decoded.firstArena + allocated > program.arenas.size()))
       artifact.failDamaged("a call does not fit its engine");
     return decoded;

@@ -18,7 +18,8 @@ pliant_port decodePort(const format::Port &port, const Artifact &artifact) {
                                 "' has an element type that this one lacks");
   if (port.buffer() >= artifact.model().program()->buffer_count())
     artifact.failDamaged("'" + port.name()->str() + "' is in a buffer that does not exist");
-  pliant_port decoded{port.name()->c_str(), static_cast<pliant_type>(type->type), type->size, port.buffer(), port.device() == format::Device::Cuda};
+  pliant_port decoded{port.name()->c_str(), static_cast<pliant_type>(type->type), type->size, port.buffer(),
+                      port.device() == format::Device::Cuda};
   for (const format::Axis *axis : *port.shape())
     decoded.shape.push_back({{axis->size(), axis->text() ? axis->text()->c_str() : "", 0, INT64_MAX, -1}});
   return decoded;

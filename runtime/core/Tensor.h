@@ -11,7 +11,7 @@ struct pliant_tensor {
   pliant_type type;
   std::span<int64_t> shape;
   std::span<std::byte> data;
-  pliant::runtime::Block block; ///< Holds a large tensor. A small one comes straight from malloc.
+  pliant::runtime::Block block;          ///< Holds a large tensor. A small one comes straight from malloc.
   pliant::runtime::DeviceBlock onDevice; ///< If it has memory, the data is there instead.
 };
 

@@ -38,7 +38,8 @@ struct Api {
   PLIANT_FIND(cuModuleLoadData, "", void **, const void *);
   PLIANT_FIND(cuModuleUnload, "", void *);
   PLIANT_FIND(cuModuleGetFunction, "", void **, void *, const char *);
-  PLIANT_FIND(cuLaunchKernel, "", void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **);
+  PLIANT_FIND(cuLaunchKernel, "", void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,
+              void **, void **);
 #undef PLIANT_FIND
 
   void check(int status, const char *action) const {
@@ -80,7 +81,8 @@ public:
     const auto current = enter();
     void *module = nullptr;
     if (binary.empty() || api.cuModuleLoadData(&module, binary.data()) != 0)
-      api.check(api.cuModuleLoadData(&module, text), ("load this model's kernels on " + name() + ", which may be older than their --target").c_str());
+      api.check(api.cuModuleLoadData(&module, text),
+                ("load this model's kernels on " + name() + ", which may be older than their --target").c_str());
     return {module, [this](void *each) {
               if (!isUsable())
                 return;
@@ -114,7 +116,9 @@ private:
 /// It waits for the legacy default stream, on which callers make their inputs.
 class CudaStream : public Stream {
 public:
-  explicit CudaStream(Cuda &device) : device(device), api(device.api) { api.check(api.cuStreamCreate(&stream, 0), "make a stream"); }
+  explicit CudaStream(Cuda &device) : device(device), api(device.api) {
+    api.check(api.cuStreamCreate(&stream, 0), "make a stream");
+  }
 
   ~CudaStream() override {
     if (!device.isUsable()) {
@@ -134,7 +138,8 @@ public:
     for (size_t done = 0; done < bytes; done += kPieceBytes) {
       const size_t piece = std::min(bytes - done, kPieceBytes);
       void *pinned = std::memcpy(stage(piece), static_cast<const std::byte *>(source) + done, piece);
-      api.check(api.cuMemcpyHtoDAsync(static_cast<std::byte *>(target) + done, pinned, piece, stream), "copy to its GPU");
+      api.check(api.cuMemcpyHtoDAsync(static_cast<std::byte *>(target) + done, pinned, piece, stream),
+                "copy to its GPU");
     }
   }
 
@@ -142,7 +147,8 @@ public:
     for (size_t done = 0; done < bytes; done += kStagingBytes) {
       const size_t piece = std::min(bytes - done, kStagingBytes);
       void *pinned = stage(piece);
-      api.check(api.cuMemcpyDtoHAsync(pinned, static_cast<const std::byte *>(source) + done, piece, stream), "copy from its GPU");
+      api.check(api.cuMemcpyDtoHAsync(pinned, static_cast<const std::byte *>(source) + done, piece, stream),
+                "copy from its GPU");
       finish();
       std::memcpy(static_cast<std::byte *>(target) + done, pinned, piece);
     }
@@ -164,7 +170,9 @@ public:
       api.check(api.cuModuleGetFunction(&function, launch.module, launch.kernel.name()->c_str()), "find a kernel");
     int64_t phase = 0;
     arguments.clear();
-    const auto pass = [&](const auto &value) { arguments.push_back(const_cast<void *>(static_cast<const void *>(&value))); };
+    const auto pass = [&](const auto &value) {
+      arguments.push_back(const_cast<void *>(static_cast<const void *>(&value)));
+    };
     std::ranges::for_each(launch.buffers, pass);
     pass(launch.scratch);
     pass(launch.status);
@@ -172,7 +180,9 @@ public:
     pass(phase);
     std::ranges::for_each(launch.sizes, pass);
     for (; phase < launch.kernel.phases(); ++phase)
-      api.check(api.cuLaunchKernel(function, launch.groups, 1, 1, launch.kernel.threads(), 1, 1, 0, stream, arguments.data(), nullptr), "launch a kernel");
+      api.check(api.cuLaunchKernel(function, launch.groups, 1, 1, launch.kernel.threads(), 1, 1, 0, stream,
+                                   arguments.data(), nullptr),
+                "launch a kernel");
   }
 
   void finish() override {

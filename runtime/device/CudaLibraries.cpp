@@ -16,7 +16,8 @@ namespace {
 
 struct CublasLt {
   static constexpr const char *kName = "cuBLASLt";
-  static constexpr int kFloat32 = 0, kCompute32F = 68, kBatchCount = 5, kBatchStride = 6, kMostWorkspace = 1, kFirstAlignment = 5;
+  static constexpr int kFloat32 = 0, kCompute32F = 68, kBatchCount = 5, kBatchStride = 6, kMostWorkspace = 1,
+                       kFirstAlignment = 5;
   struct Heuristic {
     std::array<uint64_t, 8> algorithm;
     size_t workspace;
@@ -36,14 +37,16 @@ struct CublasLt {
   PLIANT_FIND(cublasLtMatmulPreferenceCreate, void **);
   PLIANT_FIND(cublasLtMatmulPreferenceDestroy, void *);
   PLIANT_FIND(cublasLtMatmulPreferenceSetAttribute, void *, int, const void *, size_t);
-  PLIANT_FIND(cublasLtMatmulAlgoGetHeuristic, void *, void *, void *, void *, void *, void *, void *, int, Heuristic *, int *);
+  PLIANT_FIND(cublasLtMatmulAlgoGetHeuristic, void *, void *, void *, void *, void *, void *, void *, int, Heuristic *,
+              int *);
   PLIANT_FIND(cublasLtMatmul, void *, void *, const float *, const void *, void *, const void *, void *, const float *,
               const void *, void *, void *, void *, const void *, void *, size_t, void *);
 };
 
 struct Cudnn {
   static constexpr const char *kName = "cuDNN";
-  static constexpr int kFloat32 = 0, kChannelLast = 1, kCrossCorrelation = 1, kFmaMath = 3, kDeterministic = 1, kAlgorithms = 8;
+  static constexpr int kFloat32 = 0, kChannelLast = 1, kCrossCorrelation = 1, kFmaMath = 3, kDeterministic = 1,
+                       kAlgorithms = 8;
   struct Performance {
     int algorithm, status;
     float time;
@@ -67,7 +70,8 @@ struct Cudnn {
   PLIANT_FIND(cudnnSetConvolution2dDescriptor, void *, int, int, int, int, int, int, int, int);
   PLIANT_FIND(cudnnSetConvolutionGroupCount, void *, int);
   PLIANT_FIND(cudnnSetConvolutionMathType, void *, int);
-  PLIANT_FIND(cudnnGetConvolutionForwardAlgorithm_v7, void *, void *, void *, void *, void *, int, int *, Performance *);
+  PLIANT_FIND(cudnnGetConvolutionForwardAlgorithm_v7, void *, void *, void *, void *, void *, int, int *,
+              Performance *);
   PLIANT_FIND(cudnnGetConvolutionForwardWorkspaceSize, void *, void *, void *, void *, void *, int, size_t *);
   PLIANT_FIND(cudnnConvolutionForward, void *, const float *, void *, const void *, void *, const void *, void *, int,
               void *, size_t, const float *, void *, void *);
@@ -82,7 +86,8 @@ const Library &open() try {
   static const Library library;
   return library;
 } catch (const format::LibraryError &error) {
-  throw Error(PLIANT_ERROR_ARTIFACT, std::string("this model needs ") + Library::kName + ", which is not installed: " + error.what());
+  throw Error(PLIANT_ERROR_ARTIFACT,
+              std::string("this model needs ") + Library::kName + ", which is not installed: " + error.what());
 }
 
 using Handle = std::shared_ptr<void>;
@@ -148,7 +153,8 @@ private:
     const int64_t rows = sizes[1], columns = sizes[2], depth = sizes[3];
     uint32_t alignment = format::kDeviceAlignment;
     const auto layout = [&](int64_t height, int64_t width) {
-      Handle made = make(api.cublasLtMatrixLayoutCreate, api.cublasLtMatrixLayoutDestroy, CublasLt::kFloat32, width, height, width);
+      Handle made = make(api.cublasLtMatrixLayoutCreate, api.cublasLtMatrixLayoutDestroy, CublasLt::kFloat32, width,
+                         height, width);
       const int64_t stride = height * width;
       check(api.cublasLtMatrixLayoutSetAttribute(made.get(), CublasLt::kBatchCount, &batch, sizeof batch));
       check(api.cublasLtMatrixLayoutSetAttribute(made.get(), CublasLt::kBatchStride, &stride, sizeof stride));
@@ -157,24 +163,29 @@ private:
     };
     MatmulPlan made{layout(rows, depth), layout(depth, columns), layout(rows, columns)};
     const Handle wishes = make(api.cublasLtMatmulPreferenceCreate, api.cublasLtMatmulPreferenceDestroy);
-    check(api.cublasLtMatmulPreferenceSetAttribute(wishes.get(), CublasLt::kMostWorkspace, &kWorkspaceBytes, sizeof kWorkspaceBytes));
+    check(api.cublasLtMatmulPreferenceSetAttribute(wishes.get(), CublasLt::kMostWorkspace, &kWorkspaceBytes,
+                                                   sizeof kWorkspaceBytes));
     for (int matrix = 0; matrix < 4; ++matrix)
-      check(api.cublasLtMatmulPreferenceSetAttribute(wishes.get(), CublasLt::kFirstAlignment + matrix, &alignment, sizeof alignment));
+      check(api.cublasLtMatmulPreferenceSetAttribute(wishes.get(), CublasLt::kFirstAlignment + matrix, &alignment,
+                                                     sizeof alignment));
     int found = 0;
-    check(api.cublasLtMatmulAlgoGetHeuristic(handle.get(), operation.get(), made.right.get(), made.left.get(), made.result.get(),
-                                             made.result.get(), wishes.get(), 1, &made.choice, &found));
+    check(api.cublasLtMatmulAlgoGetHeuristic(handle.get(), operation.get(), made.right.get(), made.left.get(),
+                                             made.result.get(), made.result.get(), wishes.get(), 1, &made.choice,
+                                             &found));
     if (found == 0)
       throw Error(PLIANT_ERROR_ARTIFACT, "cuBLASLt has no algorithm for a matmul of these sizes");
     return made;
   }
 
   void execute(const MatmulPlan &plan, const void *left, const void *right, void *result) override {
-    check(api.cublasLtMatmul(handle.get(), operation.get(), &kOne, right, plan.right.get(), left, plan.left.get(), &kZero, result,
-                             plan.result.get(), result, plan.result.get(), &plan.choice.algorithm, workspace.data(), kWorkspaceBytes, stream.handle()));
+    check(api.cublasLtMatmul(handle.get(), operation.get(), &kOne, right, plan.right.get(), left, plan.left.get(),
+                             &kZero, result, plan.result.get(), result, plan.result.get(), &plan.choice.algorithm,
+                             workspace.data(), kWorkspaceBytes, stream.handle()));
   }
 
   Handle handle = make(api.cublasLtCreate, api.cublasLtDestroy);
-  Handle operation = make(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescDestroy, CublasLt::kCompute32F, CublasLt::kFloat32);
+  Handle operation =
+      make(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescDestroy, CublasLt::kCompute32F, CublasLt::kFloat32);
 };
 
 struct ConvolutionPlan {
@@ -184,7 +195,9 @@ struct ConvolutionPlan {
 
 class Convolution : public Planned<Cudnn, ConvolutionPlan> {
 public:
-  Convolution(Device &device, Stream &stream) : Planned(device, stream) { check(api.cudnnSetStream(handle.get(), stream.handle())); }
+  Convolution(Device &device, Stream &stream) : Planned(device, stream) {
+    check(api.cudnnSetStream(handle.get(), stream.handle()));
+  }
 
 private:
   ConvolutionPlan plan(std::span<const int64_t> sizes) override {
@@ -193,28 +206,32 @@ private:
     const int images = all[0], inputs = all[1], outputs = all[2], groups = all[3], *y = &all[4], *x = y + Fields;
     const auto tensor = [&](int channels, int field) {
       Handle made = make(api.cudnnCreateTensorDescriptor, api.cudnnDestroyTensorDescriptor);
-      check(api.cudnnSetTensor4dDescriptor(made.get(), Cudnn::kChannelLast, Cudnn::kFloat32, images, channels, y[field], x[field]));
+      check(api.cudnnSetTensor4dDescriptor(made.get(), Cudnn::kChannelLast, Cudnn::kFloat32, images, channels, y[field],
+                                           x[field]));
       return made;
     };
     ConvolutionPlan made{tensor(inputs, Input), make(api.cudnnCreateFilterDescriptor, api.cudnnDestroyFilterDescriptor),
-                         tensor(outputs, Output), make(api.cudnnCreateConvolutionDescriptor, api.cudnnDestroyConvolutionDescriptor)};
+                         tensor(outputs, Output),
+                         make(api.cudnnCreateConvolutionDescriptor, api.cudnnDestroyConvolutionDescriptor)};
     void *operation = made.operation.get();
-    check(api.cudnnSetFilter4dDescriptor(made.filter.get(), Cudnn::kFloat32, Cudnn::kChannelLast, outputs, inputs / std::max(groups, 1), y[Taps], x[Taps]));
-    check(api.cudnnSetConvolution2dDescriptor(operation, y[Padding], x[Padding], y[Stride], x[Stride], y[Dilation], x[Dilation],
-                                              Cudnn::kCrossCorrelation, Cudnn::kFloat32));
+    check(api.cudnnSetFilter4dDescriptor(made.filter.get(), Cudnn::kFloat32, Cudnn::kChannelLast, outputs,
+                                         inputs / std::max(groups, 1), y[Taps], x[Taps]));
+    check(api.cudnnSetConvolution2dDescriptor(operation, y[Padding], x[Padding], y[Stride], x[Stride], y[Dilation],
+                                              x[Dilation], Cudnn::kCrossCorrelation, Cudnn::kFloat32));
     check(api.cudnnSetConvolutionGroupCount(operation, groups));
     check(api.cudnnSetConvolutionMathType(operation, Cudnn::kFmaMath));
 
     std::array<Cudnn::Performance, Cudnn::kAlgorithms> ranked = {};
     int found = 0;
-    check(api.cudnnGetConvolutionForwardAlgorithm_v7(handle.get(), made.input.get(), made.filter.get(), operation, made.result.get(),
-                                                     ranked.size(), &found, ranked.data()));
+    check(api.cudnnGetConvolutionForwardAlgorithm_v7(handle.get(), made.input.get(), made.filter.get(), operation,
+                                                     made.result.get(), ranked.size(), &found, ranked.data()));
     for (const Cudnn::Performance &each : std::span(ranked).first(found)) {
       // The ranking's own figure may be for another math type.
       size_t bytes = 0;
       made.algorithm = each.algorithm;
       if (each.status == 0 && each.determinism == Cudnn::kDeterministic &&
-          api.cudnnGetConvolutionForwardWorkspaceSize(handle.get(), made.input.get(), made.filter.get(), operation, made.result.get(), each.algorithm, &bytes) == 0 &&
+          api.cudnnGetConvolutionForwardWorkspaceSize(handle.get(), made.input.get(), made.filter.get(), operation,
+                                                      made.result.get(), each.algorithm, &bytes) == 0 &&
           bytes <= kWorkspaceBytes)
         return made;
     }
@@ -222,8 +239,9 @@ private:
   }
 
   void execute(const ConvolutionPlan &plan, const void *left, const void *right, void *result) override {
-    check(api.cudnnConvolutionForward(handle.get(), &kOne, plan.input.get(), left, plan.filter.get(), right, plan.operation.get(),
-                                      plan.algorithm, workspace.data(), kWorkspaceBytes, &kZero, plan.result.get(), result));
+    check(api.cudnnConvolutionForward(handle.get(), &kOne, plan.input.get(), left, plan.filter.get(), right,
+                                      plan.operation.get(), plan.algorithm, workspace.data(), kWorkspaceBytes, &kZero,
+                                      plan.result.get(), result));
   }
 
   Handle handle = make(api.cudnnCreate, api.cudnnDestroy);
@@ -238,8 +256,12 @@ void openLibraryFor(format::Routine routine) {
     open<Cudnn>();
 }
 
-std::unique_ptr<Routine> createMatmul(Device &device, Stream &stream) { return std::make_unique<Matmul>(device, stream); }
+std::unique_ptr<Routine> createMatmul(Device &device, Stream &stream) {
+  return std::make_unique<Matmul>(device, stream);
+}
 
-std::unique_ptr<Routine> createConvolution(Device &device, Stream &stream) { return std::make_unique<Convolution>(device, stream); }
+std::unique_ptr<Routine> createConvolution(Device &device, Stream &stream) {
+  return std::make_unique<Convolution>(device, stream);
+}
 
 } // namespace pliant::runtime

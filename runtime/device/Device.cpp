@@ -32,7 +32,8 @@ Device &Device::get(format::Device kind) {
     throw Error(PLIANT_ERROR_ARTIFACT, "this model needs " + name + ", whose driver is not installed: " + error.what());
   }
   if (!device.load()->isUsable())
-    throw Error(PLIANT_ERROR_USAGE, name + " cannot be used in the child of a fork once the parent has used it; load the model after the fork, or spawn the process");
+    throw Error(PLIANT_ERROR_USAGE, name + " cannot be used in the child of a fork once the parent has used it; load "
+                                           "the model after the fork, or spawn the process");
   return *device;
 }
 
@@ -46,7 +47,9 @@ Device::Device() : process(getpid()) {}
 
 bool Device::isUsable() const { return getpid() == process; }
 
-void Device::prepare(format::Routine) { throw format::ArtifactError("this model calls a library that " + name() + " does not have"); }
+void Device::prepare(format::Routine) {
+  throw format::ArtifactError("this model calls a library that " + name() + " does not have");
+}
 
 void Device::dropPool() {
   const std::scoped_lock lock(mutex);
@@ -73,7 +76,8 @@ DeviceBlock::DeviceBlock(Device &device, size_t leastBytes) {
     memory = device.allocate(bytes);
   }
   if (!memory)
-    throw Error(PLIANT_ERROR_LIMIT, "out of memory: " + device.name() + " cannot allocate " + std::to_string(leastBytes) + " bytes");
+    throw Error(PLIANT_ERROR_LIMIT,
+                "out of memory: " + device.name() + " cannot allocate " + std::to_string(leastBytes) + " bytes");
   start = {memory, Return{&device, bytes}};
 }
 

@@ -12,7 +12,8 @@ namespace {
 const pliant_engine_functions *findPlugin(const std::string &backend) try {
   return format::SharedLibrary({"libpliant_engine_" + backend + ".so"}).get<decltype(pliant_engine)>("pliant_engine")();
 } catch (const format::LibraryError &error) {
-  throw Error(PLIANT_ERROR_ARTIFACT, "this model needs Pliant's plug-in for the engine " + backend + ", which does not load: " + error.what());
+  throw Error(PLIANT_ERROR_ARTIFACT,
+              "this model needs Pliant's plug-in for the engine " + backend + ", which does not load: " + error.what());
 }
 
 } // namespace
@@ -23,8 +24,9 @@ Engine::Engine(const Artifact &artifact, const format::Engine &stored, int threa
       auto &own = bounds.emplace_back(port->bounds() ? port->bounds()->size() : 0);
       if (!own.empty())
         std::memcpy(own.data(), port->bounds()->Data(), own.size() * sizeof own[0]);
-      ports.push_back({port->name()->c_str(), static_cast<pliant_type>(port->type()), format::findElementType(port->type())->size,
-                       port->rank(), port->host_tensor(), own.size(), own.data()});
+      ports.push_back({port->name()->c_str(), static_cast<pliant_type>(port->type()),
+                       format::findElementType(port->type())->size, port->rank(), port->host_tensor(), own.size(),
+                       own.data()});
     }
   for (const pliant_engine_port &port : ports)
     portAddresses.push_back(&port);
@@ -39,8 +41,17 @@ Engine::Engine(const Artifact &artifact, const format::Engine &stored, int threa
   }
   const std::span onnx = artifact.bytes(*stored.onnx());
   const size_t inputCount = stored.inputs()->size();
-  cluster = {sizeof cluster, stored.name()->c_str(), onnx.data(), onnx.size(), inputCount, stored.outputs()->size(),
-             portAddresses.data(), portAddresses.data() + inputCount, settings.data(), deviceName.c_str(), threads};
+  cluster = {sizeof cluster,
+             stored.name()->c_str(),
+             onnx.data(),
+             onnx.size(),
+             inputCount,
+             stored.outputs()->size(),
+             portAddresses.data(),
+             portAddresses.data() + inputCount,
+             settings.data(),
+             deviceName.c_str(),
+             threads};
   const auto current = owner ? owner->enter() : nullptr;
   if (const char *message = functions->create(&cluster, &state))
     throw Error(PLIANT_ERROR_ARTIFACT, describe() + ": " + message);
@@ -53,6 +64,8 @@ Engine::~Engine() {
   functions->destroy(state);
 }
 
-std::string Engine::describe() const { return "the engine " + stored.backend()->str() + ", in " + stored.name()->str(); }
+std::string Engine::describe() const {
+  return "the engine " + stored.backend()->str() + ", in " + stored.name()->str();
+}
 
 } // namespace pliant::runtime

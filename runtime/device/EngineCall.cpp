@@ -1,7 +1,7 @@
 #include "runtime/device/EngineCall.h"
 
-#include "runtime/core/Host.h"
 #include "runtime/core/Error.h"
+#include "runtime/core/Host.h"
 
 #include <algorithm>
 #include <numeric>
@@ -16,10 +16,12 @@ struct Call : pliant_engine_call {
     const pliant_engine_port &port = engine.outputs()[index];
     made[index] = true;
     if (allocate)
-      return allocate(index, std::accumulate(shape, shape + port.rank, static_cast<int64_t>(port.element_bytes), multiply));
+      return allocate(index,
+                      std::accumulate(shape, shape + port.rank, static_cast<int64_t>(port.element_bytes), multiply));
     const size_t position = engine.inputs().size() + index;
     if (!std::equal(shape, shape + port.rank, shapes[position]))
-      throw Error(PLIANT_ERROR_INTERNAL, engine.describe() + " gave '" + port.name + "' another shape than the model does");
+      throw Error(PLIANT_ERROR_INTERNAL,
+                  engine.describe() + " gave '" + port.name + "' another shape than the model does");
     return buffers[position];
   }
 
@@ -65,7 +67,10 @@ void runEngine(const Engine &engine, Streams &streams, void *const *buffers, con
              .output = forward<&Call::makeOutput>,
              .scratch = forward<&Call::makeScratch>,
              .copy = forward<&Call::copyIn>},
-            engine, streams, buffers, allocate};
+            engine,
+            streams,
+            buffers,
+            allocate};
   for (const std::span ports : {engine.inputs(), engine.outputs().first(allocate ? 0 : engine.outputs().size())})
     for (const pliant_engine_port &port : ports)
       call.shapes.push_back(std::exchange(sizes, sizes + port.rank));

@@ -43,12 +43,15 @@ struct Api {
 
 constexpr int kOffsetBits = 40;
 
-bool isOutOfMemory(cl_int status) { return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY; }
+bool isOutOfMemory(cl_int status) {
+  return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
+}
 
 void check(cl_int status, const char *action) {
   if (status != CL_SUCCESS)
     throw Error(isOutOfMemory(status) || status == CL_OUT_OF_RESOURCES ? PLIANT_ERROR_LIMIT : PLIANT_ERROR_ARTIFACT,
-                std::string("OpenCL cannot ") + action + ": " + (isOutOfMemory(status) ? "out of memory" : "error " + std::to_string(status)));
+                std::string("OpenCL cannot ") + action + ": " +
+                    (isOutOfMemory(status) ? "out of memory" : "error " + std::to_string(status)));
 }
 
 class OpenCl : public Device {
@@ -73,8 +76,10 @@ public:
       if (isUsable())
         api.clReleaseProgram(each);
     });
-    const bool rounds = property<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-    if (api.clBuildProgram(program, 1, &id, rounds ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w", nullptr, nullptr) != CL_SUCCESS) {
+    const bool rounds =
+        property<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    if (api.clBuildProgram(program, 1, &id, rounds ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w", nullptr,
+                           nullptr) != CL_SUCCESS) {
       const auto log = [&](size_t size, char *into, size_t *needed) {
         return api.clGetProgramBuildInfo(program, id, CL_PROGRAM_BUILD_LOG, size, into, needed);
       };
@@ -133,7 +138,9 @@ private:
   }
 
   std::string nameOf(cl_device_id device) const {
-    return textFrom([&](size_t size, char *into, size_t *needed) { return api.clGetDeviceInfo(device, CL_DEVICE_NAME, size, into, needed); });
+    return textFrom([&](size_t size, char *into, size_t *needed) {
+      return api.clGetDeviceInfo(device, CL_DEVICE_NAME, size, into, needed);
+    });
   }
 
   /// The first GPU, or else the first of any kind, whose name has PLIANT_OPENCL_DEVICE in it.
@@ -146,10 +153,13 @@ private:
     for (cl_platform_id platform : platforms)
       if (api.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) == CL_SUCCESS) {
         devices.resize(devices.size() + count);
-        api.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, &devices.end()[-static_cast<ptrdiff_t>(count)], nullptr);
+        api.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, &devices.end()[-static_cast<ptrdiff_t>(count)],
+                           nullptr);
       }
     if (devices.empty())
-      throw Error(PLIANT_ERROR_ARTIFACT, "this model needs OpenCL, but no driver offers a device; install your GPU's, or PoCL to run on the CPU");
+      throw Error(
+          PLIANT_ERROR_ARTIFACT,
+          "this model needs OpenCL, but no driver offers a device; install your GPU's, or PoCL to run on the CPU");
     auto others = devices.begin();
     for (auto each = others; each != devices.end(); ++each)
       if (property<cl_device_type>(*each, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU)
@@ -161,7 +171,8 @@ private:
         return device;
       names += (names.empty() ? "" : ", ") + nameOf(device);
     }
-    throw Error(PLIANT_ERROR_ARTIFACT, "PLIANT_OPENCL_DEVICE is '" + std::string(wanted) + "', but the devices are " + names);
+    throw Error(PLIANT_ERROR_ARTIFACT,
+                "PLIANT_OPENCL_DEVICE is '" + std::string(wanted) + "', but the devices are " + names);
   }
 
   std::shared_mutex buffersMutex;
@@ -188,18 +199,21 @@ public:
 
   void upload(void *target, const void *source, size_t bytes) override {
     const auto [buffer, offset] = device.resolve(target);
-    check(api.clEnqueueWriteBuffer(queue, buffer, CL_TRUE, offset, bytes, source, 0, nullptr, nullptr), "copy to its device");
+    check(api.clEnqueueWriteBuffer(queue, buffer, CL_TRUE, offset, bytes, source, 0, nullptr, nullptr),
+          "copy to its device");
   }
 
   void download(void *target, const void *source, size_t bytes) override {
     const auto [buffer, offset] = device.resolve(source);
-    check(api.clEnqueueReadBuffer(queue, buffer, CL_TRUE, offset, bytes, target, 0, nullptr, nullptr), "copy from its device");
+    check(api.clEnqueueReadBuffer(queue, buffer, CL_TRUE, offset, bytes, target, 0, nullptr, nullptr),
+          "copy from its device");
   }
 
   void copy(void *target, const void *source, size_t bytes) override {
     const auto [to, toOffset] = device.resolve(target);
     const auto [from, fromOffset] = device.resolve(source);
-    check(api.clEnqueueCopyBuffer(queue, from, to, fromOffset, toOffset, bytes, 0, nullptr, nullptr), "copy on its device");
+    check(api.clEnqueueCopyBuffer(queue, from, to, fromOffset, toOffset, bytes, 0, nullptr, nullptr),
+          "copy on its device");
   }
 
   void launch(const DeviceLaunch &launch) override {
@@ -229,7 +243,8 @@ public:
     for (int64_t phase = 0; phase < launch.kernel.phases(); ++phase) {
       count = phasePosition;
       pass(phase);
-      check(api.clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &all, &threads, 0, nullptr, nullptr), "launch a kernel");
+      check(api.clEnqueueNDRangeKernel(queue, kernel, 1, nullptr, &all, &threads, 0, nullptr, nullptr),
+            "launch a kernel");
     }
   }
 

@@ -8,9 +8,12 @@ namespace {
 /// Allocations are slow and coarse, so weights share them, up to a size that every device grants.
 constexpr size_t kLargestShared = 128 << 20;
 
-size_t roomFor(const format::Weight &weight) { return (weight.data()->size() / format::kDeviceAlignment + 1) * format::kDeviceAlignment; }
+size_t roomFor(const format::Weight &weight) {
+  return (weight.data()->size() / format::kDeviceAlignment + 1) * format::kDeviceAlignment;
+}
 
-void upload(const Artifact &artifact, format::Device kind, std::span<void *> buffers, std::vector<DeviceBlock> &blocks) {
+void upload(const Artifact &artifact, format::Device kind, std::span<void *> buffers,
+            std::vector<DeviceBlock> &blocks) {
   std::vector<const format::Weight *> weights = format::itemsOf(artifact.model().weights());
   std::erase_if(weights, [&](const format::Weight *weight) { return weight->device() != kind; });
   if (weights.empty())
@@ -57,7 +60,9 @@ void *Residents::moduleOf(const format::DeviceKernel &kernel) const {
   const std::scoped_lock lock(module.mutex);
   if (!module.loaded) {
     const format::DeviceModule &stored = *artifact.model().device_modules()->Get(kernel.code());
-    module.loaded = Device::get(stored.device()).load(artifact.bytes(*stored.binary()), reinterpret_cast<const char *>(artifact.bytes(*stored.text()).data()));
+    module.loaded = Device::get(stored.device())
+                        .load(artifact.bytes(*stored.binary()),
+                              reinterpret_cast<const char *>(artifact.bytes(*stored.text()).data()));
   }
   return module.loaded.get();
 }

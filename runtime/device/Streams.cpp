@@ -10,7 +10,8 @@ namespace pliant::runtime {
 using format::Device::Cpu;
 
 void failOutOfRange(int64_t index, int64_t extent, const char *node) {
-  throw Error(PLIANT_ERROR_INPUT, "index " + std::to_string(index) + " is out of range for an axis of size " + std::to_string(extent) + " in " + node);
+  throw Error(PLIANT_ERROR_INPUT, "index " + std::to_string(index) + " is out of range for an axis of size " +
+                                      std::to_string(extent) + " in " + node);
 }
 
 Streams::Lane &Streams::lane(format::Device kind) {
@@ -45,7 +46,8 @@ void Streams::copy(void *target, format::Device to, const void *source, format::
 
 void Streams::launch(int64_t number, void *const *buffers, const int64_t *sizes, int64_t groups, size_t scratchBytes) {
   if (groups > INT32_MAX)
-    throw Error(PLIANT_ERROR_LIMIT, "these inputs need " + std::to_string(groups) + " workgroups, more than one launch can have");
+    throw Error(PLIANT_ERROR_LIMIT,
+                "these inputs need " + std::to_string(groups) + " workgroups, more than one launch can have");
   const format::DeviceKernel &kernel = residents.kernel(number);
   Lane &own = lane(kernel.device());
   if (scratchBytes != 0)
@@ -55,8 +57,14 @@ void Streams::launch(int64_t number, void *const *buffers, const int64_t *sizes,
       own.stream->upload(own.status.data(), &clear, sizeof clear);
     own.mayHaveFault = own.isStatusClear = true;
   }
-  own.stream->launch({kernel, residents.moduleOf(kernel), number, {buffers, kernel.buffers()}, {sizes, kernel.sizes()}, groups,
-                      own.scratch.data(), own.status.data()});
+  own.stream->launch({kernel,
+                      residents.moduleOf(kernel),
+                      number,
+                      {buffers, kernel.buffers()},
+                      {sizes, kernel.sizes()},
+                      groups,
+                      own.scratch.data(),
+                      own.status.data()});
 }
 
 void Streams::checkFaults(Lane &own) {
@@ -65,7 +73,8 @@ void Streams::checkFaults(Lane &own) {
   DeviceStatus status = {};
   own.stream->download(&status, own.status.data(), sizeof status);
   if (status.hasFault != 0)
-    failOutOfRange(status.index, status.extent, format::itemsOf(residents.kernel(status.kernel).faults()).at(status.site)->c_str());
+    failOutOfRange(status.index, status.extent,
+                   format::itemsOf(residents.kernel(status.kernel).faults()).at(status.site)->c_str());
   own.mayHaveFault = false;
 }
 

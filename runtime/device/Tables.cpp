@@ -6,14 +6,16 @@ namespace pliant::runtime {
 namespace {
 
 [[noreturn]] void failTooNew(const Artifact &artifact) {
-  throw format::ArtifactError(artifact.name() + " needs a newer Pliant: it uses a device or a library that this one lacks");
+  throw format::ArtifactError(artifact.name() +
+                              " needs a newer Pliant: it uses a device or a library that this one lacks");
 }
 
 bool isWellFormed(const format::DeviceKernel &kernel, std::span<const format::DeviceModule *const> modules) {
   if (kernel.routine() != format::Routine::Generated)
     return kernel.device() == format::Device::Cuda && kernel.buffers() == 3 &&
            kernel.sizes() == (kernel.routine() == format::Routine::Matmul ? 4 : 16);
-  return kernel.device() != format::Device::Cpu && kernel.code() < modules.size() && modules[kernel.code()]->device() == kernel.device();
+  return kernel.device() != format::Device::Cpu && kernel.code() < modules.size() &&
+         modules[kernel.code()]->device() == kernel.device();
 }
 
 } // namespace

@@ -26,7 +26,8 @@ fs::path cacheFolder() {
   const auto variable = [](const char *name) { return fs::path(std::getenv(name) ? std::getenv(name) : ""); };
   if (const fs::path named = variable("PLIANT_ENGINE_CACHE"); !named.empty())
     return named == "off" ? fs::path() : named;
-  const fs::path root = variable("XDG_CACHE_HOME").is_absolute() ? variable("XDG_CACHE_HOME") : variable("HOME") / ".cache";
+  const fs::path root =
+      variable("XDG_CACHE_HOME").is_absolute() ? variable("XDG_CACHE_HOME") : variable("HOME") / ".cache";
   return root.is_absolute() ? root / "pliant" / "engines" : fs::path();
 }
 
@@ -34,7 +35,9 @@ fs::path cacheFolder() {
 
 EngineCache::EngineCache(const pliant_engine_cluster &cluster, const std::string &version) {
   std::ostringstream key;
-  key << version << '\n' << cluster.device << '\n' << digestOf({static_cast<const char *>(cluster.onnx), cluster.onnx_bytes});
+  key << version << '\n'
+      << cluster.device << '\n'
+      << digestOf({static_cast<const char *>(cluster.onnx), cluster.onnx_bytes});
   for (const char *const *setting = cluster.settings; *setting; ++setting)
     key << '\n' << *setting;
   for (const pliant_engine_port *port : std::span(cluster.inputs, cluster.input_count)) {

@@ -1,7 +1,7 @@
 // ONNX Runtime on the CPU as an engine, which runs the whole offload path on any machine.
 //
-// Its C API is a table of functions, to which entries are only ever appended. Its Python package has the library but not
-// the header, so the entries are named here by their positions. Objects are pointers, and enums ints.
+// Its C API is a table of functions, to which entries are only ever appended. Its Python package has the library but
+// not the header, so the entries are named here by their positions. Objects are pointers, and enums ints.
 #include "runtime/engines/Plugin.h"
 #include "runtime/format/SharedLibrary.h"
 
@@ -38,7 +38,8 @@ void *const *openTable() try {
   // Every later release serves this version of the table too.
   constexpr uint32_t kVersion = 17;
   using GetApi = void *const *(uint32_t);
-  if (void *const *table = (*format::SharedLibrary({"libonnxruntime.so.1"}).get<GetApi *const *()>("OrtGetApiBase")())(kVersion))
+  if (void *const *table =
+          (*format::SharedLibrary({"libonnxruntime.so.1"}).get<GetApi *const *()>("OrtGetApiBase")())(kVersion))
     return table;
   throw std::runtime_error("ONNX Runtime is older than 1.17");
 } catch (const format::LibraryError &error) {
@@ -106,10 +107,13 @@ public:
     for (size_t i = 0; i < inputs.size(); ++i) {
       const pliant_engine_port &port = *cluster.inputs[i];
       const int64_t *shape = given.input_shapes[i];
-      inputs[i] = owners.emplace_back(make(CreateTensorWithDataAsOrtValue, ReleaseValue, memory.get(), given.inputs[i],
-                                           bytesOf(port, shape), shape, port.rank, static_cast<int>(port.type))).get();
+      inputs[i] = owners
+                      .emplace_back(make(CreateTensorWithDataAsOrtValue, ReleaseValue, memory.get(), given.inputs[i],
+                                         bytesOf(port, shape), shape, port.rank, static_cast<int>(port.type)))
+                      .get();
     }
-    call(Run, session.get(), static_cast<void *>(nullptr), inputNames.data(), inputs.data(), inputs.size(), outputNames.data(), outputs.size(), outputs.data());
+    call(Run, session.get(), static_cast<void *>(nullptr), inputNames.data(), inputs.data(), inputs.size(),
+         outputNames.data(), outputs.size(), outputs.data());
     for (void *output : outputs)
       owners.push_back(own(output, ReleaseValue));
     for (size_t i = 0; i < outputs.size(); ++i)
@@ -128,7 +132,8 @@ private:
     call(GetDimensions, type.get(), shape.data(), rank);
     void *data = nullptr;
     call(GetTensorMutableData, tensor, &data);
-    granted(given.copy(&given, granted(given.output(&given, index, shape.data())), data, bytesOf(port, shape.data()), 1));
+    granted(
+        given.copy(&given, granted(given.output(&given, index, shape.data())), data, bytesOf(port, shape.data()), 1));
   }
 
   const pliant_engine_cluster &cluster;

@@ -1,4 +1,5 @@
-// Makes an engine's C interface out of a class, with a constructor from the cluster and a `run`, which throw on failure.
+// Makes an engine's C interface out of a class, with a constructor from the cluster and a `run`, which throw on
+// failure.
 #pragma once
 
 #include "pliant/engine.h"
@@ -33,10 +34,14 @@ const char *messageOf(auto action) noexcept {
 }
 
 template <typename Engine>
-inline constexpr pliant_engine_functions kFunctions{
-    sizeof(pliant_engine_functions),
-    [](const pliant_engine_cluster *cluster, void **engine) { return messageOf([&] { *engine = new Engine(*cluster); }); },
-    [](void *engine, const pliant_engine_call *call) { return messageOf([&] { static_cast<Engine *>(engine)->run(*call); }); },
-    [](void *engine) { delete static_cast<Engine *>(engine); }};
+inline constexpr pliant_engine_functions kFunctions{sizeof(pliant_engine_functions),
+                                                    [](const pliant_engine_cluster *cluster, void **engine) {
+                                                      return messageOf([&] { *engine = new Engine(*cluster); });
+                                                    },
+                                                    [](void *engine, const pliant_engine_call *call) {
+                                                      return messageOf(
+                                                          [&] { static_cast<Engine *>(engine)->run(*call); });
+                                                    },
+                                                    [](void *engine) { delete static_cast<Engine *>(engine); }};
 
 } // namespace pliant::engines

@@ -75,14 +75,17 @@ void addBounds(trt::IOptimizationProfile &profile, const pliant_engine_port &por
     std::vector<int64_t> values;
     for (const pliant_engine_bounds &bounds : std::span(port.bounds, port.bound_count))
       values.push_back(bounds.*field);
-    require(port.host_tensor ? profile.setShapeValuesV2(port.name, which, values.data(), static_cast<int32_t>(values.size()))
-                             : profile.setDimensions(port.name, which, dimsOf(values)),
+    require(port.host_tensor
+                ? profile.setShapeValuesV2(port.name, which, values.data(), static_cast<int32_t>(values.size()))
+                : profile.setDimensions(port.name, which, dimsOf(values)),
             std::string("take the bounds of '") + port.name + "'");
   }
 }
 
 std::unique_ptr<trt::IHostMemory> build(const format::SharedLibrary &library, const pliant_engine_cluster &cluster) {
-  const auto builder = own<trt::IBuilder>(library.get<decltype(createInferBuilder_INTERNAL)>("createInferBuilder_INTERNAL")(&logger(), NV_TENSORRT_VERSION), "start");
+  const auto builder = own<trt::IBuilder>(
+      library.get<decltype(createInferBuilder_INTERNAL)>("createInferBuilder_INTERNAL")(&logger(), NV_TENSORRT_VERSION),
+      "start");
   // From version 11 on every network keeps its types, and the flag for that is deprecated.
 #if NV_TENSORRT_MAJOR < 11
   constexpr uint32_t kFlags = 1U << static_cast<uint32_t>(trt::NetworkDefinitionCreationFlag::kSTRONGLY_TYPED);
@@ -90,8 +93,11 @@ std::unique_ptr<trt::IHostMemory> build(const format::SharedLibrary &library, co
   constexpr uint32_t kFlags = 0;
 #endif
   const auto network = own<trt::INetworkDefinition>(builder->createNetworkV2(kFlags), "make a network");
-  const auto parser = own<nvonnxparser::IParser>(
-      open("libnvonnxparser").get<decltype(createNvOnnxParser_INTERNAL)>("createNvOnnxParser_INTERNAL")(network.get(), &logger(), NV_ONNX_PARSER_VERSION), "make a parser");
+  const auto parser =
+      own<nvonnxparser::IParser>(open("libnvonnxparser")
+                                     .get<decltype(createNvOnnxParser_INTERNAL)>("createNvOnnxParser_INTERNAL")(
+                                         network.get(), &logger(), NV_ONNX_PARSER_VERSION),
+                                 "make a parser");
   require(parser->parse(cluster.onnx, cluster.onnx_bytes), "read the cluster");
 
   const auto config = own<trt::IBuilderConfig>(builder->createBuilderConfig(), "make a configuration");
@@ -109,7 +115,9 @@ std::unique_ptr<trt::IHostMemory> build(const format::SharedLibrary &library, co
 
 /// For an output whose size the data decides: TensorRT asks for room first, and tells the shape afterwards.
 struct LateOutput : trt::IOutputAllocator {
-  void *reallocateOutputAsync(const char *, void *, uint64_t bytes, uint64_t, cudaStream_t) override { return memory = call->scratch(call, bytes); }
+  void *reallocateOutputAsync(const char *, void *, uint64_t bytes, uint64_t, cudaStream_t) override {
+    return memory = call->scratch(call, bytes);
+  }
   void notifyShape(const char *, const trt::Dims &dims) noexcept override { shape = dims; }
 
   const pliant_engine_call *call = nullptr;
@@ -127,7 +135,9 @@ class TensorRt {
 public:
   explicit TensorRt(const pliant_engine_cluster &cluster) : cluster(cluster) {
     const format::SharedLibrary library = open("libnvinfer");
-    runtime = own<trt::IRuntime>(library.get<decltype(createInferRuntime_INTERNAL)>("createInferRuntime_INTERNAL")(&logger(), NV_TENSORRT_VERSION), "start");
+    runtime = own<trt::IRuntime>(library.get<decltype(createInferRuntime_INTERNAL)>("createInferRuntime_INTERNAL")(
+                                     &logger(), NV_TENSORRT_VERSION),
+                                 "start");
     const EngineCache cache(cluster, std::to_string(library.get<decltype(getInferLibVersion)>("getInferLibVersion")()));
     if (const std::string kept = cache.load(); !kept.empty())
       engine.reset(runtime->deserializeCudaEngine(kept.data(), kept.size()));
@@ -147,9 +157,11 @@ public:
     std::vector<size_t> pending;
     for (size_t i = 0; i < cluster.output_count; ++i) {
       const char *name = cluster.outputs[i]->name;
-      require(engine->getTensorLocation(name) == trt::TensorLocation::kDEVICE, std::string("give '") + name + "' on the GPU");
+      require(engine->getTensorLocation(name) == trt::TensorLocation::kDEVICE,
+              std::string("give '") + name + "' on the GPU");
       const trt::Dims shape = context.getTensorShape(name);
-      require(std::cmp_equal(shape.nbDims, cluster.outputs[i]->rank), std::string("work out the shape of '") + name + "'");
+      require(std::cmp_equal(shape.nbDims, cluster.outputs[i]->rank),
+              std::string("work out the shape of '") + name + "'");
       const bool isLate = std::ranges::count(shape.d, shape.d + shape.nbDims, -1) != 0;
       execution.late[i].call = &call;
       if (isLate)
@@ -161,7 +173,8 @@ public:
     require(context.enqueueV3(static_cast<cudaStream_t>(call.stream)), "run the cluster");
     for (const size_t i : pending) {
       const LateOutput &late = execution.late[i];
-      granted(call.copy(&call, granted(call.output(&call, i, late.shape.d)), late.memory, bytesOf(*cluster.outputs[i], late.shape.d), 0));
+      granted(call.copy(&call, granted(call.output(&call, i, late.shape.d)), late.memory,
+                        bytesOf(*cluster.outputs[i], late.shape.d), 0));
     }
   }
 
@@ -171,7 +184,8 @@ private:
     const std::scoped_lock lock(mutex);
     Execution &execution = executions[stream];
     if (!execution.context)
-      execution = {std::vector<LateOutput>(cluster.output_count), own<trt::IExecutionContext>(engine->createExecutionContext(), "make a context")};
+      execution = {std::vector<LateOutput>(cluster.output_count),
+                   own<trt::IExecutionContext>(engine->createExecutionContext(), "make a context")};
     return execution;
   }
 
@@ -185,7 +199,8 @@ private:
       void *copy = granted(call.scratch(&call, bytes));
       granted(call.copy(&call, copy, std::exchange(data, copy), bytes, 1));
     }
-    require(context.setInputShape(port.name, dimsOf({call.input_shapes[index], port.rank})) && context.setInputTensorAddress(port.name, data),
+    require(context.setInputShape(port.name, dimsOf({call.input_shapes[index], port.rank})) &&
+                context.setInputTensorAddress(port.name, data),
             std::string("take the input '") + port.name + "'");
   }
 

@@ -68,7 +68,8 @@ bool isWellFormed(std::span<const std::byte> model) {
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(model.data()), model.size(), kMaxDepth, kMaxTables);
   if (!VerifyModelBuffer(verifier))
     return false;
-  // The verifier aligns a vector only for its 4-byte length, and engines' bounds are copied out bytewise, which leaves this one.
+  // The verifier aligns a vector only for its 4-byte length, and engines' bounds are copied out bytewise, which leaves
+  // this one.
   const auto &registers = *GetModel(model.data())->program()->registers();
   return registers.size() == 0 || reinterpret_cast<uintptr_t>(registers.Data()) % alignof(int64_t) == 0;
 }

@@ -205,19 +205,22 @@ PLIANT_HOST_FUNCTION void pliant_observe(pliant_host *host, int64_t launch, cons
 
 /* ---- Devices and engines ---- */
 
-PLIANT_HOST_FUNCTION void pliant_transfer(pliant_host *host, void *target, const void *source, int64_t bytes, int64_t to, int64_t from) {
+PLIANT_HOST_FUNCTION void pliant_transfer(pliant_host *host, void *target, const void *source, int64_t bytes,
+                                          int64_t to, int64_t from) {
   if (!host->stopped)
     host->transfer(host, target, source, bytes, to, from);
 }
 
-PLIANT_HOST_FUNCTION void pliant_launch_on_device(pliant_host *host, int64_t launch, int64_t kernel, void *const *buffers,
-                                                  const int64_t *sizes, int64_t groups, int64_t scratch) {
+PLIANT_HOST_FUNCTION void pliant_launch_on_device(pliant_host *host, int64_t launch, int64_t kernel,
+                                                  void *const *buffers, const int64_t *sizes, int64_t groups,
+                                                  int64_t scratch) {
   if (!host->stopped)
     host->launch_on_device(host, launch, kernel, buffers, sizes, groups, scratch);
 }
 
 /* Where the engine has allocated a result, appending nothing to its arena finds it. */
-PLIANT_HOST_FUNCTION void pliant_call_engine(pliant_host *host, int64_t engine, void *const *buffers, const int64_t *sizes, int64_t first_arena) {
+PLIANT_HOST_FUNCTION void pliant_call_engine(pliant_host *host, int64_t engine, void *const *buffers,
+                                             const int64_t *sizes, int64_t first_arena) {
   if (!host->stopped)
     host->call_engine(host, engine, buffers, sizes, first_arena);
 }

@@ -64,9 +64,11 @@ def assert_same(got: np.ndarray, expected: np.ndarray, what: str = "") -> None:
         np.testing.assert_array_equal(got, expected, err_msg=what)
 
 
-def assert_matches_reference(proto: onnx.ModelProto, runs: Iterable[Mapping[str, object]]) -> pliant.Model:
+def assert_matches_reference(
+    proto: onnx.ModelProto, runs: Iterable[Mapping[str, object]], **options: object
+) -> pliant.Model:
     """Compiles once, and compares every output on a `random_feed` for each of `runs`."""
-    compiled, reference = pliant.compile(proto), reference_session(proto)
+    compiled, reference = pliant.compile(proto, **options), reference_session(proto)
     for given in runs:
         feed = random_feed(proto, given)
         outputs = compiled.run(feed)

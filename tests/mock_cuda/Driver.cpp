@@ -48,7 +48,8 @@ Allocations &device = *new Allocations, &pinned = *new Allocations;
 thread_local int contexts = 0;
 
 char *flip(const void *address) {
-  return reinterpret_cast<char *>(reinterpret_cast<uintptr_t>(address) ^ kDeviceBit); // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<char *>(reinterpret_cast<uintptr_t>(address) ^
+                                  kDeviceBit); // NOLINT(performance-no-int-to-ptr)
 }
 
 char *staged(const void *address, size_t bytes) {

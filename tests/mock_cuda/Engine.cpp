@@ -13,13 +13,16 @@ using namespace pliant::engines;
 using mock::require;
 
 void *reachAligned(const void *address, size_t bytes) {
-  require(address && reinterpret_cast<uintptr_t>(address) % 256 == 0, "an engine's tensor must be aligned to 256 bytes");
+  require(address && reinterpret_cast<uintptr_t>(address) % 256 == 0,
+          "an engine's tensor must be aligned to 256 bytes");
   return mock::reach(address, bytes);
 }
 
 void requireInProfile(const pliant_engine_port &port, const void *data, const int64_t *shape) {
   for (size_t i = 0; i < port.bound_count; ++i) {
-    const int64_t value = !port.host_tensor ? shape[i] : port.element_bytes == 8 ? static_cast<const int64_t *>(data)[i] : static_cast<const int32_t *>(data)[i];
+    const int64_t value = !port.host_tensor         ? shape[i]
+                          : port.element_bytes == 8 ? static_cast<const int64_t *>(data)[i]
+                                                    : static_cast<const int32_t *>(data)[i];
     require(port.bounds[i].least <= value && value <= port.bounds[i].most, "an input must lie inside the profile");
   }
 }
@@ -43,7 +46,9 @@ public:
     // An output passes through scratch, as one whose size the data decides does.
     Relay relay{call, call};
     relay.inputs = inputs.data();
-    relay.output = [](const pliant_engine_call *self, size_t index, const int64_t *shape) { return outer(self).output(&outer(self), index, shape); };
+    relay.output = [](const pliant_engine_call *self, size_t index, const int64_t *shape) {
+      return outer(self).output(&outer(self), index, shape);
+    };
     relay.copy = [](const pliant_engine_call *self, void *target, const void *source, size_t bytes, int) -> int {
       const pliant_engine_call &own = outer(self);
       reachAligned(target, bytes);
@@ -58,7 +63,9 @@ private:
     const pliant_engine_call &given;
   };
 
-  static const pliant_engine_call &outer(const pliant_engine_call *relay) { return static_cast<const Relay *>(relay)->given; }
+  static const pliant_engine_call &outer(const pliant_engine_call *relay) {
+    return static_cast<const Relay *>(relay)->given;
+  }
 
   static void check(const char *message) {
     if (message)
@@ -66,7 +73,8 @@ private:
   }
 
   const pliant_engine_cluster &cluster;
-  const pliant_engine_functions *inner = pliant::format::SharedLibrary({"libpliant_engine_onnxruntime.so"}).get<decltype(pliant_engine)>("pliant_engine")();
+  const pliant_engine_functions *inner = pliant::format::SharedLibrary({"libpliant_engine_onnxruntime.so"})
+                                             .get<decltype(pliant_engine)>("pliant_engine")();
   void *state = nullptr;
 };
 

@@ -32,14 +32,18 @@ size_t countOf(const std::string &text, const std::string &part) {
 /// Adds a function for each kernel that runs a grid of it on an array of arguments.
 std::string withLaunchers(const std::string &source, Module &module) {
   std::string all = source;
-  for (size_t start = source.find("\nKERNEL("); start != std::string::npos; start = source.find("\nKERNEL(", start + 1)) {
-    const std::string text = source.substr(start + 1, source.find("\n}\n", start) - start), head = text.substr(0, text.find('\n'));
+  for (size_t start = source.find("\nKERNEL("); start != std::string::npos;
+       start = source.find("\nKERNEL(", start + 1)) {
+    const std::string text = source.substr(start + 1, source.find("\n}\n", start) - start),
+                      head = text.substr(0, text.find('\n'));
     const size_t nameStart = head.find(' ') + 1;
     const std::string name = head.substr(nameStart, head.find('(', nameStart) - nameStart);
     const Function &function = module[name] = {nullptr, countOf(head, "BUFFER("), countOf(head, ",") + 1};
-    all += "extern \"C\" bool run_" + name + "(void **all, unsigned blocks, unsigned threads) { return mock::runGrid([](void **a) { " + name + "(";
+    all += "extern \"C\" bool run_" + name +
+           "(void **all, unsigned blocks, unsigned threads) { return mock::runGrid([](void **a) { " + name + "(";
     for (size_t i = 0; i < function.parameters; ++i)
-      all += std::string(i ? ", " : "") + (i < function.buffers ? "(char *)" : "(i64)") + "a[" + std::to_string(i) + "]";
+      all +=
+          std::string(i ? ", " : "") + (i < function.buffers ? "(char *)" : "(i64)") + "a[" + std::to_string(i) + "]";
     all += "); }, all, blocks, threads, " + std::to_string(countOf(text, "BARRIER") != 0) + "); }\n";
   }
   return all;
@@ -49,7 +53,9 @@ void *compile(const std::string &source) {
   std::string folder = std::filesystem::temp_directory_path() / "mock-cuda-XXXXXX";
   require(mkdtemp(folder.data()) != nullptr, "cannot make a folder");
   std::ofstream(folder + "/kernels.cpp") << source;
-  const std::string command = "cd '" + folder + "' && '" COMPILER "' -std=c++17 -w -O0 -shared -fPIC -ffp-contract=off -include '" SOURCES "/Language.h' kernels.cpp -o kernels.so";
+  const std::string command = "cd '" + folder +
+                              "' && '" COMPILER "' -std=c++17 -w -O0 -shared -fPIC -ffp-contract=off -include '" SOURCES
+                              "/Language.h' kernels.cpp -o kernels.so";
   require(std::system(command.c_str()) == 0, "the kernels do not compile"); // NOLINT(bugprone-command-processor)
   void *library = dlopen((folder + "/kernels.so").c_str(), RTLD_NOW);
   std::filesystem::remove_all(folder);
@@ -62,7 +68,8 @@ void *compile(const std::string &source) {
 // NOLINTBEGIN(readability-identifier-naming): these are NVIDIA's names.
 extern "C" {
 
-int nvrtcCreateProgram(const char **program, const char *source, const char *, int, const char *const *, const char *const *) {
+int nvrtcCreateProgram(const char **program, const char *source, const char *, int, const char *const *,
+                       const char *const *) {
   *program = source;
   return 0;
 }
@@ -75,7 +82,9 @@ int nvrtcGetPTXSize(const char *program, size_t *size) {
   return 0;
 }
 
-int nvrtcGetPTX(const char *program, char *text) { return std::memcpy(text, program, std::strlen(program) + 1) == nullptr; }
+int nvrtcGetPTX(const char *program, char *text) {
+  return std::memcpy(text, program, std::strlen(program) + 1) == nullptr;
+}
 int nvrtcGetCUBINSize(const char *program, size_t *size) { return nvrtcGetPTXSize(program, size); }
 int nvrtcGetCUBIN(const char *program, char *text) { return nvrtcGetPTX(program, text); }
 

@@ -15,7 +15,8 @@ struct Layout {
   int32_t batch = 1;
 
   float *in(const void *address) const {
-    return reinterpret_cast<float *>(mock::reach(address, sizeof(float) * ((batch - 1) * stride + (columns - 1) * leading + rows)));
+    return reinterpret_cast<float *>(
+        mock::reach(address, sizeof(float) * ((batch - 1) * stride + (columns - 1) * leading + rows)));
   }
 };
 
@@ -24,14 +25,18 @@ struct Tensor {
   int n, c, h, w;
 
   size_t at(int image, int y, int x) const { return ((static_cast<size_t>(image) * h + y) * w + x) * c; }
-  float *in(const void *address) const { return reinterpret_cast<float *>(mock::reach(address, sizeof(float) * at(n, 0, 0))); }
+  float *in(const void *address) const {
+    return reinterpret_cast<float *>(mock::reach(address, sizeof(float) * at(n, 0, 0)));
+  }
 };
 
 struct Convolution {
   std::array<int, 2> padding, stride, dilation;
   int groups = 1, math = 0;
 
-  int sizeAfter(size_t axis, int size, int taps) const { return 1 + (size + 2 * padding[axis] - (taps - 1) * dilation[axis] - 1) / stride[axis]; }
+  int sizeAfter(size_t axis, int size, int taps) const {
+    return 1 + (size + 2 * padding[axis] - (taps - 1) * dilation[axis] - 1) / stride[axis];
+  }
 };
 
 struct Context {
@@ -50,12 +55,14 @@ int destroy(Object *object) {
   return 0;
 }
 
-float sumAt(const Tensor &x, const float *input, const Tensor &w, const float *filter, const Convolution &how, int image, int row, int column, int output) {
+float sumAt(const Tensor &x, const float *input, const Tensor &w, const float *filter, const Convolution &how,
+            int image, int row, int column, int output) {
   const int firstChannel = output / (w.n / how.groups) * w.c;
   float sum = 0;
   for (int r = 0; r < w.h; ++r)
     for (int s = 0; s < w.w; ++s) {
-      const int top = row * how.stride[0] + r * how.dilation[0] - how.padding[0], left = column * how.stride[1] + s * how.dilation[1] - how.padding[1];
+      const int top = row * how.stride[0] + r * how.dilation[0] - how.padding[0],
+                left = column * how.stride[1] + s * how.dilation[1] - how.padding[1];
       for (int c = 0; c < w.c && top >= 0 && top < x.h && left >= 0 && left < x.w; ++c)
         sum += input[x.at(image, top, left) + firstChannel + c] * filter[w.at(output, r, s) + c];
     }
@@ -69,11 +76,15 @@ extern "C" {
 
 int cublasLtCreate(Context **handle) { return create(handle); }
 int cublasLtDestroy(Context *handle) { return destroy(handle); }
-int cublasLtMatmulDescCreate(int **operation, int compute, int scale) { return compute != 68 || scale != 0 || create(operation); }
+int cublasLtMatmulDescCreate(int **operation, int compute, int scale) {
+  return compute != 68 || scale != 0 || create(operation);
+}
 int cublasLtMatmulDescDestroy(int *operation) { return destroy(operation); }
 int cublasLtMatmulPreferenceCreate(int **wishes) { return create(wishes); }
 int cublasLtMatmulPreferenceDestroy(int *wishes) { return destroy(wishes); }
-int cublasLtMatmulPreferenceSetAttribute(int *, int which, const void *, size_t bytes) { return bytes != (which == 1 ? 8 : 4); }
+int cublasLtMatmulPreferenceSetAttribute(int *, int which, const void *, size_t bytes) {
+  return bytes != (which == 1 ? 8 : 4);
+}
 int cublasLtMatrixLayoutDestroy(Layout *layout) { return destroy(layout); }
 
 int cublasLtMatrixLayoutCreate(Layout **layout, int type, int64_t rows, int64_t columns, int64_t leading) {
@@ -86,14 +97,18 @@ int cublasLtMatrixLayoutSetAttribute(Layout *layout, int which, const void *valu
   return 0;
 }
 
-int cublasLtMatmulAlgoGetHeuristic(Context *, int *, Layout *, Layout *, Layout *, Layout *, int *, int, void *, int *found) {
+int cublasLtMatmulAlgoGetHeuristic(Context *, int *, Layout *, Layout *, Layout *, Layout *, int *, int, void *,
+                                   int *found) {
   *found = 1;
   return 0;
 }
 
-int cublasLtMatmul(Context *, int *, const float *alpha, const void *a, const Layout *first, const void *b, const Layout *second,
-                   const float *beta, const void *, const Layout *, void *d, const Layout *third, const void *, void *workspace, size_t bytes, void *stream) {
-  require(*alpha == 1 && *beta == 0 && first->columns == second->rows && third->rows == first->rows && third->columns == second->columns, "the matrices must fit");
+int cublasLtMatmul(Context *, int *, const float *alpha, const void *a, const Layout *first, const void *b,
+                   const Layout *second, const float *beta, const void *, const Layout *, void *d, const Layout *third,
+                   const void *, void *workspace, size_t bytes, void *stream) {
+  require(*alpha == 1 && *beta == 0 && first->columns == second->rows && third->rows == first->rows &&
+              third->columns == second->columns,
+          "the matrices must fit");
   mock::enqueue(stream, [=, x = *first, y = *second, z = *third] {
     mock::reach(workspace, bytes);
     const float *left = x.in(a), *right = y.in(b);
@@ -131,28 +146,33 @@ int cudnnSetFilter4dDescriptor(Tensor *filter, int type, int format, int k, int 
   return cudnnSetTensor4dDescriptor(filter, format, type, k, c, h, w);
 }
 
-int cudnnSetConvolution2dDescriptor(Convolution *how, int top, int left, int u, int v, int down, int across, int mode, int type) {
+int cudnnSetConvolution2dDescriptor(Convolution *how, int top, int left, int u, int v, int down, int across, int mode,
+                                    int type) {
   *how = {{top, left}, {u, v}, {down, across}};
   return top < 0 || left < 0 || mode != 1 || type != 0;
 }
 
-int cudnnGetConvolutionForwardAlgorithm_v7(Context *, Tensor *, Tensor *, Convolution *, Tensor *, int, int *found, int *ranked) {
+int cudnnGetConvolutionForwardAlgorithm_v7(Context *, Tensor *, Tensor *, Convolution *, Tensor *, int, int *found,
+                                           int *ranked) {
   constexpr std::array kDeterministic{1, 0, 0, 0, 0, 0, 1};
   std::memcpy(ranked, kDeterministic.data(), sizeof kDeterministic);
   *found = 1;
   return 0;
 }
 
-int cudnnGetConvolutionForwardWorkspaceSize(Context *, Tensor *, Tensor *, Convolution *, Tensor *, int, size_t *bytes) {
+int cudnnGetConvolutionForwardWorkspaceSize(Context *, Tensor *, Tensor *, Convolution *, Tensor *, int,
+                                            size_t *bytes) {
   *bytes = 0;
   return 0;
 }
 
-int cudnnConvolutionForward(Context *handle, const float *alpha, const Tensor *from, const void *input, const Tensor *taps, const void *filter,
-                            const Convolution *given, int, void *, size_t, const float *beta, const Tensor *to, void *output) {
+int cudnnConvolutionForward(Context *handle, const float *alpha, const Tensor *from, const void *input,
+                            const Tensor *taps, const void *filter, const Convolution *given, int, void *, size_t,
+                            const float *beta, const Tensor *to, void *output) {
   require(given->math == 3, "without CUDNN_FMA_MATH the factors would be rounded to TF32");
   require(*alpha == 1 && *beta == 0 && from->c == taps->c * given->groups && to->c == taps->n && to->n == from->n &&
-              to->h == given->sizeAfter(0, from->h, taps->h) && to->w == given->sizeAfter(1, from->w, taps->w), "the tensors must fit");
+              to->h == given->sizeAfter(0, from->h, taps->h) && to->w == given->sizeAfter(1, from->w, taps->w),
+          "the tensors must fit");
   mock::enqueue(handle->stream, [=, x = *from, w = *taps, y = *to, how = *given] {
     const float *pixels = x.in(input), *weights = w.in(filter);
     float *next = y.in(output);

@@ -12,7 +12,7 @@ function(pliant_unit_tests name folder)
 endfunction()
 
 pliant_unit_tests(compiler-tests compiler PliantConfig PliantShape)
-pliant_unit_tests(runtime-tests runtime PliantConfig PliantMeasure PliantNpy PliantRuntime)
+pliant_unit_tests(runtime-tests runtime PliantConfig PliantEngineCache PliantMeasure PliantNpy PliantRuntime)
 target_sources(runtime-tests PRIVATE runtime/TestModel.cpp)
 if(PLIANT_SANITIZE STREQUAL thread)
   # The tests count allocations with an operator new of their own.

@@ -34,9 +34,11 @@ void printSummary(const Value &model) {
   printField("compiled by", "Pliant " + plainText(member(model, "pliant_version")));
 
   for (const Value &transfer : items(member(model, "transfers")))
-    printField("transfer", plainText(member(transfer, "value")) + ": " + plainText(member(transfer, "from")) + " to " + plainText(member(transfer, "to")));
+    printField("transfer", plainText(member(transfer, "value")) + ": " + plainText(member(transfer, "from")) + " to " +
+                               plainText(member(transfer, "to")));
   for (const Value &engine : items(member(model, "engines"))) {
-    printField("engine", plainText(member(engine, "name")) + " (" + plainText(member(engine, "backend")) + "): " + plainText(member(engine, "nodes")));
+    printField("engine", plainText(member(engine, "name")) + " (" + plainText(member(engine, "backend")) +
+                             "): " + plainText(member(engine, "nodes")));
     for (const Value &input : items(member(engine, "inputs")))
       printField("  input", plainText(member(input, "name")) + ": " + plainText(member(input, "memory_space")));
   }

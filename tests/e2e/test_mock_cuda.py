@@ -1,0 +1,77 @@
+"""The CUDA path on a device made of the CPU, and what a user is told where a part of CUDA or OpenCL is missing."""
+
+import shutil
+
+import pytest
+
+import pliant
+from accelerators import MOCK_CUDA, run_python
+from small_models import layers
+
+LOAD = """if True:
+    import sys, pliant
+    try:
+        pliant.load(sys.argv[1])
+    except pliant.ArtifactError as error:
+        print(error)
+"""
+
+
+def test_the_device_suite():
+    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "test_devices.py", "test_cuda.py"]
+    report = run_python(*arguments, LD_LIBRARY_PATH=MOCK_CUDA, PLIANT_TEST_TARGET="cuda:sm_90")
+    assert "skipped" not in report
+
+
+def error_on_loading(tmp_path, options, **environment):
+    compiled = pliant.compile(layers(), **options)
+    compiled.save(tmp_path / "m.pliant")
+    assert compiled.inspect()["inputs"]
+    return run_python("-c", LOAD, tmp_path / "m.pliant", **environment)
+
+
+def broken(tmp_path, *names):
+    """A search path on which these libraries do not load, and the mock's others do."""
+    folder = shutil.copytree(MOCK_CUDA, tmp_path / "lib", symlinks=True)
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+        (folder / name).write_text("")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("options", "libraries", "message"),
+    [
+        ({"target": "cuda:sm_90"}, ["libcuda.so.1"], "needs CUDA, whose driver is not installed"),
+        (
+            {"target": "cuda:sm_90"},
+            ["libcublasLt.so.13", "libcublasLt.so.12"],
+            "needs cuBLASLt, which is not installed",
+        ),
+        ({"target": "opencl"}, ["libOpenCL.so.1"], "needs OpenCL, whose driver is not installed"),
+        ({"offload": "onnxruntime"}, ["libonnxruntime.so.1"], "ONNX Runtime is not installed"),
+        (
+            {"offload": "tensorrt", "dims": {"rows": (1, 9)}},
+            ["libpliant_engine_tensorrt.so"],
+            "plug-in for the engine tensorrt",
+        ),
+    ],
+)
+def test_a_missing_library_is_named(tmp_path, options, libraries, message):
+    error = error_on_loading(tmp_path, options, LD_LIBRARY_PATH=broken(tmp_path, *libraries))
+    assert message in error
+    assert libraries[0] in error
+
+
+def test_a_missing_device_is_named(tmp_path):
+    cuda, opencl = {"target": "cuda:sm_90"}, {"target": "opencl"}
+    assert "cannot find a GPU" in error_on_loading(tmp_path, cuda, LD_LIBRARY_PATH=MOCK_CUDA, MOCK_CUDA_HAS_NO_DEVICE=1)
+    (tmp_path / "vendors").mkdir()
+    assert "no driver offers a device" in error_on_loading(tmp_path, opencl, OCL_ICD_VENDORS=tmp_path / "vendors")
+    assert "is 'abacus', but the devices are" in error_on_loading(tmp_path, opencl, PLIANT_OPENCL_DEVICE="abacus")
+
+
+def test_a_missing_nvrtc_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(broken(tmp_path, "libnvrtc.so.13", "libnvrtc.so.12")))
+    with pytest.raises(pliant.CompileError, match="needs NVRTC"):
+        pliant.compile(layers(), target="cuda:sm_90")
