@@ -116,6 +116,13 @@ Task::Module readGraph(mlir::MLIRContext &context, const fs::path &path, const C
   return module;
 }
 
+Task::Module readUnplanned(mlir::MLIRContext &context, const fs::path &path, const CompileOptions &options) {
+  Task::Module module = readGraph(context, path, options);
+  if (StringRef stage = stageOf(module.get()); stage != kImportStage && stage != "optimize")
+    throw CompileError(path.string() + " has been planned already, so it is too late to cluster it");
+  return module;
+}
+
 void writeExecutable(const Task &task, mlir::ModuleOp module, const fs::path &output, const CompileOptions &options) {
   SmallVector<StringRef> configured = targetsOf(module);
   std::vector<AcceleratorTarget> accelerators = acceleratorsOf(module);
@@ -158,11 +165,10 @@ Registry ownTasks() {
   tensorRt.name = "tensorrt-to-executable";
   tensorRt.summary = "Cluster textual IR for TensorRT, with engines that allocate their results, and compile the rest";
   tensorRt.providers = onnx.providers;
-  *std::ranges::find(tensorRt.steps, "outline-engines", &Step::name) = {
-      "plan", "outline-allocating-engines", "As outline-engines, with call_alloc for every cluster", offloadAllocating};
-  tensorRt.steps.insert(tensorRt.steps.begin(),
-                        {"optimize", "apply-promises",
-                         "Name the ports, and give sizes the ranges of --dim and --value-bounds", prepareForTensorRt});
+  tensorRt.read = readUnplanned;
+  auto outlining = std::ranges::find(tensorRt.steps, "outline-engines", &Step::name);
+  *outlining = {"plan", "outline-allocating-engines", "As outline-engines, with call_alloc for every cluster", offloadAllocating};
+  tensorRt.steps.insert(outlining, {"plan", "apply-promises", "Name the ports, and give sizes the ranges of --dim and --value-bounds", prepareForTensorRt});
   Registry own;
   own.add(std::move(onnx));
   own.add(std::move(graph));

@@ -100,6 +100,11 @@ Grid generateLoops(Kernel &kernel) {
   Code &code = kernel.code;
   Rows rows(kernel.function);
   Team team(kernel, product(rows.outer));
+  if (rows.reductions.empty()) {
+    // With the offset left whole, an operand of the result's own layout needs no division.
+    code.when(team.hasRow + " && " + code.index(team.member) + " == 0", [&] { kernel.finish(indexAt(team.row, rows.outer)); });
+    return {team.groups};
+  }
   rows.enter(code, true, team.row);
   for (const Element &each : rows.reductions)
     code.remember(each, reduceTogether(kernel, team, each.tensor.getDefiningOp<graph::ReduceOp>(), each.index));

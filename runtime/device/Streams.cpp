@@ -50,6 +50,10 @@ void Streams::launch(int64_t number, void *const *buffers, const int64_t *sizes,
                 "these inputs need " + std::to_string(groups) + " workgroups, more than one launch can have");
   const format::DeviceKernel &kernel = residents.kernel(number);
   Lane &own = lane(kernel.device());
+  // A long loop would otherwise fill memory with its queue, and could not be cancelled.
+  constexpr int64_t kLongestQueue = 4096;
+  if (++own.launches % kLongestQueue == 0)
+    own.stream->finish();
   if (scratchBytes != 0)
     reserve(own.scratch, kernel.device(), scratchBytes);
   if (kernel.faults() && kernel.faults()->size() != 0) {

@@ -31,6 +31,7 @@ private:
     std::unique_ptr<Stream> stream;
     Device *device = nullptr;      ///< Set while a run uses it.
     std::shared_ptr<void> entered; ///< From Device::enter, for as long.
+    int64_t launches = 0;
     bool mayHaveFault = false, isStatusClear = false;
   };
 

@@ -58,7 +58,12 @@ def test_a_reshape_joins_its_cluster_with_a_host_tensor():
 def test_a_computed_size_enters_as_a_host_tensor():
     proto = model(
         "float[n] x, float[m] other",
-        "_shape = Shape(other) \n _all = Concat<axis = 0>(_shape, one) \n _wide = Expand(x, _all) \n y = Softmax<axis = 0>(_wide)",
+        """
+        _shape = Shape(other)
+        _all = Concat<axis = 0>(_shape, one)
+        _wide = Expand(x, _all)
+        y = Softmax<axis = 0>(_wide)
+        """,
         one=[1],
     )
     compiled = assert_matches_reference(proto, sizes("n m", (3, 2), (1, 5)), offload="onnxruntime")
