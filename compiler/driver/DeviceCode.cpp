@@ -1,7 +1,6 @@
 #include "compiler/driver/DeviceCode.h"
 
 #include "compiler/engine/Encoder.h"
-#include "compiler/engine/Profile.h"
 #include "compiler/gpu/Nvrtc.h"
 #include "compiler/gpu/Passes.h"
 #include "compiler/support/CText.h"

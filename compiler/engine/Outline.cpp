@@ -58,8 +58,8 @@ private:
 class Outliner {
 public:
   Outliner(FuncOp host, mlir::SymbolTable &engines, Engine engine, const ShapeOptions &shapes, bool alwaysAllocates)
-      : host(host), engines(engines), needsBounds(engine == Engine::TensorRt), alwaysAllocates(alwaysAllocates),
-        profile(host, shapes) {}
+      : host(host), engines(engines), shapes(shapes), needsBounds(engine == Engine::TensorRt), alwaysAllocates(alwaysAllocates),
+        profile(host) {}
 
   void run() {
     reconcileHostMarks(host);
@@ -73,11 +73,13 @@ public:
     };
     SmallVector<mlir::Block *> blocks;
     host.walk([&](mlir::Block *block) { blocks.push_back(block); });
-    for (mlir::Block *block : blocks)
+    for (mlir::Block *block : blocks) {
+      typical.emplace(*block, shapes);
       for (Cluster &cluster : formClusters(*block, takes)) {
         addIndexChecks(cluster, indexCount);
         outline(cluster);
       }
+    }
     removeRedundantOps(host);
   }
 
@@ -152,7 +154,7 @@ private:
         return;
       if (needsBounds)
         profile.requireBounds(dims);
-      if (mlir::Attribute bounds = profile.boundsOf(dims))
+      if (mlir::Attribute bounds = profile.boundsOf(dims, *typical))
         attributes.set(attribute, bounds);
     };
     if (!input.decides.empty())
@@ -241,8 +243,10 @@ private:
 
   FuncOp host;
   mlir::SymbolTable &engines;
+  const ShapeOptions &shapes;
   const bool needsBounds, alwaysAllocates;
   Profile profile;
+  std::optional<TypicalSizes> typical; ///< Of the block at hand.
   llvm::DenseMap<Value, std::string> names; ///< Of the results of calls.
   int64_t indexCount = 0;
 };

@@ -11,8 +11,6 @@ namespace {
 
 using mlir::func::FuncOp;
 
-bool isBounded(Dim symbol) { return symbol.range().least > INT32_MIN && symbol.range().most < INT32_MAX; }
-
 /// Visits the symbols that a function binds straight from an argument, with that argument's name.
 void forEachBoundSymbol(FuncOp function, llvm::function_ref<void(Dim, const std::string &)> visit) {
   for (graph::BindOp bind : function.getOps<graph::BindOp>())
@@ -31,25 +29,7 @@ void forEachDimension(FuncOp function, llvm::function_ref<void(Dim)> visit) {
 
 } // namespace
 
-Bounds Bounds::of(FuncOp cluster, unsigned argument) {
-  StringRef name = cluster.getArgAttr(argument, kHostTensorAttr) ? kValueBoundsAttr : kShapeBoundsAttr;
-  mlir::Attribute given = cluster.getArgAttr(argument, name);
-  if (!given)
-    return {};
-  graph::TensorType type = typeOf(cluster.getArgument(argument));
-  Dim count = name == kValueBoundsAttr ? type.getNumElements() : type.getRank();
-  auto fits = [&](mlir::Attribute each) {
-    auto list = dyn_cast<mlir::DenseI64ArrayAttr>(each);
-    return list && count == list.size();
-  };
-  auto lists = dyn_cast<mlir::ArrayAttr>(given);
-  if (!lists || lists.size() != 3 || !llvm::all_of(lists, fits))
-    throw CompileError(name.str() + " needs three i64 arrays of " + count.str() + " entries: least, typical and most");
-  auto list = [&](size_t which) { return cast<mlir::DenseI64ArrayAttr>(lists[which]).asArrayRef().vec(); };
-  return {list(0), list(1), list(2)};
-}
-
-Profile::Profile(FuncOp function, const ShapeOptions &options) : context(function.getContext()), options(options) {
+Profile::Profile(FuncOp function) : context(function.getContext()) {
   forEachDimension(function, [&](Dim symbol) { flags[symbol] = "--dim " + symbol.str() + "=LEAST:MOST"; });
   forEachBoundSymbol(function, [&](Dim symbol, const std::string &input) {
     flags[symbol] = "--value-bounds " + input + "=LEAST:MOST";
@@ -66,24 +46,17 @@ void Profile::requireBounds(ArrayRef<Dim> dims) const {
                            (flags.contains(symbol) ? "; give " + flags.at(symbol) : ""));
 }
 
-mlir::Attribute Profile::boundsOf(ArrayRef<Dim> dims) const {
-  auto typical = [&](Dim symbol) -> std::optional<Dim> {
-    auto promised = options.dims.find(symbol.str());
-    Range range = symbol.range();
-    return promised != options.dims.end() && promised->second.typical
-               ? *promised->second.typical
-               : range.least + (range.most - range.least + 1) / 2;
-  };
+mlir::Attribute Profile::boundsOf(ArrayRef<Dim> dims, const TypicalSizes &typical) const {
   Bounds bounds;
   for (Dim dim : dims) {
-    if (!llvm::all_of(dim.leaves(), [](const Atom *leaf) { return isBounded(Dim::of(leaf)); }))
+    if (!isBounded(dim))
       return {};
     Range range = dim.range();
     // A size is not negative, whatever its formula could give.
     bounds.least.push_back(dim.isSymbol() ? range.least : std::max<int64_t>(range.least, 0));
     bounds.most.push_back(std::max(range.most, bounds.least.back()));
     bounds.typical.push_back(
-        std::clamp(dim.substitute(typical).constant().value_or(0), bounds.least.back(), bounds.most.back()));
+        std::clamp(typical.of(dim), bounds.least.back(), bounds.most.back()));
   }
   mlir::Builder b(context);
   return b.getArrayAttr({b.getDenseI64ArrayAttr(bounds.least), b.getDenseI64ArrayAttr(bounds.typical),

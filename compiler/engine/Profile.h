@@ -1,32 +1,24 @@
 // The least, typical and most sizes that an engine is built for.
 #pragma once
 
-#include "compiler/ir/TensorRt.h"
+#include "compiler/engine/Typical.h"
 
 namespace pliant {
-
-struct Bounds {
-  std::vector<int64_t> least, typical, most;
-
-  /// From kValueBoundsAttr of a host tensor, or else from kShapeBoundsAttr. Empty if it has neither.
-  static Bounds of(mlir::func::FuncOp cluster, unsigned argument);
-};
 
 /// Knows what has been promised of one function's symbols.
 class Profile {
 public:
-  Profile(mlir::func::FuncOp function, const ShapeOptions &options);
+  explicit Profile(mlir::func::FuncOp function);
 
   /// Whether it has bounds, or could be given some by an option.
   bool canBound(Dim symbol) const;
   /// Throws a CompileError that names a symbol without bounds, and the option that gives it some.
   void requireBounds(ArrayRef<Dim> dims) const;
   /// The value of a bounds attribute. Null if a symbol has none.
-  mlir::Attribute boundsOf(ArrayRef<Dim> dims) const;
+  mlir::Attribute boundsOf(ArrayRef<Dim> dims, const TypicalSizes &typical) const;
 
 private:
   mlir::MLIRContext *context;
-  const ShapeOptions &options;
   std::unordered_map<Dim, std::string> flags; ///< How to bound each symbol that comes from an argument.
 };
 

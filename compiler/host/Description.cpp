@@ -106,6 +106,8 @@ json::Object describeEngine(Operation *call) {
     json::Object input = describePort(cluster.getArgAttrDict(number), type);
     input["memory_space"] = nameOf(space ? space.getValue() : MemorySpace::Device);
     input["host_tensor"] = cluster.getArgAttr(number, kHostTensorAttr) != nullptr;
+    if (Bounds bounds = Bounds::of(cluster, number); !bounds.least.empty())
+      input["profile"] = json::Object{{"least", bounds.least}, {"typical", bounds.typical}, {"most", bounds.most}};
     inputs.push_back(std::move(input));
   }
   for (auto [number, type] : llvm::enumerate(cluster.getResultTypes()))

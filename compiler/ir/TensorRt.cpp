@@ -1,5 +1,7 @@
 #include "compiler/ir/TensorRt.h"
 
+#include "compiler/support/Error.h"
+
 #include "compiler/ir/TensorRtDialect.cpp.inc"
 #define GET_OP_CLASSES
 #include "compiler/ir/TensorRtOps.cpp.inc"
@@ -44,6 +46,24 @@ mlir::OperandRange engineInputs(Operation *call) {
 
 bool isHostTensor(mlir::OpOperand &use) {
   return isEngineCall(use.getOwner()) && clusterOf(use.getOwner()).getArgAttr(use.getOperandNumber(), kHostTensorAttr);
+}
+
+Bounds Bounds::of(FuncOp cluster, unsigned argument) {
+  StringRef name = cluster.getArgAttr(argument, kHostTensorAttr) ? kValueBoundsAttr : kShapeBoundsAttr;
+  mlir::Attribute given = cluster.getArgAttr(argument, name);
+  if (!given)
+    return {};
+  graph::TensorType type = typeOf(cluster.getArgument(argument));
+  Dim count = name == kValueBoundsAttr ? type.getNumElements() : type.getRank();
+  auto fits = [&](mlir::Attribute each) {
+    auto list = dyn_cast<mlir::DenseI64ArrayAttr>(each);
+    return list && count == list.size();
+  };
+  auto lists = dyn_cast<mlir::ArrayAttr>(given);
+  if (!lists || lists.size() != 3 || !llvm::all_of(lists, fits))
+    throw CompileError(name.str() + " needs three i64 arrays of " + count.str() + " entries: least, typical and most");
+  auto list = [&](size_t which) { return cast<mlir::DenseI64ArrayAttr>(lists[which]).asArrayRef().vec(); };
+  return {list(0), list(1), list(2)};
 }
 
 SmallVector<FuncOp> clustersOf(mlir::ModuleOp module) {

@@ -20,6 +20,13 @@ inline constexpr llvm::StringLiteral kHostTensorAttr = "tensorrt.host_tensor";
 /// Three i64 arrays: the least, typical and most of each size of an argument, or of each element of a host tensor.
 inline constexpr llvm::StringLiteral kShapeBoundsAttr = "plan.shape_bounds", kValueBoundsAttr = "plan.value_bounds";
 
+struct Bounds {
+  std::vector<int64_t> least, typical, most;
+
+  /// From kValueBoundsAttr of a host tensor, or else from kShapeBoundsAttr. Empty if it has neither.
+  static Bounds of(mlir::func::FuncOp cluster, unsigned argument);
+};
+
 inline bool isEngineCall(Operation *op) { return llvm::isa_and_present<tensorrt::CallOp, tensorrt::CallAllocOp>(op); }
 /// These two are for either kind of call.
 mlir::func::FuncOp clusterOf(Operation *call);

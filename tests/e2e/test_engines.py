@@ -55,6 +55,15 @@ def test_a_reshape_joins_its_cluster_with_a_host_tensor():
     assert inputs == [("x", "device", False), ("shape", "host", True)]
 
 
+@pytest.mark.parametrize("n", [(1, 8), (1, 2, 8), (1, 7, 8), (3, 20)])
+def test_the_typical_sizes_are_ones_that_the_model_runs_at(n):
+    (engine,) = engines_of("reshape", dims={"n": n})
+    x, shape = (port["profile"] for port in engine["inputs"])
+    assert (x["least"], x["most"], shape["least"], shape["most"]) == ([n[0], 6], [n[-1], 6], [1, 1], [12, 12])
+    assert np.prod(x["typical"]) == np.prod(shape["typical"])
+    assert len(n) == 2 or x["typical"][0] == n[1]
+
+
 def test_a_computed_size_enters_as_a_host_tensor():
     proto = model(
         "float[n] x, float[m] other",
