@@ -1,5 +1,5 @@
 # Each target first installs whatever it lacks, on Debian 12.
-.PHONY: build test sanitize fuzz demo bench figures pretrained placements gpu lint format clean
+.PHONY: build test sanitize fuzz demo bench figures pretrained placements tuning gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
@@ -57,6 +57,9 @@ pretrained:
 
 placements: build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.placements $(ARGS)
+
+tuning: build $(BENCH_VENV)/requirements.txt
+	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.tuning $(ARGS)
 
 # All that needs an NVIDIA GPU: the device suite, the zoo's answers, and the race.
 GPU_LIBRARIES = LD_LIBRARY_PATH=$$(printf '%s:' $(CURDIR)/$(GPU_VENV)/lib/*/site-packages/{nvidia/*/lib,tensorrt_libs})$$LD_LIBRARY_PATH

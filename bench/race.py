@@ -5,7 +5,7 @@ One artifact serves all the shapes of a model. The exit status is 1 if Pliant or
 
 import argparse
 import sys
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from importlib import metadata
@@ -19,7 +19,7 @@ from bench.arguments import common_parser, model_names
 from bench.engines import Run, relative_error
 from bench.table import OURS, Row
 from bench.turns import EngineError, Runner
-from bench.workloads import WORKLOADS, Feed, model_file
+from bench.workloads import WORKLOADS, Feed, Shape, model_file
 
 Engine = Callable[[Path, int], Run]
 
@@ -45,6 +45,7 @@ def race(
     turns: int,
     notes: list[str],
     optional: Container[str] = EXTRAS,
+    shapes: Sequence[Shape] = (),
 ) -> Iterator[Row]:
     """Yields a row for each shape. An optional engine that fails is left out from then on, with a reason in `notes`."""
     reference = engines.onnxruntime(model, 1, optimize=False)
@@ -66,7 +67,7 @@ def race(
         for name, engine in entrants.items():
             runners[name] = stack.enter_context(Runner(partial(engine, model, threads)))
         workload = WORKLOADS[model.stem]
-        for shape in workload.shapes:
+        for shape in shapes or workload.shapes:
             feed = workload.feed(*shape)
             check(feed)
             rounds = [{name: runner.turn() for name, runner in runners.items()} for _ in range(turns)]

@@ -160,15 +160,24 @@ def model_file(folder: Path, name: str) -> Path:
     return path
 
 
-def profile_of(model: Path) -> dict[str, tuple[int, int, int]]:
-    """For each dimension: its least size among the model's workloads, its first, and one more than its most."""
+def named_shapes(model: Path) -> list[dict[str, int]]:
+    """For each of the model's workloads, the size of each dimension."""
     import onnx
 
-    workload = WORKLOADS[model.stem]
-    sizes: dict[str, list[int]] = {}
-    for port in onnx.load(model, load_external_data=False).graph.input:
-        for feed in (workload.feed(*shape) for shape in workload.shapes):
-            for axis, size in zip(port.type.tensor_type.shape.dim, feed[port.name].shape, strict=True):
-                if axis.dim_param:
-                    sizes.setdefault(axis.dim_param, []).append(size)
+    workload, ports = WORKLOADS[model.stem], onnx.load(model, load_external_data=False).graph.input
+    return [
+        {
+            axis.dim_param: size
+            for port in ports
+            for axis, size in zip(port.type.tensor_type.shape.dim, feed[port.name].shape, strict=True)
+            if axis.dim_param
+        }
+        for feed in (workload.feed(*shape) for shape in workload.shapes)
+    ]
+
+
+def profile_of(model: Path) -> dict[str, tuple[int, int, int]]:
+    """For each dimension: its least size among the model's workloads, its first, and one more than its most."""
+    shapes = named_shapes(model)
+    sizes = {name: [shape[name] for shape in shapes] for name in shapes[0]}
     return {name: (min(met), met[0], max(met) + 1) for name, met in sizes.items()}

@@ -10,6 +10,6 @@ pliant_precompile(PliantUpstream Upstream.h)
 add_library(PliantCText STATIC support/CText.cpp)
 target_link_libraries(PliantCText PUBLIC PliantLLVM)
 
-foreach(folder ir interpret codegen import optimize plan kernel gpu engine host export task driver)
+foreach(folder ir interpret codegen import optimize plan kernel gpu tuning engine host export task driver)
   add_subdirectory(${folder})
 endforeach()

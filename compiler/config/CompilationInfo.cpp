@@ -7,7 +7,6 @@
 #include <bit>
 #include <cctype>
 #include <charconv>
-#include <span>
 
 namespace pliant {
 namespace {
@@ -17,6 +16,9 @@ constexpr std::array<std::string_view, 13> kGenerators{
     "gpu_loops", "gpu_contraction", "gpu_attention", "gpu_sequential", "cublaslt", "cudnn"};
 constexpr std::array<std::string_view, 4> kPackings{"none", "constant", "scratch", "kept"};
 constexpr std::array<std::string_view, 3> kPrefetches{"none", "left", "right"};
+constexpr std::array<std::string_view, 2> kOrders{"rows", "columns"};
+constexpr std::array<std::string_view, 3> kEpilogues{"staged", "fetched", "direct"};
+constexpr std::array<std::string_view, 3> kThreadSplits{"auto", "none", "all"};
 constexpr std::string_view kMnemonic = "#pliant.compilation_info";
 
 std::string printList(std::span<const int64_t> values) {
@@ -24,6 +26,22 @@ std::string printList(std::span<const int64_t> values) {
   for (int64_t value : values)
     text += (text.empty() ? "" : ", ") + std::to_string(value);
   return "[" + text + "]";
+}
+
+std::string printField(const std::vector<int64_t> &values) { return printList(values); }
+std::string printField(int64_t value) { return std::to_string(value); }
+std::string printField(auto value) { return wordFor(value); }
+
+/// The first two fields, and any other that differs from its default.
+template <typename Record>
+std::string printRecord(const Record &record) {
+  std::string text;
+  int position = 0;
+  forEachField(&record, [&](const std::string &name, auto member) {
+    if (position++ < 2 || record.*member != Record().*member)
+      text += (text.empty() ? "" : ", ") + name + " = " + printField(record.*member);
+  });
+  return "{" + text + "}";
 }
 
 class Parser {
@@ -50,30 +68,21 @@ public:
     return value;
   }
 
-  LoweringConfig lowering() {
-    LoweringConfig config;
-    fields({"register_tile", "cache_tile", "vector_axis", "packing", "prefetch"}, [&](size_t field) {
-      if (field <= 1)
-        (field == 0 ? config.registerTile : config.cacheTile) = list();
-      else if (field == 2)
-        config.vectorAxis = integer();
-      else if (field == 3)
-        config.packing = static_cast<Packing>(choice(kPackings));
-      else
-        config.prefetch = static_cast<Prefetch>(choice(kPrefetches));
+  template <typename Record>
+  Record record() {
+    Record result;
+    std::vector<std::string_view> left;
+    forEachField(&result, [&](std::string_view name, auto) { left.push_back(name); });
+    separated("{", "}", [&] {
+      const std::string_view chosen = left[choice(left)];
+      std::erase(left, chosen);
+      expect("=");
+      forEachField(&result, [&](std::string_view name, auto member) {
+        if (name == chosen)
+          read(result.*member);
+      });
     });
-    return config;
-  }
-
-  TranslationInfo translation() {
-    TranslationInfo info;
-    fields({"generator", "vector_width", "workgroup_size", "index_bits"}, [&](size_t field) {
-      if (field == 0)
-        info.generator = static_cast<Generator>(choice(kGenerators));
-      else
-        (field == 1 ? info.vectorWidth : field == 2 ? info.workgroupSize : info.indexBits) = integer();
-    });
-    return info;
+    return result;
   }
 
 private:
@@ -118,19 +127,13 @@ private:
     expect(close);
   }
 
-  std::vector<int64_t> list() {
-    std::vector<int64_t> values;
+  void read(int64_t &value) { value = integer(); }
+  void read(std::vector<int64_t> &values) {
     separated("[", "]", [&] { values.push_back(integer()); });
-    return values;
   }
-
-  template <typename Field>
-  void fields(std::initializer_list<std::string_view> names, Field field) {
-    separated("{", "}", [&] {
-      size_t which = choice(names);
-      expect("=");
-      field(which);
-    });
+  template <typename Enum>
+  void read(Enum &value) {
+    value = static_cast<Enum>(choice(wordsOf(value)));
   }
 
   std::string_view rest;
@@ -159,30 +162,40 @@ void validateLaunch(const TranslationInfo &info) {
     throw CompileError("illegal compilation_info: index_bits must be 32 or 64");
   if (isForAccelerators(info.generator) && info.vectorWidth != 1)
     throw CompileError("illegal compilation_info: on an accelerator, vector_width must be 1");
+  if (isForAccelerators(info.generator) && info.threadSplit != ThreadSplit::Auto)
+    throw CompileError("illegal compilation_info: only a generator for the CPU takes thread_split");
+}
+
+/// The fields that only some generators read.
+void validateProduct(const LoweringConfig &config, Generator generator) {
+  const bool hasTiles = generator == Generator::Contraction || generator == Generator::DepthFirst;
+  const bool multiplies = hasTiles || generator == Generator::Winograd || generator == Generator::Attention;
+  const auto require = [&](bool holds, const std::string &reason) {
+    if (!holds)
+      throw CompileError("illegal compilation_info: " + reason);
+  };
+  require(config.unroll >= 1 && config.unroll <= 8, "unroll goes from 1 to 8");
+  require(config.lookahead >= 0 && config.lookahead <= 1024, "lookahead goes from 0 to 1024");
+  const std::string lacks = "the generator " + wordFor(generator) + " takes no ";
+  require(multiplies || (config.unroll == 1 && config.lookahead == 0), lacks + "unroll or lookahead");
+  require(hasTiles || config.epilogue == Epilogue::Staged, lacks + "epilogue");
+  require(generator == Generator::Contraction || config.order == Order::Rows, lacks + "order");
+  require(generator == Generator::Contraction || config.packing != Packing::Kept,
+          "only a contraction takes packing = kept");
+  require(config.packing != Packing::Kept || config.order == Order::Rows, "packing = kept needs order = rows");
 }
 
 } // namespace
 
-std::string LoweringConfig::str() const {
-  std::string text = "{register_tile = " + printList(registerTile) + ", cache_tile = " + printList(cacheTile);
-  if (vectorAxis != 0)
-    text += ", vector_axis = " + std::to_string(vectorAxis);
-  if (packing != Packing::None)
-    text += ", packing = " + std::string(kPackings[static_cast<size_t>(packing)]);
-  if (prefetch != Prefetch::None)
-    text += ", prefetch = " + std::string(kPrefetches[static_cast<size_t>(prefetch)]);
-  return text + "}";
-}
+std::span<const std::string_view> wordsOf(Generator) { return kGenerators; }
+std::span<const std::string_view> wordsOf(Packing) { return kPackings; }
+std::span<const std::string_view> wordsOf(Prefetch) { return kPrefetches; }
+std::span<const std::string_view> wordsOf(Order) { return kOrders; }
+std::span<const std::string_view> wordsOf(Epilogue) { return kEpilogues; }
+std::span<const std::string_view> wordsOf(ThreadSplit) { return kThreadSplits; }
 
-std::string TranslationInfo::str() const {
-  std::string text = "{generator = " + std::string(kGenerators[static_cast<size_t>(generator)]) +
-                     ", vector_width = " + std::to_string(vectorWidth);
-  if (workgroupSize != 0)
-    text += ", workgroup_size = " + std::to_string(workgroupSize);
-  if (indexBits != 64)
-    text += ", index_bits = " + std::to_string(indexBits);
-  return text + "}";
-}
+std::string LoweringConfig::str() const { return printRecord(*this); }
+std::string TranslationInfo::str() const { return printRecord(*this); }
 
 std::string CompilationInfo::str() const {
   return std::string(kMnemonic) + "<lowering_config = " + lowering.str() + ", translation_info = " + translation.str() +
@@ -191,12 +204,12 @@ std::string CompilationInfo::str() const {
 
 LoweringConfig LoweringConfig::parse(std::string_view text) {
   Parser parser(text);
-  return parser.atEnd(parser.lowering());
+  return parser.atEnd(parser.record<LoweringConfig>());
 }
 
 TranslationInfo TranslationInfo::parse(std::string_view text) {
   Parser parser(text);
-  return parser.atEnd(parser.translation());
+  return parser.atEnd(parser.record<TranslationInfo>());
 }
 
 CompilationInfo CompilationInfo::parse(std::string_view text) {
@@ -204,10 +217,10 @@ CompilationInfo CompilationInfo::parse(std::string_view text) {
   CompilationInfo info;
   for (std::string_view token : {kMnemonic.data(), "<", "lowering_config", "="})
     parser.expect(token);
-  info.lowering = parser.lowering();
+  info.lowering = parser.record<LoweringConfig>();
   for (std::string_view token : {",", "translation_info", "="})
     parser.expect(token);
-  info.translation = parser.translation();
+  info.translation = parser.record<TranslationInfo>();
   parser.expect(">");
   parser.atEnd(info).validate();
   return info;
@@ -220,8 +233,7 @@ void CompilationInfo::validate() const {
   validateLaunch(translation);
   if (lowering.vectorAxis < 0)
     throw CompileError("illegal compilation_info: vector_axis is negative");
-  if (lowering.packing == Packing::Kept && translation.generator != Generator::Contraction)
-    throw CompileError("illegal compilation_info: only a contraction takes packing = kept");
+  validateProduct(lowering, translation.generator);
   auto requireTiles = [&](std::initializer_list<int64_t> registers, std::initializer_list<int64_t> cache) {
     requireTile("register_tile", lowering.registerTile, registers);
     requireTile("cache_tile", lowering.cacheTile, cache);

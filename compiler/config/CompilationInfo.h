@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -38,6 +39,29 @@ enum class Packing : uint8_t {
 /// Which operand of a product is fetched from memory ahead of its use.
 enum class Prefetch : uint8_t { None, Left, Right };
 
+/// Which blocks of a contraction's result its outer loop runs over, and so which the threads divide among them.
+enum class Order : uint8_t { Rows, Columns };
+
+/// How a contraction's sums reach the maps after it.
+enum class Epilogue : uint8_t {
+  Staged,  ///< Through scratch, in a loop.
+  Fetched, ///< Likewise, but the lines that the maps read and write are asked for before the tile is multiplied.
+  Direct,  ///< From the registers, in straight code, wherever the tile is whole.
+};
+
+/// Whether a launch on the CPU is shared among threads.
+enum class ThreadSplit : uint8_t { Auto, None, All };
+
+/// The words for an enum's values, in their order.
+std::span<const std::string_view> wordsOf(Generator);
+std::span<const std::string_view> wordsOf(Packing);
+std::span<const std::string_view> wordsOf(Prefetch);
+std::span<const std::string_view> wordsOf(Order);
+std::span<const std::string_view> wordsOf(Epilogue);
+std::span<const std::string_view> wordsOf(ThreadSplit);
+
+std::string wordFor(auto value) { return std::string(wordsOf(value)[static_cast<size_t>(value)]); }
+
 /// How the loops are tiled. What the entries of a tile mean depends on the generator:
 ///
 ///   generator        register_tile            cache_tile
@@ -59,6 +83,10 @@ struct LoweringConfig {
   int64_t vectorAxis = 0; ///< Counted from the last axis, after merging.
   Packing packing = Packing::None;
   Prefetch prefetch = Prefetch::None;
+  int64_t lookahead = 0; ///< If not 0, a product asks for its right operand this many steps before it reads it.
+  int64_t unroll = 1;    ///< The steps of a product's sum in one trip of its loop.
+  Order order = Order::Rows;
+  Epilogue epilogue = Epilogue::Staged;
 
   std::string str() const;
   static LoweringConfig parse(std::string_view text);
@@ -70,11 +98,33 @@ struct TranslationInfo {
   int64_t vectorWidth = 1;   ///< In lanes. On an accelerator, where a thread is a lane, it is 1.
   int64_t workgroupSize = 0; ///< In threads. Only accelerators have one.
   int64_t indexBits = 64;    ///< 32 is faster on an accelerator, and needs a guard that keeps tensors small.
+  ThreadSplit threadSplit = ThreadSplit::Auto; ///< By default, the estimate of its cycles decides.
 
   std::string str() const;
   static TranslationInfo parse(std::string_view text);
   bool operator==(const TranslationInfo &) const = default;
 };
+
+/// Calls `visit` with the name and the member of each field, in the order in which they are printed.
+void forEachField(const LoweringConfig *, auto visit) {
+  visit("register_tile", &LoweringConfig::registerTile);
+  visit("cache_tile", &LoweringConfig::cacheTile);
+  visit("vector_axis", &LoweringConfig::vectorAxis);
+  visit("packing", &LoweringConfig::packing);
+  visit("prefetch", &LoweringConfig::prefetch);
+  visit("lookahead", &LoweringConfig::lookahead);
+  visit("unroll", &LoweringConfig::unroll);
+  visit("order", &LoweringConfig::order);
+  visit("epilogue", &LoweringConfig::epilogue);
+}
+
+void forEachField(const TranslationInfo *, auto visit) {
+  visit("generator", &TranslationInfo::generator);
+  visit("vector_width", &TranslationInfo::vectorWidth);
+  visit("workgroup_size", &TranslationInfo::workgroupSize);
+  visit("index_bits", &TranslationInfo::indexBits);
+  visit("thread_split", &TranslationInfo::threadSplit);
+}
 
 /// `parse` undoes `str`. It and `validate` throw a CompileError that gives the reason.
 struct CompilationInfo {

@@ -126,6 +126,12 @@ Provider TensorRtOptions::declare() {
                {"tensorrt-tf32", "true|false", "Let TensorRT round the factors of float32 products to 10 bits."})}};
 }
 
+Provider TuningOptions::declare() {
+  return {
+      "Tuning",
+      {option<&TuningOptions::file>({"tuning", "FILE.json", "Apply what 'pliant tune' found.", Recorded::NameOnly})}};
+}
+
 Provider HostOptions::declare() {
   return {"Host target",
           {option<&HostOptions::target>(
@@ -166,7 +172,7 @@ Provider DriverOptions::declare() {
 }
 
 std::vector<Provider> ownProviders() {
-  return {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(),
+  return {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(), TuningOptions::declare(),
           HostOptions::declare(),  DebugOptions::declare(),  DriverOptions::declare()};
 }
 

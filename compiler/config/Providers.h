@@ -55,6 +55,11 @@ struct TensorRtOptions {
   static Provider declare();
 };
 
+struct TuningOptions {
+  std::filesystem::path file;
+  static Provider declare();
+};
+
 enum class HostTarget : uint8_t { Executor, Llvm, EmitC };
 std::string printValue(HostTarget value);
 

@@ -15,10 +15,10 @@ namespace pliant {
 namespace {
 
 /// The library's entries are its kernels.
-std::string codeForExecutor(const HostInterface &interface, const Target &target, format::LibraryT &library) {
-  for (mlir::func::FuncOp entry : entriesFor(interface.module, target.name))
+std::string codeForExecutor(mlir::ModuleOp module, const Target &target, format::LibraryT &library) {
+  for (mlir::func::FuncOp entry : entriesFor(module, target.name))
     library.entries.push_back(entry.getName().str());
-  return link(compileKernels(interface.module, target, std::mem_fn(&StringRef::str)), target, Linked::Library);
+  return link(compileKernels(module, target, std::mem_fn(&StringRef::str)), target, Linked::Library);
 }
 
 /// The library's one entry is the host program.
@@ -49,7 +49,30 @@ format::ProgramT programThatCalls(const HostInterface &interface, const NativeNe
   return program;
 }
 
+void addLibrary(StringRef targetName, format::ArtifactWriter &writer, format::ModelT &model,
+                llvm::function_ref<std::string(const Target &, format::LibraryT &)> compile) {
+  Target target = findTarget(targetName);
+  auto &library = *model.libraries.emplace_back(std::make_unique<format::LibraryT>());
+  library.target = target.name;
+  library.features = target.features;
+  std::string code = compile(target, library);
+  library.code = std::make_unique<format::Blob>(writer.append(std::as_bytes(std::span(code))));
+}
+
 } // namespace
+
+void writeKernelsAlone(mlir::ModuleOp module, const std::filesystem::path &path, const std::string &description) {
+  format::ArtifactWriter writer(path);
+  format::ModelT model;
+  if (!functionsOn(module, Device::Cpu).empty())
+    addLibrary(targetsOf(module).front(), writer, model, [&](const Target &target, format::LibraryT &library) {
+      return codeForExecutor(module, target, library);
+    });
+  writeDeviceKernels(module, writer, model);
+  model.program = std::make_unique<format::ProgramT>();
+  model.description = description;
+  writer.finish(model);
+}
 
 void writeArtifact(const HostInterface &interface, const std::filesystem::path &path,
                    std::span<const Provider> providers, const CompileOptions &options) {
@@ -63,15 +86,11 @@ void writeArtifact(const HostInterface &interface, const std::filesystem::path &
 
   format::ArtifactWriter writer(path);
   NativeNeeds needs; // The same for every target.
-  for (StringRef name : targetsOf(interface.module)) {
-    Target target = findTarget(name);
-    auto &library = *model.libraries.emplace_back(std::make_unique<format::LibraryT>());
-    library.target = target.name;
-    library.features = target.features;
-    std::string code =
-        isNative ? nativeCode(interface, target, host, library, needs) : codeForExecutor(interface, target, library);
-    library.code = std::make_unique<format::Blob>(writer.append(std::as_bytes(std::span(code))));
-  }
+  for (StringRef name : targetsOf(interface.module))
+    addLibrary(name, writer, model, [&](const Target &target, format::LibraryT &library) {
+      return isNative ? nativeCode(interface, target, host, library, needs)
+                      : codeForExecutor(interface.module, target, library);
+    });
   model.program = std::make_unique<format::ProgramT>(isNative ? programThatCalls(interface, needs)
                                                               : translateToExecutor(interface));
   for (auto [number, value] : llvm::enumerate(interface.weights)) {
@@ -80,7 +99,7 @@ void writeArtifact(const HostInterface &interface, const std::filesystem::path &
     weight.buffer = interface.firstWeightBuffer() + number;
     weight.device = storedDevice(deviceOf(value));
   }
-  writeDeviceKernels(interface, writer, model);
+  writeDeviceKernels(interface.module, writer, model);
   writeEngines(interface.module, options, writer, model);
   model.description = describeModel(interface.module, providers, options);
   writer.finish(model);

@@ -74,13 +74,13 @@ Texts settingsFor(const TensorRtOptions &options) {
 
 } // namespace
 
-void writeDeviceKernels(const HostInterface &interface, format::ArtifactWriter &writer, format::ModelT &model) {
+void writeDeviceKernels(mlir::ModuleOp source, format::ArtifactWriter &writer, format::ModelT &model) {
   std::vector<Module> modules;
-  for (FuncOp function : outlinedFunctions(interface.module))
+  for (FuncOp function : outlinedFunctions(source))
     if (deviceOf(function) != Device::Cpu)
       describeVariants(function, modules, model);
 
-  std::vector<AcceleratorTarget> targets = acceleratorsOf(interface.module);
+  std::vector<AcceleratorTarget> targets = acceleratorsOf(source);
   std::vector<std::future<CudaCode>> compiled(modules.size());
   for (auto [module, code] : llvm::zip(modules, compiled))
     if (auto target = std::ranges::find(targets, module.device, &AcceleratorTarget::device); target == targets.end())

@@ -7,7 +7,7 @@
 namespace pliant {
 
 /// Fills in the model's `device_modules` and `device_kernels`.
-void writeDeviceKernels(const HostInterface &interface, format::ArtifactWriter &writer, format::ModelT &model);
+void writeDeviceKernels(mlir::ModuleOp source, format::ArtifactWriter &writer, format::ModelT &model);
 
 /// Fills in its `engines`. With --dump-ir, each cluster's ONNX goes into that folder too.
 void writeEngines(mlir::ModuleOp module, const CompileOptions &options, format::ArtifactWriter &writer,

@@ -5,10 +5,12 @@
 #include "compiler/driver/Cache.h"
 #include "compiler/driver/Exporting.h"
 #include "compiler/driver/Pipeline.h"
+#include "compiler/ir/Signature.h"
 #include "compiler/support/Error.h"
 #include "runtime/format/AtomicFile.h"
 #include "runtime/format/Container.h"
 
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace pliant {
@@ -49,6 +51,8 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
   if (const auto &devices = options.get<DeviceOptions>();
       first > 0 && (!devices.pins.empty() || devices.offload != Engine::None) && stages[first] != "optimize")
     throw CompileError(source.string() + " has been planned already, so --place and --offload come too late");
+  if (!options.get<TuningOptions>().file.empty() && first >= task.findStage("configure"))
+    throw CompileError(source.string() + " has been configured already, so --tuning comes too late");
   for (size_t stage = first; stage <= last; ++stage) {
     if (stage > first)
       task.runStage(stages[stage], module.get(), options);
@@ -61,27 +65,55 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
     task.write(task, module.get(), output, options);
   else
     writeIr(module.get(), output);
+  if (auto notes = module.get()->getAttrOfType<mlir::StringAttr>(kTuningNotesAttr))
+    llvm::errs() << notes.getValue();
+}
+
+/// Calls `use` with the bytes and the model of a file that has passed the container's checks.
+void readArtifact(const fs::path &path, auto use) {
+  auto file = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!file)
+    throw std::system_error(file.getError(), "cannot read " + path.string());
+  auto bytes = std::as_bytes(std::span((*file)->getBufferStart(), (*file)->getBufferSize()));
+  use(bytes, format::readContainer(bytes, path));
 }
 
 void copyArtifact(const fs::path &from, const fs::path &to) {
-  auto file = llvm::MemoryBuffer::getFile(from.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false);
-  if (!file)
-    throw std::system_error(file.getError(), "cannot read " + from.string());
-  auto bytes = std::as_bytes(std::span((*file)->getBufferStart(), (*file)->getBufferSize()));
-  format::readContainer(bytes, from);
-  format::AtomicFile copy(to);
-  copy.write(bytes);
-  copy.commit();
+  readArtifact(from, [&](std::span<const std::byte> bytes, const format::Model &) {
+    format::AtomicFile copy(to);
+    copy.write(bytes);
+    copy.commit();
+  });
+}
+
+void repeatTuningNotes(const fs::path &artifact) {
+  readArtifact(artifact, [](std::span<const std::byte>, const format::Model &model) {
+    llvm::json::Value description = llvm::cantFail(llvm::json::parse(model.description()->string_view()));
+    llvm::errs() << description.getAsObject()->getString("tuning_notes").value_or("");
+  });
+}
+
+/// As useCache. An artifact from the cache comes with the notes that compiling it gave.
+bool throughCache(const fs::path &folder, const CompileJob &job, llvm::function_ref<void(const fs::path &)> use) {
+  bool isFresh = false;
+  auto compile = [&](const fs::path &to) {
+    runTask(job.task, job.source, to, job.options);
+    isFresh = true;
+  };
+  return useCache(folder, job, compile, [&](const fs::path &artifact) {
+    use(artifact);
+    if (!isFresh && !job.options.get<TuningOptions>().file.empty())
+      repeatTuningNotes(artifact);
+  });
 }
 
 } // namespace
 
 void compileFile(const fs::path &source, const fs::path &output, const CompileOptions &options) {
   Task task = registry().chooseTask(source, options);
-  auto compile = [&](const fs::path &to) { runTask(task, source, to, options); };
   auto copy = [&](const fs::path &from) { copyArtifact(from, output); };
-  if (!useCache(options.get<DriverOptions>().cacheDir, {task, source, options}, compile, copy))
-    compile(output);
+  if (!throughCache(options.get<DriverOptions>().cacheDir, {task, source, options}, copy))
+    runTask(task, source, output, options);
 }
 
 void withArtifact(const fs::path &source, const CompileOptions &options,
@@ -89,12 +121,11 @@ void withArtifact(const fs::path &source, const CompileOptions &options,
   Task task = registry().chooseTask(source, options);
   if (!task.writesArtifact)
     throw CompileError("the task '" + task.name + "' makes no artifact, so it is only for 'pliant compile'");
-  auto compile = [&](const fs::path &to) { runTask(task, source, to, options); };
   const fs::path &named = options.get<DriverOptions>().cacheDir;
-  if (useCache(named.empty() ? defaultCacheFolder() : named, {task, source, options}, compile, use))
+  if (throughCache(named.empty() ? defaultCacheFolder() : named, {task, source, options}, use))
     return;
   TemporaryFolder folder;
-  compile(folder.pathOf("model.pliant"));
+  runTask(task, source, folder.pathOf("model.pliant"), options);
   use(folder.pathOf("model.pliant"));
 }
 

@@ -20,6 +20,7 @@
 #include "compiler/plan/Placement.h"
 #include "compiler/plan/Transfers.h"
 #include "compiler/support/Error.h"
+#include "compiler/tuning/Apply.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -38,6 +39,10 @@ void configure(mlir::ModuleOp module, const CompileOptions &options) {
   const Texts &targets = options.get<DeviceOptions>().targets;
   configureKernels(module, findTargets(targets));
   configureDeviceKernels(module, findAccelerators(targets));
+}
+
+void tune(mlir::ModuleOp module, const CompileOptions &options) {
+  applyTuning(module, options.get<TuningOptions>().file);
 }
 
 void generate(mlir::ModuleOp module) {
@@ -89,6 +94,7 @@ const std::vector<Step> kSteps = {
     {"plan", "fuse", "Group ops into kernels and outline them", plain<fuse>},
     {"plan", "insert-transfers", "Copy values to the devices that read them", plain<insertTransfers>},
     {"configure", "configure-kernels", "Give each kernel a target and a compilation_info", configure},
+    {"configure", "apply-tuning", "Put the variants of a tuning file before those", tune},
     // The generators look for the packed parameter, so packing comes first.
     {"kernel", "pack-weights", "Lay weights out as their kernels want them", plain<packWeights>},
     {"kernel", "generate-kernels", "Write each kernel as vector code, or as text for an accelerator", plain<generate>},
@@ -146,7 +152,7 @@ Registry ownTasks() {
   Task onnx{.name = "onnx-to-executable",
             .summary = "Compile an ONNX model to an artifact or an export",
             .providers = {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(),
-                          HostOptions::declare(), DebugOptions::declare()},
+                          TuningOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
             .read = readOnnx,
             .sideFiles = externalDataOf,
             .steps = kSteps,
@@ -155,8 +161,8 @@ Registry ownTasks() {
   // The IR holds a hash of each weight that it refers to, so its own text covers their files.
   Task graph{.name = "graph-to-executable",
              .summary = "The same from textual IR, onward from the stage that it has reached",
-             .providers = {DeviceOptions::declare(), TensorRtOptions::declare(), HostOptions::declare(),
-                           DebugOptions::declare()},
+             .providers = {DeviceOptions::declare(), TensorRtOptions::declare(), TuningOptions::declare(),
+                           HostOptions::declare(), DebugOptions::declare()},
              .read = readGraph,
              .steps = kSteps,
              .write = writeExecutable,
@@ -167,8 +173,11 @@ Registry ownTasks() {
   tensorRt.providers = onnx.providers;
   tensorRt.read = readUnplanned;
   auto outlining = std::ranges::find(tensorRt.steps, "outline-engines", &Step::name);
-  *outlining = {"plan", "outline-allocating-engines", "As outline-engines, with call_alloc for every cluster", offloadAllocating};
-  tensorRt.steps.insert(outlining, {"plan", "apply-promises", "Name the ports, and give sizes the ranges of --dim and --value-bounds", prepareForTensorRt});
+  *outlining = {"plan", "outline-allocating-engines", "As outline-engines, with call_alloc for every cluster",
+                offloadAllocating};
+  tensorRt.steps.insert(outlining,
+                        {"plan", "apply-promises",
+                         "Name the ports, and give sizes the ranges of --dim and --value-bounds", prepareForTensorRt});
   Registry own;
   own.add(std::move(onnx));
   own.add(std::move(graph));

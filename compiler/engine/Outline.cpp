@@ -58,8 +58,8 @@ private:
 class Outliner {
 public:
   Outliner(FuncOp host, mlir::SymbolTable &engines, Engine engine, const ShapeOptions &shapes, bool alwaysAllocates)
-      : host(host), engines(engines), shapes(shapes), needsBounds(engine == Engine::TensorRt), alwaysAllocates(alwaysAllocates),
-        profile(host) {}
+      : host(host), engines(engines), shapes(shapes), needsBounds(engine == Engine::TensorRt),
+        alwaysAllocates(alwaysAllocates), profile(host) {}
 
   void run() {
     reconcileHostMarks(host);
@@ -246,7 +246,7 @@ private:
   const ShapeOptions &shapes;
   const bool needsBounds, alwaysAllocates;
   Profile profile;
-  std::optional<TypicalSizes> typical; ///< Of the block at hand.
+  std::optional<TypicalSizes> typical;      ///< Of the block at hand.
   llvm::DenseMap<Value, std::string> names; ///< Of the results of calls.
   int64_t indexCount = 0;
 };

@@ -55,8 +55,7 @@ mlir::Attribute Profile::boundsOf(ArrayRef<Dim> dims, const TypicalSizes &typica
     // A size is not negative, whatever its formula could give.
     bounds.least.push_back(dim.isSymbol() ? range.least : std::max<int64_t>(range.least, 0));
     bounds.most.push_back(std::max(range.most, bounds.least.back()));
-    bounds.typical.push_back(
-        std::clamp(typical.of(dim), bounds.least.back(), bounds.most.back()));
+    bounds.typical.push_back(std::clamp(typical.of(dim), bounds.least.back(), bounds.most.back()));
   }
   mlir::Builder b(context);
   return b.getArrayAttr({b.getDenseI64ArrayAttr(bounds.least), b.getDenseI64ArrayAttr(bounds.typical),

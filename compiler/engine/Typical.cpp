@@ -53,7 +53,8 @@ int64_t TypicalSizes::of(Dim dim) const {
   interpreter::Symbols symbols;
   for (const Atom *leaf : dim.leaves()) {
     Dim symbol = Dim::of(leaf);
-    symbols.define(symbol, moved.contains(symbol) ? moved.at(symbol) : promised(symbol).value_or(middleOf(leaf->range)));
+    symbols.define(symbol,
+                   moved.contains(symbol) ? moved.at(symbol) : promised(symbol).value_or(middleOf(leaf->range)));
   }
   return symbols.evaluate(dim);
 }
@@ -63,9 +64,7 @@ std::optional<int64_t> TypicalSizes::promised(Dim symbol) const {
   return found == options.dims.end() ? std::nullopt : found->second.typical;
 }
 
-bool TypicalSizes::passes(Dim condition) const try {
-  return of(condition) >= 0;
-} catch (const CompileError &) {
+bool TypicalSizes::passes(Dim condition) const try { return of(condition) >= 0; } catch (const CompileError &) {
   return false; // It overflows, as it would in a run.
 }
 

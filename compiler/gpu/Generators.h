@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/gpu/Kernel.h"
+#include "compiler/ir/Moves.h"
 
 namespace pliant::gpu {
 
@@ -27,5 +28,9 @@ Grid generateAttention(Kernel &kernel);
 /// A scan, a compaction, a scatter or a sort.
 SmallVector<Variant> configureSequential(mlir::func::FuncOp function);
 Grid generateSequential(Kernel &kernel);
+
+/// The tuner's moves, for the generators with teams and for those with tiles.
+void offerTeams(Moves &moves, mlir::func::FuncOp function);
+void offerTiles(Moves &moves, mlir::func::FuncOp function);
 
 } // namespace pliant::gpu

@@ -102,7 +102,8 @@ Grid generateLoops(Kernel &kernel) {
   Team team(kernel, product(rows.outer));
   if (rows.reductions.empty()) {
     // With the offset left whole, an operand of the result's own layout needs no division.
-    code.when(team.hasRow + " && " + code.index(team.member) + " == 0", [&] { kernel.finish(indexAt(team.row, rows.outer)); });
+    code.when(team.hasRow + " && " + code.index(team.member) + " == 0",
+              [&] { kernel.finish(indexAt(team.row, rows.outer)); });
     return {team.groups};
   }
   rows.enter(code, true, team.row);

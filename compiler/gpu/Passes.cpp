@@ -3,6 +3,7 @@
 #include "compiler/gpu/Generators.h"
 #include "compiler/gpu/Libraries.h"
 #include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Signature.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/support/CText.h"
 #include "compiler/support/Error.h"
@@ -36,12 +37,16 @@ bool canGenerate(Generator generator, FuncOp function) {
   }
 }
 
+SmallVector<Variant> configureGenerated(FuncOp function) {
+  return canGenerate(Generator::GpuAttention, function)     ? configureAttention(function)
+         : canGenerate(Generator::GpuContraction, function) ? configureContraction(function)
+         : canGenerate(Generator::GpuSequential, function)  ? configureSequential(function)
+                                                            : configureLoops(function);
+}
+
 /// A library where one applies, then generated code with 32-bit indices, and last code that takes any size.
 SmallVector<Variant> chooseVariants(FuncOp function) {
-  SmallVector<Variant> generated = canGenerate(Generator::GpuAttention, function)     ? configureAttention(function)
-                                   : canGenerate(Generator::GpuContraction, function) ? configureContraction(function)
-                                   : canGenerate(Generator::GpuSequential, function)  ? configureSequential(function)
-                                                                                      : configureLoops(function);
+  SmallVector<Variant> generated = configureGenerated(function);
   SmallVector<Variant> variants;
   auto offer = [&](const CompilationInfo &info, Dim guard) {
     if ((variants.empty() || variants.back().guard != 0) && !provablyLessEqual(guard, -1))
@@ -73,8 +78,25 @@ Grid generate(Kernel &kernel, Generator generator) {
   }
 }
 
+/// Whoever chose a variant, it runs only at the sizes that its code can take.
+void narrowGuards(FuncOp function) {
+  SmallVector<Variant> variants = givenVariants(function);
+  std::optional<LibraryCall> call = findLibraryCall(function);
+  for (auto &[info, guard] : variants)
+    if (Dim safe = info.translation.generator >= Generator::CublasLt ? (call ? call->guard : 0)
+                   : info.translation.indexBits == 32                ? smallnessOf(function)
+                                                                     : 0;
+        !provablyLessEqual(0, safe))
+      guard = min(guard, safe);
+  if (variants.back().guard != 0)
+    variants.push_back({configureGenerated(function).back().info});
+  setVariants(function, variants, SmallVector<StringRef>(variants.size(), targetsOf(function).front()));
+}
+
 void generateVariants(FuncOp function, ArrayRef<mlir::func::CallOp> calls) {
   mlir::Builder b(function);
+  if (function->hasAttr(kTunedAttr))
+    narrowGuards(function);
   SmallVector<CompilationInfo> variants = variantsOf(function);
   for (const CompilationInfo &info : variants) {
     if (!canGenerate(info.translation.generator, function))
@@ -133,6 +155,22 @@ void configureDeviceKernels(mlir::ModuleOp module, std::span<const AcceleratorTa
   }
 }
 
+void offerDeviceMoves(Moves &moves, FuncOp function) {
+  Generator generator = moves.from.translation.generator;
+  if (generator == Generator::GpuContraction || generator == Generator::GpuAttention)
+    offerTiles(moves, function);
+  else if (generator < Generator::CublasLt)
+    offerTeams(moves, function);
+  SmallVector<Variant> others = configureGenerated(function);
+  if (canGenerate(Generator::GpuContraction, function))
+    others.push_back(configureLoops(function).front());
+  for (Variant &other : others)
+    if (Generator next = other.info.translation.generator; next != generator && moves.sizeOf(other.guard) >= 0) {
+      other.info.translation.indexBits = moves.sizeOf(smallnessOf(function)) >= 0 ? 32 : 64;
+      moves.offer("generator " + wordFor(next), other.info);
+    }
+}
+
 void generateDeviceKernels(mlir::ModuleOp module) {
   SmallVector<FuncOp> functions = deviceFunctions(module);
   if (functions.empty())
@@ -140,7 +178,7 @@ void generateDeviceKernels(mlir::ModuleOp module) {
   llvm::StringMap<SmallVector<mlir::func::CallOp>> calls;
   mainOf(module).walk([&](mlir::func::CallOp call) { calls[call.getCallee()].push_back(call); });
   for (FuncOp function : functions)
-    generateVariants(function, calls[function.getName()]);
+    blamingTuning(function, [&] { generateVariants(function, calls[function.getName()]); });
   removeRedundantOps(mainOf(module));
 }
 

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Moves.h"
 
 namespace pliant {
 
 /// Gives each function on an accelerator variants for the target of its own device: those that it has already, or else
 /// those that the heuristic picks. Throws a CompileError if that device has no target.
 void configureDeviceKernels(mlir::ModuleOp module, std::span<const AcceleratorTarget> targets);
+
+/// For the tuner: the legal moves from a configuration of a function on an accelerator.
+void offerDeviceMoves(Moves &moves, mlir::func::FuncOp function);
 
 /// Writes each variant as text that both OpenCL and CUDA compile, or as a library call.
 void generateDeviceKernels(mlir::ModuleOp module);

@@ -1,6 +1,7 @@
 #include "compiler/host/Description.h"
 
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Signature.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/ir/TensorRt.h"
 #include "compiler/support/Json.h"
@@ -76,6 +77,7 @@ json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) 
       fallback = info.str();
   }
   return json::Object{{"name", jsonText(function.getName())},
+                      {"signature", fromAttribute(function->getAttr(kSignatureAttr))},
                       {"device", printValue(deviceOf(function))},
                       {"nodes", json::Array(llvm::map_to_vector(nodeNames(launch.getLoc()), jsonText))},
                       {"shape", fromDims(shapeOf(launch.getOutput()))},
@@ -157,6 +159,8 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
                                          {"options", std::move(given)},
                                          {"targets", std::move(targets)},
                                          {"pliant_version", PLIANT_VERSION}};
+  if (mlir::Attribute notes = module->getAttr(kTuningNotesAttr))
+    (*description.getAsObject())["tuning_notes"] = fromAttribute(notes);
   return llvm::formatv("{0}", description);
 }
 

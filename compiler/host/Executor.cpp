@@ -27,7 +27,7 @@ public:
     block = &program.body;
     for (auto [library, name] : llvm::enumerate(targetsOf(interface.module))) {
       target = name;
-      launchCount = 0;
+      launches.clear();
       arenas.clear();
       for (auto [number, entry] : llvm::enumerate(entriesFor(interface.module, target)))
         entryNumbers[entry.getName()] = number;
@@ -42,6 +42,8 @@ public:
     program.arena_devices = arenas;
     return program;
   }
+
+  std::vector<LaunchOperands> launches;
 
 private:
   uint32_t bufferOf(Value value) const { return buffers.at(underlying(value)); }
@@ -230,7 +232,10 @@ private:
   void add(host::LaunchOp op) {
     auto function = interface.functions.lookup<mlir::func::FuncOp>(op.getKernel());
     format::LaunchT launch;
-    launch.number = launchCount++;
+    launch.number = launches.size();
+    launches.push_back({function, {}, registers.of(kernelDims(function, kSymbolsAttr))});
+    for (Value operand : op->getOperands())
+      launches.back().buffers.push_back(buffers.lookup_or(underlying(operand), UINT32_MAX));
     launch.on_device = deviceOf(function) != Device::Cpu;
     launch.result = bufferOf(op.getOutput());
     launch.result_bytes = registers.of(typeOf(op.getOutput()).getBytes());
@@ -261,11 +266,17 @@ private:
   llvm::DenseMap<Value, Store> stores;
   llvm::DenseMap<StringRef, uint32_t> entryNumbers;
   std::vector<format::Device> arenas;
-  uint32_t bufferCount, launchCount = 0;
+  uint32_t bufferCount;
 };
 
 } // namespace
 
 format::ProgramT translateToExecutor(const HostInterface &interface) { return Translator(interface).run(); }
+
+std::vector<LaunchOperands> operandsOfLaunches(const HostInterface &interface) {
+  Translator translator(interface);
+  translator.run();
+  return std::move(translator.launches);
+}
 
 } // namespace pliant

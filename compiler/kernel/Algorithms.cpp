@@ -116,4 +116,24 @@ SmallVector<Variant> configureAlgorithms(FuncOp function, const Algorithms &side
   return variants;
 }
 
+SmallVector<CompilationInfo> everyAlgorithm(FuncOp function, const Target &target) {
+  return llvm::map_to_vector(configureAlgorithms(function, {kDirect, 2, 4}, target), std::mem_fn(&Variant::info));
+}
+
+void offerAlgorithms(Moves &moves, FuncOp function, const Target &target) {
+  auto sideOf = [](const CompilationInfo &info) {
+    return info.translation.generator == Generator::Winograd ? info.lowering.cacheTile[1] : kDirect;
+  };
+  auto cycles = [&](const CompilationInfo &info) {
+    auto conv = cast<graph::ConvOp>(findAnchor(function));
+    return static_cast<double>(moves.sizeOf(cyclesOf(conv, sideOf(info), target.vectorBytes / 4)));
+  };
+  // The model knows nothing of this machine's memory, so it is believed only in part.
+  constexpr double kTrust = 0.25, kHope = 0.95;
+  for (const CompilationInfo &info : everyAlgorithm(function, target))
+    if (sideOf(info) != sideOf(moves.from))
+      moves.offer("side " + std::to_string(sideOf(moves.from)) + " to " + std::to_string(sideOf(info)), info,
+                  kHope * std::pow(cycles(info) / cycles(moves.from), kTrust));
+}
+
 } // namespace pliant::kernel

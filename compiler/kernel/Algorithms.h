@@ -15,4 +15,8 @@ llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::Module
 /// A variant for each algorithm, guarded by a model of its cost.
 SmallVector<Variant> configureAlgorithms(mlir::func::FuncOp function, const Algorithms &sides, const Target &target);
 
+/// The heuristic's configuration for each algorithm of a convolution that suits Winograd's method.
+SmallVector<CompilationInfo> everyAlgorithm(mlir::func::FuncOp function, const Target &target);
+void offerAlgorithms(Moves &moves, mlir::func::FuncOp function, const Target &target);
+
 } // namespace pliant::kernel

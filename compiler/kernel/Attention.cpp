@@ -10,6 +10,7 @@
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Panels.h"
 #include "compiler/kernel/Scores.h"
+#include "compiler/kernel/TileMoves.h"
 #include "compiler/kernel/Transcendental.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -202,7 +203,7 @@ private:
         Values totals = emit.branch(
             fresh, [&] { return Values(places.size(), splat(0)); },
             [&] { return llvm::map_to_vector(places, [&](Dim place) { return emit.loadVector(sums, place); }); });
-        for (auto [place, total] : llvm::zip_equal(places, tile.multiply(emit, steps, steps, totals)))
+        for (auto [place, total] : llvm::zip_equal(places, tile.multiply(kernel, steps, steps, totals)))
           emit.storeVector(sums, place, total);
       });
     });
@@ -297,6 +298,17 @@ SmallVector<Variant> configureAttention(mlir::func::FuncOp function, const Targe
              .cacheTile = {kTilesInBlock * tile.rows, passKeys},
              .packing = Packing::Scratch},
             {Generator::Attention, width}}}};
+}
+
+void offerAttention(Moves &moves, mlir::func::FuncOp function, const Target &target) {
+  auto op = cast<graph::AttentionOp>(findAnchor(function));
+  Product mix(op);
+  int64_t rows = moves.sizeOf(mix.rows * Scores(op).sharingHeads), keys = moves.sizeOf(mix.depth);
+  offerTiles(moves, rows, std::max(keys, moves.sizeOf(mix.columns)), target);
+  // A block's scores must stay in L2.
+  int64_t mostRows = target.l2Bytes / 2 / std::max<int64_t>(keys * typeOf(op).getElementBytes(), 1);
+  moves.scaleCacheTile("queries", 0, moves.from.lowering.registerTile[0], {1, std::max<int64_t>(mostRows, 16)}, rows);
+  moves.scaleCacheTile("keys", 1, kPanel, {2 * kPanel, 1 << 16}, keys);
 }
 
 Launch generateAttention(Kernel &kernel) { return Attention(kernel).generate(); }

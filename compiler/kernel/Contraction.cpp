@@ -14,6 +14,9 @@ Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTil
       columnBlocks(ceilDiv(vectors, tileVectors)),
       groupBlocks(kernel.config.packing == Packing::Kept ? kernel.config.cacheTile[1] : 1), kernel(kernel),
       emit(kernel.emit), element(elementOf(p.left)), runRows(runRows), mostTiles(mostTiles) {
+  if (kernel.config.epilogue == Epilogue::Fetched &&
+      (op != findAnchor(kernel.function) || isPair(op) || findStencilAfterConv(kernel.function)))
+    throw CompileError("illegal compilation_info: epilogue = fetched is for a single product that ends its kernel");
   splitSum();
   sums = kernel.allocate(element, (passes == 1 ? 1 : mostTiles) * tileRows * tileColumns);
   if (kernel.config.packing == Packing::Scratch)
@@ -144,11 +147,53 @@ void Contraction::tile(Dim number, Sink sink) {
   Dim count = min(runRows - firstRow, tileRows);
   if (kernel.config.packing != Packing::Scratch && kernel.config.prefetch == Prefetch::Right)
     prototype.fetchShare(emit, nextPanels(), passTaps * passDepth, number, block.tiles);
-  forRowCount(emit, count, runRows, tileRows, [&](int64_t rows) { multiply(rows, firstRow, own); });
-  emit.when(emit.isNonNegative(pass + 1 - passes), [&] { handOver(firstRow, count, own, sink); });
+  // Each of these holds if it is at least 0.
+  Dim isLast = pass + 1 - passes, isWhole = min(count - tileRows, p.columns - (block.columnBlock + 1) * tileColumns);
+  Dim isDirect = kernel.config.epilogue == Epilogue::Direct ? min(isLast, isWhole) : -1;
+  if (kernel.config.epilogue == Epilogue::Fetched)
+    emit.when(emit.isNonNegative(isLast), [&] { fetchEpilogue(firstRow, count); });
+  forRowCount(emit, count, runRows, tileRows, [&](int64_t rows) {
+    Values totals = multiply(rows, firstRow, own);
+    auto stage = [&] {
+      for (auto [each, total] : llvm::enumerate(totals))
+        emit.storeVector(own, static_cast<int64_t>(each) * emit.width, total);
+      return Values();
+    };
+    auto direct = [&] {
+      handOverWhole(firstRow, totals, sink);
+      return Values();
+    };
+    if (rows < tileRows || isDirect == -1)
+      stage();
+    else
+      emit.branch(emit.isNonNegative(isDirect), direct, stage);
+  });
+  emit.when(emit.isNonNegative(isDirect == -1 ? isLast : min(isLast, -1 - isWhole)),
+            [&] { handOver(firstRow, count, own, sink); });
 }
 
-void Contraction::multiply(int64_t rows, Dim firstRow, const Buffer &own) {
+void Contraction::fetchEpilogue(Dim firstRow, Dim count) {
+  emit.loop(0, count, tileRows, [&](Dim row) {
+    Dim index = rowAt(firstRow + row);
+    for (int64_t offset = 0; offset < tileColumns; offset += kPanel) {
+      Dim column = emit.nameIndex(min(block.columnBlock * tileColumns + offset, p.columns - 1), p.columns);
+      kernel.prefetchAfter(p.op->getResult(0), p.resultIndex(block.batch, index, column));
+    }
+  });
+}
+
+void Contraction::handOverWhole(Dim firstRow, ValueRange totals, Sink sink) {
+  for (int64_t row = 0; row < tileRows; ++row) {
+    Dim index = rowAt(firstRow + row);
+    for (int64_t j = 0; j < tileVectors; ++j)
+      emit.atVector(p.columns, block.columnBlock * tileVectors + j, false, [&](Dim column) {
+        sink(p.resultIndex(block.batch, index, column), totals[row * tileVectors + j]);
+        return Values();
+      });
+  }
+}
+
+Values Contraction::multiply(int64_t rows, Dim firstRow, const Buffer &own) {
   Shape rowIndices;
   for (int64_t row = 0; row < rows; ++row)
     rowIndices.push_back(rowAt(firstRow + row));
@@ -159,7 +204,7 @@ void Contraction::multiply(int64_t rows, Dim firstRow, const Buffer &own) {
   };
   Values totals = emit.branch(emit.isNonNegative(-pass), fresh, resumed);
 
-  totals = emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
+  return emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
     Index taps = indexAt(emit.nameIndex(firstTap(pass) + tap, product(p.taps)), p.taps);
     Tile tile = prototype;
     tile.rows = llvm::map_to_vector(rowIndices, [&](Dim row) { return leftRun(row, taps); });
@@ -172,10 +217,8 @@ void Contraction::multiply(int64_t rows, Dim firstRow, const Buffer &own) {
       tile.ahead = {leftRun(rowAt(firstRow + 2 * tileRows), taps).start};
       tile.aheadBytes = tileRows * typeOf(p.left).getElementBytes();
     }
-    return tile.multiply(emit, depthInPass(), passDepth, before);
+    return tile.multiply(kernel, depthInPass(), passDepth, before);
   });
-  for (auto [each, total] : llvm::enumerate(totals))
-    emit.storeVector(own, static_cast<int64_t>(each) * emit.width, total);
 }
 
 void Contraction::handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink) {
@@ -223,10 +266,12 @@ Launch generateContraction(Kernel &kernel) {
   Buffer held =
       kernel.allocate(elementOf(op->getResult(0)),
                       isPair(op) ? min(allTiles, blockTiles) * contraction.tileRows * contraction.tileColumns : 0);
-  Dim groups = ceilDiv(contraction.columnBlocks, contraction.groupBlocks);
-  bool kept = kernel.config.packing == Packing::Kept;
-  space.append({kept ? groups : 1, rowBlocks,
-                kept ? min(contraction.columnBlocks, contraction.groupBlocks) : contraction.columnBlocks});
+  // Blocks of columns come in groups, whose loop is outside that over the rows.
+  if (kernel.config.packing == Packing::Kept || kernel.config.order == Order::Columns)
+    space.append({ceilDiv(contraction.columnBlocks, contraction.groupBlocks), rowBlocks,
+                  min(contraction.columnBlocks, contraction.groupBlocks)});
+  else
+    space.append({1, rowBlocks, contraction.columnBlocks});
   Dim tasks = kernel.forEachTask(space, [&](Index index) {
     Emitter &emit = kernel.emit;
     Dim inGroup = index.pop_back_val(), rowBlock = index.pop_back_val();

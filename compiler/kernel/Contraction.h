@@ -50,7 +50,9 @@ private:
   void prepareZeros();
   Tile::Run leftRun(Dim row, ArrayRef<Dim> tap);
   void tile(Dim number, Sink sink);
-  void multiply(int64_t rows, Dim firstRow, const Buffer &own);
+  void fetchEpilogue(Dim firstRow, Dim count);
+  Values multiply(int64_t rows, Dim firstRow, const Buffer &own);
+  void handOverWhole(Dim firstRow, ValueRange totals, Sink sink);
   void handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink);
 
   Kernel &kernel;

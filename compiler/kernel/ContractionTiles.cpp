@@ -2,6 +2,7 @@
 #include "compiler/ir/Pairs.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Product.h"
+#include "compiler/kernel/TileMoves.h"
 #include "compiler/kernel/Weights.h"
 
 namespace pliant::kernel {
@@ -54,6 +55,31 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   if (variants.empty() || variants.back().guard != 0)
     variants.push_back(variant(rowsFor(best, target), best, 0));
   return variants;
+}
+
+void offerContraction(Moves &moves, mlir::func::FuncOp function, const Target &target) {
+  Product p(findProduct(function));
+  const LoweringConfig &config = moves.from.lowering;
+  int64_t rows = moves.sizeOf(p.rows), columns = moves.sizeOf(p.columns), steps = moves.sizeOf(p.steps());
+  int64_t tileColumns = config.registerTile[1] * moves.from.translation.vectorWidth;
+  offerTiles(moves, rows, columns, target);
+  moves.scaleCacheTile("rows", 0, config.registerTile[0], {1, 1 << 12}, rows);
+  // A pass's panels must stay in L2 while the rows go by.
+  int64_t deepest = target.l2Bytes / 2 / (tileColumns * typeOf(p.left).getElementBytes());
+  moves.scaleCacheTile("depth", config.cacheTile.size() - 1, kPanel, {2 * kPanel, deepest}, steps);
+  moves.vary("prefetch", &LoweringConfig::prefetch, {Prefetch::None, Prefetch::Left});
+  if (config.packing != Packing::Scratch)
+    moves.vary("prefetch", &LoweringConfig::prefetch, {Prefetch::Right});
+  if (rows > config.cacheTile[0] && columns > tileColumns)
+    moves.vary("order", &LoweringConfig::order, {Order::Rows, Order::Columns});
+  moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Staged, Epilogue::Direct});
+  if (!isPair(p.op))
+    moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Fetched});
+  if (config.packing == Packing::Kept)
+    moves.scaleCacheTile("group", 1, 1, {1, 64}, llvm::divideCeilSigned(columns, tileColumns));
+  for (const Variant &other : configureContraction(function, target))
+    if (other.info.lowering.packing != config.packing)
+      moves.offer("packing " + wordFor(other.info.lowering.packing), other.info);
 }
 
 } // namespace pliant::kernel

@@ -7,6 +7,7 @@
 #include "compiler/kernel/Contraction.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Stencil.h"
+#include "compiler/kernel/TileMoves.h"
 
 namespace pliant::kernel {
 
@@ -26,6 +27,15 @@ SmallVector<Variant> configureDepthFirst(mlir::func::FuncOp function, const Targ
   info.lowering.cacheTile.erase(info.lowering.cacheTile.begin());
   info.lowering.prefetch = Prefetch::None; // Every line reads all the weights.
   return {{info}};
+}
+
+void offerDepthFirst(Moves &moves, mlir::func::FuncOp function, const Target &target) {
+  Stencil stencil = *findStencilAfterConv(function);
+  offerTiles(moves, moves.sizeOf(shapeOf(stencil.input())[2]), moves.sizeOf(Product(findProduct(function)).columns),
+             target);
+  offerPixels(moves, stencil, target.vectorRegisters);
+  moves.vary("prefetch", &LoweringConfig::prefetch, {Prefetch::None, Prefetch::Left});
+  moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Staged, Epilogue::Direct});
 }
 
 Launch generateDepthFirst(Kernel &kernel) {

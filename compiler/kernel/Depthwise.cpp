@@ -10,6 +10,10 @@ SmallVector<Variant> configureDepthwise(mlir::func::FuncOp function, const Targe
             {Generator::Depthwise, lanesOf(elementOf(stencil.output()), target)}}}};
 }
 
+void offerDepthwise(Moves &moves, mlir::func::FuncOp function, const Target &target) {
+  offerPixels(moves, *Stencil::match(findAnchor(function)), target.vectorRegisters);
+}
+
 Launch generateDepthwise(Kernel &kernel) {
   Stencil stencil = *Stencil::match(findAnchor(kernel.function));
   Dim tasks = kernel.forEachTask(shapeOf(stencil.output()).drop_back(2), [&](const Index &line) {

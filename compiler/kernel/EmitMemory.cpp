@@ -139,9 +139,9 @@ void Emitter::storeInterleaved(const Buffer &buffer, Dim offset, ValueRange valu
   }
 }
 
-void Emitter::prefetch(const Buffer &buffer, Dim bytes) {
-  constexpr uint32_t kRead = 0, kSecondLevel = 2, kData = 1;
-  LLVM::Prefetch::create(b, address({buffer.pointer, b.getI8Type()}, bytes), kRead, kSecondLevel, kData);
+void Emitter::prefetch(const Buffer &buffer, Dim bytes, uint32_t level) {
+  constexpr uint32_t kRead = 0, kData = 1;
+  LLVM::Prefetch::create(b, address({buffer.pointer, b.getI8Type()}, bytes), kRead, /*locality=*/4 - level, kData);
 }
 
 } // namespace pliant::kernel

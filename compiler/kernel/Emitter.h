@@ -85,8 +85,8 @@ public:
   /// The same buffer, but LLVM cannot see how it relates to others. Given rows a run-time distance apart, it would
   /// otherwise step an offset for each of them, and not one for all.
   Buffer unrelated(const Buffer &buffer);
-  /// Asks for the line `bytes` in to be brought to L2. The address need not be valid.
-  void prefetch(const Buffer &buffer, Dim bytes);
+  /// Asks for the line `bytes` in to be brought to this level of the cache. The address need not be valid.
+  void prefetch(const Buffer &buffer, Dim bytes, uint32_t level = 2);
 
   Value constant(int64_t value);
   Value zero(Type element);

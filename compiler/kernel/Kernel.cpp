@@ -91,6 +91,17 @@ void Kernel::prefetch(Value tensor, ArrayRef<Dim> index) {
       emit.prefetch(emit.at(bufferOf(source), offsetOf(only.index, shapeOf(source))), 0);
 }
 
+void Kernel::prefetchAfter(Value anchor, ArrayRef<Dim> index) {
+  Index place = indexAfterEpilogue(anchor, result, index);
+  auto [target, offset] = placeOf(place);
+  emit.prefetch(emit.at(target, offset), 0, /*level=*/1);
+  for (auto &[source, accesses] : collectAccesses({result, place}, anchor.getDefiningOp()))
+    if (const Access &only = accesses[0]; isa<mlir::BlockArgument>(source) && !only.conditional && !only.nested &&
+                                          typeOf(source).getNumElements() == typeOf(result).getNumElements() &&
+                                          isa<graph::MapOp, graph::ReshapeOp>(*source.user_begin()))
+      emit.prefetch(emit.at(bufferOf(source), offsetOf(only.index, shapeOf(source))), 0, /*level=*/1);
+}
+
 std::pair<Buffer, Dim> Kernel::placeOf(ArrayRef<Dim> index) {
   return {bufferOf(returnedBy(function)), returnedOffset(function, index)};
 }

@@ -40,6 +40,8 @@ public:
   Value element(Value tensor, ArrayRef<Dim> index);
   /// Asks for the lines of the parameters that only this element reads.
   void prefetch(Value tensor, ArrayRef<Dim> index);
+  /// Likewise for what the maps after `anchor` read and write for this element of it.
+  void prefetchAfter(Value anchor, ArrayRef<Dim> index);
   /// The element of its input that a gather or scatter means at `index`, and whether that exists; if not, the fault
   /// has been reported.
   std::pair<Index, Value> locate(Operation *op, ValueRange indices, ArrayRef<int64_t> sources, ArrayRef<Dim> index);

@@ -346,6 +346,19 @@ SmallVector<Variant> configureLoops(mlir::func::FuncOp function, const Target &t
       {{{.registerTile = {copies}, .cacheTile = {merged, piece}, .vectorAxis = fromLast}, {Generator::Loops, width}}}};
 }
 
+void offerLoops(Moves &moves, mlir::func::FuncOp function, const Target &) {
+  for (int64_t copies : {1, 2, 4, 8}) {
+    CompilationInfo to = moves.from;
+    to.lowering.registerTile = {copies};
+    moves.offer("copies " + std::to_string(copies), to);
+  }
+  const LoweringConfig &config = moves.from.lowering;
+  Shape space = mergeAxes(shapeOf(resultOf(function)), config.cacheTile[0]);
+  if (Rows(function).hoisted.empty() && config.vectorAxis < std::ssize(space))
+    moves.scaleCacheTile("piece", 1, moves.from.translation.vectorWidth, {1, 1 << 20},
+                         moves.sizeOf(space.end()[-1 - config.vectorAxis]));
+}
+
 Launch generateLoops(Kernel &kernel) { return LoopNest(kernel).generate(); }
 
 } // namespace pliant::kernel

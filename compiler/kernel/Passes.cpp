@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Signature.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/kernel/Algorithms.h"
 #include "compiler/kernel/Weights.h"
@@ -72,6 +73,12 @@ Launch generate(Kernel &kernel, Generator generator) {
   }
 }
 
+/// The runtime gives a launch a thread for every few thousand cycles.
+Dim cyclesToClaim(const Launch &launch, ThreadSplit split) {
+  constexpr int64_t kWorthSharing = 1 << 20;
+  return split == ThreadSplit::None ? 0 : split == ThreadSplit::All ? max(launch.cycles, kWorthSharing) : launch.cycles;
+}
+
 mlir::ModuleOp codeModuleFor(FuncOp function, StringRef target) {
   auto module = function->getParentOfType<mlir::ModuleOp>();
   auto code = module.lookupSymbol<mlir::ModuleOp>(target);
@@ -102,7 +109,7 @@ void generateVariants(FuncOp function) {
     mlir::func::ReturnOp::create(b);
     buffers.push_back(b.getDenseI64ArrayAttr(kernel.usedBuffers()));
     tasks.push_back(launch.tasks);
-    cycles.push_back(launch.cycles);
+    cycles.push_back(cyclesToClaim(launch, info.translation.threadSplit));
     scratch.push_back(kernel.scratchBytes());
   }
   function->setAttr(kBuffersAttr, mlir::ArrayAttr::get(function.getContext(), buffers));
@@ -135,6 +142,39 @@ void configureKernels(mlir::ModuleOp module, std::span<const Target> targets) {
   }
 }
 
+void offerMoves(Moves &moves, FuncOp function, const Target &target) {
+  for (auto [generator, offer] : {std::pair(Generator::Loops, &offerLoops),
+                                  {Generator::Contraction, &offerContraction},
+                                  {Generator::Winograd, &offerWinograd},
+                                  {Generator::Attention, &offerAttention},
+                                  {Generator::DepthFirst, &offerDepthFirst},
+                                  {Generator::Depthwise, &offerDepthwise}})
+    if (moves.from.translation.generator == generator)
+      offer(moves, function, target);
+  if (suitsWinograd(function))
+    offerAlgorithms(moves, function, target);
+  // Only for a small kernel is there any doubt that sharing it pays.
+  constexpr int64_t kSmall = 1 << 23;
+  bool isSmall = moves.sizeOf(product(extentsOf(function))) < kSmall;
+  for (ThreadSplit split : {ThreadSplit::Auto, ThreadSplit::None, ThreadSplit::All})
+    if (CompilationInfo to = moves.from; moves.threads > 1 && (isSmall || split == ThreadSplit::Auto)) {
+      to.translation.threadSplit = split;
+      moves.offer("thread split " + wordFor(split), to);
+    }
+}
+
+void keepEveryForm(mlir::ModuleOp module, const Target &target) {
+  for (FuncOp function : functionsOn(module, Device::Cpu)) {
+    if (!suitsWinograd(function))
+      continue;
+    SmallVector<Variant> variants = givenVariants(function);
+    for (const CompilationInfo &info : everyAlgorithm(function, target))
+      if (llvm::none_of(variants, [&](const Variant &variant) { return variant.info == info; }))
+        variants.insert(variants.begin(), {info, -1});
+    setVariants(function, variants, SmallVector<StringRef>(variants.size(), target.name));
+  }
+}
+
 void packWeights(mlir::ModuleOp module) {
   llvm::StringMap<SmallVector<mlir::func::CallOp>> calls;
   mainOf(module).walk([&](mlir::func::CallOp call) { calls[call.getCallee()].push_back(call); });
@@ -148,7 +188,7 @@ void packWeights(mlir::ModuleOp module) {
 
 void generateKernels(mlir::ModuleOp module) {
   for (FuncOp function : functionsOn(module, Device::Cpu))
-    generateVariants(function);
+    blamingTuning(function, [&] { generateVariants(function); });
   for (mlir::ModuleOp code : module.getOps<mlir::ModuleOp>())
     removeRedundantOps(code);
 }

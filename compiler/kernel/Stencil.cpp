@@ -117,4 +117,14 @@ int64_t choosePixels(const Stencil &stencil, int64_t vectorRegisters) {
   return width > 0 ? llvm::divideCeilSigned(*width, llvm::divideCeilSigned(*width, most)) : most;
 }
 
+void offerPixels(Moves &moves, const Stencil &stencil, int64_t vectorRegisters) {
+  int64_t width = std::max<int64_t>(moves.sizeOf(shapeOf(stencil.output()).end()[-2]), 1);
+  for (int64_t most : {vectorRegisters / 2, vectorRegisters / 4, vectorRegisters / 8}) {
+    CompilationInfo to = moves.from;
+    int64_t pixels = to.lowering.registerTile.back() =
+        llvm::divideCeilSigned(width, llvm::divideCeilSigned(width, most));
+    moves.offer("pixels " + std::to_string(pixels), to);
+  }
+}
+
 } // namespace pliant::kernel

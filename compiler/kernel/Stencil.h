@@ -5,6 +5,7 @@
 //       for each line of taps that is not padding: load the input once, and use it for every pixel that it reaches
 #pragma once
 
+#include "compiler/ir/Moves.h"
 #include "compiler/ir/Stencils.h"
 #include "compiler/kernel/Kernel.h"
 
@@ -15,5 +16,8 @@ void computeLine(Kernel &kernel, const Stencil &stencil, const Index &line, int6
 
 Dim cyclesOf(const Kernel &kernel, const Stencil &stencil);
 int64_t choosePixels(const Stencil &stencil, int64_t vectorRegisters);
+
+/// Offers other numbers of pixels, which are the last entry of the register tile.
+void offerPixels(Moves &moves, const Stencil &stencil, int64_t vectorRegisters);
 
 } // namespace pliant::kernel

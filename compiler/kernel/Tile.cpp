@@ -32,10 +32,13 @@ void Tile::fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim numbe
   ahead = llvm::map_to_vector(next, [&](const Buffer &panel) { return emit.at(panel, start * kPanel); });
 }
 
-Values Tile::multiply(Emitter &emit, Dim steps, Dim bound, ValueRange sums) const {
-  return emit.loop(0, steps, bound, sums, [&](Dim step, Values totals) {
+Values Tile::multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) const {
+  Emitter &emit = kernel.emit;
+  auto addStep = [&](Dim step, Values totals) {
     for (const Buffer &panel : ahead)
       emit.prefetch(panel, step * aheadBytes);
+    for (size_t j = 0; kernel.config.lookahead != 0 && j < columns.size(); j += kPanel / emit.width)
+      emit.prefetch(emit.at(columns[j], (step + kernel.config.lookahead) * kPanel), 0, /*level=*/1);
     Values right =
         llvm::map_to_vector(columns, [&](const Buffer &each) { return emit.loadVector(each, step * kPanel); });
     Value *total = totals.begin();
@@ -47,7 +50,15 @@ Values Tile::multiply(Emitter &emit, Dim steps, Dim bound, ValueRange sums) cons
       }
     }
     return totals;
+  };
+  int64_t unroll = kernel.config.unroll;
+  Dim trips = floorDiv(steps, unroll);
+  Values totals = emit.loop(0, trips, floorDiv(bound, unroll), sums, [&](Dim trip, Values values) {
+    for (int64_t copy = 0; copy < unroll; ++copy)
+      values = addStep(trip * unroll + copy, values);
+    return values;
   });
+  return emit.loop(trips * unroll, steps, bound, totals, addStep);
 }
 
 void forRowCount(Emitter &emit, Dim count, Dim allRows, int64_t tileRows, llvm::function_ref<void(int64_t)> body) {

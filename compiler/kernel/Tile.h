@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/config/Target.h"
-#include "compiler/kernel/Emitter.h"
+#include "compiler/kernel/Kernel.h"
 
 namespace pliant::kernel {
 
@@ -31,7 +31,7 @@ struct Tile {
   /// Has tile `number` of `count` ask for its share of `steps` steps of the panels that start at `next`.
   void fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim number, Dim count);
   /// Adds `steps` steps, which are at most `bound`, to the sums, which are in row-major order.
-  Values multiply(Emitter &emit, Dim steps, Dim bound, ValueRange sums) const;
+  Values multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) const;
 };
 
 /// Calls `body` for each row count that a tile of `allRows` can have, in a branch that is taken if it has `count`.

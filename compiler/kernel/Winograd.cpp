@@ -7,6 +7,7 @@
 //     for each patch: transform its products back, and run the epilogue
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Tile.h"
+#include "compiler/kernel/TileMoves.h"
 #include "compiler/kernel/Weights.h"
 #include "compiler/kernel/WinogradTransforms.h"
 
@@ -126,7 +127,7 @@ private:
         for (int64_t row = 0; row < rows; ++row)
           tile.rows.push_back({emit.at(left, row * transformedStride())});
         Values totals =
-            tile.multiply(emit, channels, channels, Values(rows * tileVectors, emit.splat(emit.zero(left.element))));
+            tile.multiply(kernel, channels, channels, Values(rows * tileVectors, emit.splat(emit.zero(left.element))));
         for (int64_t each = 0; each < rows * tileVectors; ++each)
           emit.storeVector(sums, each / tileVectors * productStride() + each % tileVectors * emit.width, totals[each]);
       });
@@ -197,6 +198,15 @@ CompilationInfo configureWinograd(mlir::func::FuncOp function, int64_t side, con
            .packing = Packing::Constant,
            .prefetch = Prefetch::Right},
           {Generator::Winograd, width}};
+}
+
+void offerWinograd(Moves &moves, mlir::func::FuncOp function, const Target &target) {
+  auto conv = cast<graph::ConvOp>(findAnchor(function));
+  const LoweringConfig &config = moves.from.lowering;
+  int64_t patches = moves.sizeOf(product(patchesOf(conv, config.cacheTile[1])));
+  offerTiles(moves, patches, moves.sizeOf(shapeOf(conv)[3]), target);
+  moves.scaleCacheTile("patches", 0, config.registerTile[0], {1, 512}, patches);
+  moves.vary("prefetch", &LoweringConfig::prefetch, {Prefetch::None, Prefetch::Right});
 }
 
 Launch generateWinograd(Kernel &kernel) { return Winograd(kernel).generate(); }

@@ -1,6 +1,5 @@
 // pliant._native. Paths and option texts arrive as bytes, as os.fsencode gives them.
 #include "compiler/config/Providers.h"
-#include "compiler/support/Error.h"
 #include "python/native/Support.h"
 
 #include <nanobind/stl/string.h>
@@ -28,15 +27,6 @@ void bindArtifact(nb::module_ &module) {
   };
   const auto description = [](const Artifact &self) { return pliant_artifact_description(self.handle.get()); };
   nb::class_<Artifact>(module, "Artifact").def("__init__", open).def("save", save).def("description", description);
-}
-
-template <typename Body>
-auto raisingCompileErrors(Body body) {
-  try {
-    return body();
-  } catch (const CompileError &error) {
-    raise("CompileError", error.what());
-  }
 }
 
 void bindOptions(nb::module_ &module) {

@@ -1,6 +1,7 @@
 // What the bindings share: errors, and letting go of the GIL.
 #pragma once
 
+#include "compiler/support/Error.h"
 #include "pliant/pliant.h"
 
 #include <nanobind/nanobind.h>
@@ -17,6 +18,15 @@ namespace nb = nanobind;
 
 /// Raises the error that belongs to a status of the C API, if any.
 void check(pliant_status status);
+
+template <typename Body>
+auto raisingCompileErrors(Body body) {
+  try {
+    return body();
+  } catch (const CompileError &error) {
+    raise("CompileError", error.what());
+  }
+}
 
 void retakeGil(PyThreadState *state);
 

@@ -7,8 +7,9 @@ outputs = model.run({"input_ids": ids})
 from pliant._compile import compile
 from pliant._errors import ArtifactError, CompileError, Error, InputError, InternalError, LimitError, UsageError
 from pliant._model import Model, load
-from pliant._native import Cancellation, CompilationInfo
+from pliant._native import Cancellation, CompilationInfo, LoweringConfig, TranslationInfo
 from pliant._native import version as _version
+from pliant._tune import Tuning, TuningSite, tune
 
 __version__ = _version
 
@@ -21,9 +22,14 @@ __all__ = [
     "InputError",
     "InternalError",
     "LimitError",
+    "LoweringConfig",
     "Model",
+    "TranslationInfo",
+    "Tuning",
+    "TuningSite",
     "UsageError",
     "__version__",
     "compile",
     "load",
+    "tune",
 ]

@@ -1,29 +1,16 @@
-"""Runs the compiler, as a child process: a second LLVM or protobuf in this one could crash it."""
-
 import os
-import signal
-import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from pliant import _native
-from pliant._errors import CompileError, InternalError
+from pliant._compiler import Source, running, source_file
+from pliant._errors import CompileError
 from pliant._model import Model
 from pliant._options import flags_for
 
-_COMPILER = Path(__file__).parent / "bin" / "pliant"
 
-
-@runtime_checkable
-class _Proto(Protocol):
-    """An onnx.ModelProto, known without importing onnx."""
-
-    def SerializeToString(self) -> bytes: ...  # noqa: N802
-
-
-def compile(model: str | os.PathLike[str] | bytes | _Proto, **options: Any) -> Model:
+def compile(model: Source, **options: Any) -> Model:
     """Compiles an ONNX model, given as a path, its bytes or an `onnx.ModelProto`.
 
     The options are those of `pliant compile --help`, such as `dims={"seq": (1, 512)}`, `constants={"axes": array}` or
@@ -35,38 +22,6 @@ def compile(model: str | os.PathLike[str] | bytes | _Proto, **options: Any) -> M
         folder = Path(name)
         artifact = folder / "model.pliant"
         flags = flags_for(options, folder)
-        _run_compiler([*flags, f"--output={artifact}", "--", _source_file(model, folder)], folder)
+        with running(["compile", *flags, f"--output={artifact}", "--", source_file(model, folder)], folder):
+            pass
         return Model(_native.Artifact(os.fsencode(artifact)))
-
-
-def _source_file(model: object, folder: Path) -> str:
-    if isinstance(model, str | os.PathLike):
-        return os.fsdecode(model)
-    if isinstance(model, _Proto):
-        model = model.SerializeToString()
-    if not isinstance(model, bytes | bytearray | memoryview):
-        raise CompileError(f"the model must be a path, bytes or an onnx.ModelProto, not a {type(model).__name__}")
-    path = folder / "model.onnx"
-    path.write_bytes(model)
-    return str(path)
-
-
-def _run_compiler(arguments: list[str], folder: Path) -> None:
-    try:
-        child = subprocess.run(
-            [_COMPILER, "compile", *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=False
-        )
-    except OSError as error:
-        raise InternalError(f"cannot start the compiler: {error}") from error
-    # The temporary folder is gone by the time anyone reads a message.
-    messages = child.stderr.decode(errors="replace").replace(f"{folder}{os.sep}", "")
-    if child.returncode == 0:
-        if messages:
-            print(messages, end="", file=sys.stderr)
-        return
-    cause = messages.strip().removeprefix("error: ")
-    if child.returncode in (1, 2):
-        raise CompileError(cause)
-    if child.returncode < 0:
-        cause = f"the compiler was ended by a signal: {signal.strsignal(-child.returncode)}\n{cause}".strip()
-    raise InternalError(cause or f"the compiler exited with status {child.returncode}")

@@ -1,5 +1,5 @@
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Final
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -37,6 +37,53 @@ class Option:
     @property
     def repeatable(self) -> bool: ...
 
+class LoweringConfig:
+    def __init__(
+        self,
+        register_tile: Sequence[int] = (),
+        cache_tile: Sequence[int] = (),
+        vector_axis: int = 0,
+        packing: str = "none",
+        prefetch: str = "none",
+        lookahead: int = 0,
+        unroll: int = 1,
+        order: str = "rows",
+        epilogue: str = "staged",
+    ) -> None: ...
+    @staticmethod
+    def parse(text: str) -> LoweringConfig: ...
+    def replace(self, **fields: int | str | Sequence[int]) -> LoweringConfig: ...
+    register_tile: Final[tuple[int, ...]]
+    cache_tile: Final[tuple[int, ...]]
+    vector_axis: Final[int]
+    packing: Final[str]
+    prefetch: Final[str]
+    lookahead: Final[int]
+    unroll: Final[int]
+    order: Final[str]
+    epilogue: Final[str]
+
+class TranslationInfo:
+    def __init__(
+        self,
+        generator: str = "loops",
+        vector_width: int = 1,
+        workgroup_size: int = 0,
+        index_bits: int = 64,
+        thread_split: str = "auto",
+    ) -> None: ...
+    @staticmethod
+    def parse(text: str) -> TranslationInfo: ...
+    def replace(self, **fields: int | str) -> TranslationInfo: ...
+    generator: Final[str]
+    vector_width: Final[int]
+    workgroup_size: Final[int]
+    index_bits: Final[int]
+    thread_split: Final[str]
+
 class CompilationInfo:
+    def __init__(self, lowering_config: LoweringConfig, translation_info: TranslationInfo) -> None: ...
     @staticmethod
     def parse(text: str) -> CompilationInfo: ...
+    lowering_config: Final[LoweringConfig]
+    translation_info: Final[TranslationInfo]

@@ -42,7 +42,7 @@ def _texts(value: object, arrays: Path | None) -> list[str]:
     if not isinstance(value, Mapping):
         return [_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
     if arrays:
-        return [f"{name}={_array_file(name, item, arrays)}" for name, item in value.items()]
+        return [f"{name}={array_file(f'constant {name!r}', item, arrays)}" for name, item in value.items()]
     return [f"{name}={_text(item)}" for name, item in value.items()]
 
 
@@ -54,15 +54,15 @@ def _text(value: object) -> str:
     return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
 
 
-def _array_file(name: str, value: Any, folder: Path) -> str:
+def array_file(what: str, value: Any, folder: Path) -> str:
     if isinstance(value, str | os.PathLike):
         return os.fsdecode(value)
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise CompileError(f"constant '{name}' cannot be made an array: {error}") from None
+        raise CompileError(f"{what} cannot be made an array: {error}") from None
     if array.dtype.kind not in "biuf":
-        raise CompileError(f"constant '{name}' has type {array.dtype}, which Pliant does not take")
+        raise CompileError(f"{what} has type {array.dtype}, which Pliant does not take")
     with NamedTemporaryFile(dir=folder, suffix=".npy", delete=False) as file:
         np.save(file, array)
     return file.name

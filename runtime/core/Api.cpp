@@ -17,10 +17,6 @@ struct pliant_artifact {
   std::shared_ptr<const Artifact> shared; ///< With the models made from it.
 };
 
-struct pliant_model : Model {
-  using Model::Model;
-};
-
 namespace {
 
 thread_local std::string latestMessage;

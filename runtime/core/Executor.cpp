@@ -138,7 +138,7 @@ void Executor::execute(const step::Swap &swap) { buffers[swap.target] = host.swa
 
 void Executor::execute(const step::Draw &draw) { registers[draw.result] = host.draw(); }
 
-void Executor::execute(const step::Launch &launch) {
+void Executor::launchOwn(const step::Launch &launch) {
   const step::Variant &variant = *std::find_if(launch.variants.begin(), launch.variants.end() - 1,
                                                [&](const step::Variant &v) { return registers[v.guard] >= 0; });
   if (!variant.kernel) {
@@ -155,6 +155,13 @@ void Executor::execute(const step::Launch &launch) {
                                     launch.faults.data()};
     host.launch(&call);
   }
+}
+
+void Executor::execute(const step::Launch &launch) {
+  if (interceptor) [[unlikely]]
+    (*interceptor)(*this, launch);
+  else
+    launchOwn(launch);
   if (host.observes()) [[unlikely]]
     host.observe(launch.number, buffers[launch.result], registers[launch.resultBytes]);
 }

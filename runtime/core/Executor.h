@@ -3,7 +3,14 @@
 #include "runtime/core/Host.h"
 #include "runtime/core/Program.h"
 
+#include <functional>
+
 namespace pliant::runtime {
+
+class Executor;
+
+/// Takes over each launch, to run the launch's own code or other code in its place.
+using Interceptor = std::function<void(Executor &, const step::Launch &)>;
 
 /// Runs a program's steps, for one caller at a time.
 class Executor {
@@ -16,7 +23,13 @@ public:
   void run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> results,
            const pliant_run_options &settings);
 
+  /// These three are for an interceptor.
+  void launchOwn(const step::Launch &launch);
+  void *buffer(uint32_t number) const { return buffers.at(number); }
+  int64_t valueOf(uint32_t reg) const { return registers.at(reg); }
+
   Host host;
+  const Interceptor *interceptor = nullptr;
 
 private:
   void execute(const step::Compute &compute);

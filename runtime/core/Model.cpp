@@ -49,6 +49,7 @@ void Model::releaseMemory() {
 void Model::run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> outputs,
                 const pliant_run_options &options) {
   std::unique_ptr<Executor> executor = takeExecutor();
+  executor->interceptor = interceptor;
   try {
     executor->run(inputs, outputs, options);
   } catch (...) {

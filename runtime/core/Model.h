@@ -21,6 +21,11 @@ public:
 
   void releaseMemory();
 
+  /// These two swap kernels in, and must not be called during a run. The interceptor must outlive the runs. The
+  /// artifact must outlive the model, and its device kernels get the numbers from the one that is returned on.
+  void intercept(const Interceptor *next) { interceptor = next; }
+  int64_t adoptDeviceKernels(const Artifact &other) { return residents.adopt(other); }
+
   const Signature &ports() const { return signature; }
   size_t launchCount() const { return program.launchCount; }
   const char *target() const { return library.target(); }
@@ -38,7 +43,12 @@ private:
   /// Executors that no caller is using, each owned by its slot. There is no lock for a fork to leave held.
   std::array<std::atomic<Executor *>, 256> idle = {};
   ThreadPool pool;
-  const Residents residents;
+  Residents residents;
+  const Interceptor *interceptor = nullptr;
 };
 
 } // namespace pliant::runtime
+
+struct pliant_model : pliant::runtime::Model {
+  using Model::Model;
+};

@@ -38,33 +38,40 @@ void upload(const Artifact &artifact, format::Device kind, std::span<void *> buf
 
 } // namespace
 
-Residents::Residents(const Artifact &artifact, std::span<void *> buffers, int threads)
-    : artifact(artifact), kernels(format::itemsOf(artifact.model().device_kernels())),
-      modules(format::itemsOf(artifact.model().device_modules()).size()) {
-  for (const format::DeviceKernel *each : kernels)
-    if (Device &device = Device::get(each->device()); each->routine() != format::Routine::Generated)
-      device.prepare(each->routine());
+Residents::Residents(const Artifact &artifact, std::span<void *> buffers, int threads) {
+  adopt(artifact);
   for (const format::Engine *stored : format::itemsOf(artifact.model().engines()))
     engines.emplace_back(artifact, *stored, threads);
   // The first kernel's module is the one for ordinary sizes. If the device cannot take it, that shows now.
   if (!kernels.empty())
-    moduleOf(*kernels.front());
+    moduleOf(0);
   for (const format::Device kind : {format::Device::OpenCl, format::Device::Cuda})
     upload(artifact, kind, buffers, weights);
 }
 
-void *Residents::moduleOf(const format::DeviceKernel &kernel) const {
-  if (kernel.routine() != format::Routine::Generated)
-    return nullptr;
-  Module &module = modules[kernel.code()];
-  const std::scoped_lock lock(module.mutex);
-  if (!module.loaded) {
-    const format::DeviceModule &stored = *artifact.model().device_modules()->Get(kernel.code());
-    module.loaded = Device::get(stored.device())
-                        .load(artifact.bytes(*stored.binary()),
-                              reinterpret_cast<const char *>(artifact.bytes(*stored.text()).data()));
+int64_t Residents::adopt(const Artifact &artifact) {
+  const size_t firstModule = modules.size(), first = kernels.size();
+  for (const format::DeviceModule *stored : format::itemsOf(artifact.model().device_modules()))
+    modules.emplace_back(new Module{artifact, *stored});
+  for (const format::DeviceKernel *each : format::itemsOf(artifact.model().device_kernels())) {
+    const bool isGenerated = each->routine() == format::Routine::Generated;
+    if (Device &device = Device::get(each->device()); !isGenerated)
+      device.prepare(each->routine());
+    kernels.push_back({each, isGenerated ? modules.at(firstModule + each->code()).get() : nullptr});
   }
-  return module.loaded.get();
+  return static_cast<int64_t>(first);
+}
+
+void *Residents::moduleOf(int64_t number) const {
+  Module *module = kernels.at(number).module;
+  if (!module)
+    return nullptr;
+  const std::scoped_lock lock(module->mutex);
+  if (!module->loaded)
+    module->loaded = Device::get(module->stored.device())
+                         .load(module->artifact.bytes(*module->stored.binary()),
+                               reinterpret_cast<const char *>(module->artifact.bytes(*module->stored.text()).data()));
+  return module->loaded.get();
 }
 
 } // namespace pliant::runtime

@@ -13,20 +13,29 @@ public:
   /// artifact.
   Residents(const Artifact &artifact, std::span<void *> buffers, int threads);
 
-  const format::DeviceKernel &kernel(int64_t number) const { return *kernels.at(number); }
+  /// Adds the device kernels of an artifact that outlives this, and returns the number of the first.
+  int64_t adopt(const Artifact &artifact);
+
+  const format::DeviceKernel &kernel(int64_t number) const { return *kernels.at(number).stored; }
   /// Compiles it at its first use. Null for a library's routine.
-  void *moduleOf(const format::DeviceKernel &kernel) const;
+  void *moduleOf(int64_t number) const;
   const Engine &engine(int64_t number) const { return engines.at(number); }
 
 private:
   struct Module {
+    const Artifact &artifact;
+    const format::DeviceModule &stored;
     std::mutex mutex;
     std::shared_ptr<void> loaded;
   };
 
-  const Artifact &artifact;
-  std::vector<const format::DeviceKernel *> kernels;
-  mutable std::deque<Module> modules;
+  struct Kernel {
+    const format::DeviceKernel *stored;
+    Module *module;
+  };
+
+  std::vector<Kernel> kernels;
+  std::vector<std::unique_ptr<Module>> modules;
   std::vector<DeviceBlock> weights;
   std::deque<Engine> engines;
 };

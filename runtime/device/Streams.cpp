@@ -62,7 +62,7 @@ void Streams::launch(int64_t number, void *const *buffers, const int64_t *sizes,
     own.mayHaveFault = own.isStatusClear = true;
   }
   own.stream->launch({kernel,
-                      residents.moduleOf(kernel),
+                      residents.moduleOf(number),
                       number,
                       {buffers, kernel.buffers()},
                       {sizes, kernel.sizes()},

@@ -139,6 +139,6 @@ def test_dead_compiler(tmp_path, monkeypatch):
     script = tmp_path / "compiler"
     script.write_text("#!/bin/sh\nkill -KILL $$\n")
     script.chmod(0o755)
-    monkeypatch.setattr("pliant._compile._COMPILER", script)
+    monkeypatch.setattr("pliant._compiler._COMPILER", script)
     with pytest.raises(pliant.InternalError, match="ended by a signal"):
         pliant.compile(lookup())

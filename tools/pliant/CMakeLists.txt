@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(pliant ${sources})
 target_link_libraries(pliant PRIVATE
-  PliantConfig PliantDriver PliantFormat PliantImport PliantLLVM PliantMeasure PliantNpy PliantNpz PliantRuntime
-  PliantTask)
+  PliantCompare PliantConfig PliantDriver PliantFormat PliantImport PliantLLVM PliantMeasure PliantNpy PliantNpz PliantRuntime
+  PliantTask PliantTune)
 pliant_hosts_plugins(pliant)

@@ -26,6 +26,17 @@ struct VerifyArguments {
 /// False if the model and its source disagree.
 bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool json);
 
+struct TuneArguments {
+  std::vector<std::string> shapes; ///< Each is NAME=SIZE,NAME=SIZE.
+  double budget = 60;
+  /// For pliant.tune: all output is lines of JSON, and with `asks` candidates come from standard input.
+  bool events = false, asks = false;
+};
+
+/// False if it was interrupted.
+bool tuneCommand(const ModelArguments &model, const TuneArguments &tune, const std::filesystem::path &output,
+                 bool json);
+
 void operatorsCommand();
 
 void tasksCommand();

@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kFaultStatus = 1;
 constexpr int kUsageStatus = 2;
+constexpr int kInterruptedStatus = 130;
 
 struct Arguments {
   ModelArguments model;
@@ -21,6 +22,7 @@ struct Arguments {
   double timeout = 0;
   BenchArguments bench;
   VerifyArguments verify;
+  TuneArguments tune;
   bool json = false;
   int status = 0;
 };
@@ -61,18 +63,41 @@ CLI::App &addCommand(CLI::App &app, const char *name, const char *help, const ch
   return command;
 }
 
-void addRunOptions(CLI::App &command, ModelArguments &model) {
+void addInputAndThreads(CLI::App &command, ModelArguments &model) {
   command.add_option("--input", model.inputs, "An input's data, in a .npy, .npz or .pb file. Repeatable.")
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
   command.add_option("--threads", model.threads, "Threads for one run. By default, all that are available.")
       ->type_name("N")
       ->check(positive());
+}
+
+void addRunOptions(CLI::App &command, ModelArguments &model) {
+  addInputAndThreads(command, model);
   command.add_option("--memory-limit", model.memoryLimit, "Refuse a run that needs more memory.")
       ->type_name("BYTES")
       ->check(positive());
   command.add_option("--max-cpu", model.maxCpu, "Use no code that needs more than this target offers.")
       ->type_name("TARGET");
+}
+
+void addTune(CLI::App &app, Arguments &a) {
+  CLI::App &tune =
+      addCommand(app, "tune", "Search for faster kernels, for --tuning.", "A .onnx or .mlir file.", a.model);
+  tune.add_option("--at", a.tune.shapes, "A shape to tune for. Repeatable. By default, the typical sizes of --dim.")
+      ->type_name("NAME=SIZE,...")
+      ->allow_extra_args(false);
+  tune.add_option("--budget", a.tune.budget, "How long to take in all. The default is 60.")
+      ->type_name("SECONDS")
+      ->check(positive());
+  tune.add_option("-o,--output", a.output, "The tuning file. If it exists, the search goes on from it.")
+      ->type_name("FILE.json")
+      ->required();
+  addInputAndThreads(tune, a.model);
+  tune.add_flag("--json", a.json, "Print JSON.");
+  tune.add_flag("--events", a.tune.events)->group("");
+  tune.add_flag("--ask", a.tune.asks)->group("");
+  tune.callback([&] { a.status = tuneCommand(a.model, a.tune, a.output, a.json) ? 0 : kInterruptedStatus; });
 }
 
 void addCommands(CLI::App &app, Arguments &a) {
@@ -133,6 +158,8 @@ void addCommands(CLI::App &app, Arguments &a) {
   verify.add_flag("--json", a.json, "Print JSON.");
   verify.callback([&] { a.status = verifyCommand(a.model, a.verify, a.json) ? 0 : kFaultStatus; });
 
+  addTune(app, a);
+
   CLI::App &inspect = addCommand(app, "inspect", "Describe a model's inputs, outputs and kernels.", anyModel, a.model);
   inspect.add_flag("--json", a.json, "Print JSON.");
   inspect.callback([&] { inspectCommand(a.model, a.json); });
@@ -179,7 +206,7 @@ int runCommandLine(int argc, char **argv) {
     throw;
   }
   if (app.get_subcommands().empty())
-    throw UsageError("expected a command: compile, run, bench, verify, inspect, tasks or operators");
+    throw UsageError("expected a command: compile, run, bench, verify, tune, inspect, tasks or operators");
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
   return arguments.status;

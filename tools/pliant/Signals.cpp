@@ -59,4 +59,11 @@ void installSignalHandlers() {
   std::signal(SIGXFSZ, SIG_IGN); // So that passing the limit on file size is an ordinary failure to write.
 }
 
+const std::atomic<bool> &deferInterrupt() {
+  static std::atomic<bool> interrupted;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP})
+    handle(signal, [](int) { interrupted = true; });
+  return interrupted;
+}
+
 } // namespace pliant::tool

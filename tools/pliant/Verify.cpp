@@ -3,9 +3,9 @@
 #include "compiler/driver/Reference.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Json.h"
+#include "measure/Compare.h"
 #include "measure/SampleInputs.h"
 #include "tools/pliant/Commands.h"
-#include "tools/pliant/Compare.h"
 #include "tools/pliant/Data.h"
 #include "tools/pliant/Description.h"
 #include "tools/pliant/TrialSizes.h"
@@ -17,6 +17,7 @@ namespace pliant::tool {
 namespace {
 
 namespace json = llvm::json;
+using measure::Difference, measure::compare, measure::describeType;
 
 /// With it, the runtime draws the same random numbers as the interpreter.
 constexpr uint64_t kReferenceSeed = 1;

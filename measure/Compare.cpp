@@ -1,4 +1,4 @@
-#include "tools/pliant/Compare.h"
+#include "measure/Compare.h"
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
@@ -9,7 +9,7 @@
 #include <cmath>
 #include <cstring>
 
-namespace pliant::tool {
+namespace pliant::measure {
 namespace {
 
 using format::ElementType;
@@ -114,4 +114,4 @@ std::string describeType(ElementType type, std::span<const int64_t> shape) {
   return format::findElementType(type)->name + listOf(shape);
 }
 
-} // namespace pliant::tool
+} // namespace pliant::measure

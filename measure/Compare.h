@@ -3,7 +3,7 @@
 
 #include "compiler/support/Npy.h"
 
-namespace pliant::tool {
+namespace pliant::measure {
 
 struct Difference {
   /// The greatest |got - expected| / (|expected| + typical), where `typical` is the median magnitude of the expected
@@ -19,4 +19,4 @@ Difference compare(const std::byte *got, const NpyArray &expected, bool zerosAre
 /// Such as "float32[2, 3]".
 std::string describeType(format::ElementType type, std::span<const int64_t> shape);
 
-} // namespace pliant::tool
+} // namespace pliant::measure

@@ -1,0 +1,150 @@
+#include "compiler/driver/TunableModel.h"
+
+#include "compiler/driver/Artifact.h"
+#include "compiler/driver/Pipeline.h"
+#include "compiler/gpu/Passes.h"
+#include "compiler/host/Executor.h"
+#include "compiler/interpret/Symbols.h"
+#include "compiler/ir/Signature.h"
+#include "compiler/kernel/Passes.h"
+#include "compiler/support/Error.h"
+#include "compiler/support/Json.h"
+#include "runtime/format/CpuFeatures.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace pliant {
+namespace {
+
+namespace json = llvm::json;
+using mlir::func::FuncOp;
+
+void keepOneCpu(Texts &names) {
+  std::vector<Target> targets = findTargets(names);
+  auto usable = llvm::find_if(targets, [](const Target &target) {
+    return llvm::all_of(target.features, [](const std::string &name) { return format::hostHasFeature(name.c_str()); });
+  });
+  if (usable == targets.end())
+    throw CompileError("tuning runs the model, and this CPU cannot run " + targets.front().name);
+  if (targets.size() == 1)
+    return;
+  // "cpu" has this machine's cache sizes, which its level's name does not.
+  bool isOwn = llvm::is_contained(names, "cpu") && findTarget("cpu").name == usable->name;
+  llvm::erase_if(names, [](const std::string &name) { return name.starts_with("cpu"); });
+  names.push_back(isOwn ? "cpu" : usable->name);
+}
+
+TunableKernel describe(FuncOp function) {
+  auto result = cast<graph::TensorType>(function.getResultTypes()[0]);
+  TunableKernel kernel{function.getName().str(),
+                       {function->getAttrOfType<mlir::StringAttr>(kSignatureAttr).str(), targetsOf(function)[0].str()},
+                       deviceOf(function),
+                       storedType(formatElement(result.getElementType()), result),
+                       kernelDims(function, kSymbolsAttr).vec(),
+                       extentsOf(function)};
+  for (const Variant &variant : givenVariants(function))
+    kernel.untuned.emplace_back(variant.info, variant.guard);
+  return kernel;
+}
+
+std::string printPlan(const Launchable &variant) {
+  json::Array dims;
+  for (Dim dim : llvm::concat<const Dim>(Shape{variant.tasks, variant.cycles, variant.scratch}, variant.sizes))
+    dims.push_back(llvm::toHex(dim.serialize())); // A symbol's name need not be UTF-8.
+  return llvm::formatv("{0}", json::Value(json::Array{std::move(dims), json::Array(variant.buffers)}));
+}
+
+} // namespace
+
+LaunchPlan LaunchPlan::parse(std::string_view text) {
+  json::Value parts = llvm::cantFail(json::parse(text));
+  Shape dims;
+  for (const json::Value &each : *parts.getAsArray()->front().getAsArray())
+    dims.push_back(*Dim::parse(llvm::fromHex(*each.getAsString())));
+  LaunchPlan plan{dims[0], dims[1], dims[2], ArrayRef(dims).drop_front(3).vec()};
+  for (const json::Value &each : *parts.getAsArray()->back().getAsArray())
+    plan.operands.push_back(*each.getAsInteger());
+  return plan;
+}
+
+int64_t TunableKernel::evaluate(Dim dim, const Symbols &values) const {
+  interpreter::Symbols known;
+  for (auto [symbol, value] : llvm::zip_equal(symbols, values))
+    known.define(symbol, value);
+  return known.evaluate(dim);
+}
+
+Extents TunableKernel::extentsAt(const Symbols &values) const {
+  return {evaluate(extents[0], values), evaluate(extents[1], values), evaluate(extents[2], values)};
+}
+
+const CompilationInfo &TunableKernel::untunedAt(const Symbols &values) const {
+  return llvm::find_if(untuned, [&](const auto &variant) { return evaluate(variant.second, values) >= 0; })->first;
+}
+
+struct TunableModel::State {
+  Task task;
+  CompileOptions options;
+  std::unique_ptr<mlir::MLIRContext> context = makeContext();
+  Task::Module module;
+  SmallVector<FuncOp> functions;
+};
+
+TunableModel::TunableModel(const std::filesystem::path &source, CompileOptions options,
+                           const std::filesystem::path &artifact)
+    : state(new State{registry().chooseTask(source, options)}) {
+  const Task &task = state->task;
+  if (!task.writesArtifact)
+    throw CompileError("the task '" + task.name + "' makes no artifact, so there is nothing to tune");
+  keepOneCpu(options.edit<DeviceOptions>().targets);
+  options.edit<TuningOptions>() = {};
+  options.edit<HostOptions>() = {};
+  state->options = options;
+  state->module = task.read(*state->context, source, options);
+  mlir::ModuleOp module = state->module.get();
+  size_t first = task.findStage(stageOf(module));
+  if (first >= task.findStage("configure"))
+    throw CompileError(source.string() + " has been configured already, so it is too late to tune it");
+  for (Texts stages = task.stages(); const std::string &stage : llvm::drop_begin(stages, first + 1)) {
+    task.runStage(stage, module, options);
+    if (stage == "configure")
+      keepEveryForm(module, findTargets(options.get<DeviceOptions>().targets).front());
+  }
+  task.write(task, module, artifact, options);
+  state->context->disableMultithreading();
+
+  llvm::DenseMap<Operation *, size_t> numbers;
+  for (const LaunchOperands &launch : operandsOfLaunches(HostInterface(module))) {
+    auto [entry, isNew] = numbers.try_emplace(launch.function, kernels.size());
+    if (isNew)
+      kernels.push_back(describe(state->functions.emplace_back(launch.function)));
+    launches.push_back({entry->second, launch.buffers, launch.symbols});
+  }
+}
+
+TunableModel::~TunableModel() = default;
+
+std::vector<Move> TunableModel::movesFrom(size_t kernel, const CompilationInfo &from,
+                                          const TunableKernel::Symbols &values, int64_t threads) const {
+  Moves moves(from, [&](Dim dim) { return kernels[kernel].evaluate(dim, values); }, threads);
+  if (kernels[kernel].device == Device::Cpu)
+    offerMoves(moves, state->functions[kernel], findTargets(state->options.get<DeviceOptions>().targets).front());
+  else
+    offerDeviceMoves(moves, state->functions[kernel]);
+  return std::move(moves.offered);
+}
+
+void TunableModel::compile(size_t kernel, const CompilationInfo &info, const std::filesystem::path &artifact) const {
+  Task::Module alone = state->module->cloneWithoutRegions();
+  auto b = mlir::ImplicitLocOpBuilder::atBlockEnd(alone->getLoc(), &alone->getBodyRegion().emplaceBlock());
+  auto function = cast<FuncOp>(b.clone(*state->functions[kernel]));
+  b.setInsertionPointToEnd(FuncOp::create(b, kMainFunction, b.getFunctionType({}, {})).addEntryBlock());
+  mlir::func::ReturnOp::create(b);
+  StringRef target = kernels[kernel].key.target;
+  setVariants(function, Variant{info}, target);
+  state->task.runStage("kernel", alone.get(), state->options);
+  writeKernelsAlone(alone.get(), artifact, printPlan(launchablesOf(function, target).front()));
+}
+
+} // namespace pliant

@@ -1,0 +1,111 @@
+#include "compiler/ir/Signature.h"
+
+#include "compiler/ir/Symbols.h"
+#include "compiler/support/Error.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SHA256.h"
+
+namespace pliant {
+namespace {
+
+using mlir::func::FuncOp;
+
+/// Writes a function with its symbols numbered in the order of their first use.
+class CanonicalText {
+public:
+  explicit CanonicalText(FuncOp function) {
+    // Within a formula the order of symbols depends on their names, so those that stand alone are numbered first.
+    function.walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        for (Dim size : shapeOf(operand))
+          if (size.isSymbol())
+            renamed(size);
+    });
+    for (mlir::BlockArgument parameter : function.getArguments())
+      if (isa<graph::TensorType>(parameter.getType())) {
+        out << (function.getArgAttr(parameter.getArgNumber(), kConstantAttr) ? "constant" : "input");
+        define(parameter);
+      }
+    for (Operation &op : function.front())
+      add(op);
+  }
+
+  std::string text;
+
+private:
+  Dim renamed(Dim symbol) {
+    return names.try_emplace(symbol, Dim::symbol("s" + std::to_string(names.size()))).first->second;
+  }
+
+  void add(ArrayRef<Dim> dims) {
+    for (Dim dim : dims) {
+      for (const Atom *leaf : dim.leaves())
+        renamed(Dim::of(leaf));
+      out << ' ' << dim.substitute([&](Dim leaf) { return renamed(leaf); }).str();
+    }
+  }
+
+  void add(Operation &op) {
+    out << op.getName();
+    for (Value operand : op.getOperands())
+      out << " %" << numbers.lookup(operand);
+    for (mlir::NamedAttribute attribute : op.getAttrDictionary()) {
+      out << ' ' << attribute.getName().getValue() << '=';
+      if (auto dims = dyn_cast<graph::DimsAttr>(attribute.getValue()))
+        add(dims.getDims());
+      else
+        out << attribute.getValue();
+    }
+    for (Value result : op.getResults())
+      define(result);
+  }
+
+  void define(Value tensor) {
+    numbers.try_emplace(tensor, numbers.size());
+    out << ' ' << elementOf(tensor);
+    add(shapeOf(tensor));
+    out << '\n';
+  }
+
+  llvm::raw_string_ostream out{text};
+  std::unordered_map<Dim, Dim> names;
+  llvm::DenseMap<Value, size_t> numbers;
+};
+
+} // namespace
+
+void blamingTuning(FuncOp function, llvm::function_ref<void()> generate) try {
+  generate();
+} catch (const CompileError &error) {
+  auto signature = function->getAttrOfType<mlir::StringAttr>(kSignatureAttr);
+  if (!signature || !function->hasAttr(kTunedAttr))
+    throw;
+  throw CompileError("the tuning entry '" + signature.str() + "': " + error.what());
+}
+
+std::string signatureOf(FuncOp function) {
+  constexpr size_t kDigestBytes = 6;
+  auto digest = llvm::SHA256::hash(llvm::arrayRefFromStringRef(CanonicalText(function).text));
+  auto sizes = llvm::map_to_vector(extentsOf(function), [](Dim size) { return size.constant() ? size.str() : "?"; });
+  Operation *anchor = findAnchor(function);
+  return (anchor ? anchor->getName().stripDialect().str() : "loops") + " " +
+         formatElement(elementOf(resultOf(function))) + " " + llvm::join(sizes, "x") + " " +
+         llvm::toHex(ArrayRef(digest).take_front(kDigestBytes), /*LowerCase=*/true);
+}
+
+std::array<Dim, 3> extentsOf(FuncOp function) {
+  Operation *anchor = findAnchor(function);
+  ArrayRef<Dim> shape = shapeOf(anchor ? anchor->getResult(0) : resultOf(function));
+  Dim depth = 1;
+  if (auto conv = llvm::dyn_cast_if_present<graph::ConvOp>(anchor))
+    depth = product(shapeOf(conv.getFilter()).drop_back());
+  else if (llvm::isa_and_present<graph::MatmulOp, graph::AttentionOp>(anchor))
+    depth = shapeOf(anchor->getOperand(0)).back();
+  else if (auto reductions = function.getOps<graph::ReduceOp>(); !reductions.empty())
+    for (graph::ReduceOp first = *reductions.begin(); int64_t axis : first.getAxes())
+      depth = depth * shapeOf(first.getInput())[axis];
+  return {shape.empty() ? 1 : product(shape.drop_back()), shape.empty() ? 1 : shape.back(), depth};
+}
+
+} // namespace pliant

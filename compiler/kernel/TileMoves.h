@@ -1,0 +1,12 @@
+// The moves that every generator with a register tile offers the tuner.
+#pragma once
+
+#include "compiler/config/Target.h"
+#include "compiler/ir/Moves.h"
+
+namespace pliant::kernel {
+
+/// Other tiles that fit the registers, for a product of these sizes, and other forms of the loop over its sum.
+void offerTiles(Moves &moves, int64_t rows, int64_t columns, const Target &target);
+
+} // namespace pliant::kernel

@@ -1,0 +1,94 @@
+#include "compiler/tuning/Apply.h"
+
+#include "compiler/ir/Signature.h"
+#include "compiler/tuning/TuningFile.h"
+
+#include <set>
+
+namespace pliant {
+namespace {
+
+using mlir::func::FuncOp;
+
+Dim guardOf(const TunedVariant &variant, FuncOp function) {
+  Dim guard = 0;
+  for (auto [size, range] : llvm::zip(extentsOf(function), variant.when)) {
+    if (range.least > 0)
+      guard = min(guard, size - range.least);
+    if (range.most < kAnySize.most)
+      guard = min(guard, range.most - size);
+  }
+  return provablyLessEqual(0, guard) ? 0 : guard;
+}
+
+/// Without those that could never run, and with one copy of the code for neighbours that are the same.
+SmallVector<Variant> condense(ArrayRef<Variant> variants) {
+  SmallVector<Variant> kept;
+  for (const Variant &variant : variants) {
+    if (provablyLessEqual(variant.guard, -1))
+      continue;
+    if (!kept.empty() && kept.back().info == variant.info)
+      kept.back().guard = variant.guard == 0 ? 0 : max(kept.back().guard, variant.guard);
+    else
+      kept.push_back(variant);
+    if (kept.back().guard == 0)
+      break;
+  }
+  return kept;
+}
+
+void applyTo(FuncOp function, const std::string &signature, const TuningFile &tuning, std::set<TuningKey> &applied) {
+  SmallVector<Variant> given = givenVariants(function), all;
+  SmallVector<StringRef> givenTargets = targetsOf(function), targets;
+  for (size_t next = 0; next < given.size();) {
+    StringRef target = givenTargets[next];
+    SmallVector<Variant> variants;
+    auto entry = tuning.find({signature, target.str()});
+    if (entry != tuning.end()) {
+      applied.insert(entry->first);
+      function->setAttr(kTunedAttr, mlir::UnitAttr::get(function.getContext()));
+      for (const TunedVariant &variant : entry->second)
+        variants.push_back({variant.info, guardOf(variant, function)});
+    }
+    for (; next < given.size() && givenTargets[next] == target; ++next)
+      variants.push_back(given[next]);
+    llvm::append_range(all, entry == tuning.end() ? variants : condense(variants));
+    targets.resize(all.size(), target);
+  }
+  setVariants(function, all, targets);
+}
+
+std::string notesOn(const TuningFile &tuning, const std::set<TuningKey> &applied, mlir::ModuleOp module) {
+  constexpr size_t kMostListed = 10;
+  std::set<std::string> targets;
+  for (FuncOp function : outlinedFunctions(module))
+    for (StringRef target : targetsOf(function))
+      targets.insert(target.str());
+  std::string notes =
+      "note: " + std::to_string(applied.size()) + " of " + std::to_string(tuning.size()) + " tuning entries applied\n";
+  size_t count = 0;
+  for (const TuningKey &key : llvm::make_first_range(tuning))
+    if (!applied.contains(key) && ++count <= kMostListed)
+      notes += "warning: " + key.describe() + " did not apply: " +
+               (targets.contains(key.target) ? "the model has no such kernel\n" : "no kernel has that target\n");
+  if (count > kMostListed)
+    notes += "warning: " + std::to_string(count - kMostListed) + " more entries did not apply\n";
+  return notes;
+}
+
+} // namespace
+
+void applyTuning(mlir::ModuleOp module, const std::filesystem::path &path) {
+  mlir::Builder b(module);
+  TuningFile tuning = path.empty() ? TuningFile() : readTuningFile(path);
+  std::set<TuningKey> applied;
+  for (FuncOp function : outlinedFunctions(module)) {
+    std::string signature = signatureOf(function);
+    function->setAttr(kSignatureAttr, b.getStringAttr(signature));
+    applyTo(function, signature, tuning, applied);
+  }
+  if (!path.empty())
+    module->setAttr(kTuningNotesAttr, b.getStringAttr(notesOn(tuning, applied, module)));
+}
+
+} // namespace pliant

@@ -1,0 +1,1 @@
+pliant_mlir_library(PliantTuning LINK PliantIR PliantFormat)

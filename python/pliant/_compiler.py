@@ -1,0 +1,69 @@
+"""The compiler runs as a child process: a second LLVM or protobuf in this one could crash it."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Protocol, runtime_checkable
+
+from pliant._errors import CompileError, InternalError
+
+_COMPILER = Path(__file__).parent / "bin" / "pliant"
+
+
+@runtime_checkable
+class _Proto(Protocol):
+    """An onnx.ModelProto, known without importing onnx."""
+
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+Source = str | os.PathLike[str] | bytes | _Proto
+
+
+def source_file(model: object, folder: Path) -> str:
+    if isinstance(model, str | os.PathLike):
+        return os.fsdecode(model)
+    if isinstance(model, _Proto):
+        model = model.SerializeToString()
+    if not isinstance(model, bytes | bytearray | memoryview):
+        raise CompileError(f"the model must be a path, bytes or an onnx.ModelProto, not a {type(model).__name__}")
+    path = folder / "model.onnx"
+    path.write_bytes(model)
+    return str(path)
+
+
+@contextmanager
+def running(arguments: list[str], folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
+    """A command, with pipes to its input and from its output. On leaving, waits for it and raises its error."""
+    with TemporaryFile() as errors:
+        try:
+            child = subprocess.Popen(
+                [_COMPILER, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+            )
+        except OSError as error:
+            raise InternalError(f"cannot start the compiler: {error}") from error
+        try:
+            yield child
+            child.communicate()
+        except BaseException:
+            child.terminate()
+            child.communicate()
+            raise
+        errors.seek(0)
+        # The temporary folder is gone by the time anyone reads a message.
+        messages = errors.read().decode(errors="replace").replace(f"{folder}{os.sep}", "")
+    if child.returncode == 0:
+        if messages:
+            print(messages, end="", file=sys.stderr)
+        return
+    cause = messages.strip().removeprefix("error: ")
+    if child.returncode in (1, 2):
+        raise CompileError(cause)
+    if child.returncode < 0:
+        cause = f"the compiler was ended by a signal: {signal.strsignal(-child.returncode)}\n{cause}".strip()
+    raise InternalError(cause or f"the compiler exited with status {child.returncode}")

@@ -1,0 +1,1 @@
+pliant_plugin(faulty_kernels Plugin.cpp)
