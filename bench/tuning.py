@@ -22,7 +22,7 @@ from bench.workloads import WORKLOADS, Shape, model_file, named_shapes
 OTHER_SHAPES: dict[str, list[Shape]] = {
     "resnet18": [(1, 256), (2, 96)],
     "resnet50": [(1, 256), (2, 96)],
-    "mobilenet_v2": [(1, 192), (3, 224)],
+    "mobilenet_v2": [(2, 224), (5, 224)],
     "vit_small": [(2, 224)],
     "minilm": [(1, 11), (2, 25), (3, 100)],
     "bert_base": [(1, 19), (1, 100)],

@@ -59,8 +59,8 @@ public:
       finish();
     });
     constexpr int64_t kSoftmaxCycles = 12, kPackingRows = 8;
-    return {tasks,
-            product(groups) * keyVectors * (rows + kPackingRows) * (ceilDiv(depth + mix.columns, 2) + kSoftmaxCycles)};
+    return {tasks, product(groups) * roundUp(keyVectors, tileVectors) * (rows + kPackingRows) *
+                       (ceilDiv(depth + mix.columns, 2) + kSoftmaxCycles)};
   }
 
 private:

@@ -146,7 +146,8 @@ void Contraction::tile(Dim number, Sink sink) {
   Buffer own = emit.at(sums, passes == 1 ? 0 : number * tileRows * tileColumns);
   Dim count = min(runRows - firstRow, tileRows);
   if (kernel.config.packing != Packing::Scratch && kernel.config.prefetch == Prefetch::Right)
-    prototype.fetchShare(emit, nextPanels(), passTaps * passDepth, number, block.tiles);
+    prototype.fetchShare(emit, nextPanels(), passTaps * passDepth, number * tileRows, count,
+                         min(runRows - block.firstTile * tileRows, block.tiles * tileRows));
   // Each of these holds if it is at least 0.
   Dim isLast = pass + 1 - passes, isWhole = min(count - tileRows, p.columns - (block.columnBlock + 1) * tileColumns);
   Dim isDirect = kernel.config.epilogue == Epilogue::Direct ? min(isLast, isWhole) : -1;

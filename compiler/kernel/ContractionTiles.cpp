@@ -14,13 +14,22 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   bool constant = canPackAhead(function);
   int64_t allVectors = std::max<int64_t>(ceilDiv(p.columns, width).constant().value_or(1), 1);
 
+  auto weightsFit = [&](int64_t room) { return constant && provablyLessEqual(typeOf(p.right).getBytes(), room); };
+  // After a short sum, a trip through scratch is a large part of the work.
+  constexpr int64_t kShortSum = 128;
+  Epilogue epilogue = constant && provablyLessEqual(p.steps(), kShortSum) ? Epilogue::Direct : Epilogue::Staged;
+
   auto variant = [&](int64_t rows, int64_t vectors, Dim guard) {
     // This pass's panels and the next one's share half of L2.
     int64_t depth = target.l2Bytes / 4 / (vectors * width * bytes);
     // A task's rows get a quarter, if that leaves enough of them to pay for fetching the panels.
     int64_t rowBytes = std::clamp<int64_t>(p.depth.range().most, 1, depth) * bytes;
-    int64_t blockRows = std::clamp<int64_t>(target.l2Bytes / 4 / rowBytes, 256, 512) / rows * rows;
-    bool streams = constant && !provablyLessEqual(typeOf(p.right).getBytes(), target.l2Bytes / 8);
+    int64_t blockRows = std::clamp<int64_t>(target.l2Bytes / 4 / rowBytes, 256, 512);
+    // Where the weights can stay in L2, short blocks make threads divide the rows, and so read what they wrote before.
+    if (weightsFit(target.l2Bytes))
+      blockRows = weightsFit(target.l2Bytes / 2) ? 24 : 96;
+    blockRows = std::max(blockRows / rows, int64_t{1}) * rows;
+    bool streams = constant && !weightsFit(target.l2Bytes / 8);
     // With few columns each row is used only briefly, and the CPU's own prefetcher loses track of rows so short.
     bool leftStreams = constant && product(p.taps) == 1 && allVectors <= 2 * vectors;
     return Variant{{{.registerTile = {rows, vectors},
@@ -29,7 +38,8 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
                      .prefetch = rows == 1     ? Prefetch::None
                                  : streams     ? Prefetch::Right
                                  : leftStreams ? Prefetch::Left
-                                               : Prefetch::None},
+                                               : Prefetch::None,
+                     .epilogue = epilogue},
                     {Generator::Contraction, width}},
                    guard};
   };
@@ -37,9 +47,21 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   int64_t best = chooseTile(p.columns, width, target).vectors;
   SmallVector<Variant> variants;
   // One row is bound by memory, and reads it faster from more panels at once.
-  if (int64_t wide = std::min<int64_t>(8, allVectors);
+  // An even number of whole blocks is best for threads to divide.
+  if (int64_t wide = std::min<int64_t>(allVectors % 16 != 0 && allVectors % 12 == 0 ? 6 : 8, allVectors);
       wide > best && isa<graph::MatmulOp>(p.op) && constant && !provablyLessEqual(2, p.rows))
     variants.push_back(variant(1, wide, provablyLessEqual(p.rows, 1) ? 0 : 1 - p.rows));
+  // With few rows the weights come from memory about as fast as they are used. Nothing fetches a thread's first pass
+  // ahead, so passes are short, and a taller tile reads each of them from L2 less often.
+  constexpr int64_t kFewRows = 64, kShortPass = 384, kLookahead = 8;
+  if (constant && !weightsFit(target.l2Bytes / 2) && !provablyLessEqual(kFewRows + 1, p.rows) &&
+      (variants.empty() || variants.back().guard != 0)) {
+    int64_t vectors = width == kPanel && allVectors % 3 == 0 ? 3 : best;
+    Dim guard = provablyLessEqual(p.rows, kFewRows) ? 0 : kFewRows - p.rows;
+    LoweringConfig &few = variants.emplace_back(variant(rowsFor(vectors, target), vectors, guard)).info.lowering;
+    few.cacheTile[1] = std::min(few.cacheTile[1], kShortPass);
+    few.lookahead = kLookahead;
+  }
   // Rows of an activation lie pages apart, so packing it again for each block of rows would cost a seventh of the time.
   // The depth bounds each thread's scratch.
   constexpr int64_t kGroupColumns = 256, kMostGroupTiles = 64, kMostKeptDepth = 8192;

@@ -25,10 +25,10 @@ void chooseCount(Emitter &emit, ArrayRef<int64_t> counts, Dim count, llvm::funct
 
 } // namespace
 
-void Tile::fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim number, Dim count) {
+void Tile::fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim first, Dim count, Dim allRows) {
   int64_t lineBytes = kPanel * next[0].element.getIntOrFloatBitWidth() / 8;
-  aheadBytes = emit.nameIndex(ceilDiv(lineBytes, max(count, 1)), lineBytes + 1);
-  Dim start = emit.nameIndex(floorDiv(number * steps, max(count, 1)), steps + 1);
+  aheadBytes = emit.nameIndex(ceilDiv(lineBytes * count, max(allRows, 1)), lineBytes + 1);
+  Dim start = emit.nameIndex(floorDiv(first * steps, max(allRows, 1)), steps + 1);
   ahead = llvm::map_to_vector(next, [&](const Buffer &panel) { return emit.at(panel, start * kPanel); });
 }
 

@@ -28,8 +28,9 @@ struct Tile {
   SmallVector<Buffer> ahead;
   Dim aheadBytes;
 
-  /// Has tile `number` of `count` ask for its share of `steps` steps of the panels that start at `next`.
-  void fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim number, Dim count);
+  /// Has a tile ask for its share of `steps` steps of the panels that start at `next`. It has `count` of `allRows`
+  /// rows, from `first` on. Shares go by rows, so that a short tile does not ask faster than memory answers.
+  void fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim first, Dim count, Dim allRows);
   /// Adds `steps` steps, which are at most `bound`, to the sums, which are in row-major order.
   Values multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) const;
 };

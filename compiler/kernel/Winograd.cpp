@@ -119,7 +119,7 @@ private:
     }
     emit.loop(0, tiles, blockTiles, [&](Dim number) {
       if (kernel.config.prefetch == Prefetch::Right)
-        tile.fetchShare(emit, next, channels, number, tiles);
+        tile.fetchShare(emit, next, channels, number * tileRows, min(count - number * tileRows, tileRows), count);
       Buffer left = emit.at(transformed, number * tileRows * transformedStride() + point * line);
       Buffer sums = emit.at(products, number * tileRows * productStride() + point * tileColumns);
       forRowCount(emit, count - number * tileRows, patches, tileRows, [&](int64_t rows) {
@@ -191,10 +191,13 @@ CompilationInfo configureWinograd(mlir::func::FuncOp function, int64_t side, con
   int64_t width = lanesOf(elementOf(conv), target);
   TileShape tile = chooseTile(shapeOf(conv)[3], width, target);
   // A block's transformed input and products share half of L2, if that leaves enough rows to pay for the weights.
-  int64_t patchBytes = (side + 2) * (side + 2) * 4 * (*shapeOf(conv.getFilter())[2].constant() + tile.vectors * width);
+  int64_t pointsBytes = (side + 2) * (side + 2) * 4, channels = *shapeOf(conv.getFilter())[2].constant();
+  int64_t patchBytes = pointsBytes * (channels + tile.vectors * width);
   int64_t patches = std::clamp<int64_t>(target.l2Bytes / 2 / patchBytes, 36, 96) / tile.rows * tile.rows;
+  // Weights that can stay in L2 need no paying for, and a small block does not push them out.
+  bool stays = provablyLessEqual(pointsBytes * channels * shapeOf(conv)[3], target.l2Bytes * 2 / 3);
   return {{.registerTile = {tile.rows, tile.vectors},
-           .cacheTile = {patches, side},
+           .cacheTile = {stays ? tile.rows : patches, side},
            .packing = Packing::Constant,
            .prefetch = Prefetch::Right},
           {Generator::Winograd, width}};

@@ -137,12 +137,16 @@ void confirm(State &state) {
       throw Dropped();
     }
     Duel result = duel(state, state.rig, workload, seconds - 2 * workload.seconds);
-    for (const auto &[number, ratios] : result.sites)
-      if (Site &site = state.sites[number];
-          site.best == kOwn || ratios.gain() <= 0 || result.whole.gain() + result.whole.noise() < 0)
+    const bool isSlower = result.whole.gain() + 2 * result.whole.noise() < 0;
+    for (const auto &[number, ratios] : result.sites) {
+      Site &site = state.sites[number];
+      // A few noisy turns do not outweigh the many in which it has won.
+      const double doubt = std::clamp(site.gain / 2, 0.0, ratios.noise());
+      if (site.best == kOwn || isSlower || ratios.gain() + doubt <= 0)
         revert(site);
       else
         site.gain = ratios.gain();
+    }
   });
 }
 

@@ -2,6 +2,8 @@
 // site's best and up to three racers in a random order.
 #include "measure/tune/Search.h"
 
+#include "measure/tune/Drift.h"
+
 #include <numeric>
 #include <random>
 
@@ -9,7 +11,7 @@ namespace pliant::tune {
 namespace {
 
 constexpr size_t kHeat = 4, kLeastSamples = 6;
-constexpr int kMostRounds = 5;
+constexpr int kRoundsInTurn = 4, kMostRounds = 40;
 /// A gain must exceed this by so many standard errors.
 constexpr double kLeastGain = 0.003, kErrorsToWin = 2.5, kErrorsToLose = 1.5;
 
@@ -88,7 +90,15 @@ private:
       if (isFresh)
         fresh.push_back(site->racers.back().candidate);
     }
+    for (const size_t number : llvm::make_first_range(workload.launches))
+      recall(state.sites[number]);
     return fresh;
+  }
+
+  static void recall(Site &site) {
+    std::ranges::sort(site.undecided, {}, [](const Racer &racer) { return racer.ratios.gain(); });
+    for (; site.racers.size() < kHeat - 1 && !site.undecided.empty(); site.undecided.pop_back())
+      site.racers.push_back(std::move(site.undecided.back()));
   }
 
   void check(const Workload &workload) {
@@ -123,7 +133,7 @@ private:
             if (const size_t place = seat % (site.racers.size() + 1); place != 0)
               runs[runOfSeat[seat]][launch] = site.racers[place - 1].candidate;
         }
-    const Table times = state.rig.time(workload.sizes, runs);
+    const Table times = withoutDrift(state.rig.time(workload.sizes, runs));
     for (const auto &[site, launch, runOfSeat] : seatings)
       for (size_t seat = 0; seat < kHeat; ++seat)
         if (const size_t place = seat % (site.racers.size() + 1); place != 0)
@@ -143,14 +153,17 @@ private:
     std::erase_if(site.racers, [&](const Racer &racer) {
       const Ratios &ratios = racer.ratios;
       const bool hasLost = ratios.count() > 1 && ratios.gain() + kErrorsToLose * ratios.noise() < 2 * kLeastGain;
-      if (!winner && !hasLost && racer.rounds < kMostRounds)
+      if (!winner && !hasLost && racer.rounds % kRoundsInTurn != 0)
         return false;
+      if (!hasLost && ratios.gain() > kLeastGain && racer.rounds < kMostRounds)
+        site.undecided.push_back(racer);
       site.lessons[racer.move] = ratios.gain();
       site.tried[state.infoOf(site, racer.candidate).str()] = site.gain + ratios.gain();
       return true;
     });
     if (!winner)
       return;
+    site.undecided.clear();
     site.tried[state.infoOf(site, site.best).str()] = site.gain;
     site.best = winner->candidate;
     site.gain = site.best == kOwn ? 0 : site.gain + winner->ratios.gain();

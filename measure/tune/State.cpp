@@ -38,6 +38,7 @@ void revert(Site &site) {
   site.gain = 0;
   site.when = exactly(site);
   site.racers.clear();
+  site.undecided.clear();
 }
 
 void State::addWorkload(const measure::Sizes &sizes) {
@@ -90,7 +91,8 @@ void State::dropFailed() {
   for (Site &site : sites) {
     if (hasFailed(site.best))
       revert(site);
-    std::erase_if(site.racers, [&](const Racer &racer) { return hasFailed(racer.candidate); });
+    for (std::vector<Racer> *racers : {&site.racers, &site.undecided})
+      std::erase_if(*racers, [&](const Racer &racer) { return hasFailed(racer.candidate); });
   }
 }
 

@@ -27,6 +27,8 @@ struct Site {
   std::array<Range, 3> when; ///< The extents at which the best has been found no slower.
 
   std::vector<Racer> racers;
+  /// Those that were ahead, but not clearly, when they had to make room. They race on when a place is free.
+  std::vector<Racer> undecided;
   /// By the text of each configuration that has been entered: its gain over the untuned, if it has been timed.
   std::map<std::string, std::optional<double>> tried;
   /// By the name of a move: its latest gain here.

@@ -12,6 +12,7 @@ function(pliant_unit_tests name folder)
 endfunction()
 
 pliant_unit_tests(compiler-tests compiler PliantConfig PliantShape)
+target_sources(compiler-tests PRIVATE ${PROJECT_SOURCE_DIR}/measure/tune/Drift.cpp)
 pliant_unit_tests(runtime-tests runtime PliantConfig PliantEngineCache PliantMeasure PliantNpy PliantRuntime)
 target_sources(runtime-tests PRIVATE runtime/TestModel.cpp)
 if(PLIANT_SANITIZE STREQUAL thread)
