@@ -10,6 +10,12 @@ from onnx_text import assert_matches_reference, model, sizes, weights
 from small_models import assert_layers_right, cli, layers, layers_feed
 from tunings import changed, default_of, entry, infos_of, write_tuning
 
+STORED = (
+    "#pliant.compilation_info<lowering_config = {register_tile = [3, 2], cache_tile = [24, 128], packing = constant, "
+    "prefetch = right, lookahead = 8, unroll = 2, order = columns, epilogue = direct}, "
+    "translation_info = {generator = contraction, vector_width = 8, thread_split = all}>"
+)
+
 
 @pytest.fixture(scope="module")
 def kernel():
@@ -129,3 +135,18 @@ def test_a_device_variant_keeps_a_fallback_for_huge_tensors(tmp_path):
     first, last = infos_of(compiled.inspect()["kernels"][0])
     assert (first, last.translation_info.index_bits) == (narrow, 64)
     assert_layers_right(compiled.run(layers_feed(20)), layers_feed(20))
+
+
+def test_a_file_of_version_1_still_applies(tmp_path, capsys):
+    """Its text is pinned: a change to signatures or to the words of a configuration must not orphan stored files."""
+    (tmp_path / "t.json").write_text(
+        r"""{"format": "pliant-tuning", "version": 1, "kernels": [{
+        "signature": "matmul float32 ?x256x256 7902dcbeb46d", "target": "cpu:x86-64-v3",
+        "variants": [{"when": {"rows": [2, null]}, "note": "1.08x", "compilation_info": "INFO"}]}]}""".replace(
+            "INFO", STORED
+        )
+    )
+    compiled = pliant.compile(layers(), target="cpu:x86-64-v3", tuning=tmp_path / "t.json")
+    assert capsys.readouterr().err == "note: 1 of 1 tuning entries applied\n"
+    assert infos_of(compiled.inspect()["kernels"][0])[0] == pliant.CompilationInfo.parse(STORED)
+    assert_layers_right(compiled.run(layers_feed(9)), layers_feed(9))

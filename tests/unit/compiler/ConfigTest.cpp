@@ -62,7 +62,7 @@ TEST(CompilationInfoTest, SpacingAndTheOrderOfFieldsAreFree) {
 
 TEST(CompilationInfoTest, MalformedTextIsRefusedWithWhatWasExpected) {
   expectRefusal(edited("constant", "panels"), "one of none, constant, scratch");
-  expectRefusal(edited("prefetch", "unroll"), "at 'unroll");
+  expectRefusal(edited("prefetch", "stride"), "at 'stride");
   expectRefusal(edited("144", "99999999999999999999"), "an integer");
   expectRefusal(std::string(kText) + " x", "nothing more");
   for (size_t length = 0; length < kText.size(); ++length)
