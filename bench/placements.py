@@ -16,7 +16,6 @@ import onnx
 import pliant
 from bench import engines
 from bench.arguments import common_parser, model_names
-from bench.race import TOLERANCE
 from bench.workloads import WORKLOADS, model_file, profile_of
 
 
@@ -49,7 +48,7 @@ def answers_right(model: Path, target: str) -> bool:
         ]
         print(f"| {model.stem} | {name} | {summary(compiled)} | error {max(own):.1e} |", flush=True)
         errors += own
-    return all(error <= TOLERANCE for error in errors)
+    return all(error <= WORKLOADS[model.stem].tolerance for error in errors)
 
 
 def compile_for_cuda(model: Path) -> None:

@@ -1,4 +1,4 @@
-"""Races Pliant against its peers in f32, checks the answers before and after, and prints a Markdown table.
+"""Races Pliant against its peers, checks the answers before and after, and prints a Markdown table.
 
 One artifact serves all the shapes of a model. The exit status is 1 if Pliant or a peer fails or answers wrongly.
 """
@@ -23,7 +23,6 @@ from bench.workloads import WORKLOADS, Feed, Shape, model_file
 
 Engine = Callable[[Path, int], Run]
 
-TOLERANCE = 1e-4
 PEERS: dict[str, Engine] = {"ONNX Runtime": engines.onnxruntime, "OpenVINO": engines.openvino}
 EXTRAS: dict[str, Engine] = {
     "ORT-optimised": extras.optimized_onnxruntime,
@@ -49,13 +48,14 @@ def race(
 ) -> Iterator[Row]:
     """Yields a row for each shape. An optional engine that fails is left out from then on, with a reason in `notes`."""
     reference = engines.onnxruntime(model, 1, optimize=False)
+    workload = WORKLOADS[model.stem]
     runners: dict[str, Runner] = {}
 
     def check(feed: Feed) -> None:
         expected = reference(feed)
         for name, runner in list(runners.items()):
             try:
-                if not (error := relative_error(runner.outputs(feed), expected)) <= TOLERANCE:
+                if not (error := relative_error(runner.outputs(feed), expected)) <= workload.tolerance:
                     raise EngineError(f"its answer is wrong, with relative error {error:.1e}")
             except EngineError as failure:
                 if name not in optional:
@@ -66,7 +66,6 @@ def race(
     with ExitStack() as stack:
         for name, engine in entrants.items():
             runners[name] = stack.enter_context(Runner(partial(engine, model, threads)))
-        workload = WORKLOADS[model.stem]
         for shape in shapes or workload.shapes:
             feed = workload.feed(*shape)
             check(feed)

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ class Workload:
     """The module that makes the file."""
     download: tuple[str, str] | None = None
     """Or else its repository and path on the Hugging Face Hub."""
+    tolerance: float = 1e-4
+    """The relative error that an answer may have."""
 
 
 def noise(*shape: int) -> Array:
@@ -136,6 +138,11 @@ SETS = {
         # Nothing passes a threshold of 100%.
         "detector": Workload(photo, [(320, 320, 0), (300, 500, 1), (256, 256, 100)], "bench.pretrained"),
     },
+}
+# Quantising again after each layer turns a difference in the last bit into one of a whole step.
+SETS["quantized"] = {
+    f"{name}_{kind}": replace(SETS["zoo"][name], exporter="bench.quantize", tolerance=0.06)
+    for name, kind in (("minilm", "int8"), ("resnet50", "qdq"), ("llama_135m", "int4"))
 }
 WORKLOADS = {name: workload for members in SETS.values() for name, workload in members.items()}
 

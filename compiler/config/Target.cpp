@@ -28,14 +28,20 @@ std::vector<Target> levels() {
   std::string triple = "x86_64-unknown-linux-gnu";
   std::vector<std::string> v3{"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "popcnt"}, v4 = v3;
   v4.insert(v4.end(), {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"});
-  return {{"cpu:x86-64-v4", triple, v4, 64, 32, 32 << 10, 1 << 20},
+  std::vector<std::string> vnni = v4;
+  vnni.emplace_back("avx512vnni");
+  return {{"cpu:x86-64-v4-vnni", triple, vnni, 64, 32, 32 << 10, 1 << 20},
+          {"cpu:x86-64-v4", triple, v4, 64, 32, 32 << 10, 1 << 20},
           {"cpu:x86-64-v3", triple, v3, 32, 16, 32 << 10, 512 << 10},
+          {"cpu:aarch64-dotprod", "aarch64-unknown-linux-gnu", {"neon", "dotprod"}, 16, 32, 32 << 10, 512 << 10},
           {"cpu:aarch64", "aarch64-unknown-linux-gnu", {"neon"}, 16, 32, 32 << 10, 512 << 10}};
 }
 
-Target hostTarget() {
+bool isWorthIt(const Target &level, Needs needs) { return needs == Needs::Bytes || !level.hasByteDot(); }
+
+Target hostTarget(Needs needs) {
   for (Target target : levels()) {
-    if (!std::ranges::all_of(target.features, format::hostHasFeature))
+    if (!isWorthIt(target, needs) || !std::ranges::all_of(target.features, format::hostHasFeature))
       continue;
     // Some hypervisors hide the sizes.
     if (long bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0)
@@ -49,6 +55,8 @@ Target hostTarget() {
 
 } // namespace
 
+bool Target::has(std::string_view feature) const { return std::ranges::find(features, feature) != features.end(); }
+
 std::string printValue(Device device) { return kDevices[static_cast<size_t>(device)]; }
 
 Device findDevice(std::string_view name) {
@@ -58,9 +66,9 @@ Device findDevice(std::string_view name) {
   return static_cast<Device>(found - kDevices.begin());
 }
 
-Target findTarget(std::string_view name) {
+Target findTarget(std::string_view name, Needs needs) {
   if (name == "cpu")
-    return hostTarget();
+    return hostTarget(needs);
   std::string known = "cpu, " + std::string(kEveryX86);
   for (const Target &target : levels()) {
     if (target.name == name)
@@ -71,18 +79,18 @@ Target findTarget(std::string_view name) {
                      ", opencl, and cuda with an architecture, such as cuda:sm_90");
 }
 
-std::vector<Target> findTargets(std::span<const std::string> names) {
+std::vector<Target> findTargets(std::span<const std::string> names, Needs needs) {
   if (names.empty())
-    return {hostTarget()};
+    return {hostTarget(needs)};
   std::vector<Target> asked, targets;
   for (const std::string &name : names)
     if (name != kEveryX86 && deviceOfTarget(name) == Device::Cpu)
-      asked.push_back(findTarget(name));
+      asked.push_back(findTarget(name, needs));
   const bool everyX86 = std::ranges::find(names, kEveryX86) != names.end();
   for (const Target &level : levels())
     if (const auto found = std::ranges::find(asked, level.name, &Target::name); found != asked.end())
       targets.push_back(*found);
-    else if (everyX86 && level.triple.starts_with("x86_64"))
+    else if (everyX86 && level.triple.starts_with("x86_64") && isWorthIt(level, needs))
       targets.push_back(level);
   if (targets.empty())
     targets.push_back(findTarget("cpu:x86-64-v3"));

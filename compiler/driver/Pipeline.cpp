@@ -9,15 +9,19 @@
 #include "compiler/import/Import.h"
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/Pins.h"
+#include "compiler/ir/Quantized.h"
 #include "compiler/kernel/Passes.h"
 #include "compiler/optimize/Attention.h"
 #include "compiler/optimize/Projections.h"
 #include "compiler/optimize/Simplify.h"
 #include "compiler/optimize/UnreadRows.h"
+#include "compiler/plan/ByteProducts.h"
+#include "compiler/plan/CodedWeights.h"
 #include "compiler/plan/Concats.h"
 #include "compiler/plan/Fusion.h"
 #include "compiler/plan/Layout.h"
 #include "compiler/plan/Placement.h"
+#include "compiler/plan/Requantize.h"
 #include "compiler/plan/Transfers.h"
 #include "compiler/support/Error.h"
 #include "compiler/tuning/Apply.h"
@@ -37,7 +41,7 @@ void plain(mlir::ModuleOp module, const CompileOptions &) {
 
 void configure(mlir::ModuleOp module, const CompileOptions &options) {
   const Texts &targets = options.get<DeviceOptions>().targets;
-  configureKernels(module, findTargets(targets));
+  configureKernels(module, targetsFor(module, targets));
   configureDeviceKernels(module, findAccelerators(targets));
 }
 
@@ -86,8 +90,14 @@ const std::vector<Step> kSteps = {
     // IR that is resumed here may come with other options.
     {"plan", "pin-nodes", "", pin},
     {"plan", "outline-engines", "Move the clusters that an engine supports into a tensorrt.module", offload},
+    {"plan", "multiply-bytes", "Make products of two quantised operands work on their bytes", plain<multiplyBytes>},
+    {"plan", "keep-weights-coded", "Let matmuls read quantised weights as they are", plain<keepWeightsCoded>},
+    {"plan", "merge-projections", "", plain<mergeProjections>},
     {"plan", "choose-layouts", "Keep the tensors around convolutions channel-last", plain<chooseLayouts>},
     // Layouts leave transposes that move only axes of size 1, or only constants.
+    {"plan", "simplify", "", plain<simplify>},
+    {"plan", "fold-requantization", "Gather the scales between sums of bytes and the next bytes",
+     plain<foldRequantization>},
     {"plan", "simplify", "", plain<simplify>},
     {"plan", "write-concats-in-place", "Let contractions write the parts of a concat", plain<writeConcatsInPlace>},
     {"plan", "place", "Give each op a device", plain<placeOps>},
@@ -133,7 +143,7 @@ void writeExecutable(const Task &task, mlir::ModuleOp module, const fs::path &ou
   SmallVector<StringRef> configured = targetsOf(module);
   std::vector<AcceleratorTarget> accelerators = acceleratorsOf(module);
   if (const Texts &asked = options.get<DeviceOptions>().targets;
-      !asked.empty() && (!std::ranges::equal(findTargets(asked), configured, {}, &Target::name) ||
+      !asked.empty() && (!std::ranges::equal(targetsFor(module, asked), configured, {}, &Target::name) ||
                          !std::ranges::equal(findAccelerators(asked), accelerators, {}, &AcceleratorTarget::name,
                                              &AcceleratorTarget::name))) {
     for (const AcceleratorTarget &target : accelerators)

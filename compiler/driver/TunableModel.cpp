@@ -5,6 +5,7 @@
 #include "compiler/gpu/Passes.h"
 #include "compiler/host/Executor.h"
 #include "compiler/interpret/Symbols.h"
+#include "compiler/ir/Quantized.h"
 #include "compiler/ir/Signature.h"
 #include "compiler/kernel/Passes.h"
 #include "compiler/support/Error.h"
@@ -20,8 +21,8 @@ namespace {
 namespace json = llvm::json;
 using mlir::func::FuncOp;
 
-void keepOneCpu(Texts &names) {
-  std::vector<Target> targets = findTargets(names);
+void keepOneCpu(mlir::ModuleOp module, Texts &names) {
+  std::vector<Target> targets = targetsFor(module, names);
   auto usable = llvm::find_if(targets, [](const Target &target) {
     return llvm::all_of(target.features, [](const std::string &name) { return format::hostHasFeature(name.c_str()); });
   });
@@ -30,7 +31,7 @@ void keepOneCpu(Texts &names) {
   if (targets.size() == 1)
     return;
   // "cpu" has this machine's cache sizes, which its level's name does not.
-  bool isOwn = llvm::is_contained(names, "cpu") && findTarget("cpu").name == usable->name;
+  bool isOwn = llvm::is_contained(names, "cpu") && targetsFor(module, {}).front().name == usable->name;
   llvm::erase_if(names, [](const std::string &name) { return name.starts_with("cpu"); });
   names.push_back(isOwn ? "cpu" : usable->name);
 }
@@ -86,6 +87,7 @@ const CompilationInfo &TunableKernel::untunedAt(const Symbols &values) const {
 struct TunableModel::State {
   Task task;
   CompileOptions options;
+  Target target;
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
   Task::Module module;
   SmallVector<FuncOp> functions;
@@ -97,20 +99,23 @@ TunableModel::TunableModel(const std::filesystem::path &source, CompileOptions o
   const Task &task = state->task;
   if (!task.writesArtifact)
     throw CompileError("the task '" + task.name + "' makes no artifact, so there is nothing to tune");
-  keepOneCpu(options.edit<DeviceOptions>().targets);
   options.edit<TuningOptions>() = {};
   options.edit<HostOptions>() = {};
-  state->options = options;
   state->module = task.read(*state->context, source, options);
   mlir::ModuleOp module = state->module.get();
   size_t first = task.findStage(stageOf(module));
   if (first >= task.findStage("configure"))
     throw CompileError(source.string() + " has been configured already, so it is too late to tune it");
   for (Texts stages = task.stages(); const std::string &stage : llvm::drop_begin(stages, first + 1)) {
+    if (stage == "configure") {
+      keepOneCpu(module, options.edit<DeviceOptions>().targets);
+      state->target = targetsFor(module, options.get<DeviceOptions>().targets).front();
+    }
     task.runStage(stage, module, options);
     if (stage == "configure")
-      keepEveryForm(module, findTargets(options.get<DeviceOptions>().targets).front());
+      keepEveryForm(module, state->target);
   }
+  state->options = options;
   task.write(task, module, artifact, options);
   state->context->disableMultithreading();
 
@@ -129,7 +134,7 @@ std::vector<Move> TunableModel::movesFrom(size_t kernel, const CompilationInfo &
                                           const TunableKernel::Symbols &values, int64_t threads) const {
   Moves moves(from, [&](Dim dim) { return kernels[kernel].evaluate(dim, values); }, threads);
   if (kernels[kernel].device == Device::Cpu)
-    offerMoves(moves, state->functions[kernel], findTargets(state->options.get<DeviceOptions>().targets).front());
+    offerMoves(moves, state->functions[kernel], state->target);
   else
     offerDeviceMoves(moves, state->functions[kernel]);
   return std::move(moves.offered);

@@ -5,8 +5,8 @@
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Indexing.h"
 #include "compiler/ir/Source.h"
+#include "compiler/ir/Splat.h"
 #include "compiler/ir/TensorRt.h"
-#include "compiler/optimize/Splat.h"
 #include "compiler/plan/Stored.h"
 #include "compiler/support/Error.h"
 

@@ -1,6 +1,6 @@
 #include "compiler/engine/Supported.h"
 
-#include "compiler/optimize/Splat.h"
+#include "compiler/ir/Splat.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

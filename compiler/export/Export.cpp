@@ -107,6 +107,9 @@ std::string portTable(const Ports &ports, const format::ModelT &model) {
 
 /// Older compilers have no test for the features left out, which every CPU with AVX2 has. NEON needs none.
 std::string cpuTest(const Target &target) {
+  if (target.has("dotprod"))
+    return "extern unsigned long getauxval(unsigned long);\n"
+           "  return getauxval(16 /* AT_HWCAP */) >> 20 /* ASIMDDP */ & 1;";
   std::vector<std::string> tests;
   for (const std::string &feature : target.features)
     if (!llvm::is_contained({"f16c", "lzcnt", "movbe", "neon"}, feature))

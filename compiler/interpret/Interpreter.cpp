@@ -1,6 +1,7 @@
 // Runs ops in order: symbols, checks, branches and calls here, and the tensor ops in the files beside this one.
 #include "compiler/interpret/Interpreter.h"
 
+#include "compiler/interpret/Coded.h"
 #include "compiler/interpret/Elements.h"
 #include "compiler/interpret/Elementwise.h"
 #include "compiler/interpret/Indexed.h"
@@ -36,6 +37,11 @@ Array compact(const Array &input, Type element, ArrayRef<int64_t> shape) {
     if (flag != std::byte{0})
       positions.push_back(static_cast<int64_t>(position));
   return reshape(makeArray<int64_t>(element, std::ssize(positions), positions), shape);
+}
+
+/// An operand of a product, in the type of its sums.
+Array widened(const Array &operand, Type element) {
+  return operand.element == element ? operand : map(Function::Cast, operand, element);
 }
 
 /// The values and symbols of one call. A value of type `index` is held as an i64 of rank 0.
@@ -251,12 +257,16 @@ private:
         })
         .Case([&](ScanOp op) { return scan(op.getCombiner(), inputs[0], op.getAxisAttr().getInt()); })
         .Case([&](CompactOp) { return compact(inputs[0], element, shape); })
-        .Case([&](MatmulOp) { return matmul(inputs[0], inputs[1], shape); })
+        .Case([&](UnpackOp op) { return unpack(op, inputs); })
+        .Case([&](MatmulOp op) {
+          Array left = op.getRounding() ? roundInRuns(inputs[0], op.getRoundingAttr().getInt()) : inputs[0];
+          return matmul(widened(left, element), widened(inputs[1], element), shape);
+        })
         .Case([&](AttentionOp op) { return matmul(softmax(inputs[0], op.getZeroNans()), inputs[1], shape); })
         .Case([&](ConvOp op) {
           Sizes low = symbols.evaluate(op.getLow());
-          return conv(inputs[0], inputs[1], {op.getStrides(), op.getDilations(), low}, op.getGroupsAttr().getInt(),
-                      shape);
+          return conv(widened(inputs[0], element), widened(inputs[1], element),
+                      {op.getStrides(), op.getDilations(), low}, op.getGroupsAttr().getInt(), shape);
         })
         .Default([](Operation *op) -> Array {
           throw InternalError("the interpreter lacks " + op->getName().getStringRef().str());

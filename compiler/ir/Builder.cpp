@@ -87,10 +87,11 @@ Value GraphBuilder::reduce(graph::Combiner combiner, Value input, ArrayRef<int64
   return longer.empty() ? input : make<graph::ReduceOp>(elementOf(input), shape, combiner, input, longer);
 }
 
-Value GraphBuilder::matmul(Value lhs, Value rhs) {
+Value GraphBuilder::matmul(Value lhs, Value rhs, mlir::IntegerAttr rounding) {
   Shape shape(shapeOf(lhs));
   shape.back() = shapeOf(rhs).back();
-  return make<graph::MatmulOp>(elementOf(lhs), shape, lhs, rhs);
+  Type element = elementOf(lhs) == elementOf(rhs) ? elementOf(lhs) : getI32Type();
+  return make<graph::MatmulOp>(element, shape, lhs, rhs, rounding);
 }
 
 SmallVector<int64_t> invertPermutation(ArrayRef<int64_t> permutation) {

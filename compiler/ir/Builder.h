@@ -31,7 +31,7 @@ public:
   Value concat(mlir::ValueRange inputs, int64_t axis);
 
   Value reduce(graph::Combiner combiner, Value input, ArrayRef<int64_t> axes);
-  Value matmul(Value lhs, Value rhs);
+  Value matmul(Value lhs, Value rhs, mlir::IntegerAttr rounding = {});
 
   /// Any op that has one result, from that result's element type and shape and then the op's own arguments.
   template <typename Op, typename... Arguments>

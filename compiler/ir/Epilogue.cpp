@@ -20,9 +20,11 @@ Operation *findEpilogueEnd(Operation *contraction) {
   auto isEarlier = [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); };
   std::set<Operation *, decltype(isEarlier)> frontier({contraction}, isEarlier);
   Operation *end = nullptr;
+  auto isByte = [](Operation *op) { return op && elementOf(op->getResult(0)).isInteger(8); };
   for (int length = 0; length < kLongest && !frontier.empty(); ++length) {
     Operation *op = frontier.extract(frontier.begin()).value();
-    if (op != contraction && !keepsVectors(op))
+    // What has been quantised is stored so, and its readers dequantise it.
+    if (op != contraction && (!keepsVectors(op) || (isByte(end) && !isByte(op))))
       break;
     // With nothing else on the frontier, it post-dominates the contraction.
     if (frontier.empty() && isa<graph::MapOp>(op))

@@ -206,8 +206,27 @@ def Graph_CompactOp : Graph_TensorOp<"compact"> {
 
 def Graph_MatmulOp : Graph_TensorOp<"matmul"> {
   let summary = "[batch..., m, k] times [batch..., k, n], with equal batch sizes";
-  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs);
+  let description = [{
+    All three have one element type, except in a *byte product*: ui8 times i8 gives i32, with k a multiple of 4.
+
+    With `rounding`, each run of that many f32 in a row of `lhs` may first be rounded to multiples of a 127th of its
+    greatest magnitude. The interpreter does so.
+  }];
+  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs, OptionalAttr<I64Attr>:$rounding);
   let assemblyFormat = "$lhs `,` $rhs" # types;
+}
+
+def Graph_UnpackOp : Graph_TensorOp<"unpack"> {
+  let summary = "f32 weights [batch..., k, n], each `(code - zero) * scale`, from the form in which CPU kernels read them";
+  let description = [{
+    Columns come in panels of 16, and rows in blocks that share a scale: `scales` and `zeros` are f32
+    [batch..., panels, blocks, 16]. Without `zeros`, all are `zero`. `codes` is ui8 [batch..., panels, lines, 16, 4]. A
+    line holds four rows of 8 bits, or eight of 4 bits with the first four in the bytes' lower halves.
+
+    It is never folded, and only a CPU computes it.
+  }];
+  let arguments = (ins Graph_Tensor:$codes, Graph_Tensor:$scales, Optional<Graph_Tensor>:$zeros, I64Attr:$zero);
+  let assemblyFormat = "$codes `,` $scales (`,` $zeros^)?" # types;
 }
 
 def Graph_AttentionOp : Graph_TensorOp<"attention"> {
@@ -223,7 +242,8 @@ def Graph_AttentionOp : Graph_TensorOp<"attention"> {
 def Graph_ConvOp : Graph_TensorOp<"conv"> {
   let summary = "channel-last convolution of [n, spatial..., c] with [taps..., c/groups, out], padded with zeros";
   let description = [{
-    `strides`, `dilations` and `low` have an entry for each spatial axis, and mean what they do for `window`.
+    `strides`, `dilations` and `low` have an entry for each spatial axis, and mean what they do for `window`. It may be
+    a byte product, as a matmul may, if c/groups is a multiple of 4.
   }];
   let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$filter, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$dilations, Graph_DimsAttr:$low, I64Attr:$groups);

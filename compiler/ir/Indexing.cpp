@@ -1,6 +1,7 @@
 #include "compiler/ir/Indexing.h"
 
 #include "compiler/ir/Builder.h"
+#include "compiler/ir/Quantized.h"
 
 namespace pliant {
 namespace {
@@ -19,6 +20,17 @@ Index broadcastIndex(ArrayRef<Dim> index, ArrayRef<Dim> from, ArrayRef<Dim> to) 
   // The factor is 0 where the size is 1, and 1 otherwise. It folds unless only a run can tell.
   for (auto [position, size, expanded] : llvm::zip(index, from, to))
     source.push_back(size == expanded ? position : position * min(max(size - 1, 0), 1));
+  return source;
+}
+
+Index panelIndex(graph::UnpackOp op, bool ofCodes, ArrayRef<Dim> index) {
+  Coding coding(op);
+  Dim row = index.end()[-2], column = index.back();
+  Index source(index.drop_back(2));
+  source.append({floorDiv(column, Coding::kColumns), floorDiv(row, ofCodes ? coding.rowsInLine() : coding.block),
+                 mod(column, Coding::kColumns)});
+  if (ofCodes)
+    source.push_back(mod(row, kBytesInWord));
   return source;
 }
 
@@ -90,6 +102,8 @@ Index operandIndex(mlir::OpOperand &operand, ArrayRef<Dim> index) {
     return reshapeIndex(index, result, input);
   if (isa<graph::BroadcastOp>(op))
     return broadcastIndex(index, input, result);
+  if (auto unpack = dyn_cast<graph::UnpackOp>(op))
+    return panelIndex(unpack, operand.getOperandNumber() == 0, index);
   if (auto transpose = dyn_cast<graph::TransposeOp>(op))
     return permute(index, invertPermutation(transpose.getPermutation()));
   if (auto slice = dyn_cast<graph::SliceOp>(op))

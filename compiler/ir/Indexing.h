@@ -26,8 +26,8 @@ Value underlying(Value value);
 /// Whether each step of an op depends on the one before, so that it is always the root of its kernel.
 bool isSequential(Operation *op);
 
-/// The element of `operand` behind element `index` of its op, which is a view, map, pad or concat. For the last two it
-/// may lie outside the operand, which then does not contribute.
+/// The element of `operand` behind element `index` of its op, which is a view, map, unpack, pad or concat. For the last
+/// two it may lie outside the operand, which then does not contribute.
 Index operandIndex(mlir::OpOperand &operand, ArrayRef<Dim> index);
 
 /// The element of a map, reshape or transpose that element `index` of an operand goes to.

@@ -42,4 +42,17 @@ Shape freeSymbolsOf(mlir::func::FuncOp function) {
   return symbols;
 }
 
+bool dependsOnConstantsAlone(Value value) {
+  llvm::DenseSet<Operation *> seen;
+  for (SmallVector<Value> pending{value}; !pending.empty();) {
+    Operation *op = pending.pop_back_val().getDefiningOp();
+    // A bad index is no fault in a branch that never runs.
+    if (!op || !mlir::isPure(op) || isa<graph::GatherOp, graph::ScatterOp>(op) || !symbolsIn(op).empty())
+      return false;
+    if (seen.insert(op).second)
+      llvm::append_range(pending, op->getOperands());
+  }
+  return true;
+}
+
 } // namespace pliant

@@ -21,4 +21,7 @@ ArrayRef<Dim> symbolsDefinedBy(Operation *op);
 /// The symbols of an outlined function's trailing parameters.
 Shape freeSymbolsOf(mlir::func::FuncOp function);
 
+/// Whether the interpreter can compute it when compiling: it needs no argument, no symbol and no branch.
+bool dependsOnConstantsAlone(Value value);
+
 } // namespace pliant

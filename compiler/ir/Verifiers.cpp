@@ -2,6 +2,7 @@
 #include "compiler/ir/Graph.h"
 
 #include "compiler/ir/Functions.h"
+#include "compiler/ir/Quantized.h"
 #include "compiler/ir/Symbols.h"
 
 #include <set>
@@ -30,11 +31,17 @@ bool haveSize(int64_t size, Lists... lists) {
   return ((std::ssize(lists) == size) && ...);
 }
 
+bool multipliesAlike(Operation *op) {
+  if (isByteProduct(op))
+    return mod(shapeOf(op->getOperand(1)).end()[-2], kBytesInWord) == 0;
+  return keepsElement(op) && elementOf(op->getOperand(0)) == elementOf(op->getOperand(1));
+}
+
 LogicalResult verifyProduct(Operation *op) {
   ArrayRef<Dim> lhs = shapeOf(op->getOperand(0)), rhs = shapeOf(op->getOperand(1)), result = shapeOf(op->getResult(0));
   bool fits = lhs.size() >= 2 && haveSize(std::ssize(lhs), rhs, result) && lhs.drop_back(2) == rhs.drop_back(2) &&
               lhs.back() == rhs.end()[-2] && result.drop_back() == lhs.drop_back() && result.back() == rhs.back();
-  return require(op, fits && keepsElement(op) && elementOf(op->getOperand(0)) == elementOf(op->getOperand(1)),
+  return require(op, fits && multipliesAlike(op),
                  "[batch..., m, k] and [batch..., k, n] of one element type, and gives [batch..., m, n]");
 }
 
@@ -182,7 +189,38 @@ LogicalResult CompactOp::verify() {
                  "a vector of booleans, and gives one of i64");
 }
 
-LogicalResult MatmulOp::verify() { return verifyProduct(*this); }
+LogicalResult MatmulOp::verify() {
+  if (getRounding() && (getRoundingAttr().getInt() < 1 || !getType().getElementType().isF32()))
+    return emitOpError("needs f32 elements to round, in runs of at least one");
+  return verifyProduct(*this);
+}
+
+LogicalResult UnpackOp::verify() {
+  auto result = getType().getStaticShape(), codes = typeOf(getCodes()).getStaticShape(),
+       scales = typeOf(getScales()).getStaticShape();
+  bool fits = result && codes && scales && result->size() >= 2 && codes->size() == result->size() + 2 &&
+              scales->size() == result->size() + 1 && result->end()[-2] > 0 && scales->end()[-2] > 0;
+  if (fits) {
+    Coding coding(*this);
+    Dim rows = result->end()[-2];
+    auto panelsOf = [&](ArrayRef<Dim> inner) {
+      Shape shape(getType().getShape().drop_back(2));
+      shape.push_back(ceilDiv(result->back(), Coding::kColumns));
+      llvm::append_range(shape, inner);
+      return shape;
+    };
+    fits = (coding.bits == 4 || coding.bits == 8) && coding.lines * coding.rowsInLine() == rows &&
+           coding.blocks * coding.block == rows && coding.block % Coding::kLeastBlock == 0 &&
+           coding.block <= Coding::kMostBlock && llvm::isPowerOf2_64(coding.block) &&
+           panelsOf({coding.lines, Coding::kColumns, kBytesInWord}) == shapeOf(getCodes()) &&
+           panelsOf({coding.blocks, Coding::kColumns}) == shapeOf(getScales());
+  }
+  return require(*this,
+                 fits && getType().getElementType().isF32() && elementOf(getCodes()).isUnsignedInteger(8) &&
+                     elementOf(getScales()).isF32() && (!getZeros() || getZeros().getType() == getScales().getType()) &&
+                     getZero() <= UINT8_MAX,
+                 "ui8 codes and f32 scales in static panels, with blocks of 16 to 1024 rows");
+}
 
 LogicalResult AttentionOp::verify() {
   return getType().getElementType().isF32() ? verifyProduct(*this) : emitOpError("needs f32 elements");
@@ -195,7 +233,7 @@ LogicalResult ConvOp::verify() {
               haveSize(std::ssize(input) - 2, getStrides(), getDilations(), getLow()) && allPositive(getStrides()) &&
               allPositive(getDilations()) && input.back() == filter.end()[-2] * groups && result[0] == input[0] &&
               result.back() == filter.back();
-  return require(*this, fits && keepsElement(*this) && elementOf(getInput()) == elementOf(getFilter()),
+  return require(*this, fits && multipliesAlike(*this),
                  "[n, spatial..., c] and [taps..., c/groups, out] of one element type, and gives [n, spatial..., out]");
 }
 

@@ -43,6 +43,11 @@ Lanes saturate(Lanes x, Type to) {
   // Both are 0 or a power of two, and so exact in any float.
   double beyond = std::ldexp(1, static_cast<int>(to.getIntOrFloatBitWidth()) - (isUnsigned(to) ? 0 : 1));
   double lowest = isUnsigned(to) ? 0 : -beyond;
+  if (to.getIntOrFloatBitWidth() <= 16) {
+    Lanes inside =
+        atMost(isUnsigned(to) ? select(x > 0, x, 0) : atLeast(select(equal(x, x), x, 0), lowest), beyond - 1);
+    return inside.convert<arith::FPToSIOp>(x.builder->getI32Type()).convert<arith::TruncIOp>(bits);
+  }
   Lanes safe = select(x < beyond, atLeast(x, lowest), 0);
   Lanes whole = isUnsigned(to) ? safe.convert<arith::FPToUIOp>(bits) : safe.convert<arith::FPToSIOp>(bits);
   return select(x >= beyond, whole.constant(highestOf(to)), whole);

@@ -13,10 +13,12 @@ Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTil
       tileColumns(tileVectors * kernel.emit.width), vectors(ceilDiv(p.columns, kernel.emit.width)),
       columnBlocks(ceilDiv(vectors, tileVectors)),
       groupBlocks(kernel.config.packing == Packing::Kept ? kernel.config.cacheTile[1] : 1), kernel(kernel),
-      emit(kernel.emit), element(elementOf(p.left)), runRows(runRows), mostTiles(mostTiles) {
+      emit(kernel.emit), element(elementOf(op->getResult(0))), runRows(runRows), mostTiles(mostTiles) {
   if (kernel.config.epilogue == Epilogue::Fetched &&
       (op != findAnchor(kernel.function) || isPair(op) || findStencilAfterConv(kernel.function)))
     throw CompileError("illegal compilation_info: epilogue = fetched is for a single product that ends its kernel");
+  if (CodedTile::suits(p, kernel.config))
+    coded.emplace(kernel, p, mostTiles * tileRows);
   splitSum();
   sums = kernel.allocate(element, (passes == 1 ? 1 : mostTiles) * tileRows * tileColumns);
   if (kernel.config.packing == Packing::Scratch)
@@ -24,7 +26,7 @@ Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTil
   else if (kernel.config.packing == Packing::Kept)
     scratchPanels =
         kernel.allocate(element, roundUp(min(columnBlocks, groupBlocks) * tileColumns, kPanel) * keptCapacity());
-  else
+  else if (!coded)
     packed = packedParameter(kernel.function, kernel.info);
   prepareZeros();
 }
@@ -35,7 +37,10 @@ void Contraction::compute(const Block &next, Sink sink) {
     packGroup();
   emit.loop(passes, [&](Dim current) {
     pass = current;
-    findPanels();
+    if (coded)
+      coded->enter(block.batch, block.firstTile * tileRows, rowsInBlock(), block.columnBlock * tileVectors);
+    else
+      findPanels();
     emit.loop(0, block.tiles, mostTiles, [&](Dim number) { tile(number, sink); });
   });
 }
@@ -48,7 +53,7 @@ Dim Contraction::cycles() const {
 
 /// A pass is some whole taps or, if one is too long, a piece of one.
 void Contraction::splitSum() {
-  int64_t most = kernel.config.cacheTile.back();
+  int64_t most = coded ? p.depth.range().most : kernel.config.cacheTile.back();
   Dim taps = product(p.taps);
   if (p.depth.constant() > 0 && p.depth.constant() <= most) {
     passTaps = min(ceilDiv(taps, ceilDiv(taps, most / *p.depth.constant())), taps);
@@ -70,8 +75,9 @@ Buffer Contraction::panelAt(ArrayRef<Dim> batch, Dim vector, Dim step) {
   if (!packed)
     return emit.at(scratchPanels,
                    panelOffset(mod(vector, groupBlocks * tileVectors), emit.width, keptCapacity()) + step * kPanel);
-  return emit.at(kernel.bufferOf(packed), (offsetOf(batch, p.batch) * p.panels() * p.pitch() + step) * kPanel +
-                                              panelOffset(vector, emit.width, p.pitch()));
+  return emit.at(p.group > 1 ? kernel.wordsOf(packed) : kernel.bufferOf(packed),
+                 (offsetOf(batch, p.batch) * p.panels() * p.pitch() + step) * kPanel +
+                     panelOffset(vector, emit.width, p.pitch()));
 }
 
 void Contraction::packGroup() {
@@ -115,13 +121,13 @@ Tile::Run Contraction::leftRun(Dim row, ArrayRef<Dim> tap) {
   Element source = skipViews({p.left, index});
   Dim offset = offsetOf(source.index, shapeOf(source.tensor));
   std::optional<Dim> stride = offset.coefficientOf(position);
-  if (!stride || !isa<mlir::BlockArgument>(source.tensor))
+  if (!stride || !isa<mlir::BlockArgument>(source.tensor) || (p.group > 1 && source.tensor != p.left))
     throw CompileError("a contraction's left operand must be a strided view of a parameter");
   Buffer run = emit.at(kernel.bufferOf(source.tensor), offset - *stride * (position - firstPosition(pass)));
   if (padded) {
     auto spatial = [](ArrayRef<Dim> all) { return all.drop_front().drop_back(); };
     Value inside = emit.isInside(spatial(index), spatial(shapeOf(p.left)));
-    run = {emit.select(inside, run.pointer, zeros.pointer), element};
+    run = {emit.select(inside, run.pointer, zeros.pointer), run.element};
   }
   return {p.depth.constant() ? run : emit.unrelated(run), *stride};
 }
@@ -145,16 +151,15 @@ void Contraction::tile(Dim number, Sink sink) {
   Dim firstRow = (block.firstTile + number) * tileRows;
   Buffer own = emit.at(sums, passes == 1 ? 0 : number * tileRows * tileColumns);
   Dim count = min(runRows - firstRow, tileRows);
-  if (kernel.config.packing != Packing::Scratch && kernel.config.prefetch == Prefetch::Right)
-    prototype.fetchShare(emit, nextPanels(), passTaps * passDepth, number * tileRows, count,
-                         min(runRows - block.firstTile * tileRows, block.tiles * tileRows));
+  if (!coded && kernel.config.packing != Packing::Scratch && kernel.config.prefetch == Prefetch::Right)
+    prototype.fetchShare(emit, nextPanels(), passTaps * passDepth, number * tileRows, count, rowsInBlock());
   // Each of these holds if it is at least 0.
   Dim isLast = pass + 1 - passes, isWhole = min(count - tileRows, p.columns - (block.columnBlock + 1) * tileColumns);
   Dim isDirect = kernel.config.epilogue == Epilogue::Direct ? min(isLast, isWhole) : -1;
   if (kernel.config.epilogue == Epilogue::Fetched)
     emit.when(emit.isNonNegative(isLast), [&] { fetchEpilogue(firstRow, count); });
   forRowCount(emit, count, runRows, tileRows, [&](int64_t rows) {
-    Values totals = multiply(rows, firstRow, own);
+    Values totals = coded ? coded->multiply(number * tileRows, rows) : multiply(rows, firstRow, own);
     auto stage = [&] {
       for (auto [each, total] : llvm::enumerate(totals))
         emit.storeVector(own, static_cast<int64_t>(each) * emit.width, total);
@@ -216,7 +221,7 @@ Values Contraction::multiply(int64_t rows, Dim firstRow, const Buffer &own) {
     // Rows that follow each other in memory: two tiles further on, a tile's worth for each pass over the depth.
     if (kernel.config.prefetch == Prefetch::Left) {
       tile.ahead = {leftRun(rowAt(firstRow + 2 * tileRows), taps).start};
-      tile.aheadBytes = tileRows * typeOf(p.left).getElementBytes();
+      tile.aheadBytes = tileRows * p.group * typeOf(p.left).getElementBytes();
     }
     return tile.multiply(kernel, depthInPass(), passDepth, before);
   });

@@ -7,6 +7,7 @@
 //       after the last pass, hand the tile over
 #pragma once
 
+#include "compiler/kernel/CodedTile.h"
 #include "compiler/kernel/Kernel.h"
 #include "compiler/kernel/Product.h"
 
@@ -40,6 +41,7 @@ private:
   Dim firstStep(Dim of) const { return firstTap(of) * p.depth + firstPosition(of); }
   Dim tapsInPass() const { return min(product(p.taps) - firstTap(pass), passTaps); }
   Dim depthInPass() const { return min(p.depth - firstPosition(pass), passDepth); }
+  Dim rowsInBlock() const { return min(runRows - block.firstTile * tileRows, block.tiles * tileRows); }
   Dim rowAt(Dim inRun) { return block.origin + emit.nameIndex(inRun, runRows); }
 
   Dim keptCapacity() const;
@@ -57,10 +59,11 @@ private:
 
   Kernel &kernel;
   Emitter &emit;
-  Type element;
+  Type element; ///< Of the sums and the panels.
   Dim runRows, mostTiles;
   Dim passTaps, passDepth, depthPieces, passes, capacity;
   Value packed;
+  std::optional<CodedTile> coded;
   Buffer sums, scratchPanels, zeros;
   bool padded = false;
 

@@ -1,16 +1,61 @@
 // The heuristic for contractions: the register tile that wastes least, and passes that stay in L2.
 #include "compiler/ir/Pairs.h"
+#include "compiler/kernel/CodedTile.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Product.h"
 #include "compiler/kernel/TileMoves.h"
 #include "compiler/kernel/Weights.h"
 
 namespace pliant::kernel {
+namespace {
 
-SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Target &target) {
+/// The target, less the registers that a tile of this product cannot give to its sums and panels.
+Target withRoomFor(const Product &p, Target target, bool isCoded) {
+  constexpr int64_t kToWiden = 5;
+  if ((p.group > 1 || CodedTile::roundsRows(p)) && !target.has("avx512vnni"))
+    target.vectorRegisters -= isCoded ? 2 : kToWiden;
+  // Each sum has a second one for its block, or each panel its scale and zero point.
+  if (isCoded)
+    target.vectorRegisters /= 2;
+  return target;
+}
+
+/// Variants that expand coded weights in registers. If the last has a guard, more rows pay for expanding them in
+/// scratch.
+SmallVector<Variant> configureCoded(const Product &p, const Target &machine) {
+  constexpr int64_t kFewRows = 12;
+  Target target = withRoomFor(p, machine, true);
+  int64_t width = lanesOf(elementOf(p.left), target), allVectors = ceilDiv(p.columns, width).range().most;
+  SmallVector<Variant> variants;
+  auto add = [&](int64_t rows, int64_t vectors, int64_t mostRows) {
+    // A thread's rounded rows get a quarter of L2.
+    int64_t blockRows = std::clamp<int64_t>(target.l2Bytes / 4 / p.depth.range().most, 24, 128) / rows * rows;
+    if (provablyLessEqual(mostRows + 1, p.rows) || (!variants.empty() && variants.back().guard == 0))
+      return;
+    variants.push_back({{{.registerTile = {rows, std::clamp<int64_t>(allVectors, 1, vectors)},
+                          .cacheTile = {blockRows, Coding::kMostBlock},
+                          .prefetch = Prefetch::Right},
+                         {Generator::Contraction, width}},
+                        mostRows == kAnySize.most || provablyLessEqual(p.rows, mostRows) ? 0 : mostRows - p.rows});
+  };
+  // An even number of whole blocks is best for threads to divide.
+  add(1, width == kPanel && allVectors % 8 != 0 && allVectors % 6 == 0 ? 3 : 4, 1);
+  add(rowsFor(2, target), 2, CodedTile::roundsRows(p) ? kAnySize.most : kFewRows);
+  return variants;
+}
+
+} // namespace
+
+SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Target &machine) {
   Product p(findProduct(function));
+  SmallVector<Variant> variants;
+  if (CodedTile::suits(p, {}))
+    variants = configureCoded(p, machine);
+  if (!variants.empty() && variants.back().guard == 0)
+    return variants;
+  Target target = withRoomFor(p, machine, false);
   int64_t width = lanesOf(elementOf(p.left), target);
-  int64_t bytes = typeOf(p.left).getElementBytes();
+  int64_t bytes = typeOf(p.left).getElementBytes() * p.group;
   bool constant = canPackAhead(function);
   int64_t allVectors = std::max<int64_t>(ceilDiv(p.columns, width).constant().value_or(1), 1);
 
@@ -32,6 +77,10 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     bool streams = constant && !weightsFit(target.l2Bytes / 8);
     // With few columns each row is used only briefly, and the CPU's own prefetcher loses track of rows so short.
     bool leftStreams = constant && product(p.taps) == 1 && allVectors <= 2 * vectors;
+    // Bytes are multiplied so fast that the wait for a thread's first pass shows at any number of rows.
+    constexpr int64_t kPassOfWords = 192;
+    if (p.group > 1 && !weightsFit(target.l2Bytes / 2))
+      depth = std::min(depth, kPassOfWords);
     return Variant{{{.registerTile = {rows, vectors},
                      .cacheTile = {blockRows, depth},
                      .packing = constant ? Packing::Constant : Packing::Scratch,
@@ -39,13 +88,13 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
                                  : streams     ? Prefetch::Right
                                  : leftStreams ? Prefetch::Left
                                                : Prefetch::None,
+                     .unroll = p.group > 1 && target.hasByteDot() ? 2 : 1,
                      .epilogue = epilogue},
                     {Generator::Contraction, width}},
                    guard};
   };
 
   int64_t best = chooseTile(p.columns, width, target).vectors;
-  SmallVector<Variant> variants;
   // One row is bound by memory, and reads it faster from more panels at once.
   // An even number of whole blocks is best for threads to divide.
   if (int64_t wide = std::min<int64_t>(allVectors % 16 != 0 && allVectors % 12 == 0 ? 6 : 8, allVectors);
@@ -54,13 +103,13 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   // With few rows the weights come from memory about as fast as they are used. Nothing fetches a thread's first pass
   // ahead, so passes are short, and a taller tile reads each of them from L2 less often.
   constexpr int64_t kFewRows = 64, kShortPass = 384, kLookahead = 8;
-  if (constant && !weightsFit(target.l2Bytes / 2) && !provablyLessEqual(kFewRows + 1, p.rows) &&
+  if (constant && !weightsFit(target.l2Bytes / (p.group > 1 ? 4 : 2)) && !provablyLessEqual(kFewRows + 1, p.rows) &&
       (variants.empty() || variants.back().guard != 0)) {
     int64_t vectors = width == kPanel && allVectors % 3 == 0 ? 3 : best;
     Dim guard = provablyLessEqual(p.rows, kFewRows) ? 0 : kFewRows - p.rows;
     LoweringConfig &few = variants.emplace_back(variant(rowsFor(vectors, target), vectors, guard)).info.lowering;
     few.cacheTile[1] = std::min(few.cacheTile[1], kShortPass);
-    few.lookahead = kLookahead;
+    few.lookahead = p.group > 1 ? 0 : kLookahead;
   }
   // Rows of an activation lie pages apart, so packing it again for each block of rows would cost a seventh of the time.
   // The depth bounds each thread's scratch.
@@ -84,11 +133,13 @@ void offerContraction(Moves &moves, mlir::func::FuncOp function, const Target &t
   const LoweringConfig &config = moves.from.lowering;
   int64_t rows = moves.sizeOf(p.rows), columns = moves.sizeOf(p.columns), steps = moves.sizeOf(p.steps());
   int64_t tileColumns = config.registerTile[1] * moves.from.translation.vectorWidth;
-  offerTiles(moves, rows, columns, target);
+  bool isCoded = CodedTile::suits(p, config);
+  offerTiles(moves, rows, columns, withRoomFor(p, target, isCoded));
   moves.scaleCacheTile("rows", 0, config.registerTile[0], {1, 1 << 12}, rows);
   // A pass's panels must stay in L2 while the rows go by.
-  int64_t deepest = target.l2Bytes / 2 / (tileColumns * typeOf(p.left).getElementBytes());
-  moves.scaleCacheTile("depth", config.cacheTile.size() - 1, kPanel, {2 * kPanel, deepest}, steps);
+  int64_t deepest = target.l2Bytes / 2 / (tileColumns * typeOf(p.left).getElementBytes() * p.group);
+  if (!isCoded)
+    moves.scaleCacheTile("depth", config.cacheTile.size() - 1, kPanel, {2 * kPanel, deepest}, steps);
   moves.vary("prefetch", &LoweringConfig::prefetch, {Prefetch::None, Prefetch::Left});
   if (config.packing != Packing::Scratch)
     moves.vary("prefetch", &LoweringConfig::prefetch, {Prefetch::Right});

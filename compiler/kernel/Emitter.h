@@ -17,6 +17,10 @@ struct Buffer {
   bool readOnly = false; ///< Nothing writes to it while the kernel runs.
 };
 
+inline Buffer asWords(const Buffer &bytes) {
+  return {bytes.pointer, mlir::IntegerType::get(bytes.element.getContext(), 32), bytes.readOnly};
+}
+
 /// A value is *uniform*, and then a scalar, unless it changes along the vector loop around it; then it is a vector.
 class Emitter {
 public:

@@ -1,10 +1,12 @@
 // How a Kernel computes one element, or one vector of them, of each kind of op.
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Quantized.h"
 #include "compiler/kernel/Arithmetic.h"
 #include "compiler/kernel/Kernel.h"
 #include "compiler/support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -22,6 +24,16 @@ Value scalarConstant(mlir::ImplicitLocOpBuilder &b, graph::ConstantOp op) {
   if (auto integer = dyn_cast<mlir::IntegerAttr>(value))
     value = b.getIntegerAttr(registerType(elementOf(op)), integer.getValue());
   return arith::ConstantOp::create(b, value);
+}
+
+/// Between sums of bytes and their next codes, a product that is only added to something is not rounded first.
+graph::MapOp productToFuse(mlir::func::FuncOp function, graph::MapOp sum) {
+  auto product = sum.getInputs()[0].getDefiningOp<graph::MapOp>();
+  return sum.getFunction() == graph::Function::Add && product && product.getFunction() == graph::Function::Mul &&
+                 product->hasOneUse() && elementOf(sum).isF32() && elementOf(resultOf(function)).isInteger(8) &&
+                 isByteProduct(findAnchor(function))
+             ? product
+             : nullptr;
 }
 
 Value combineLanes(Emitter &emit, graph::Combiner combiner, Type element, Value vector) {
@@ -50,7 +62,14 @@ Value Kernel::compute(Operation *op, ArrayRef<Dim> index) {
     return operand(op->getOpOperand(0), index);
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](graph::MapOp map) {
-        Values inputs = llvm::map_to_vector(map.getInputs(), [&](Value input) { return element(input, index); });
+        auto elementsOf = [&](ValueRange tensors) {
+          return llvm::map_to_vector(tensors, [&](Value input) { return element(input, index); });
+        };
+        if (graph::MapOp product = productToFuse(function, map)) {
+          Values all = emit.alike(elementsOf({product.getInputs()[0], product.getInputs()[1], map.getInputs()[1]}));
+          return mlir::math::FmaOp::create(emit.b, all[0], all[1], all[2]).getResult();
+        }
+        Values inputs = elementsOf(map.getInputs());
         return emitFunction(emit.b, map.getFunction(), elementOf(map.getInputs().back()), elementOf(map),
                             emit.alike(inputs));
       })
@@ -64,6 +83,7 @@ Value Kernel::compute(Operation *op, ArrayRef<Dim> index) {
             [&] { return Values{element(pad.getFill(), {})}; })[0];
       })
       .Case([&](graph::ConcatOp joined) { return concat(op->getOpOperands(), joined.getAxis(), index); })
+      .Case([&](graph::UnpackOp coded) { return unpack(coded, index); })
       .Case([&](graph::GatherOp gathered) { return gather(gathered, index); })
       .Case([&](graph::ReduceOp reduced) { return reduce(reduced, index); })
       .Case([&](graph::WindowOp windowed) { return window(windowed, index); })
@@ -94,6 +114,22 @@ Value Kernel::concat(llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis,
   return emit.branch(
       emit.isNonNegative(past), [&] { return Values{concat(later, axis, index)}; },
       [&] { return Values{concat(earlier, axis, index)}; })[0];
+}
+
+Value Kernel::unpack(graph::UnpackOp op, ArrayRef<Dim> index) {
+  mlir::ImplicitLocOpBuilder &b = emit.b;
+  Coding coding(op);
+  Index byte = operandIndex(op.getCodesMutable(), index);
+  Value word =
+      emit.load(wordsOf(op.getCodes()), offsetOf(ArrayRef(byte).drop_back(), shapeOf(op.getCodes()).drop_back()));
+  Value zero = op.getZeros() ? operand(op->getOpOperand(2), index)
+                             : arith::ConstantOp::create(b, b.getF32FloatAttr(static_cast<float>(op.getZero())));
+  Values all = emit.alike({word, fromInteger(emit.evaluate(coding.shiftOf(index.end()[-2])), b.getI32Type()),
+                           arith::ConstantIntOp::create(b, (1 << coding.bits) - 1, 32), zero,
+                           operand(op.getScalesMutable(), index)});
+  Value code = arith::AndIOp::create(b, arith::ShRUIOp::create(b, all[0], all[1]), all[2]);
+  code = emitFunction(b, graph::Function::Cast, b.getI32Type(), b.getF32Type(), code);
+  return arith::MulFOp::create(b, arith::SubFOp::create(b, code, all[3]), all[4]);
 }
 
 std::pair<Index, Value> Kernel::locate(Operation *op, ValueRange indices, ArrayRef<int64_t> sources,

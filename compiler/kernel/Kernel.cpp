@@ -15,10 +15,10 @@ constexpr int64_t kPreparedWord = offsetof(format::KernelStatus, prepared) / siz
 
 } // namespace
 
-Kernel::Kernel(mlir::func::FuncOp function, const CompilationInfo &info, ArrayRef<Dim> symbols,
+Kernel::Kernel(mlir::func::FuncOp function, const CompilationInfo &info, Target target, ArrayRef<Dim> symbols,
                mlir::ImplicitLocOpBuilder &builder)
-    : function(function), info(info), config(info.lowering), emit(builder, info.translation.vectorWidth),
-      result(resultOf(function)) {
+    : function(function), info(info), config(info.lowering), target(std::move(target)),
+      emit(builder, info.translation.vectorWidth), result(resultOf(function)) {
   auto arguments = builder.getBlock()->getArguments();
   Buffer sizes{arguments[1], builder.getI64Type(), true};
   pointers = arguments[0];
@@ -93,8 +93,8 @@ void Kernel::prefetch(Value tensor, ArrayRef<Dim> index) {
 
 void Kernel::prefetchAfter(Value anchor, ArrayRef<Dim> index) {
   Index place = indexAfterEpilogue(anchor, result, index);
-  auto [target, offset] = placeOf(place);
-  emit.prefetch(emit.at(target, offset), 0, /*level=*/1);
+  auto [buffer, offset] = placeOf(place);
+  emit.prefetch(emit.at(buffer, offset), 0, /*level=*/1);
   for (auto &[source, accesses] : collectAccesses({result, place}, anchor.getDefiningOp()))
     if (const Access &only = accesses[0]; isa<mlir::BlockArgument>(source) && !only.conditional && !only.nested &&
                                           typeOf(source).getNumElements() == typeOf(result).getNumElements() &&

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/config/CompilationInfo.h"
+#include "compiler/config/Target.h"
 #include "compiler/ir/Kernels.h"
 #include "compiler/kernel/Emitter.h"
 
@@ -17,7 +18,7 @@ struct Launch {
 class Kernel {
 public:
   /// `builder` is at the start of a function with the arguments of format::Kernel, which takes `symbols`.
-  Kernel(mlir::func::FuncOp function, const CompilationInfo &info, ArrayRef<Dim> symbols,
+  Kernel(mlir::func::FuncOp function, const CompilationInfo &info, Target target, ArrayRef<Dim> symbols,
          mlir::ImplicitLocOpBuilder &builder);
 
   /// Loops over the caller's share of the tasks, one for each index of `space`. Returns how many there are in all.
@@ -32,6 +33,8 @@ public:
   Dim scratchBytes() const { return scratchUsed; }
   /// Of a parameter or the returned value. The code takes only those that it asks for.
   Buffer bufferOf(Value tensor);
+  /// The same, with its bytes taken as i32.
+  Buffer wordsOf(Value tensor) { return asWords(bufferOf(tensor)); }
   /// Their positions among the tensor parameters, in the order in which the code takes them. The result comes last
   /// there.
   ArrayRef<int64_t> usedBuffers() const { return used; }
@@ -64,6 +67,7 @@ public:
   mlir::func::FuncOp function;
   const CompilationInfo &info;
   const LoweringConfig &config;
+  const Target target;
   Emitter emit;
   Value result;
 
@@ -73,6 +77,7 @@ private:
   Value fromInteger(Value value, Type element);
   Value dims(graph::DimsOp op, ArrayRef<Dim> index);
   Value concat(llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis, ArrayRef<Dim> index);
+  Value unpack(graph::UnpackOp op, ArrayRef<Dim> index);
   Value gather(graph::GatherOp op, ArrayRef<Dim> index);
   void reportFault(Operation *op, Value faulty, Value position, Dim extent);
   Value reduce(graph::ReduceOp op, ArrayRef<Dim> index);

@@ -298,9 +298,12 @@ double costOf(Rows &rows, ArrayRef<Dim> space, int64_t axis, int64_t width) {
     if (!access.nested || lanes > 1)
       return (access.nested ? kLoopTrips : 1) * (direct ? 1 : (stride ? 2 : 8) * lanes) / lanes;
     // The reduction lays the lanes along its own axis, which is taken to be the last.
-    bool own = !access.index.empty() && llvm::any_of(access.index.back().leaves(), [&](const Atom *leaf) {
+    auto isReduced = [&](const Atom *leaf) {
       return leaf->kind == Atom::Kind::Index && !usesLeaf(index, Dim::of(leaf));
-    });
+    };
+    if (llvm::none_of(offset.leaves(), isReduced))
+      return 1.0;
+    bool own = llvm::any_of(access.index.back().leaves(), isReduced);
     return kLoopTrips * (own && !access.conditional ? 1.0 / static_cast<double>(width) : 2);
   };
   double cost = interleavedSize(rows, space, axis) ? 2 / lanes

@@ -1,13 +1,14 @@
 #include "compiler/kernel/Panels.h"
 
 #include "compiler/ir/Access.h"
+#include "compiler/kernel/Formula.h"
 
 namespace pliant::kernel {
 namespace {
 
 /// Whether the operand's memory runs along its steps and not its columns, as a transposed one's does.
 bool runsAlongSteps(const Product &product) {
-  if (isa<graph::ConvOp>(product.op))
+  if (isa<graph::ConvOp>(product.op) || product.right.getDefiningOp<graph::UnpackOp>())
     return false;
   Index index = loopIndex(shapeOf(product.right));
   Dim step = index.end()[-2], column = index.back();
@@ -29,7 +30,15 @@ void packBlock(Kernel &kernel, const Product &product, ArrayRef<Dim> batchIndex,
   Emitter &emit = kernel.emit;
   int64_t width = emit.width;
   auto read = [&](Dim step, Dim column) {
-    return Values{emit.splat(kernel.element(product.right, product.rightIndex(batchIndex, step, column)))};
+    auto member = [&](int64_t number) {
+      return emit.splat(kernel.element(product.right, product.rightIndex(batchIndex, step, column, number)));
+    };
+    if (product.group == 1)
+      return Values{member(0)};
+    auto byte = [&](unsigned number) {
+      return formula::Lanes{&emit.b, member(number)}.convert<mlir::arith::ExtUIOp>(panels.element) << (8 * number);
+    };
+    return Values{(byte(0) | byte(1) | byte(2) | byte(3)).value};
   };
   auto write = [&](Dim vector, Dim step, Value value) {
     emit.storeVector(panels, panelOffset(vector, width, capacity) + step * kPanel, value);

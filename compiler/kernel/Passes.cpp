@@ -104,7 +104,7 @@ void generateVariants(FuncOp function) {
                                 b.getFunctionType({pointer, pointer, i64, i64, pointer, pointer}, {}));
     entry.setArgAttr(4, mlir::LLVM::LLVMDialect::getNoAliasAttrName(), b.getUnitAttr());
     b.setInsertionPointToStart(entry.addEntryBlock());
-    Kernel kernel(function, info, symbols, b);
+    Kernel kernel(function, info, findTarget(targets[number]), symbols, b);
     Launch launch = generate(kernel, info.translation.generator);
     mlir::func::ReturnOp::create(b);
     buffers.push_back(b.getDenseI64ArrayAttr(kernel.usedBuffers()));

@@ -1,5 +1,7 @@
 #include "compiler/kernel/Product.h"
 
+#include "compiler/ir/Quantized.h"
+
 namespace pliant::kernel {
 namespace {
 
@@ -13,9 +15,10 @@ bool hasContiguousTaps(graph::ConvOp conv) {
 
 } // namespace
 
-Product::Product(Operation *op) : op(op), left(op->getOperand(0)), right(op->getOperand(1)) {
+Product::Product(Operation *op)
+    : op(op), left(op->getOperand(0)), right(op->getOperand(1)), group(isByteProduct(op) ? kBytesInWord : 1) {
   ArrayRef<Dim> result = shapeOf(op->getResult(0));
-  depth = shapeOf(right).end()[-2];
+  depth = floorDiv(shapeOf(right).end()[-2], group);
   auto conv = dyn_cast<graph::ConvOp>(op);
   if (!conv) {
     batch = Shape(result.drop_back(2));
@@ -42,8 +45,9 @@ Index Product::resultIndex(ArrayRef<Dim> batchIndex, Dim row, Dim column) const 
   return index;
 }
 
-Index Product::rightIndex(ArrayRef<Dim> batchIndex, Dim step, Dim column) const {
+Index Product::rightIndex(ArrayRef<Dim> batchIndex, Dim step, Dim column, int64_t member) const {
   Index index(batchIndex);
+  step = step * group + member;
   if (!isa<graph::ConvOp>(op)) {
     index.append({step, column});
     return index;
@@ -54,6 +58,7 @@ Index Product::rightIndex(ArrayRef<Dim> batchIndex, Dim step, Dim column) const 
 }
 
 Index Product::leftIndex(ArrayRef<Dim> batchIndex, Dim row, ArrayRef<Dim> tap, Dim position) const {
+  position = position * group;
   Index index = resultIndex(batchIndex, row, position);
   if (auto conv = dyn_cast<graph::ConvOp>(op)) {
     for (size_t axis = 0; axis < tap.size(); ++axis)

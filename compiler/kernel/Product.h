@@ -2,6 +2,7 @@
 // columns].
 //
 // A convolution's rows are its output pixels and its batch is its groups. Each tap is a run of `depth` input elements.
+// In a byte product, positions and steps count words of four.
 #pragma once
 
 #include "compiler/kernel/Tile.h"
@@ -13,7 +14,7 @@ struct Product {
 
   Index resultIndex(ArrayRef<Dim> batchIndex, Dim row, Dim column) const;
   /// `step` counts through taps and depth together.
-  Index rightIndex(ArrayRef<Dim> batchIndex, Dim step, Dim column) const;
+  Index rightIndex(ArrayRef<Dim> batchIndex, Dim step, Dim column, int64_t member = 0) const;
   /// Where one tap of one row starts in the left operand. For a convolution it may lie in the padding.
   Index leftIndex(ArrayRef<Dim> batchIndex, Dim row, ArrayRef<Dim> tap, Dim position) const;
 
@@ -25,6 +26,7 @@ struct Product {
 
   Operation *op;
   Value left, right;
+  int64_t group; ///< The elements in a step.
   Shape batch, taps;
   Dim rows, columns, depth;
 };

@@ -1,6 +1,7 @@
 #include "compiler/kernel/Tile.h"
 
 #include "compiler/kernel/Arithmetic.h"
+#include "compiler/kernel/ByteDot.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -32,20 +33,26 @@ void Tile::fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim first
   ahead = llvm::map_to_vector(next, [&](const Buffer &panel) { return emit.at(panel, start * kPanel); });
 }
 
+Values Tile::readColumns(Kernel &kernel, Dim step) const {
+  Emitter &emit = kernel.emit;
+  for (const Buffer &panel : ahead)
+    emit.prefetch(panel, step * aheadBytes);
+  for (size_t j = 0; kernel.config.lookahead != 0 && j < columns.size(); j += kPanel / emit.width)
+    emit.prefetch(emit.at(columns[j], (step + kernel.config.lookahead) * kPanel), 0, /*level=*/1);
+  return llvm::map_to_vector(columns, [&](const Buffer &each) { return emit.loadVector(each, step * kPanel); });
+}
+
 Values Tile::multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) const {
   Emitter &emit = kernel.emit;
   auto addStep = [&](Dim step, Values totals) {
-    for (const Buffer &panel : ahead)
-      emit.prefetch(panel, step * aheadBytes);
-    for (size_t j = 0; kernel.config.lookahead != 0 && j < columns.size(); j += kPanel / emit.width)
-      emit.prefetch(emit.at(columns[j], (step + kernel.config.lookahead) * kPanel), 0, /*level=*/1);
-    Values right =
-        llvm::map_to_vector(columns, [&](const Buffer &each) { return emit.loadVector(each, step * kPanel); });
+    Values right = readColumns(kernel, step);
     Value *total = totals.begin();
     for (const Run &row : rows) {
-      Value left = emit.splat(emit.load(row.start, step * row.stride));
+      bool inWords = row.start.element.getIntOrFloatBitWidth() < columns[0].element.getIntOrFloatBitWidth();
+      Value left = emit.splat(inWords ? emit.load(asWords(row.start), step) : emit.load(row.start, step * row.stride));
       for (Value vector : right) {
-        *total = multiplyAdd(emit, row.start.element, left, vector, *total);
+        *total = inWords ? dotBytes(kernel, left, vector, *total)
+                         : multiplyAdd(emit, row.start.element, left, vector, *total);
         ++total;
       }
     }

@@ -16,7 +16,7 @@ inline Dim panelOffset(Dim vector, int64_t width, Dim steps) {
 }
 
 struct Tile {
-  /// A row of the left operand, from its first step on.
+  /// A row of the left operand, from its first step on. One of bytes, beside columns of words, is contiguous.
   struct Run {
     Buffer start;
     Dim stride = 1;
@@ -31,6 +31,8 @@ struct Tile {
   /// Has a tile ask for its share of `steps` steps of the panels that start at `next`. It has `count` of `allRows`
   /// rows, from `first` on. Shares go by rows, so that a short tile does not ask faster than memory answers.
   void fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim first, Dim count, Dim allRows);
+  /// Loads one step of each vector of columns, and asks for what lies ahead.
+  Values readColumns(Kernel &kernel, Dim step) const;
   /// Adds `steps` steps, which are at most `bound`, to the sums, which are in row-major order.
   Values multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) const;
 };

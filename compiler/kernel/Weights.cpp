@@ -49,9 +49,15 @@ Value pack(GraphBuilder &b, const Product &p, Value value, int64_t form) {
   // A filter has its groups inside its steps.
   bool isFilter = isa<graph::ConvOp>(p.op);
   Dim outer = isFilter ? steps : batch, inner = isFilter ? batch : steps;
-  Shape padded{isFilter ? pitch : batch, isFilter ? batch : pitch, p.panels() * kPanel};
-  value = b.pad(b.reshape(value, {outer, inner, p.columns}), b.full(elementOf(value), {}, 0), {0, 0, 0}, padded);
-  return b.transpose(b.reshape(value, {padded[0], padded[1], p.panels(), kPanel}), {isFilter, 2, !isFilter, 3});
+  Shape padded{isFilter ? pitch : batch, isFilter ? batch : pitch, p.panels() * kPanel * p.group};
+  // The bytes of a word lie side by side.
+  if (p.group > 1)
+    value =
+        b.transpose(b.reshape(value, {isFilter ? steps : batch * steps, p.group, shapeOf(value).back()}), {0, 2, 1});
+  value =
+      b.pad(b.reshape(value, {outer, inner, p.columns * p.group}), b.full(elementOf(value), {}, 0), {0, 0, 0}, padded);
+  return b.transpose(b.reshape(value, {padded[0], padded[1], p.panels(), kPanel * p.group}),
+                     {isFilter, 2, !isFilter, 3});
 }
 
 } // namespace

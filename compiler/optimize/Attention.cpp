@@ -4,7 +4,7 @@
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Pins.h"
 #include "compiler/ir/Source.h"
-#include "compiler/optimize/Splat.h"
+#include "compiler/ir/Splat.h"
 
 #include "llvm/ADT/SetVector.h"
 

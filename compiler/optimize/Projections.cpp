@@ -6,7 +6,9 @@
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Indexing.h"
 #include "compiler/ir/Pins.h"
+#include "compiler/ir/Quantized.h"
 #include "compiler/ir/Source.h"
+#include "compiler/ir/Symbols.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
@@ -34,28 +36,66 @@ bool feedsAttention(Value value) {
   return false;
 }
 
-/// A copy of a constant and the views on it, at the builder's place.
-Value weightsBefore(GraphBuilder &b, Value value) {
-  mlir::IRMapping mapping;
-  Operation *op = value.getDefiningOp();
-  if (op->getNumOperands() == 1)
-    mapping.map(op->getOperand(0), weightsBefore(b, op->getOperand(0)));
-  return b.clone(*op, mapping)->getResult(0);
+/// What the matmuls that can be joined have in common. Null if this one cannot be.
+mlir::Attribute formOf(graph::MatmulOp matmul) {
+  mlir::Builder b(matmul);
+  Value weights = matmul.getRhs();
+  if (rankOf(matmul) != 2 || !typeOf(weights).getStaticShape() || isByteProduct(matmul))
+    return {};
+  if (auto unpack = weights.getDefiningOp<graph::UnpackOp>()) {
+    Coding coding(unpack);
+    if (mod(shapeOf(weights)[1], Coding::kColumns) != 0 || !dependsOnConstantsAlone(weights))
+      return {};
+    return b.getDenseI64ArrayAttr({coding.bits, coding.block, unpack.getZeros() ? -1 : unpack.getZeroAttr().getInt(),
+                                   matmul.getRounding().has_value()});
+  }
+  while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(weights.getDefiningOp()))
+    weights = weights.getDefiningOp()->getOperand(0);
+  return weights.getDefiningOp<graph::ConstantOp>() ? b.getUnitAttr() : nullptr;
 }
 
-/// The weights of them all, side by side. Whatever the builder makes next bears all their names.
-Value joinWeights(GraphBuilder &b, ArrayRef<graph::MatmulOp> siblings) {
+/// A copy of constants and the ops on them, at the builder's place.
+Value weightsBefore(GraphBuilder &b, Value value, mlir::IRMapping &copies) {
+  if (!copies.contains(value)) {
+    for (Value operand : value.getDefiningOp()->getOperands())
+      weightsBefore(b, operand, copies);
+    b.clone(*value.getDefiningOp(), copies);
+  }
+  return copies.lookup(value);
+}
+
+/// The weights of them all: side by side, or `stacked` along a new first axis. Whatever the builder makes next bears
+/// all their names.
+Value joinWeights(GraphBuilder &b, ArrayRef<graph::MatmulOp> siblings, bool stacked) {
   b.setLoc(b.getFusedLoc(llvm::map_to_vector(siblings, [](graph::MatmulOp each) { return each.getLoc(); })));
-  auto weights = llvm::map_to_vector(siblings, [&](graph::MatmulOp each) { return weightsBefore(b, each.getRhs()); });
-  return b.concat(weights, 1);
+  mlir::IRMapping copies;
+  auto weights =
+      llvm::map_to_vector(siblings, [&](graph::MatmulOp each) { return weightsBefore(b, each.getRhs(), copies); });
+  auto join = [&](SmallVector<Value> parts, int64_t axis) {
+    for (Value &part : parts) {
+      Shape shape(shapeOf(part));
+      shape.insert(shape.begin(), stacked, 1);
+      part = b.reshape(part, shape);
+    }
+    return b.concat(parts, stacked ? 0 : axis);
+  };
+  Value whole = join(weights, 1);
+  auto unpack = weights[0].getDefiningOp<graph::UnpackOp>();
+  if (!unpack)
+    return whole;
+  std::array<Value, 3> operands;
+  for (unsigned number = 0; number < unpack->getNumOperands(); ++number)
+    operands[number] =
+        join(llvm::map_to_vector(weights, [&](Value each) { return each.getDefiningOp()->getOperand(number); }), 0);
+  return graph::UnpackOp::create(b, whole.getType(), operands[0], operands[1], operands[2], unpack.getZero());
 }
 
 void pair(ArrayRef<graph::MatmulOp> siblings) {
   graph::MatmulOp first = siblings.front();
   GraphBuilder b(first);
   Dim rows = shapeOf(first)[0], depth = shapeOf(first.getLhs())[1], columns = shapeOf(first)[1];
-  Value weights = b.transpose(b.reshape(joinWeights(b, siblings), {depth, 2, columns}), {1, 0, 2});
-  Value both = b.matmul(b.broadcast(first.getLhs(), {2, rows, depth}), weights);
+  Value weights = joinWeights(b, siblings, /*stacked=*/true);
+  Value both = b.matmul(b.broadcast(first.getLhs(), {2, rows, depth}), weights, first.getRoundingAttr());
   for (int64_t half : {0, 1})
     siblings[half]->getResult(0).replaceAllUsesWith(
         b.reshape(b.slice(both, {half, 0, 0}, {1, rows, columns}), {rows, columns}));
@@ -64,7 +104,7 @@ void pair(ArrayRef<graph::MatmulOp> siblings) {
 void merge(ArrayRef<graph::MatmulOp> siblings) {
   graph::MatmulOp first = siblings.front();
   GraphBuilder b(first);
-  Value merged = b.matmul(first.getLhs(), joinWeights(b, siblings));
+  Value merged = b.matmul(first.getLhs(), joinWeights(b, siblings, /*stacked=*/false), first.getRoundingAttr());
   Dim start;
   for (graph::MatmulOp sibling : siblings) {
     sibling.replaceAllUsesWith(GraphBuilder(sibling).slice(merged, {0, start}, shapeOf(sibling)));
@@ -75,20 +115,18 @@ void merge(ArrayRef<graph::MatmulOp> siblings) {
 } // namespace
 
 void mergeProjections(mlir::ModuleOp module) {
-  llvm::MapVector<std::tuple<Value, mlir::Block *, int>, SmallVector<graph::MatmulOp>> byInput;
-  llvm::MapVector<std::tuple<Value, Type, Operation *, int>, SmallVector<graph::MatmulOp>> byEpilogue;
+  llvm::MapVector<std::tuple<Value, mlir::Block *, int, mlir::Attribute>, SmallVector<graph::MatmulOp>> byInput;
+  llvm::MapVector<std::tuple<Value, Type, Operation *, int, mlir::Attribute>, SmallVector<graph::MatmulOp>> byEpilogue;
   Pins pins(module);
   mainOf(module).walk([&](graph::MatmulOp matmul) {
-    Value weights = matmul.getRhs();
-    while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(weights.getDefiningOp()))
-      weights = weights.getDefiningOp()->getOperand(0);
-    if (rankOf(matmul) != 2 || !weights.getDefiningOp<graph::ConstantOp>() || !typeOf(matmul.getRhs()).getStaticShape())
+    mlir::Attribute form = formOf(matmul);
+    if (!form)
       return;
     int pin = pins.of(matmul) ? static_cast<int>(*pins.of(matmul)) : -1;
     if (feedsAttention(matmul))
-      byInput[{matmul.getLhs(), matmul->getBlock(), pin}].push_back(matmul);
+      byInput[{matmul.getLhs(), matmul->getBlock(), pin, form}].push_back(matmul);
     else if (Operation *end = findEpilogueEnd(matmul); end && pins.wantedFor(matmul) == Device::Cpu)
-      byEpilogue[{matmul.getLhs(), matmul.getType(), end, pin}].push_back(matmul);
+      byEpilogue[{matmul.getLhs(), matmul.getType(), end, pin, form}].push_back(matmul);
   });
   for (auto &[input, siblings] : byInput)
     if (siblings.size() > 1)

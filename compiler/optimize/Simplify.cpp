@@ -5,8 +5,8 @@
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Indexing.h"
 #include "compiler/ir/Source.h"
+#include "compiler/ir/Splat.h"
 #include "compiler/ir/Symbols.h"
-#include "compiler/optimize/Splat.h"
 
 #include <cmath>
 
@@ -32,7 +32,7 @@ Value foldConstant(GraphBuilder &b, Operation *op) {
   auto size = typeOf(op->getResult(0)).getNumElements().constant();
   auto isKnown = [](Value operand) { return denseOf(operand) || splatOf(operand); };
   // A bad index is no fault in a branch that never runs.
-  if (isa<graph::ConstantOp, graph::BroadcastOp, graph::GatherOp, graph::ScatterOp>(op) || !size ||
+  if (isa<graph::ConstantOp, graph::BroadcastOp, graph::GatherOp, graph::ScatterOp, graph::UnpackOp>(op) || !size ||
       *size > kLargestFolded || !llvm::all_of(op->getOperands(), isKnown) || !symbolsIn(op).empty())
     return {};
   for (Value operand : op->getOperands())

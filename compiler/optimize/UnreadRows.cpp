@@ -68,7 +68,7 @@ public:
           return b.reduce(reduce.getCombiner(), cut(reduce.getInput(), band.axis), reduce.getAxes());
         })
         .Case([&](graph::MatmulOp matmul) {
-          return isRow ? b.matmul(cut(matmul.getLhs(), band.axis), matmul.getRhs()) : Value();
+          return isRow ? b.matmul(cut(matmul.getLhs(), band.axis), matmul.getRhs(), matmul.getRoundingAttr()) : Value();
         })
         .Case([&](graph::AttentionOp attention) -> Value {
           if (!isRow)
@@ -97,7 +97,8 @@ private:
       Dim depth = shapeOf(matmul.getLhs())[1];
       Value rows = cut(b.reshape(matmul.getLhs(), narrowed(to, std::ssize(to) - 1, depth)), band.axis);
       b.setLoc(matmul.getLoc());
-      return b.reshape(b.matmul(b.reshape(rows, {product(shapeOf(rows).drop_back()), depth}), matmul.getRhs()), shape);
+      rows = b.reshape(rows, {product(shapeOf(rows).drop_back()), depth});
+      return b.reshape(b.matmul(rows, matmul.getRhs(), matmul.getRoundingAttr()), shape);
     }
     for (size_t axis = 0; axis < from.size(); ++axis)
       if (from[axis] == to[band.axis] && product(from.take_front(axis)) == product(to.take_front(band.axis)))

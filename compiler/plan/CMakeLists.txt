@@ -1,1 +1,1 @@
-pliant_mlir_library(PliantPlan LINK PliantIR)
+pliant_mlir_library(PliantPlan LINK PliantIR PliantInterpret)

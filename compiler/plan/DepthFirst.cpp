@@ -1,6 +1,7 @@
 #include "compiler/plan/DepthFirst.h"
 
 #include "compiler/ir/Epilogue.h"
+#include "compiler/ir/Quantized.h"
 #include "compiler/ir/Stencils.h"
 
 namespace pliant {
@@ -11,7 +12,7 @@ namespace {
 bool pays(graph::ConvOp conv) {
   constexpr int64_t kLongestSum = 160, kSmallImageBytes = 512 << 10;
   Dim imageBytes = product(shapeOf(conv).drop_front()) * typeOf(conv).getElementBytes();
-  return rankOf(conv) == 4 && conv.getGroups() == 1 && !suitsWinograd(conv) &&
+  return rankOf(conv) == 4 && conv.getGroups() == 1 && !isByteProduct(conv) && !suitsWinograd(conv) &&
          provablyLessEqual(product(shapeOf(conv.getFilter()).drop_back()), kLongestSum) &&
          !provablyLessEqual(imageBytes, kSmallImageBytes);
 }

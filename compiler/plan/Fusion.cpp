@@ -8,6 +8,7 @@
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Pairs.h"
 #include "compiler/ir/Plan.h"
+#include "compiler/ir/Quantized.h"
 #include "compiler/plan/DepthFirst.h"
 #include "compiler/plan/Outline.h"
 #include "compiler/plan/Placement.h"
@@ -60,7 +61,9 @@ bool isScalarConstant(Operation *op) {
   return constant && isa<mlir::DenseElementsAttr>(constant.getValue()) && typeOf(constant).getNumElements() == 1;
 }
 
-bool isFree(Operation *op) { return isView(op) || isa<graph::IotaOp, graph::DimsOp>(op) || isScalarConstant(op); }
+bool isFree(Operation *op) {
+  return isView(op) || isa<graph::IotaOp, graph::DimsOp, graph::UnpackOp>(op) || isScalarConstant(op);
+}
 
 bool isCheap(Operation *op) {
   auto map = dyn_cast<graph::MapOp>(op);
@@ -95,6 +98,12 @@ bool splitsVectors(Operation *op, const Group &group, const Demand &demand) {
 /// scatter.
 bool keepsVectors(const Group &group, const Access &access) {
   return access.index.empty() || access.index.back() == 0 || access.index.back().uses(vectorIndexOf(group));
+}
+
+/// Too few for threads to share. A reduction inside such a kernel is better off in one of its own.
+bool hasFewResults(Operation *op) {
+  constexpr int64_t kFew = 16;
+  return provablyLessEqual(typeOf(op->getResult(0)).getNumElements(), kFew);
 }
 
 /// Whether the two halves of a pair are each read once, at the same row and column.
@@ -197,6 +206,8 @@ private:
                       !group.anchor && !group.loop;
     if (demand.allowed == Inline::Inner && (isContraction(op) || epilogueEnds.contains(op)))
       return once && access.oneToOne && (isa<graph::MapOp>(op) || isInnerProduct(op, group, access));
+    if (epilogueEnds.contains(op) && elementOf(op->getResult(0)).isInteger(8))
+      return false;
     if (isContraction(op) || epilogueEnds.contains(op) || depthFirst.contains(op))
       return asEpilogue && keepsVectors(group, access);
     if (isCheap(op))
@@ -206,7 +217,7 @@ private:
     if (!isLoop(op))
       return !access.repeated || (perRow.contains(op) && !group.anchor);
     if (group.anchor || !access.repeated)
-      return !group.anchor;
+      return !group.anchor && !(access.nested && hasFewResults(group.ops.front()) && !hasFewResults(op));
     auto axes = hoistingAxes(access, group.root);
     return isa<graph::ReduceOp>(op) && axes && axes == group.rowAxes.value_or(*axes);
   }
@@ -247,9 +258,9 @@ private:
     for (mlir::OpOperand &operand : op->getOpOperands()) {
       // A gather may read one element any number of times.
       bool isGathered = isa<graph::GatherOp>(op) && operand.getOperandNumber() == 0;
+      Inline allowed = isa<graph::UnpackOp>(op) ? Inline::Nothing : isGathered ? Inline::Strided : demand.allowed;
       for (const Access &access : demand.accesses)
-        request(operand.get(), group, operandAccess(operand, access, group.root),
-                isGathered ? Inline::Strided : demand.allowed);
+        request(operand.get(), group, operandAccess(operand, access, group.root), allowed);
     }
   }
 
@@ -268,7 +279,8 @@ private:
         continue;
       }
       if (isa<graph::MatmulOp>(op) && operand.getOperandNumber() == 0 && !group.hasInnerProduct) {
-        allowed = Inline::Strided;
+        // Bytes are read a word at a time.
+        allowed = isByteProduct(op) ? Inline::Nothing : Inline::Strided;
         group.depth = index.back();
       }
       if (suitsLibrary(op) && !group.hasInnerProduct)

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Indexing.h"
+#include "compiler/ir/Quantized.h"
 #include "compiler/ir/Source.h"
 #include "compiler/plan/GroupedChannels.h"
 
@@ -65,12 +66,18 @@ bool keepsChannelsLast(Operation *view) {
 }
 
 void sinkTransposes(ArrayRef<Operation *> ops) {
-  llvm::DenseSet<Value> channelLast;
+  llvm::DenseSet<Value> channelLast, sumsOfBytes;
   GroupedChannels groups(channelLast);
   for (Operation *op : ops) {
     if (op->getNumResults() != 1 || !mlir::isPure(op))
       continue;
-    if (isa<graph::ConvOp>(op) || (isView(op) && keepsChannelsLast(op) && channelLast.contains(op->getOperand(0))))
+    // The maps that centre and scale such sums come before the transpose.
+    auto isSum = [&](Value operand) { return sumsOfBytes.contains(operand); };
+    if ((isa<graph::ConvOp>(op) && isByteProduct(op)) ||
+        (isa<graph::MapOp>(op) && llvm::any_of(op->getOperands(), isSum)))
+      sumsOfBytes.insert(op->getResult(0));
+    if (isa<graph::ConvOp>(op) || isSum(op->getResult(0)) ||
+        (isView(op) && keepsChannelsLast(op) && channelLast.contains(op->getOperand(0))))
       channelLast.insert(op->getResult(0));
     if (Value form = groups.visit(op)) {
       auto order = llvm::to_vector(llvm::seq(rankOf(form)));
@@ -105,7 +112,7 @@ void padInMemory(graph::ConvOp conv) {
     low[axis + 1] = conv.getLow()[axis];
   }
   GraphBuilder b(conv);
-  conv.getInputMutable().set(b.pad(conv.getInput(), b.full(elementOf(conv), {}, 0), low, padded));
+  conv.getInputMutable().set(b.pad(conv.getInput(), b.full(elementOf(conv.getInput()), {}, 0), low, padded));
   conv.setLowAttr(graph::DimsAttr::get(conv.getContext(), Shape(conv.getLow().size(), 0)));
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/plan/Stored.h"
 
+#include "compiler/ir/Indexing.h"
 #include "compiler/ir/Symbols.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -8,6 +9,8 @@ namespace pliant {
 namespace {
 
 constexpr int64_t kAlwaysAffordable = 1024;
+/// Enough to take bytes apart into their fields.
+constexpr int64_t kMostExpansion = 8;
 /// The interpreter is slow, so heavy arithmetic is left to kernels even if its operands are constant.
 constexpr int64_t kMostSteps = 1 << 24;
 
@@ -42,13 +45,16 @@ llvm::DenseSet<Value> separateStoredValues(mlir::func::FuncOp function) {
   llvm::DenseSet<Value> stored;
   // For each value that depends on constants alone: at most how many elements those have.
   llvm::DenseMap<Value, int64_t> sources;
+  // Views that are too large to evaluate, except for a map that also reads constants of about their size.
+  llvm::DenseSet<Value> stretched;
   int64_t allConstants = 0;
   mlir::IRMapping copies;
   function.walk([&](Operation *op) {
-    auto isConstant = [&](Value operand) { return sources.contains(operand); };
-    if (op->getNumResults() != 1 || !mlir::isPure(op) || isa<graph::InsertOp>(op) ||
-        !llvm::all_of(op->getOperands(), isConstant) || !symbolsIn(op).empty() ||
-        !provablyLessEqual(stepsOf(op), kMostSteps))
+    auto isConstant = [&](Value operand) {
+      return sources.contains(operand) && (!stretched.contains(operand) || isView(op) || isa<graph::MapOp>(op));
+    };
+    if (op->getNumResults() != 1 || !mlir::isPure(op) || isa<graph::InsertOp, graph::UnpackOp>(op) ||
+        !llvm::all_of(op->getOperands(), isConstant) || !symbolsIn(op).empty())
       return;
     // A bad index is no fault in a branch that never runs.
     if (isa<graph::GatherOp, graph::ScatterOp>(op) && op->getParentOp() != function)
@@ -61,10 +67,14 @@ llvm::DenseSet<Value> separateStoredValues(mlir::func::FuncOp function) {
     allConstants += isa<graph::ConstantOp>(op) ? elements : 0;
     budget = std::min(budget, allConstants);
     // An expansion stays available as a step towards something stored only while it is cheap to evaluate.
-    if (elements > std::max(2 * budget, kMostSteps))
+    int64_t affordable = std::max(kMostExpansion * budget, kMostSteps);
+    bool isStretched = elements > affordable || (isView(op) && stretched.contains(op->getOperand(0)));
+    if ((isStretched && !isView(op)) || !provablyLessEqual(stepsOf(op), affordable))
       return;
     sources[result] = std::min(budget, elements);
-    if (!isa<graph::BroadcastOp>(op) && elements <= std::max(2 * budget, kAlwaysAffordable)) {
+    if (isStretched) {
+      stretched.insert(result);
+    } else if (!isa<graph::BroadcastOp>(op) && elements <= std::max(2 * budget, kAlwaysAffordable)) {
       stored.insert(result);
       copySteps(op, stored, copies);
     }

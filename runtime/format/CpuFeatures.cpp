@@ -7,6 +7,8 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 #include <immintrin.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace pliant::format {
@@ -91,7 +93,9 @@ int levelOfFeature(std::string_view llvmName) {
 
 #else
 
-bool hostHasFeature(std::string_view llvmName) { return llvmName == "neon"; }
+bool hostHasFeature(std::string_view llvmName) {
+  return llvmName == "neon" || (llvmName == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0);
+}
 
 /// An x86 level is no cap here, so one setting serves a mixed fleet.
 int levelOfFeature(std::string_view llvmName) { return hostHasFeature(llvmName) ? 0 : kBeyondV4; }
@@ -99,7 +103,7 @@ int levelOfFeature(std::string_view llvmName) { return hostHasFeature(llvmName) 
 #endif
 
 std::optional<int> levelOfTarget(std::string_view target) {
-  if (target == "cpu" || target == "cpu:x86-64-all")
+  if (target == "cpu" || target == "cpu:x86-64-all" || target == "cpu:x86-64-v4-vnni")
     return kBeyondV4;
   if (target == "cpu:x86-64-v4")
     return 4;
@@ -107,7 +111,7 @@ std::optional<int> levelOfTarget(std::string_view target) {
     return 3;
   if (target == "cpu:x86-64-v2")
     return 2;
-  if (target == "cpu:aarch64")
+  if (target == "cpu:aarch64" || target == "cpu:aarch64-dotprod")
     return 0;
   return std::nullopt;
 }

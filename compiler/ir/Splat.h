@@ -1,4 +1,4 @@
-// Constants as the optimiser's rules see them.
+// Constants as rewrites see them.
 #pragma once
 
 #include "compiler/ir/Indexing.h"

@@ -1,0 +1,41 @@
+"""Quantises a model of the zoo with ONNX Runtime's own tools: python -m bench.quantize FOLDER NAME_KIND"""
+
+import sys
+from pathlib import Path
+
+import onnx
+from onnxruntime import quantization
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+from bench.workloads import WORKLOADS, Feed, model_file
+
+
+class Calibration:
+    """One batch of four."""
+
+    def __init__(self, name: str) -> None:
+        self.feeds = iter([WORKLOADS[name].feed(4)])
+
+    def get_next(self) -> Feed | None:
+        return next(self.feeds, None)
+
+
+def quantize(folder: Path, name: str) -> None:
+    source, kind = name.rsplit("_", 1)
+    model, partial = onnx.load(model_file(folder, source)), folder / f"{name}.partial.onnx"
+    # The quantisers infer shapes again, and stop at any that differs from the exporter's.
+    del model.graph.value_info[:]
+    if kind == "int8":
+        quantization.quantize_dynamic(model, partial)
+    elif kind == "qdq":
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(model, partial, Calibration(source), per_channel=True, activation_type=unsigned)
+    else:
+        quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=4)
+        quantizer.process()
+        onnx.save(quantizer.model.model, partial)
+    partial.replace(folder / f"{name}.onnx")
+
+
+if __name__ == "__main__":
+    quantize(Path(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,47 @@
+#include "compiler/interpret/Coded.h"
+
+#include "compiler/interpret/Elements.h"
+#include "compiler/ir/Quantized.h"
+
+namespace pliant::interpreter {
+
+Array unpack(graph::UnpackOp op, ArrayRef<Array> inputs) {
+  constexpr int64_t kColumns = Coding::kColumns;
+  Coding coding(op);
+  Sizes shape = op.getType().getStaticShape().value();
+  int64_t rows = shape.end()[-2], columns = shape.back(), panels = llvm::divideCeilSigned(columns, kColumns);
+  std::vector<double> scales = readAll<double>(inputs[1]), values(countElements(shape));
+  std::vector<double> zeros =
+      op.getZeros() ? readAll<double>(inputs[2]) : std::vector(scales.size(), static_cast<double>(op.getZero()));
+  const std::byte *codes = inputs[0].data.get();
+  forEachIndex(ArrayRef(shape).drop_back(), [&](ArrayRef<int64_t> index, int64_t position) {
+    int64_t row = index.back(), shift = row % coding.rowsInLine() / kBytesInWord * coding.bits;
+    for (int64_t column = 0; column < columns; ++column) {
+      int64_t panel = position / rows * panels + column / kColumns;
+      int64_t word = (panel * coding.lines + row / coding.rowsInLine()) * kColumns + column % kColumns;
+      int64_t own = (panel * coding.blocks + row / coding.block) * kColumns + column % kColumns;
+      int code =
+          std::to_integer<int>(codes[word * kBytesInWord + row % kBytesInWord]) >> shift & ((1 << coding.bits) - 1);
+      values[position * columns + column] = (code - zeros[own]) * scales[own];
+    }
+  });
+  return makeArray<double>(elementOf(op), shape, values);
+}
+
+Array roundInRuns(const Array &input, int64_t run) {
+  std::vector<double> values = readAll<double>(input);
+  for (int64_t start = 0, length = input.shape.back(); start < std::ssize(values);) {
+    std::span part = std::span(values).subspan(start, std::min(run, length - start % length));
+    double most = 0;
+    for (double value : part)
+      most = greater(most, std::fabs(value));
+    // The factor is a float, so that a value near a tie goes the way that it does in a kernel.
+    double factor = std::min(127.0F / static_cast<float>(most), std::numeric_limits<float>::max());
+    for (double &value : part)
+      value = std::nearbyint(value * factor) * (most / 127);
+    start += std::ssize(part);
+  }
+  return makeArray<double>(input.element, input.shape, values);
+}
+
+} // namespace pliant::interpreter

@@ -1,0 +1,209 @@
+// With unsigned codes a and signed codes w, whose zero points are y and z, a sum of k steps is
+//
+//   sum (a - y)(w - z)  =  sum a*w  -  y*(sum w - k*z)  -  z*sum a
+//
+// which holds in wrapping integers too. Codes of the other sign have their top bit flipped, and their zero point moved.
+#include "compiler/plan/ByteProducts.h"
+
+#include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Pins.h"
+#include "compiler/ir/Quantized.h"
+#include "compiler/ir/Source.h"
+#include "compiler/ir/Symbols.h"
+#include "compiler/plan/Dequantized.h"
+
+#include "llvm/ADT/MapVector.h"
+
+namespace pliant {
+namespace {
+
+using graph::Function;
+
+/// From signed bytes to unsigned ones that are 128 more, or back.
+Value flipSign(GraphBuilder &b, Value codes) {
+  Type unsignedByte = b.getIntegerType(8, false);
+  auto as = [&](Type element, Value x) {
+    return elementOf(x) == element ? x
+                                   : b.make<graph::MapOp>(element, shapeOf(x), Function::Bitcast, mlir::ValueRange(x));
+  };
+  Value flipped = b.map(Function::Xor, {as(unsignedByte, codes), b.full(unsignedByte, shapeOf(codes), 128)});
+  return as(elementOf(codes) == unsignedByte ? b.getI8Type() : unsignedByte, flipped);
+}
+
+Value withLength(GraphBuilder &b, Value x, int64_t axis, Dim length) {
+  Shape shape(shapeOf(x));
+  shape.end()[axis] = length;
+  return b.pad(x, b.full(elementOf(x), {}, 0), Shape(shape.size(), 0), shape);
+}
+
+/// An operand with the sign that a byte product wants. Its zero point and scale broadcast to the product's result.
+struct Side {
+  Value codes;
+  Value zero; ///< i32. Null if it is 0.
+  Value scale;
+};
+
+class Rewriter {
+public:
+  /// The unsigned form of each tensor of signed codes.
+  using Flipped = llvm::MapVector<Value, Value>;
+
+  Rewriter(Operation *op, Flipped &flipped) : op(op), conv(dyn_cast<graph::ConvOp>(op)), b(op), flipped(flipped) {}
+
+  /// Null if it does not apply.
+  Value rewrite() {
+    Value result = op->getResult(0), weights = op->getOperand(1);
+    ArrayRef<Dim> inner = conv ? shapeOf(weights).drop_back() : shapeOf(weights).drop_back().take_back();
+    int64_t steps = product(inner).constant().value_or(0), groups = conv ? conv.getGroupsAttr().getInt() : 1;
+    if (steps == 0 || (groups > 1 && mod(inner.back(), kBytesInWord) != 0))
+      return {};
+    // Floats do not wrap. And a product of two activations may be part of an attention.
+    constexpr int64_t kMostSteps = INT32_MAX / (UINT8_MAX * UINT8_MAX);
+    if (elementOf(result).isFloat() && (steps > kMostSteps || !dependsOnConstantsAlone(weights)))
+      return {};
+    std::optional<Side> right = sideOf(1), left = right ? sideOf(0) : std::nullopt;
+    if (!left || (groups > 1 && right->zero))
+      return {};
+
+    Value input = conv && left->zero ? padWithZeroPoint(*left) : left->codes, sums = multiply(input, right->codes);
+    if (left->zero) {
+      Value centred = sumsOfColumns(right->codes, steps);
+      if (right->zero)
+        centred =
+            combine(b, Function::Sub, centred,
+                    combine(b, Function::Mul, right->zero, b.full(b.getI32Type(), {}, static_cast<double>(steps))));
+      sums = combine(b, Function::Sub, sums, combine(b, Function::Mul, left->zero, centred));
+    }
+    if (right->zero) {
+      Shape column(shapeOf(weights));
+      column.back() = 1;
+      Value ofRows = multiply(input, b.full(b.getI8Type(), column, 1));
+      sums = combine(b, Function::Sub, sums, combine(b, Function::Mul, ofRows, right->zero));
+    }
+    if (!left->scale)
+      return sums;
+    return combine(b, Function::Mul, b.convert(sums, b.getF32Type()),
+                   combine(b, Function::Mul, left->scale, right->scale));
+  }
+
+private:
+  std::optional<Side> sideOf(unsigned number) {
+    Value operand = op->getOperand(number);
+    std::optional<Dequantized> found = Dequantized::match(operand);
+    if (!found)
+      return std::nullopt;
+    Index index = loopIndex(shapeOf(operand));
+    Dequantized::Axis rows, columns;
+    if (number == 1)
+      columns = {index.back(), shapeOf(operand).back()};
+    else if (!conv)
+      rows = {index.end()[-2], shapeOf(operand).end()[-2]};
+    Value zero = found->zero ? found->table(b, found->zero, index, rows, columns) : b.full(b.getI32Type(), {1, 1}, 0);
+    Value scale = found->scale ? found->table(b, found->scale, index, rows, columns) : nullptr;
+    if (!zero || (found->scale && !scale) || !isCode(zero, elementOf(found->codes)))
+      return std::nullopt;
+
+    Side side{found->codes, b.convert(zero, b.getI32Type()), scale ? b.convert(scale, b.getF32Type()) : nullptr};
+    if (elementOf(side.codes).isUnsignedInteger() != (number == 0)) {
+      side.codes = number == 0 ? unsignedFormOf(side.codes) : flipSign(b, side.codes);
+      side.zero = combine(b, Function::Add, side.zero, b.full(b.getI32Type(), {}, number == 0 ? 128 : -128));
+    }
+    side.codes = found->viewed(b, side.codes);
+    if (extremesOf(side.zero) == std::pair(0.0, 0.0))
+      side.zero = nullptr;
+    return side;
+  }
+
+  /// Whether a zero point is a value that the codes can have.
+  static bool isCode(Value zero, Type element) {
+    if (elementOf(zero) == element)
+      return true;
+    auto extremes = elementOf(zero).isInteger() ? extremesOf(zero) : std::nullopt;
+    double least = element.isUnsignedInteger() ? 0 : INT8_MIN;
+    return extremes && extremes->first >= least && extremes->second <= least + UINT8_MAX;
+  }
+
+  /// It follows the op that makes the codes, so that one kernel can do both.
+  Value unsignedFormOf(Value codes) {
+    Operation *source = codes.getDefiningOp();
+    if (!llvm::isa_and_present<graph::MapOp>(source))
+      return flipSign(b, codes);
+    if (!flipped.contains(codes)) {
+      GraphBuilder after(source);
+      after.setInsertionPointAfter(source);
+      flipped[codes] = flipSign(after, codes);
+    }
+    return flipped[codes];
+  }
+
+  /// A convolution pads with the code 0, but the source with the value 0.
+  Value padWithZeroPoint(const Side &input) {
+    Shape padded(shapeOf(input.codes)), low(padded.size(), 0);
+    bool reachesOut = false;
+    for (auto [axis, stride, dilation] : llvm::enumerate(conv.getStrides(), conv.getDilations())) {
+      Dim reach = (shapeOf(conv)[axis + 1] - 1) * stride + (shapeOf(conv.getFilter())[axis] - 1) * dilation + 1;
+      low[axis + 1] = conv.getLow()[axis];
+      reachesOut |= low[axis + 1] != 0 || !provablyLessEqual(reach, padded[axis + 1]);
+      padded[axis + 1] = max(reach, 0);
+    }
+    if (!reachesOut)
+      return input.codes;
+    isPadded = true;
+    return b.pad(input.codes, b.convert(b.reshape(input.zero, {}), elementOf(input.codes)), low, padded);
+  }
+
+  Value multiply(Value left, Value right) {
+    Dim depth = shapeOf(right).end()[-2], more = roundUp(depth, kBytesInWord) - depth;
+    left = withLength(b, left, -1, shapeOf(left).back() + more);
+    right = withLength(b, right, -2, depth + more);
+    if (!conv)
+      return b.matmul(left, right);
+    Shape shape(shapeOf(conv)), low = isPadded ? Shape(conv.getLow().size(), 0) : Shape(conv.getLow());
+    shape.back() = shapeOf(right).back();
+    return b.make<graph::ConvOp>(b.getI32Type(), shape, left, right, conv.getStrides(), conv.getDilations(), low,
+                                 conv.getGroups());
+  }
+
+  Value sumsOfColumns(Value weights, int64_t steps) {
+    Shape shape = conv ? Shape{steps, shapeOf(weights).back()} : Shape(shapeOf(weights));
+    Value matrix = withLength(b, b.reshape(weights, shape), -2, roundUp(steps, kBytesInWord));
+    shape.end()[-2] = 1;
+    shape.back() = roundUp(steps, kBytesInWord);
+    return b.matmul(b.full(b.getIntegerType(8, false), shape, 1), matrix);
+  }
+
+  Operation *op;
+  graph::ConvOp conv;
+  GraphBuilder b;
+  Flipped &flipped;
+  bool isPadded = false;
+};
+
+} // namespace
+
+void multiplyBytes(mlir::ModuleOp module) {
+  mlir::func::FuncOp main = mainOf(module);
+  Pins pins(module);
+  SmallVector<Operation *> products;
+  main.walk([&](Operation *op) {
+    if (isa<graph::MatmulOp, graph::ConvOp>(op) && pins.wantedFor(op) == Device::Cpu &&
+        llvm::all_of(op->getOperands(), [](Value operand) { return Dequantized::match(operand).has_value(); }))
+      products.push_back(op);
+  });
+  if (products.empty())
+    return;
+  Rewriter::Flipped flipped;
+  for (Operation *op : products)
+    if (Value result = Rewriter(op, flipped).rewrite())
+      op->getResult(0).replaceAllUsesWith(result);
+  // Whatever else dequantises signed codes reads the unsigned ones too, so that only those are stored.
+  for (auto [codes, form] : flipped)
+    for (mlir::OpOperand &use : llvm::make_early_inc_range(codes.getUses()))
+      if (auto map = dyn_cast<graph::MapOp>(use.getOwner()); map && map.getFunction() == Function::Cast) {
+        GraphBuilder b(map);
+        use.set(flipSign(b, form));
+      }
+  removeRedundantOps(main);
+}
+
+} // namespace pliant

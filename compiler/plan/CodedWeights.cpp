@@ -1,0 +1,112 @@
+#include "compiler/plan/CodedWeights.h"
+
+#include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Pins.h"
+#include "compiler/ir/Quantized.h"
+#include "compiler/ir/Source.h"
+#include "compiler/ir/Symbols.h"
+#include "compiler/plan/Dequantized.h"
+
+namespace pliant {
+namespace {
+
+using graph::Function;
+
+constexpr int64_t kColumns = Coding::kColumns;
+
+/// The scales and zero points of blocks of rows.
+struct Blocks {
+  int64_t size, count;
+  Value scales, zeros;
+};
+
+/// The largest blocks within which neither changes.
+std::optional<Blocks> findBlocks(GraphBuilder &b, graph::MatmulOp matmul, const Dequantized &weights) {
+  int64_t depth = *shapeOf(matmul.getRhs())[0].constant();
+  Dim columns = shapeOf(matmul)[1], column = Dim::index("column", columns);
+  for (int64_t size = Coding::kMostBlock; size >= Coding::kLeastBlock; size /= 2) {
+    int64_t count = llvm::divideCeilSigned(depth, size);
+    Dim block = Dim::index("block", count), row = block * size + Dim::index("row", std::min(size, depth));
+    auto tableOf = [&](Value parameter) {
+      return weights.table(b, parameter, {row, column}, {block, count}, {column, columns});
+    };
+    Blocks found{size, count, tableOf(weights.scale),
+                 weights.zero ? tableOf(weights.zero) : b.full(b.getF32Type(), {1, 1}, 0)};
+    if (!found.scales || !found.zeros)
+      continue;
+    // Where the source leaves the choice open, it is a size that needs the least padding.
+    bool isFree = shapeOf(found.scales)[0] == 1 && shapeOf(found.zeros)[0] == 1;
+    if (matmul.getRounding() ? std::cmp_equal(*matmul.getRounding(), size)
+                             : !isFree || count * size - depth < Coding::kLeastBlock)
+      return found;
+  }
+  return std::nullopt;
+}
+
+Value padTo(GraphBuilder &b, Value matrix, Dim rows, Dim columns) {
+  return b.pad(matrix, b.full(elementOf(matrix), {}, 0), {0, 0}, {rows, columns});
+}
+
+Value packCodes(GraphBuilder &b, Value codes, int64_t rows, Dim panels, bool inHalves) {
+  Dim lines = rows / kBytesInWord / (inHalves ? 2 : 1), columns = panels * kColumns;
+  codes = padTo(b, codes, rows, columns);
+  if (inHalves) {
+    codes = b.reshape(codes, {lines, 2, kBytesInWord * columns});
+    Shape half{lines, 1, kBytesInWord * columns};
+    Value upper = b.map(Function::Mul, {b.slice(codes, {0, 1, 0}, half), b.full(elementOf(codes), half, 16)});
+    codes = b.map(Function::Or, {b.slice(codes, {0, 0, 0}, half), upper});
+  }
+  return b.transpose(b.reshape(codes, {lines, kBytesInWord, panels, kColumns}), {2, 0, 3, 1});
+}
+
+bool recode(graph::MatmulOp matmul) {
+  Value operand = matmul.getRhs();
+  std::optional<Dequantized> weights = Dequantized::match(operand);
+  if (!weights || !weights->scale || rankOf(operand) != 2 || !dependsOnConstantsAlone(operand) ||
+      typeOf(operand).getNumElements() == 0)
+    return false;
+  GraphBuilder b(matmul);
+  std::optional<Blocks> blocks = findBlocks(b, matmul, *weights);
+  if (!blocks)
+    return false;
+
+  // Codes count from 0.
+  Range range = weights->range();
+  Type byte = b.getIntegerType(8, false), f32 = b.getF32Type();
+  Value codes = b.convert(weights->codes, byte), zeros = b.convert(blocks->zeros, f32);
+  if (auto shift = static_cast<double>(-range.least); shift != 0) {
+    codes = b.map(Function::Add, {codes, b.full(byte, shapeOf(codes), shift)});
+    zeros = b.map(Function::Add, {zeros, b.full(f32, shapeOf(zeros), shift)});
+  }
+  auto [least, most] = extremesOf(zeros).value_or(std::pair(0.0, 1.0));
+  bool hasOneZero = least == most && least == std::clamp(std::round(least), 0.0, 255.0);
+
+  int64_t rows = blocks->count * blocks->size;
+  Dim columns = shapeOf(operand)[1], panels = ceilDiv(columns, kColumns);
+  auto inPanels = [&](Value table) {
+    table = padTo(b, b.broadcast(b.convert(table, f32), {blocks->count, columns}), blocks->count, panels * kColumns);
+    return b.transpose(b.reshape(table, {blocks->count, panels, kColumns}), {1, 0, 2});
+  };
+  codes = packCodes(b, weights->viewed(b, codes), rows, panels, range.most - range.least < 16);
+  Value scales = inPanels(blocks->scales);
+  matmul.getRhsMutable().set(b.make<graph::UnpackOp>(f32, {rows, columns}, codes, scales,
+                                                     hasOneZero ? nullptr : inPanels(zeros),
+                                                     static_cast<uint64_t>(hasOneZero ? least : 0)));
+  matmul.getLhsMutable().set(padTo(b, matmul.getLhs(), shapeOf(matmul)[0], rows));
+  return true;
+}
+
+} // namespace
+
+void keepWeightsCoded(mlir::ModuleOp module) {
+  Pins pins(module);
+  mlir::func::FuncOp main = mainOf(module);
+  module.walk([&](graph::MatmulOp matmul) {
+    if (!matmul.getRhs().getDefiningOp<graph::UnpackOp>() &&
+        (!main->isAncestor(matmul) || pins.wantedFor(matmul) != Device::Cpu || !recode(matmul)))
+      matmul.removeRoundingAttr();
+  });
+  removeRedundantOps(main);
+}
+
+} // namespace pliant

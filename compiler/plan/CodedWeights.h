@@ -1,0 +1,11 @@
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pliant {
+
+/// Makes a `graph.unpack` of each constant, dequantised matrix that a matmul on the CPU multiplies by. Only those
+/// matmuls keep their `rounding`.
+void keepWeightsCoded(mlir::ModuleOp module);
+
+} // namespace pliant

@@ -1,0 +1,127 @@
+#include "compiler/plan/Dequantized.h"
+
+#include "compiler/interpret/Elements.h"
+#include "compiler/ir/Splat.h"
+#include "compiler/ir/Symbols.h"
+
+namespace pliant {
+namespace {
+
+using graph::Function;
+
+/// What it is a cast of, if no value is changed by that, or only as any integer is on its way to f32.
+Value beforeWidening(Value value) {
+  auto cast = mapOf(value, Function::Cast);
+  if (!cast)
+    return value;
+  Type from = elementOf(cast.getInputs()[0]), to = elementOf(value);
+  bool widens = from.isInteger(8) ? to.isF32() || to.isSignlessInteger(32) : from.isSignlessInteger(32) && to.isF32();
+  return widens ? beforeWidening(cast.getInputs()[0]) : value;
+}
+
+std::optional<int64_t> constantOperand(Value value, Function function) {
+  auto map = mapOf(value, function);
+  auto splat = map ? llvm::dyn_cast_if_present<mlir::IntegerAttr>(splatOf(map.getInputs()[1])) : nullptr;
+  return splat ? std::optional(static_cast<int64_t>(splat.getValue().getZExtValue())) : std::nullopt;
+}
+
+Value applyViews(GraphBuilder &b, Value view, Value tensor) {
+  if (!isView(view.getDefiningOp()))
+    return tensor;
+  Value input = applyViews(b, view.getDefiningOp()->getOperand(0), tensor);
+  Operation *copy = b.clone(*view.getDefiningOp());
+  copy->setLoc(b.getLoc());
+  copy->setOperand(0, input);
+  copy->getResult(0).setType(graph::TensorType::get(elementOf(tensor), shapeOf(view)));
+  return copy->getResult(0);
+}
+
+} // namespace
+
+graph::MapOp mapOf(Value value, Function function) {
+  auto map = value.getDefiningOp<graph::MapOp>();
+  return map && map.getFunction() == function ? map : nullptr;
+}
+
+std::optional<Dequantized> Dequantized::match(Value operand) {
+  Dequantized found;
+  found.operand = operand;
+  Value x = behindViews(operand);
+  if (auto product = mapOf(x, Function::Mul); product && elementOf(x).isF32()) {
+    found.scale = product.getInputs()[1];
+    x = product.getInputs()[0];
+  } else if (!elementOf(x).isSignlessInteger(32)) {
+    return std::nullopt;
+  }
+  x = beforeWidening(x);
+  if (auto difference = mapOf(x, Function::Sub); difference && !elementOf(x).isInteger(8)) {
+    found.zero = difference.getInputs()[1];
+    x = beforeWidening(difference.getInputs()[0]);
+  }
+  found.codes = x;
+  return elementOf(x).isInteger(8) ? std::optional(found) : std::nullopt;
+}
+
+/// The importer makes a narrower integer by a mask, or by a shift that spreads its sign.
+Range Dequantized::range() const {
+  Value source = behindViews(codes);
+  Range whole = elementOf(codes).isUnsignedInteger() ? Range{0, UINT8_MAX} : Range{INT8_MIN, INT8_MAX};
+  if (auto mask = constantOperand(source, Function::And); mask && *mask <= whole.most)
+    return {0, *mask};
+  if (auto shift = constantOperand(source, Function::ShiftRight); shift && *shift < 8)
+    return {whole.least >> *shift, whole.most >> *shift};
+  return whole;
+}
+
+Value Dequantized::viewed(GraphBuilder &b, Value tensor) const { return applyViews(b, operand, tensor); }
+
+Value Dequantized::table(GraphBuilder &b, Value parameter, ArrayRef<Dim> index, Axis rows, Axis columns) const {
+  Element source = skipViews({parameter, skipViews({operand, Index(index)}).index});
+  source = skipViews({beforeWidening(source.tensor), source.index});
+  Dim start = offsetOf(source.index, shapeOf(source.tensor));
+  auto takeStep = [&](Axis &axis) {
+    std::optional<Dim> step = axis.index != 0 && start.uses(axis.index) ? start.coefficientOf(axis.index) : Dim(0);
+    int64_t known = step.value_or(0).constant().value_or(0);
+    start = start - known * axis.index;
+    axis.size = known == 0 ? 1 : axis.size;
+    return known;
+  };
+  int64_t rowStep = takeStep(rows), columnStep = takeStep(columns);
+  if (rowStep < 0 || columnStep < 0 || !start.constant())
+    return {};
+  Dim count = typeOf(source.tensor).getNumElements();
+  if (rowStep == 0 || columnStep == 0) {
+    Value line = b.slice(b.reshape(source.tensor, count), start, rows.size * columns.size,
+                         Dim(std::max<int64_t>(rowStep + columnStep, 1)));
+    return b.reshape(line, {rows.size, columns.size});
+  }
+  bool isTransposed = rowStep < columnStep;
+  if (isTransposed) {
+    std::swap(rows, columns);
+    std::swap(rowStep, columnStep);
+  }
+  if (mod(count, rowStep) != 0 || !provablyLessEqual(start + (columns.size - 1) * columnStep + 1, rowStep))
+    return {};
+  Value matrix = b.slice(b.reshape(source.tensor, {floorDiv(count, rowStep), rowStep}), {0, start},
+                         {rows.size, columns.size}, {1, columnStep});
+  return isTransposed ? b.transpose(matrix, {1, 0}) : matrix;
+}
+
+Value combine(GraphBuilder &b, Function function, Value x, Value y) {
+  Shape shape(shapeOf(rankOf(x) >= rankOf(y) ? x : y));
+  for (auto [size, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(shapeOf(rankOf(x) >= rankOf(y) ? y : x))))
+    size = size == 1 ? other : size;
+  return b.map(function, {b.broadcast(x, shape), b.broadcast(y, shape)});
+}
+
+std::optional<std::pair<double, double>> extremesOf(Value tensor) {
+  if (!dependsOnConstantsAlone(tensor))
+    return std::nullopt;
+  std::vector<double> values = interpreter::readAll<double>(evaluateConstant(tensor));
+  if (values.empty() || llvm::any_of(values, [](double value) { return std::isnan(value); }))
+    return std::nullopt;
+  auto [least, most] = std::ranges::minmax(values);
+  return std::pair(least, most);
+}
+
+} // namespace pliant
