@@ -1,5 +1,5 @@
 # Each target first installs whatever it lacks, on Debian 12.
-.PHONY: build test sanitize fuzz demo bench figures pretrained placements tuning gpu lint format clean
+.PHONY: build test sanitize fuzz demo bench figures pretrained placements tuning decoding generate gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
@@ -60,6 +60,15 @@ placements: build $(BENCH_VENV)/requirements.txt
 
 tuning: build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.tuning $(ARGS)
+
+decoding: build $(BENCH_VENV)/requirements.txt
+	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.decoding $(ARGS)
+
+build/zoo/smollm2.onnx: | $(BENCH_VENV)/requirements.txt
+	$(BENCH_VENV)/bin/python -m bench.pretrained build/zoo smollm2
+
+generate: build build/zoo/smollm2.onnx
+	$(PYTHON) examples/generate_text.py build/zoo/smollm2.onnx HuggingFaceTB/SmolLM2-135M-Instruct $(ARGS)
 
 # All that needs an NVIDIA GPU: the device suite, the zoo's answers, and the race.
 GPU_LIBRARIES = LD_LIBRARY_PATH=$$(printf '%s:' $(CURDIR)/$(GPU_VENV)/lib/*/site-packages/{nvidia/*/lib,tensorrt_libs})$$LD_LIBRARY_PATH

@@ -61,14 +61,21 @@ def plain(kind: Any, repository: str, example: Feed, *outputs: str, **settings: 
 
 _GPT, _T5, _WHISPER = cached_text(2, 5, 7), translation(2, 9, 4), transcription(2, 4)
 _TARGET: Axes = {"decoder_input_ids": {0: "batch", 1: "target"}}
-_CACHE: Axes = {name: {0: "batch", 2: "past"} for name in _GPT}
+_SMOL = cached_text(2, 5, 7, layers=30, heads=3)
+
+
+def decoder(repository: str, example: Feed) -> tuple[Callable[[], nn.Module], Feed, Axes]:
+    cache: Axes = {name: {0: "batch", 2: "past"} for name in example}
+    return (
+        lambda: CachedDecoder(hf.AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32)),
+        example,
+        cache | {"input_ids": {0: "batch", 1: "seq"}, "attention_mask": {0: "batch", 1: "total"}},
+    )
+
 
 MODELS: dict[str, tuple[Callable[[], nn.Module], Feed, Axes]] = {
-    "distilgpt2": (
-        lambda: CachedDecoder(hf.GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2")),
-        _GPT,
-        _CACHE | {"input_ids": {0: "batch", 1: "seq"}, "attention_mask": {0: "batch", 1: "total"}},
-    ),
+    "distilgpt2": decoder("distilbert/distilgpt2", _GPT),
+    "smollm2": decoder("HuggingFaceTB/SmolLM2-135M-Instruct", _SMOL),
     "t5_small": (
         plain(hf.T5ForConditionalGeneration, "google-t5/t5-small", _T5, "logits", use_cache=False),
         _T5,

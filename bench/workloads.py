@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,11 +86,11 @@ def phonemes(length: int) -> Feed:
     return {"input": ids, "input_lengths": np.array([length]), "scales": np.array([0, 1, 0], np.float32)}
 
 
-def cached_text(batch: int, length: int, past: int) -> Feed:
+def cached_text(batch: int, length: int, past: int, layers: int = 6, heads: int = 12) -> Feed:
     rng = np.random.default_rng(0)
     cache = {
-        f"past_key_values.{layer}.{part}": rng.standard_normal((batch, 12, past, 64), np.float32)
-        for layer in range(6)
+        f"past_key_values.{layer}.{part}": rng.standard_normal((batch, heads, past, 64), np.float32)
+        for layer in range(layers)
         for part in ("key", "value")
     }
     return {**text(batch, length), "attention_mask": np.ones((batch, past + length), np.int64), **cache}
@@ -139,6 +140,10 @@ SETS = {
         "detector": Workload(photo, [(320, 320, 0), (300, 500, 1), (256, 256, 100)], "bench.pretrained"),
     },
 }
+SETS["decoders"] = {
+    "distilgpt2": SETS["pretrained"]["distilgpt2"],
+    "smollm2": Workload(partial(cached_text, layers=30, heads=3), [(1, 32, 0), (1, 1, 200)], "bench.pretrained"),
+}
 # Quantising again after each layer turns a difference in the last bit into one of a whole step.
 SETS["quantized"] = {
     f"{name}_{kind}": replace(SETS["zoo"][name], exporter="bench.quantize", tolerance=0.06)
@@ -157,9 +162,9 @@ def model_file(folder: Path, name: str) -> Path:
     if download := WORKLOADS[name].download:
         from huggingface_hub import hf_hub_download
 
-        partial = path.with_suffix(".partial")
-        shutil.copyfile(hf_hub_download(*download), partial)
-        partial.replace(path)
+        unfinished = path.with_suffix(".partial")
+        shutil.copyfile(hf_hub_download(*download), unfinished)
+        unfinished.replace(path)
     else:
         # In a process of its own, so that PyTorch's threads and memory are gone before anything is timed.
         command = [sys.executable, "-m", WORKLOADS[name].exporter, str(folder.absolute()), name]

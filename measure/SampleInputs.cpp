@@ -1,5 +1,7 @@
 #include "measure/SampleInputs.h"
 
+#include "runtime/format/StatePorts.h"
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -37,6 +39,10 @@ Sizes chooseSizes(const pliant_model &model, const Feed &given, const Sizes &ask
   forEachDynamicAxis(model, [&](const pliant_port *, size_t, const pliant_axis &axis) {
     sizes.emplace(axis.name, axis.typical >= 0 ? axis.typical : std::clamp<int64_t>(1, axis.least, axis.most));
   });
+  for (auto &[name, size] : sizes)
+    if (const auto length = sizes.find(name.substr(0, name.rfind(format::kRoomSuffix)));
+        name.ends_with(format::kRoomSuffix) && length != sizes.end())
+      size = std::max(size, length->second);
   return sizes;
 }
 

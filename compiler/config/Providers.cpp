@@ -98,7 +98,10 @@ Provider ShapeOptions::declare() {
            option<&ShapeOptions::constants>(
                {"constant", "NAME=FILE.npy", "Bind an input at compile time.", Recorded::NameOnly, "constants"}),
            option<&ShapeOptions::valueBounds>(
-               {"value-bounds", "NAME=LEAST:MOST", "The range of an integer input that decides shapes."})}};
+               {"value-bounds", "NAME=LEAST:MOST", "The range of an integer input that decides shapes."}),
+           option<&ShapeOptions::states>(
+               {"state", "auto|OUTPUT=INPUT",
+                "Feed an output to an input from run to run. With auto, each present* feeds its past_key_values*."})}};
 }
 
 Provider DeviceOptions::declare() {

@@ -24,6 +24,7 @@ struct ShapeOptions {
   std::map<std::string, DimRange> dims;
   NamedPaths constants;
   std::map<std::string, ValueBounds> valueBounds;
+  Texts states; ///< "auto", or "OUTPUT=INPUT".
   static Provider declare();
 };
 

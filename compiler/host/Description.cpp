@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/Signature.h"
+#include "compiler/ir/State.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/ir/TensorRt.h"
 #include "compiler/support/Json.h"
@@ -132,6 +133,11 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
     inputs.push_back(describePort(main.getArgAttrDict(number), type));
   for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
     outputs.push_back(describePort(main.getResultAttrDict(number), type));
+  json::Array states;
+  for (const StatePair &pair : statePairsOf(main))
+    states.push_back(json::Object{{"output", fromAttribute(main.getResultAttr(pair.output, kPortNameAttr))},
+                                  {"input", fromAttribute(main.getArgAttr(pair.input, kPortNameAttr))},
+                                  {"in_place", pair.lengthInput >= 0}});
   Dim workspace;
   main.walk([&](host::ArenaOp arena) { workspace = workspace + typeOf(arena).getBytes(); });
   main.walk([&](host::LaunchOp launch) {
@@ -150,6 +156,7 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
 
   json::Value description = json::Object{{"inputs", std::move(inputs)},
                                          {"outputs", std::move(outputs)},
+                                         {"state", std::move(states)},
                                          {"host_target", printValue(options.get<HostOptions>().target)},
                                          {"workspace_bytes", jsonText(workspace.str())},
                                          {"kernels", std::move(kernels)},

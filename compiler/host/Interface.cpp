@@ -1,5 +1,6 @@
 #include "compiler/host/Interface.h"
 
+#include "compiler/ir/State.h"
 #include "compiler/support/Error.h"
 #include "runtime/format/ElementTypes.h"
 
@@ -124,6 +125,12 @@ format::ModelT HostInterface::describePorts() const {
     model.outputs.push_back(describePort(function.getResultAttrDict(number), type, buffer++));
   for (auto [port, output] : llvm::zip(model.outputs, function.front().getTerminator()->getOperands()))
     port->device = onlyPartnerOf(output);
+  for (const StatePair &pair : statePairsOf(main))
+    model.states.push_back(
+        std::make_unique<format::StateT>(format::StateT{.output = static_cast<uint32_t>(pair.output),
+                                                        .input = static_cast<uint32_t>(pair.input),
+                                                        .axis = static_cast<int32_t>(pair.axis),
+                                                        .length_input = static_cast<int32_t>(pair.lengthInput)}));
   return model;
 }
 

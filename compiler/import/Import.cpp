@@ -1,6 +1,7 @@
 #include "compiler/import/Import.h"
 
 #include "compiler/import/Inputs.h"
+#include "compiler/import/State.h"
 #include "compiler/import/Validate.h"
 #include "compiler/ir/Source.h"
 
@@ -107,6 +108,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const s
   main.setType(emitter.getFunctionType(entry.getArgumentTypes(), mlir::ValueRange(results).getTypes()));
   main.setAllArgAttrs(inputPorts);
   main.setAllResultAttrs(outputPorts);
+  declareState(main, options.states);
   (*module)->setAttr(kSourceAttr, describeSource(emitter, model, storage.modelBytes()));
   if (listsNodes) {
     std::map<std::string, mlir::NamedAttribute> nodes;

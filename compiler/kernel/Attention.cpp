@@ -1,7 +1,7 @@
 // The generator for attention. Only one block of rows of the scores exists at a time, in scratch.
 //
 //   for each task: a block of queries, from all the heads that share their keys and values
-//     pack the keys and values, unless this thread's last task has
+//     pack the keys and values, unless this thread's last task has or the queries are too few for that to pay
 //     leave out the keys at either end that are masked for every query of the block
 //     multiply the queries by the keys; scale and mask the scores, and find each row's largest
 //     if a row's largest is itself masked, the keys left out count too: do that again with all of them
@@ -10,6 +10,7 @@
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Panels.h"
 #include "compiler/kernel/Scores.h"
+#include "compiler/kernel/Streaming.h"
 #include "compiler/kernel/TileMoves.h"
 #include "compiler/kernel/Transcendental.h"
 
@@ -29,15 +30,19 @@ public:
   explicit Attention(Kernel &kernel)
       : kernel(kernel), emit(kernel.emit), op(cast<graph::AttentionOp>(findAnchor(kernel.function))), scores(op),
         mix(op), element(elementOf(op)), width(emit.width), tileRows(kernel.config.registerTile[0]),
-        tileVectors(kernel.config.registerTile[1]),
-        blockRows(std::max<int64_t>(kernel.config.cacheTile[0] / tileRows, 1) * tileRows), keys(mix.depth),
-        keyVectors(ceilDiv(keys, width)), rows(mix.rows * scores.sharingHeads),
+        tileVectors(kernel.config.registerTile[1]), streams(kernel.config.packing == Packing::None),
+        blockRows(std::max<int64_t>(streams ? 1 : kernel.config.cacheTile[0] / tileRows, 1) * tileRows),
+        keys(mix.depth), keyVectors(ceilDiv(keys, width)), rows(mix.rows * scores.sharingHeads),
         depth(scores.product ? scores.product->depth : 0) {}
 
   Launch generate() {
     queries = kernel.allocate(element, blockRows * pitch(depth));
-    keyPanels = kernel.allocate(element, roundUp(keys, kPanel) * roundUp(depth, kPanel));
-    valuePanels = kernel.allocate(element, mix.panels() * kPanel * roundUp(keys, kPanel));
+    if (streams) {
+      squares = kernel.allocate(element, tileRows * width * width);
+    } else {
+      keyPanels = kernel.allocate(element, roundUp(keys, kPanel) * roundUp(depth, kPanel));
+      valuePanels = kernel.allocate(element, mix.panels() * kPanel * roundUp(keys, kPanel));
+    }
     weights = kernel.allocate(element, min(rows, blockRows) * pitch(keys));
     mixed = kernel.allocate(element, blockRows * pitch(mix.columns));
     perRow = kernel.allocate(element, blockRows);
@@ -51,7 +56,8 @@ public:
       firstRow = task.pop_back_val() * blockRows;
       count = emit.nameIndex(min(rows - firstRow, blockRows), blockRows + 1);
       group = task;
-      kernel.prepareOnce(offsetOf(group, groups), [&] { packKeysAndValues(); });
+      if (!streams)
+        kernel.prepareOnce(offsetOf(group, groups), [&] { packKeysAndValues(); });
       loadQueries();
       Span live = findScores();
       exponentiate(live);
@@ -74,6 +80,12 @@ private:
   Lanes lanes(Value value) { return {&emit.b, value}; }
   Value splat(double number) { return lanes(emit.splat(emit.zero(element))).constant(number).value; }
   Dim nameVector(Value value) { return emit.nameIndex(value, keyVectors + 1); }
+
+  /// Those of a tile. Rows past the block's last repeat it.
+  RowBuffers rowsOf(const Buffer &buffer, Dim length) {
+    return llvm::map_to_vector(llvm::seq(tileRows),
+                               [&](int64_t row) { return emit.at(buffer, min(row, count - 1) * pitch(length)); });
+  }
 
   Index batchOf(Dim member) {
     Index index = group;
@@ -161,7 +173,10 @@ private:
 
   /// Leaves each row's largest score in `perRow`, and returns whether any of those is masked.
   Value computeScores(Span live) {
-    if (scores.product) {
+    if (scores.product && streams) {
+      streamKeys(kernel, *scores.product, scores.productBatch(batchOf(0)), rowsOf(queries, depth), live.begin, live.end,
+                 rowsOf(weights, keys), squares);
+    } else if (scores.product) {
       // A last block that lacks only one vector repeats another; fewer go one by one.
       Dim blocks = floorDiv(live.end - live.begin + (tileVectors > 2), tileVectors);
       emit.loop(0, blocks, keyVectors,
@@ -238,6 +253,8 @@ private:
     int64_t passKeys = kernel.config.cacheTile[1];
     Dim vectors = ceilDiv(mix.columns, width), first = live.begin * width, end = min(live.end * width, keys);
     int64_t own = vectors.constant() > 0 ? *ceilDiv(vectors, ceilDiv(vectors, tileVectors)).constant() : tileVectors;
+    if (streams)
+      return streamValues(kernel, mix, batchOf(0), rowsOf(weights, keys), first, end, own, rowsOf(mixed, mix.columns));
     emit.loop(ceilDiv(vectors, own), [&](Dim block) {
       emit.loop(0, max(ceilDiv(end - first, passKeys), 1), keys + 1, [&](Dim pass) {
         Dim key = emit.nameIndex(first + pass * passKeys, keys + 1);
@@ -276,9 +293,11 @@ private:
   Scores scores;
   Product mix; ///< The weights times the values.
   Type element;
-  int64_t width, tileRows, tileVectors, blockRows;
+  int64_t width, tileRows, tileVectors;
+  bool streams;
+  int64_t blockRows;
   Dim keys, keyVectors, rows, depth;
-  Buffer queries, keyPanels, valuePanels, weights, mixed, perRow;
+  Buffer queries, keyPanels, valuePanels, squares, weights, mixed, perRow;
 
   // The task at hand.
   Index group;
@@ -294,16 +313,35 @@ SmallVector<Variant> configureAttention(mlir::func::FuncOp function, const Targe
   // A few tiles of rows pass over each piece of the keys and values while it is in L1.
   constexpr int64_t kTilesInBlock = 4;
   int64_t passKeys = target.l1Bytes / 2 / (tile.vectors * target.vectorBytes);
-  return {{{{.registerTile = {tile.rows, tile.vectors},
-             .cacheTile = {kTilesInBlock * tile.rows, passKeys},
-             .packing = Packing::Scratch},
-            {Generator::Attention, width}}}};
+  Variant packed{{{.registerTile = {tile.rows, tile.vectors},
+                   .cacheTile = {kTilesInBlock * tile.rows, passKeys},
+                   .packing = Packing::Scratch},
+                  {Generator::Attention, width}}};
+  // One query can meet many keys only where those are not its own sequence's.
+  constexpr int64_t kMostHeads = 8, kKeysAhead = 128;
+  auto op = cast<graph::AttentionOp>(findAnchor(function));
+  Product mix(op);
+  Scores scores(op);
+  int64_t heads = scores.sharingHeads;
+  if (provablyLessEqual(2, mix.rows) || mix.rows == mix.depth || heads > kMostHeads || runsAlongSteps(mix) ||
+      (scores.product && !runsAlongSteps(*scores.product)))
+    return {packed};
+  int64_t vectors = std::clamp<int64_t>((target.vectorRegisters - heads - 2) / heads, 1, 8);
+  Variant streaming{{{.registerTile = {heads, vectors}, .cacheTile = {heads, passKeys}, .lookahead = kKeysAhead},
+                     {Generator::Attention, width}},
+                    provablyLessEqual(mix.rows, 1) ? 0 : 1 - mix.rows};
+  return streaming.guard == 0 ? SmallVector<Variant>{streaming} : SmallVector<Variant>{streaming, packed};
 }
 
 void offerAttention(Moves &moves, mlir::func::FuncOp function, const Target &target) {
   auto op = cast<graph::AttentionOp>(findAnchor(function));
   Product mix(op);
   int64_t rows = moves.sizeOf(mix.rows * Scores(op).sharingHeads), keys = moves.sizeOf(mix.depth);
+  for (const Variant &other : configureAttention(function, target))
+    if (other.info.lowering.packing != moves.from.lowering.packing)
+      moves.offer("packing " + wordFor(other.info.lowering.packing), other.info);
+  if (moves.from.lowering.packing == Packing::None)
+    return moves.vary("lookahead", &LoweringConfig::lookahead, {0, 32, 64, 128, 256});
   offerTiles(moves, rows, std::max(keys, moves.sizeOf(mix.columns)), target);
   // A block's scores must stay in L2.
   int64_t mostRows = target.l2Bytes / 2 / std::max<int64_t>(keys * typeOf(op).getElementBytes(), 1);

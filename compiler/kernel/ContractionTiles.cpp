@@ -20,6 +20,14 @@ Target withRoomFor(const Product &p, Target target, bool isCoded) {
   return target;
 }
 
+/// An even number of whole blocks is best for threads to divide.
+int64_t vectorsForOneRow(int64_t allVectors, int64_t most) {
+  for (int64_t vectors = most; vectors >= 6; --vectors)
+    if (allVectors % (2 * vectors) == 0)
+      return vectors;
+  return std::min<int64_t>(allVectors, 8);
+}
+
 /// Variants that expand coded weights in registers. If the last has a guard, more rows pay for expanding them in
 /// scratch.
 SmallVector<Variant> configureCoded(const Product &p, const Target &machine) {
@@ -38,7 +46,6 @@ SmallVector<Variant> configureCoded(const Product &p, const Target &machine) {
                          {Generator::Contraction, width}},
                         mostRows == kAnySize.most || provablyLessEqual(p.rows, mostRows) ? 0 : mostRows - p.rows});
   };
-  // An even number of whole blocks is best for threads to divide.
   add(1, width == kPanel && allVectors % 8 != 0 && allVectors % 6 == 0 ? 3 : 4, 1);
   add(rowsFor(2, target), 2, CodedTile::roundsRows(p) ? kAnySize.most : kFewRows);
   return variants;
@@ -96,13 +103,16 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
 
   int64_t best = chooseTile(p.columns, width, target).vectors;
   // One row is bound by memory, and reads it faster from more panels at once.
-  // An even number of whole blocks is best for threads to divide.
-  if (int64_t wide = std::min<int64_t>(allVectors % 16 != 0 && allVectors % 12 == 0 ? 6 : 8, allVectors);
-      wide > best && isa<graph::MatmulOp>(p.op) && constant && !provablyLessEqual(2, p.rows))
+  constexpr int64_t kLookahead = 8;
+  bool isLarge = !weightsFit(target.l2Bytes / 2);
+  if (int64_t wide = vectorsForOneRow(allVectors, isLarge && width == kPanel && p.group == 1 ? 12 : 8);
+      wide > best && isa<graph::MatmulOp>(p.op) && constant && !provablyLessEqual(2, p.rows)) {
     variants.push_back(variant(1, wide, provablyLessEqual(p.rows, 1) ? 0 : 1 - p.rows));
+    variants.back().info.lowering.lookahead = isLarge ? kLookahead : 0;
+  }
   // With few rows the weights come from memory about as fast as they are used. Nothing fetches a thread's first pass
   // ahead, so passes are short, and a taller tile reads each of them from L2 less often.
-  constexpr int64_t kFewRows = 64, kShortPass = 384, kLookahead = 8;
+  constexpr int64_t kFewRows = 64, kShortPass = 384;
   if (constant && !weightsFit(target.l2Bytes / (p.group > 1 ? 4 : 2)) && !provablyLessEqual(kFewRows + 1, p.rows) &&
       (variants.empty() || variants.back().guard != 0)) {
     int64_t vectors = width == kPanel && allVectors % 3 == 0 ? 3 : best;

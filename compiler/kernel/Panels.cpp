@@ -6,7 +6,11 @@
 namespace pliant::kernel {
 namespace {
 
-/// Whether the operand's memory runs along its steps and not its columns, as a transposed one's does.
+/// A block's rows are short and far apart, which the CPU's own prefetcher does not follow.
+constexpr int64_t kStepsAhead = 16;
+
+} // namespace
+
 bool runsAlongSteps(const Product &product) {
   if (isa<graph::ConvOp>(product.op) || product.right.getDefiningOp<graph::UnpackOp>())
     return false;
@@ -19,11 +23,6 @@ bool runsAlongSteps(const Product &product) {
         return true;
   return false;
 }
-
-/// A block's rows are short and far apart, which the CPU's own prefetcher does not follow.
-constexpr int64_t kStepsAhead = 16;
-
-} // namespace
 
 void packBlock(Kernel &kernel, const Product &product, ArrayRef<Dim> batchIndex, const Block &block,
                const Buffer &panels, Dim capacity) {

@@ -14,4 +14,7 @@ struct Block {
 void packBlock(Kernel &kernel, const Product &product, ArrayRef<Dim> batchIndex, const Block &block,
                const Buffer &panels, Dim capacity);
 
+/// Whether the right operand's memory runs along its steps and not its columns, as a transposed one's does.
+bool runsAlongSteps(const Product &product);
+
 } // namespace pliant::kernel

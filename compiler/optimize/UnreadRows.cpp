@@ -4,13 +4,14 @@
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
+#include "runtime/format/StatePorts.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace pliant {
 namespace {
 
-/// A fixed number of neighbours along one axis.
+/// A fixed number of neighbours along one axis, or the last positions that a run with a state asks for.
 struct Band {
   int64_t axis;
   Dim start, size;
@@ -24,7 +25,7 @@ std::optional<Band> bandOf(Operation *op) {
   std::optional<Band> band;
   for (auto [axis, start, size, whole] : llvm::enumerate(slice.getStarts(), shapeOf(slice), shapeOf(slice.getInput())))
     if (start != 0 || size != whole) {
-      if (band || !size.constant())
+      if (band || !(size.constant() || size.uses(Dim::symbol(format::kLastPositions))))
         return std::nullopt;
       band = {static_cast<int64_t>(axis), start, size};
     }

@@ -3,12 +3,12 @@
  * Failure. A function that can fail returns a pliant_status, and pliant_error_message then gives the cause. It leaves
  * nothing to be freed, and every object stays usable. The other functions need valid arguments.
  *
- * Ownership. Each _open, _create, _load and _run hands over objects, which the caller frees with the matching _destroy,
- * in any order and from any thread. _destroy accepts NULL. Any other pointer that Pliant returns is borrowed from the
- * object that was asked, and lives as long as it. Pliant keeps no pointer that it is given.
+ * Ownership. Each _open, _create, _load, _fork and _run hands over objects, which the caller frees with the matching
+ * _destroy, in any order and from any thread. _destroy accepts NULL. Any other pointer that Pliant returns is borrowed
+ * from the object that was asked, and lives as long as it. Pliant keeps no pointer that it is given.
  *
- * Threads. Any number of threads may use one object at once, as long as none destroys it. Objects stay usable in the
- * child of a fork, except models on a GPU, whose drivers do not allow it.
+ * Threads. Any number of threads may use one object at once, as long as none destroys it and it is no state. Objects
+ * stay usable in the child of a fork, except models on a GPU, whose drivers do not allow it.
  *
  * Options. Zero means the default for every field, and so does a NULL pointer to the whole. Fields are only ever
  * appended, and `struct_size` tells Pliant which ones the caller knows:
@@ -192,11 +192,45 @@ typedef struct pliant_run_options {
   /* If set, where each of the `inputs` lies. Work that fills one must be done, or be in CUDA's legacy default stream.
    */
   const pliant_memory *input_memory;
+  /* For pliant_state_run: outputs with an axis for the new positions, such as logits, get only so many of the last. */
+  int64_t last_positions;
 } pliant_run_options;
 
 /* Runs the model on all of its inputs, in any order. `output_count` must be pliant_model_output_count. On success
  * `outputs` holds a new tensor for each output, in the model's order; on failure it holds NULLs. */
 PLIANT_API pliant_status pliant_model_run(pliant_model *model, const pliant_input *inputs, size_t input_count,
+                                          pliant_tensor **outputs, size_t output_count,
+                                          const pliant_run_options *options);
+
+/* ---- States ---- */
+
+/* What a model that was compiled with --state carries from run to run, such as a decoder's cache. Any number of states
+ * share one model and its weights. Only one thread at a time may use a state; another gets PLIANT_ERROR_USAGE. */
+typedef struct pliant_state pliant_state;
+
+typedef struct pliant_state_options {
+  size_t struct_size;
+  /* The most positions that it may hold. By default 4096. Memory is reserved for them all, and used as they fill. */
+  int64_t max_length;
+} pliant_state_options;
+
+PLIANT_API pliant_status pliant_state_create(pliant_model *model, const pliant_state_options *options,
+                                             pliant_state **state);
+/* Makes a copy, which goes its own way from here. */
+PLIANT_API pliant_status pliant_state_fork(pliant_state *state, pliant_state **copy);
+PLIANT_API void pliant_state_destroy(pliant_state *state);
+
+/* The positions that it holds. */
+PLIANT_API int64_t pliant_state_length(const pliant_state *state);
+PLIANT_API int64_t pliant_state_max_length(const pliant_state *state);
+/* Makes it as it was new. */
+PLIANT_API pliant_status pliant_state_reset(pliant_state *state);
+/* Forgets the positions from `length` on. */
+PLIANT_API pliant_status pliant_state_truncate(pliant_state *state, int64_t length);
+
+/* As pliant_model_run, without the inputs that the state holds. The outputs that it keeps are NULL in `outputs`. A run
+ * that fails leaves the state as it was, and one that would pass the maximum length fails with PLIANT_ERROR_LIMIT. */
+PLIANT_API pliant_status pliant_state_run(pliant_state *state, const pliant_input *inputs, size_t input_count,
                                           pliant_tensor **outputs, size_t output_count,
                                           const pliant_run_options *options);
 

@@ -144,6 +144,17 @@ struct Watch {
   int64_t nextLook = 0;
 };
 
+struct State {
+  template <typename Make>
+  static State madeBy(Make make) {
+    pliant_state *made = nullptr;
+    check(withoutGil([&] { return make(&made); }));
+    return {{made, pliant_state_destroy}};
+  }
+
+  std::unique_ptr<pliant_state, decltype(&pliant_state_destroy)> handle;
+};
+
 class Runner {
 public:
   Runner(const Artifact &artifact, int64_t threads, uint64_t memoryLimit, const std::optional<std::string> &maxCpu) {
@@ -161,12 +172,23 @@ public:
   }
 
   nb::dict run(nb::handle feed, std::optional<double> timeout, const Cancellation *cancellation, bool keepsOnDevice) {
-    // A deadline that has already passed is not the C API's "no limit".
     return call(feed,
                 {.struct_size = sizeof(pliant_run_options),
-                 .timeout = timeout ? std::max(*timeout, 1e-12) : 0,
+                 .timeout = deadlineOf(timeout),
                  .output_memory = keepsOnDevice ? PLIANT_MEMORY_CUDA : PLIANT_MEMORY_HOST},
                 cancellation);
+  }
+
+  State newState(int64_t maxLength) {
+    const pliant_state_options options{sizeof options, maxLength};
+    return State::madeBy([&](pliant_state **made) { return pliant_state_create(model.get(), &options, made); });
+  }
+
+  nb::dict step(const State &state, nb::handle feed, int64_t last, std::optional<double> timeout,
+                const Cancellation *cancellation) {
+    return call(feed,
+                {.struct_size = sizeof(pliant_run_options), .timeout = deadlineOf(timeout), .last_positions = last},
+                cancellation, state.handle.get());
   }
 
   std::vector<uint64_t> kernelNanoseconds(nb::handle feed) {
@@ -185,7 +207,11 @@ private:
     nb::object dtype;
   };
 
-  nb::dict call(nb::handle feed, pliant_run_options options, const Cancellation *cancellation = nullptr) {
+  /// One that has already passed is not the C API's "no limit".
+  static double deadlineOf(std::optional<double> timeout) { return timeout ? std::max(*timeout, 1e-12) : 0; }
+
+  nb::dict call(nb::handle feed, pliant_run_options options, const Cancellation *cancellation = nullptr,
+                pliant_state *state = nullptr) {
     Watch watch{cancellation};
     options.context = &watch;
     options.is_cancelled = Watch::isCancelled;
@@ -197,17 +223,21 @@ private:
     }
     call.outputs.resize(outputs.size());
     const pliant_status status = withoutGil([&] {
-      return pliant_model_run(model.get(), call.inputs.data(), call.inputs.size(), call.outputs.data(),
-                              call.outputs.size(), &options);
+      const auto through = [&](auto function, auto *subject) {
+        return function(subject, call.inputs.data(), call.inputs.size(), call.outputs.data(), call.outputs.size(),
+                        &options);
+      };
+      return state ? through(pliant_state_run, state) : through(pliant_model_run, model.get());
     });
     if (watch.raised)
       throw nb::python_error();
     check(status);
     nb::dict results;
     for (size_t i = 0; i < outputs.size(); ++i)
-      results[outputs[i].name] = pliant_tensor_memory(call.outputs[i]) == PLIANT_MEMORY_CUDA
-                                     ? adoptOnCuda(call.outputs[i])
-                                     : adopt(call.outputs[i], outputs[i].dtype);
+      if (call.outputs[i])
+        results[outputs[i].name] = pliant_tensor_memory(call.outputs[i]) == PLIANT_MEMORY_CUDA
+                                       ? adoptOnCuda(call.outputs[i])
+                                       : adopt(call.outputs[i], outputs[i].dtype);
     return results;
   }
 
@@ -225,10 +255,21 @@ void bindRunner(nb::module_ &module) {
       .def(nb::init<>())
       .def("cancel", [](Cancellation &self) { self.isSet = true; })
       .def_prop_ro("cancelled", [](const Cancellation &self) { return self.isSet.load(); });
+  nb::class_<State>(module, "State")
+      .def("fork",
+           [](const State &self) {
+             return State::madeBy([&](pliant_state **made) { return pliant_state_fork(self.handle.get(), made); });
+           })
+      .def("truncate",
+           [](const State &self, int64_t length) { check(pliant_state_truncate(self.handle.get(), length)); })
+      .def_prop_ro("length", [](const State &self) { return pliant_state_length(self.handle.get()); })
+      .def_prop_ro("max_length", [](const State &self) { return pliant_state_max_length(self.handle.get()); });
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const Artifact &, int64_t, uint64_t, const std::optional<std::string> &>(), nb::arg(), nb::arg(),
            nb::arg(), nb::arg().none())
       .def("run", &Runner::run, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("new_state", &Runner::newState)
+      .def("step", &Runner::step, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("release_memory", &Runner::releaseMemory)
       .def("kernel_nanoseconds", &Runner::kernelNanoseconds, nb::arg().none())
       .def_prop_ro("target", &Runner::target)

@@ -6,7 +6,7 @@ outputs = model.run({"input_ids": ids})
 
 from pliant._compile import compile
 from pliant._errors import ArtifactError, CompileError, Error, InputError, InternalError, LimitError, UsageError
-from pliant._model import Model, load
+from pliant._model import Model, State, load
 from pliant._native import Cancellation, CompilationInfo, LoweringConfig, TranslationInfo
 from pliant._native import version as _version
 from pliant._tune import Tuning, TuningSite, tune
@@ -24,6 +24,7 @@ __all__ = [
     "LimitError",
     "LoweringConfig",
     "Model",
+    "State",
     "TranslationInfo",
     "Tuning",
     "TuningSite",

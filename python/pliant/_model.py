@@ -13,6 +13,50 @@ from pliant import _native
 from pliant._errors import UsageError
 
 
+class State:
+    """What a model carries from run to run, such as a decoder's cache. One thread at a time may use it."""
+
+    def __init__(self, runner: _native.Runner, held: _native.State) -> None:
+        self._runner = runner
+        self._held = held
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        timeout: float | None = None,
+        *,
+        last: int | None = None,
+        cancellation: _native.Cancellation | None = None,
+    ) -> dict[str, NDArray[Any]]:
+        """As `Model.run`, without the inputs and outputs that the state holds. A run that fails changes nothing.
+
+        With `last`, outputs such as logits are computed for only so many of the last positions.
+        """
+        count = 0 if last is None else _positive("last", last)
+        return self._runner.step(self._held, inputs, count, timeout, cancellation)
+
+    def reset(self) -> None:
+        """Makes it as it was new."""
+        self._held.truncate(0)
+
+    def truncate(self, length: int) -> None:
+        """Forgets the positions from `length` on."""
+        self._held.truncate(0 if length == 0 else _positive("length", length))
+
+    def fork(self) -> "State":
+        """Returns a copy, which goes its own way from here."""
+        return State(self._runner, self._held.fork())
+
+    @property
+    def length(self) -> int:
+        """The positions that it holds."""
+        return self._held.length
+
+    @property
+    def max_length(self) -> int:
+        return self._held.max_length
+
+
 class Model:
     """A compiled model, from `compile` or `load`. Any number of threads may use it at once."""
 
@@ -47,6 +91,14 @@ class Model:
         The others are NumPy arrays. Both methods take inputs that are on that device, if they offer DLPack.
         """
         return (self._runner or self._start()).run(inputs, timeout, cancellation, True)
+
+    def new_state(self, max_length: int | None = None) -> State:
+        """Returns an empty state, for a model that was compiled with the option `state`.
+
+        A run that would take it past `max_length` positions, by default 4096, raises a `LimitError`.
+        """
+        runner = self._runner or self._start()
+        return State(runner, runner.new_state(0 if max_length is None else _positive("max_length", max_length)))
 
     def release_memory(self) -> None:
         """Frees the memory that is kept between runs."""

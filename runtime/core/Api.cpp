@@ -1,8 +1,7 @@
 // The C API: checks arguments, and turns exceptions into statuses.
 #include "pliant/pliant.h"
 #include "runtime/core/Error.h"
-#include "runtime/core/Model.h"
-#include "runtime/core/Tensor.h"
+#include "runtime/core/State.h"
 #include "runtime/format/AtomicFile.h"
 #include "runtime/format/ElementTypes.h"
 
@@ -69,6 +68,39 @@ Options readOptions(const Options *given) {
   return options;
 }
 
+/// Clears `outputs`.
+pliant_run_options checkRun(const Model *model, const pliant_input *inputs, size_t inputCount, pliant_tensor **outputs,
+                            size_t outputCount, const pliant_run_options *options) {
+  require(outputs || outputCount == 0, "a run was given NULL");
+  std::fill_n(outputs, outputCount, nullptr);
+  require(model && (inputs || inputCount == 0), "a run was given NULL");
+  require(outputCount == model->ports().outputs.size(), "output_count is not the model's number of outputs");
+  const pliant_run_options settings = readOptions(options);
+  require(settings.timeout >= 0, "the timeout is negative or not a number");
+  const auto isKnown = [](const pliant_memory &memory) {
+    const auto number = std::bit_cast<unsigned>(memory);
+    return number == PLIANT_MEMORY_HOST || number == PLIANT_MEMORY_CUDA;
+  };
+  require(isKnown(settings.output_memory) &&
+              std::ranges::all_of(std::span(settings.input_memory, settings.input_memory ? inputCount : 0), isKnown),
+          "a pliant_memory is neither PLIANT_MEMORY_HOST nor PLIANT_MEMORY_CUDA");
+  return settings;
+}
+
+pliant_model *makeModel(std::shared_ptr<const Artifact> artifact, const pliant_model_options *options) {
+  const auto model = std::make_shared<pliant_model>(std::move(artifact), readOptions(options));
+  model->self = model;
+  return model.get();
+}
+
+/// No other thread gets the state until the result is destroyed.
+auto holdAlone(pliant_state *state) {
+  require(state, "the state is NULL");
+  require(!state->isBusy.exchange(true), "another thread is using this state");
+  const auto release = [](pliant_state *held) { held->isBusy = false; };
+  return std::unique_ptr<pliant_state, decltype(release)>(state);
+}
+
 template <typename Item>
 const Item *itemOrNull(const std::vector<Item> &items, size_t index) {
   return index < items.size() ? &items[index] : nullptr;
@@ -113,7 +145,7 @@ pliant_status pliant_model_create(const pliant_artifact *artifact, const pliant_
   return guarded([&] {
     require(artifact && model, "pliant_model_create was given NULL");
     *model = nullptr;
-    *model = new pliant_model(artifact->shared, readOptions(options));
+    *model = makeModel(artifact->shared, options);
   });
 }
 
@@ -121,11 +153,14 @@ pliant_status pliant_model_load(const char *path, const pliant_model_options *op
   return guarded([&] {
     require(path && model, "pliant_model_load was given NULL");
     *model = nullptr;
-    *model = new pliant_model(std::make_shared<Artifact>(path), readOptions(options));
+    *model = makeModel(std::make_shared<Artifact>(path), options);
   });
 }
 
-void pliant_model_destroy(pliant_model *model) { delete model; }
+void pliant_model_destroy(pliant_model *model) {
+  if (model)
+    std::exchange(model->self, nullptr).reset();
+}
 
 void pliant_model_release_memory(pliant_model *model) { model->releaseMemory(); }
 
@@ -161,19 +196,45 @@ void pliant_tensor_destroy(pliant_tensor *tensor) { destroyTensor(tensor); }
 pliant_status pliant_model_run(pliant_model *model, const pliant_input *inputs, size_t input_count,
                                pliant_tensor **outputs, size_t output_count, const pliant_run_options *options) {
   return guarded([&] {
-    require(outputs || output_count == 0, "pliant_model_run was given NULL");
-    std::fill_n(outputs, output_count, nullptr);
-    require(model && (inputs || input_count == 0), "pliant_model_run was given NULL");
-    require(output_count == model->ports().outputs.size(), "output_count is not the model's number of outputs");
-    const pliant_run_options settings = readOptions(options);
-    require(settings.timeout >= 0, "the timeout is negative or not a number");
-    const auto isKnown = [](const pliant_memory &memory) {
-      const auto number = std::bit_cast<unsigned>(memory);
-      return number == PLIANT_MEMORY_HOST || number == PLIANT_MEMORY_CUDA;
-    };
-    require(isKnown(settings.output_memory) &&
-                std::ranges::all_of(std::span(settings.input_memory, settings.input_memory ? input_count : 0), isKnown),
-            "a pliant_memory is neither PLIANT_MEMORY_HOST nor PLIANT_MEMORY_CUDA");
+    const pliant_run_options settings = checkRun(model, inputs, input_count, outputs, output_count, options);
+    require(settings.last_positions == 0, "last_positions is only for pliant_state_run");
     model->run({inputs, input_count}, {outputs, output_count}, settings);
+  });
+}
+
+pliant_status pliant_state_create(pliant_model *model, const pliant_state_options *options, pliant_state **state) {
+  return guarded([&] {
+    constexpr int64_t kUsualLength = 4096;
+    require(model && state, "pliant_state_create was given NULL");
+    *state = nullptr;
+    const int64_t length = readOptions(options).max_length;
+    *state = new pliant_state(model->self, length == 0 ? kUsualLength : length);
+  });
+}
+
+pliant_status pliant_state_fork(pliant_state *state, pliant_state **copy) {
+  return guarded([&] {
+    require(copy, "pliant_state_fork was given NULL");
+    *copy = nullptr;
+    const auto hold = holdAlone(state);
+    *copy = new pliant_state(static_cast<const State &>(*state));
+  });
+}
+
+void pliant_state_destroy(pliant_state *state) { delete state; }
+int64_t pliant_state_length(const pliant_state *state) { return state->length(); }
+int64_t pliant_state_max_length(const pliant_state *state) { return state->maxLength; }
+pliant_status pliant_state_reset(pliant_state *state) { return pliant_state_truncate(state, 0); }
+
+pliant_status pliant_state_truncate(pliant_state *state, int64_t length) {
+  return guarded([&] { holdAlone(state)->truncate(length); });
+}
+
+pliant_status pliant_state_run(pliant_state *state, const pliant_input *inputs, size_t input_count,
+                               pliant_tensor **outputs, size_t output_count, const pliant_run_options *options) {
+  return guarded([&] {
+    const pliant_run_options settings =
+        checkRun(state ? state->model.get() : nullptr, inputs, input_count, outputs, output_count, options);
+    holdAlone(state)->run({inputs, input_count}, {outputs, output_count}, settings);
   });
 }

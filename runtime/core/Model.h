@@ -51,4 +51,7 @@ private:
 
 struct pliant_model : pliant::runtime::Model {
   using Model::Model;
+
+  /// The caller's hold on it, which its states share.
+  std::shared_ptr<pliant_model> self;
 };

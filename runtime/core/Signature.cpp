@@ -85,6 +85,19 @@ Signature::Signature(const Artifact &artifact) {
   }
   for (const format::Port *port : *model.outputs())
     outputs.push_back(decodePort(*port, artifact));
+  for (uint32_t i = 0; model.states() && i < model.states()->size(); ++i)
+    states.push_back(decodeState(*model.states()->Get(i), artifact));
+}
+
+Signature::StatePair Signature::decodeState(const format::State &state, const Artifact &artifact) const {
+  const StatePair pair{state.output(), state.input(), state.axis(), state.length_input()};
+  if (pair.output >= outputs.size() || pair.input >= inputs.size() || pair.lengthInput >= std::ssize(inputs) ||
+      outputs[pair.output].type != inputs[pair.input].type ||
+      outputs[pair.output].shape.size() != inputs[pair.input].shape.size() ||
+      pair.axis >= std::ssize(inputs[pair.input].shape) || (pair.lengthInput >= 0 && pair.axis < 0) ||
+      std::ranges::find(states, pair.output, &StatePair::output) != states.end())
+    artifact.failDamaged("its state does not fit its inputs and outputs");
+  return pair;
 }
 
 void Signature::bind(std::span<const pliant_input> given, std::span<const pliant_input *> ordered,

@@ -39,7 +39,15 @@ public:
   std::vector<pliant_port> inputs;
   std::vector<pliant_port> outputs;
 
+  /// As the table State of artifact.fbs, and checked against the ports.
+  struct StatePair {
+    size_t output, input;
+    int64_t axis, lengthInput;
+  };
+  std::vector<StatePair> states;
+
 private:
+  StatePair decodeState(const format::State &state, const Artifact &artifact) const;
   void putInOrder(std::span<const pliant_input> given, std::span<const pliant_input *> ordered) const;
   void bindShape(const pliant_port &port, const pliant_input &input, std::span<int64_t> registers) const;
 
