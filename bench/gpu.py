@@ -84,7 +84,10 @@ def main() -> None:
         "TensorRT": tensorrt,
     }
     others: dict[str, Engine] = {"Pliant with TensorRT": partial(pliant_offloaded, target=target), **rivals}
-    entrants = {table.OURS: partial(engines.pliant, target=target, **dict(arguments.option)), **others}
+    entrants: dict[str, Engine] = {
+        table.OURS: partial(engines.pliant, target=target, **dict(arguments.option)),
+        **others,
+    }
     rows: list[table.Row] = []
     notes: list[str] = []
     print(table.header(list(entrants)), flush=True)

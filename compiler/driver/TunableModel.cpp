@@ -23,9 +23,8 @@ using mlir::func::FuncOp;
 
 void keepOneCpu(mlir::ModuleOp module, Texts &names) {
   std::vector<Target> targets = targetsFor(module, names);
-  auto usable = llvm::find_if(targets, [](const Target &target) {
-    return llvm::all_of(target.features, [](const std::string &name) { return format::hostHasFeature(name.c_str()); });
-  });
+  auto usable = llvm::find_if(
+      targets, [](const Target &target) { return llvm::all_of(target.features, format::hostHasFeature); });
   if (usable == targets.end())
     throw CompileError("tuning runs the model, and this CPU cannot run " + targets.front().name);
   if (targets.size() == 1)

@@ -28,7 +28,7 @@ public:
   Name scalar(Type element, double value);
 
   /// From now on the size is what `compute` gives: an int64 vector of one element.
-  void define(Dim size, std::function<Name()> compute) { sources.try_emplace(size, std::move(compute)); }
+  void define(Dim size, const std::function<Name()> &compute) { sources.try_emplace(size, compute); }
   Name size(Dim dim);
   Name sizes(ArrayRef<Dim> dims);
   Name scalarSize(Dim dim) { return node("Squeeze", {size(dim), integers(0)}); }

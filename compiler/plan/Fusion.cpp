@@ -217,7 +217,7 @@ private:
     if (!isLoop(op))
       return !access.repeated || (perRow.contains(op) && !group.anchor);
     if (group.anchor || !access.repeated)
-      return !group.anchor && !(access.nested && hasFewResults(group.ops.front()) && !hasFewResults(op));
+      return !group.anchor && (!access.nested || !hasFewResults(group.ops.front()) || hasFewResults(op));
     auto axes = hoistingAxes(access, group.root);
     return isa<graph::ReduceOp>(op) && axes && axes == group.rowAxes.value_or(*axes);
   }

@@ -78,8 +78,7 @@ void State::inherit() {
       for (const TunedVariant &variant : llvm::reverse(entry->second))
         if (variant.covers(site.extents))
           site.best = site.inherited = candidateFor(site, variant.info);
-  for (const Site &site : sites)
-    wanted.push_back(site.best);
+  std::ranges::transform(sites, std::back_inserter(wanted), &Site::best);
   hasInherited = true;
   candidates.compile(wanted);
   for (const Site &site : sites)

@@ -36,8 +36,8 @@ struct Allocations {
 
   bool holds(char *start, size_t bytes) {
     const std::scoped_lock lock(mutex);
-    auto found = sizes.upper_bound(start);
-    return found-- != sizes.begin() && start + bytes <= found->first + found->second;
+    const auto after = sizes.upper_bound(start);
+    return after != sizes.begin() && start + bytes <= std::prev(after)->first + std::prev(after)->second;
   }
 
   std::mutex mutex;
@@ -48,8 +48,8 @@ Allocations &device = *new Allocations, &pinned = *new Allocations;
 thread_local int contexts = 0;
 
 char *flip(const void *address) {
-  return reinterpret_cast<char *>(reinterpret_cast<uintptr_t>(address) ^
-                                  kDeviceBit); // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a device address is one that the host cannot follow.
+  return reinterpret_cast<char *>(reinterpret_cast<uintptr_t>(address) ^ kDeviceBit);
 }
 
 char *staged(const void *address, size_t bytes) {

@@ -1,0 +1,69 @@
+#include "tests/unit/runtime/TestModel.h"
+
+namespace pliant::test {
+namespace {
+
+using testing::ElementsAre;
+using State = std::unique_ptr<pliant_state, decltype(&pliant_state_destroy)>;
+
+/// Appends `x` to a cache of two rows, and gives the whole room as it was before.
+void buildRecorder(TestModel &built) {
+  const uint32_t count = built.dimension("n"), room = built.dimension("past.room"), two = built.constant(2);
+  built.dimension("past");
+  const uint32_t x = built.input("x", ElementType::Float32, {2, "n"});
+  const uint32_t cache = built.input("cache", ElementType::Float32, {2, "past.room"});
+  built.input("past.length", ElementType::Int64, {"past", 0});
+  const auto copy = [&](const char *name, uint32_t source, uint32_t length) {
+    const uint32_t bytes = built.compute(format::Operator::Mul, length, built.constant(2 * sizeof(float)));
+    built.add(format::CopyT{
+        .source = source, .target = built.output(name, ElementType::Float32, {two, length}), .bytes = bytes});
+  };
+  copy("seen", cache, room);
+  copy("new", x, count);
+  built.model.states.push_back(
+      std::make_unique<format::StateT>(format::StateT{.output = 1, .input = 1, .axis = 1, .length_input = 2}));
+}
+
+/// The first output.
+std::vector<float> step(const State &state, const std::vector<float> &values) {
+  const std::array<int64_t, 2> shape{2, std::ssize(values) / 2};
+  const pliant_input input{"x", PLIANT_TYPE_FLOAT32, shape.size(), shape.data(), values.data()};
+  std::array<pliant_tensor *, 2> outputs{};
+  measure::check(pliant_state_run(state.get(), &input, 1, outputs.data(), outputs.size(), nullptr));
+  EXPECT_EQ(outputs[1], nullptr);
+  std::vector<float> seen = contents<float>(outputs[0]);
+  pliant_tensor_destroy(outputs[0]);
+  return seen;
+}
+
+TEST(State, GrowsForksAndOutlivesItsModel) {
+  TestModel built;
+  buildRecorder(built);
+  const pliant_state_options options{sizeof options, 3};
+  pliant_state *made = nullptr;
+  measure::check(pliant_state_create(built.load().get(), &options, &made));
+  const State state(made, pliant_state_destroy);
+  step(state, {1, 2, 3, 4});
+  measure::check(pliant_state_fork(state.get(), &made));
+  const State fork(made, pliant_state_destroy);
+
+  measure::check(pliant_state_truncate(state.get(), 1));
+  step(state, {5, 6, 7, 8});
+  step(fork, {9, 10});
+  EXPECT_THAT([&] { step(fork, {0, 0}); }, failsWith(PLIANT_ERROR_LIMIT, "maximum length is 3"));
+  EXPECT_THAT(step(state, {}), ElementsAre(1, 5, 6, 3, 7, 8));
+  EXPECT_THAT(step(fork, {}), ElementsAre(1, 2, 9, 3, 4, 10));
+  measure::check(pliant_state_reset(fork.get()));
+  EXPECT_EQ(pliant_state_length(fork.get()), 0);
+  EXPECT_EQ(pliant_state_length(state.get()), 3);
+}
+
+TEST(State, APairThatFitsNoPortsIsDamage) {
+  TestModel built;
+  buildRecorder(built);
+  built.model.states[0]->axis = 2;
+  EXPECT_THAT([&] { built.load(); }, failsWith(PLIANT_ERROR_ARTIFACT, "its state does not fit"));
+}
+
+} // namespace
+} // namespace pliant::test
