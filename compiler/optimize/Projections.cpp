@@ -49,7 +49,13 @@ mlir::Attribute formOf(graph::MatmulOp matmul) {
     return b.getDenseI64ArrayAttr({coding.bits, coding.block, unpack.getZeros() ? -1 : unpack.getZeroAttr().getInt(),
                                    matmul.getRounding().has_value()});
   }
-  while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(weights.getDefiningOp()))
+  auto widensFloats = [&](Operation *op) {
+    auto map = llvm::dyn_cast_if_present<graph::MapOp>(op);
+    return map && map.getInputs().size() == 1 && elementOf(map).isFloat() &&
+           elementOf(map.getInputs()[0]).getIntOrFloatBitWidth() == 16;
+  };
+  while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(weights.getDefiningOp()) ||
+         widensFloats(weights.getDefiningOp()))
     weights = weights.getDefiningOp()->getOperand(0);
   return weights.getDefiningOp<graph::ConstantOp>() ? b.getUnitAttr() : nullptr;
 }

@@ -160,3 +160,18 @@ def test_faulty_nodes(old, new, message):
     product = NBits(64, 48)
     with pytest.raises(pliant.CompileError, match=message):
         pliant.compile(model("float[n, 64] x", f"y = {product.node('x').replace(old, new)}", **product.constants))
+
+
+def test_in_branches_and_from_dumped_ir(tmp_path):
+    product, w = NBits(64, 48, level=4), codes("int8", 64, 48) // 2
+    body = f"""y = If(flag) <
+        then_branch = a () => (float[n, 48] coded) {{ coded = {product.node("x")} }},
+        else_branch = b () => (float[n, 48] bytes) {{ bytes = com.microsoft.DynamicQuantizeMatMul(x, w, scale) }}>"""
+    proto, x = model("float[n, 64] x, bool flag", body, w=w, scale=0.01, **product.constants), rows(5, 64)
+    onnx.save(proto, tmp_path / "m.onnx")
+    pliant.compile(tmp_path / "m.onnx", dump_ir=tmp_path)
+    other = {"x": x, "flag": np.asarray(False)}
+    for stage in ("0-import", "2-plan", "4-kernel"):
+        compiled = pliant.compile(tmp_path / f"{stage}.mlir")
+        assert_close(compiled.run({"x": x, "flag": np.asarray(True)})["y"], product(x))
+        assert_close(compiled.run(other)["y"], reference_session(proto).run(None, other)[0])

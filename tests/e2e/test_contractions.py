@@ -65,3 +65,12 @@ def test_a_nan_stays_in_its_own_row():
     x[4, 7] = np.nan
     y = pliant.compile(model("float[m, 40] x", "y = MatMul(x, w)", w=weights(40, 70))).run({"x": x})["y"]
     np.testing.assert_array_equal(np.isnan(y).any(axis=1), np.arange(9) == 4)
+
+
+def test_weights_of_float16_are_paired_too():
+    constants = {name: (weights(64, size)[:, :48] / 8).astype(np.float16) for name, size in (("gate", 48), ("up", 49))}
+    proto = model("float16[n, 64] x", "_g = MatMul(x, gate) \n _u = MatMul(x, up) \n y = Mul(_g, _u)", **constants)
+    compiled, x = pliant.compile(proto), weights(5, 64).astype(np.float16)
+    assert sum(each["name"].startswith("matmul") for each in compiled.inspect()["kernels"]) == 1
+    expected = (x.astype(float) @ constants["gate"]) * (x.astype(float) @ constants["up"])
+    np.testing.assert_allclose(compiled.run({"x": x})["y"], expected, rtol=2e-3, atol=1e-5)
