@@ -17,7 +17,8 @@ namespace {
 
 struct Api {
   format::SharedLibrary library{{"libOpenCL.so.1"}};
-#define PLIANT_FIND(name) std::add_pointer_t<decltype(::name)> name = library.get<decltype(::name)>(#name)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
+#define PLIANT_FIND(name) decltype(::name) *name = library.get<decltype(::name)>(#name)
   PLIANT_FIND(clGetPlatformIDs);
   PLIANT_FIND(clGetDeviceIDs);
   PLIANT_FIND(clGetDeviceInfo);

@@ -35,7 +35,7 @@ def integer_matmul(left, right, depth, columns, zero_shape=()):
 
 @pytest.mark.parametrize(("left", "right"), SIGNS)
 @pytest.mark.parametrize(
-    ("depth", "columns", "per_column"), [(3, 2, False), (64, 96, False), (37, 19, True), (9001, 5, True)]
+    ("depth", "columns", "per_column"), [(3, 200, False), (64, 96, False), (37, 19, True), (9001, 5, True)]
 )
 def test_integer_matmuls_are_exact(left, right, depth, columns, per_column, tmp_path):
     proto, expected = integer_matmul(left, right, depth, columns, (columns,) * per_column)
