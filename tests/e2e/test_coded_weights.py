@@ -132,7 +132,7 @@ def test_verify_and_the_tuner(level, tmp_path):
     product, x = NBits(256, 192, level=level), rows(20, 256)
     onnx.save(product.model(), tmp_path / "m.onnx")
     cli("verify", tmp_path / "m.onnx")
-    found = pliant.tune(product.model(), [{"n": 20}], 3, tmp_path / "t.json")
+    found = pliant.tune(product.model(), [{"n": 20}], 5, tmp_path / "t.json")
     assert found.report["candidates"] > 0
     assert found.report["dropped"] == []
     assert_close(pliant.compile(product.model(), tuning=found).run({"x": x})["y"], product(x))

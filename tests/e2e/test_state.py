@@ -194,4 +194,4 @@ def test_the_tools_take_it(tmp_path):
     cli("compile", source, "--state", "auto", "-o", artifact := tmp_path / "m.pliant")
     assert "mismatch" not in cli("verify", artifact, "--against", source).stdout
     assert "[1, 2, 30, 8]" in cli("bench", artifact, "--dim", "past=30", "--profile").stdout
-    assert pliant.tune(source, [{"past": 30, "seq": 4}], 2, tmp_path / "t.json", state="auto").report["candidates"] > 0
+    assert pliant.tune(source, [{"past": 30, "seq": 4}], 5, tmp_path / "t.json", state="auto").report["candidates"] > 0
