@@ -337,9 +337,7 @@ void offerAttention(Moves &moves, mlir::func::FuncOp function, const Target &tar
   auto op = cast<graph::AttentionOp>(findAnchor(function));
   Product mix(op);
   int64_t rows = moves.sizeOf(mix.rows * Scores(op).sharingHeads), keys = moves.sizeOf(mix.depth);
-  for (const Variant &other : configureAttention(function, target))
-    if (other.info.lowering.packing != moves.from.lowering.packing)
-      moves.offer("packing " + wordFor(other.info.lowering.packing), other.info);
+  offerPackings(moves, configureAttention(function, target));
   if (moves.from.lowering.packing == Packing::None)
     return moves.vary("lookahead", &LoweringConfig::lookahead, {0, 32, 64, 128, 256});
   offerTiles(moves, rows, std::max(keys, moves.sizeOf(mix.columns)), target);

@@ -160,9 +160,7 @@ void offerContraction(Moves &moves, mlir::func::FuncOp function, const Target &t
     moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Fetched});
   if (config.packing == Packing::Kept)
     moves.scaleCacheTile("group", 1, 1, {1, 64}, llvm::divideCeilSigned(columns, tileColumns));
-  for (const Variant &other : configureContraction(function, target))
-    if (other.info.lowering.packing != config.packing)
-      moves.offer("packing " + wordFor(other.info.lowering.packing), other.info);
+  offerPackings(moves, configureContraction(function, target));
 }
 
 } // namespace pliant::kernel

@@ -50,4 +50,10 @@ void offerTiles(Moves &moves, int64_t rows, int64_t columns, const Target &targe
   moves.vary("lookahead", &LoweringConfig::lookahead, {0, 8, 24, 64});
 }
 
+void offerPackings(Moves &moves, ArrayRef<Variant> variants) {
+  for (const Variant &other : variants)
+    if (other.info.lowering.packing != moves.from.lowering.packing)
+      moves.offer("packing " + wordFor(other.info.lowering.packing), other.info);
+}
+
 } // namespace pliant::kernel

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "compiler/config/Target.h"
+#include "compiler/ir/Kernels.h"
 #include "compiler/ir/Moves.h"
 
 namespace pliant::kernel {
 
 /// Other tiles that fit the registers, for a product of these sizes, and other forms of the loop over its sum.
 void offerTiles(Moves &moves, int64_t rows, int64_t columns, const Target &target);
+/// Those of the heuristic's variants that pack in another way.
+void offerPackings(Moves &moves, ArrayRef<Variant> variants);
 
 } // namespace pliant::kernel

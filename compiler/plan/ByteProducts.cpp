@@ -11,6 +11,7 @@
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/plan/Dequantized.h"
+#include "compiler/plan/Layout.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -28,12 +29,6 @@ Value flipSign(GraphBuilder &b, Value codes) {
   };
   Value flipped = b.map(Function::Xor, {as(unsignedByte, codes), b.full(unsignedByte, shapeOf(codes), 128)});
   return as(elementOf(codes) == unsignedByte ? b.getI8Type() : unsignedByte, flipped);
-}
-
-Value withLength(GraphBuilder &b, Value x, int64_t axis, Dim length) {
-  Shape shape(shapeOf(x));
-  shape.end()[axis] = length;
-  return b.pad(x, b.full(elementOf(x), {}, 0), Shape(shape.size(), 0), shape);
 }
 
 /// An operand with the sign that a byte product wants. Its zero point and scale broadcast to the product's result.
@@ -138,24 +133,18 @@ private:
 
   /// A convolution pads with the code 0, but the source with the value 0.
   Value padWithZeroPoint(const Side &input) {
-    Shape padded(shapeOf(input.codes)), low(padded.size(), 0);
-    bool reachesOut = false;
-    for (auto [axis, stride, dilation] : llvm::enumerate(conv.getStrides(), conv.getDilations())) {
-      Dim reach = (shapeOf(conv)[axis + 1] - 1) * stride + (shapeOf(conv.getFilter())[axis] - 1) * dilation + 1;
-      low[axis + 1] = conv.getLow()[axis];
-      reachesOut |= low[axis + 1] != 0 || !provablyLessEqual(reach, padded[axis + 1]);
-      padded[axis + 1] = max(reach, 0);
-    }
-    if (!reachesOut)
+    Reach reach(conv);
+    if (llvm::all_of(reach.low, [](Dim size) { return size == 0; }) &&
+        llvm::equal(reach.shape, shapeOf(input.codes), provablyLessEqual))
       return input.codes;
     isPadded = true;
-    return b.pad(input.codes, b.convert(b.reshape(input.zero, {}), elementOf(input.codes)), low, padded);
+    return b.pad(input.codes, b.convert(b.reshape(input.zero, {}), elementOf(input.codes)), reach.low, reach.shape);
   }
 
   Value multiply(Value left, Value right) {
     Dim depth = shapeOf(right).end()[-2], more = roundUp(depth, kBytesInWord) - depth;
-    left = withLength(b, left, -1, shapeOf(left).back() + more);
-    right = withLength(b, right, -2, depth + more);
+    left = padTo(b, left, {shapeOf(left).back() + more});
+    right = padTo(b, right, {depth + more, shapeOf(right).back()});
     if (!conv)
       return b.matmul(left, right);
     Shape shape(shapeOf(conv)), low = isPadded ? Shape(conv.getLow().size(), 0) : Shape(conv.getLow());
@@ -166,7 +155,7 @@ private:
 
   Value sumsOfColumns(Value weights, int64_t steps) {
     Shape shape = conv ? Shape{steps, shapeOf(weights).back()} : Shape(shapeOf(weights));
-    Value matrix = withLength(b, b.reshape(weights, shape), -2, roundUp(steps, kBytesInWord));
+    Value matrix = padTo(b, b.reshape(weights, shape), {roundUp(steps, kBytesInWord), shape.back()});
     shape.end()[-2] = 1;
     shape.back() = roundUp(steps, kBytesInWord);
     return b.matmul(b.full(b.getIntegerType(8, false), shape, 1), matrix);

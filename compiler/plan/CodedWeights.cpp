@@ -43,13 +43,9 @@ std::optional<Blocks> findBlocks(GraphBuilder &b, graph::MatmulOp matmul, const 
   return std::nullopt;
 }
 
-Value padTo(GraphBuilder &b, Value matrix, Dim rows, Dim columns) {
-  return b.pad(matrix, b.full(elementOf(matrix), {}, 0), {0, 0}, {rows, columns});
-}
-
 Value packCodes(GraphBuilder &b, Value codes, int64_t rows, Dim panels, bool inHalves) {
   Dim lines = rows / kBytesInWord / (inHalves ? 2 : 1), columns = panels * kColumns;
-  codes = padTo(b, codes, rows, columns);
+  codes = padTo(b, codes, {rows, columns});
   if (inHalves) {
     codes = b.reshape(codes, {lines, 2, kBytesInWord * columns});
     Shape half{lines, 1, kBytesInWord * columns};
@@ -84,7 +80,7 @@ bool recode(graph::MatmulOp matmul) {
   int64_t rows = blocks->count * blocks->size;
   Dim columns = shapeOf(operand)[1], panels = ceilDiv(columns, kColumns);
   auto inPanels = [&](Value table) {
-    table = padTo(b, b.broadcast(b.convert(table, f32), {blocks->count, columns}), blocks->count, panels * kColumns);
+    table = padTo(b, b.broadcast(b.convert(table, f32), {blocks->count, columns}), {blocks->count, panels * kColumns});
     return b.transpose(b.reshape(table, {blocks->count, panels, kColumns}), {1, 0, 2});
   };
   codes = packCodes(b, weights->viewed(b, codes), rows, panels, range.most - range.least < 16);
@@ -92,7 +88,7 @@ bool recode(graph::MatmulOp matmul) {
   matmul.getRhsMutable().set(b.make<graph::UnpackOp>(f32, {rows, columns}, codes, scales,
                                                      hasOneZero ? nullptr : inPanels(zeros),
                                                      static_cast<uint64_t>(hasOneZero ? least : 0)));
-  matmul.getLhsMutable().set(padTo(b, matmul.getLhs(), shapeOf(matmul)[0], rows));
+  matmul.getLhsMutable().set(padTo(b, matmul.getLhs(), {rows}));
   return true;
 }
 

@@ -114,6 +114,12 @@ Value combine(GraphBuilder &b, Function function, Value x, Value y) {
   return b.map(function, {b.broadcast(x, shape), b.broadcast(y, shape)});
 }
 
+Value padTo(GraphBuilder &b, Value x, ArrayRef<Dim> last) {
+  Shape shape(shapeOf(x).drop_back(last.size()));
+  llvm::append_range(shape, last);
+  return b.pad(x, b.full(elementOf(x), {}, 0), Shape(shape.size(), 0), shape);
+}
+
 std::optional<std::pair<double, double>> extremesOf(Value tensor) {
   if (!dependsOnConstantsAlone(tensor))
     return std::nullopt;

@@ -37,6 +37,8 @@ private:
 graph::MapOp mapOf(Value value, graph::Function function);
 /// A map of two tensors that broadcast from sizes of 1.
 Value combine(GraphBuilder &b, graph::Function function, Value x, Value y);
+/// Extends the last axes to these sizes, with zeros.
+Value padTo(GraphBuilder &b, Value x, ArrayRef<Dim> last);
 
 /// The least and the greatest element, if it is a constant, has elements, and none is a NaN.
 std::optional<std::pair<double, double>> extremesOf(Value tensor);

@@ -102,21 +102,24 @@ void sinkTransposes(ArrayRef<Operation *> ops) {
 }
 
 void padInMemory(graph::ConvOp conv) {
-  Shape padded(shapeOf(conv.getInput())), low(padded.size(), 0);
-  if (conv.getGroups() != 1 || !provablyLessEqual(padded.back(), kFewChannels - 1) ||
+  if (conv.getGroups() != 1 || !provablyLessEqual(shapeOf(conv.getInput()).back(), kFewChannels - 1) ||
       llvm::all_of(conv.getLow(), [](Dim size) { return size == 0; }))
     return;
-  for (auto [axis, stride, dilation] : llvm::enumerate(conv.getStrides(), conv.getDilations())) {
-    Dim reach = (shapeOf(conv)[axis + 1] - 1) * stride + (shapeOf(conv.getFilter())[axis] - 1) * dilation + 1;
-    padded[axis + 1] = max(reach, 0);
-    low[axis + 1] = conv.getLow()[axis];
-  }
+  Reach reach(conv);
   GraphBuilder b(conv);
-  conv.getInputMutable().set(b.pad(conv.getInput(), b.full(elementOf(conv.getInput()), {}, 0), low, padded));
+  conv.getInputMutable().set(b.pad(conv.getInput(), b.full(elementOf(conv.getInput()), {}, 0), reach.low, reach.shape));
   conv.setLowAttr(graph::DimsAttr::get(conv.getContext(), Shape(conv.getLow().size(), 0)));
 }
 
 } // namespace
+
+Reach::Reach(graph::ConvOp conv) : low(rankOf(conv), 0), shape(shapeOf(conv.getInput())) {
+  for (auto [axis, stride, dilation] : llvm::enumerate(conv.getStrides(), conv.getDilations())) {
+    Dim reach = (shapeOf(conv)[axis + 1] - 1) * stride + (shapeOf(conv.getFilter())[axis] - 1) * dilation + 1;
+    shape[axis + 1] = max(reach, 0);
+    low[axis + 1] = conv.getLow()[axis];
+  }
+}
 
 void chooseLayouts(mlir::ModuleOp module) {
   SmallVector<Operation *> ops;

@@ -1,13 +1,9 @@
 // The fused layers that ONNX Runtime's optimisers write.
+#include "compiler/import/ops/Bias.h"
 #include "compiler/import/ops/Operators.h"
 
 namespace pliant::importer {
 namespace {
-
-Tensor plusOptional(Node &node, Tensor x, size_t position) {
-  std::optional<Tensor> bias = node.optionalInput(position);
-  return bias ? x + bias->conform(x.size(-1), "a bias") : x;
-}
 
 Tensor scaledBy(Node &node, Tensor x, size_t position) {
   return x * node.input(position).conform(x.size(-1), "the scale");

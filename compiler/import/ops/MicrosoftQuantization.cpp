@@ -1,4 +1,5 @@
 // What ONNX Runtime's quantisers and optimisers write beside the standard operators.
+#include "compiler/import/ops/Bias.h"
 #include "compiler/import/ops/Codes.h"
 #include "compiler/ir/Indexing.h"
 #include "compiler/ir/Quantized.h"
@@ -44,6 +45,10 @@ Tensor quantizedConcat(Node &node) {
   return concat(parts, node.integer("axis"));
 }
 
+Tensor scaledSums(Tensor sums, Tensor scale) {
+  return sums.cast(scale.expectFloats().element()) * scale.expand(sums.shape());
+}
+
 Tensor quantizedGemm(Node &node) {
   auto operand = [&](size_t position, StringRef flag) {
     Tensor x = node.input(position).expectIntegers().expectRank(2, 2);
@@ -53,25 +58,20 @@ Tensor quantizedGemm(Node &node) {
   if (std::optional<Tensor> bias = node.optionalInput(6))
     sums = sums + bias->expand(sums.shape());
   Tensor scale = scaled(node.input(1).expectFloats().scalar() * node.input(4), node.real("alpha", 1));
-  Tensor y = sums.cast(scale.element()) * scale.expand(sums.shape());
+  Tensor y = scaledSums(sums, scale);
   return node.optionalInput(7) ? codesBy(node, 7, y) : y;
-}
-
-Tensor scaledSums(Tensor sums, Tensor scale, std::optional<Tensor> bias) {
-  Tensor y = sums.cast(scale.expectFloats().element()) * scale.expand(sums.shape());
-  return bias ? y + bias->conform(y.size(-1), "the bias") : y;
 }
 
 Tensor dynamicQuantizeMatmul(Node &node) {
   auto [codes, scale, zero] = quantizeDynamically(node.input(0));
-  return scaledSums(centredProduct(codes, zero, node.input(1).expectIntegers(), node.optionalInput(3)),
-                    scale * node.input(2), node.optionalInput(4));
+  Tensor sums = centredProduct(codes, zero, node.input(1).expectIntegers(), node.optionalInput(3));
+  return plusOptional(node, scaledSums(sums, scale * node.input(2)), 4);
 }
 
 Tensor matmulIntegerToFloat(Node &node) {
   Tensor sums = centredProduct(node.input(0).expectIntegers(), node.optionalInput(4), node.input(1).expectIntegers(),
                                node.optionalInput(5));
-  return scaledSums(sums, forRows(node.input(2)) * node.input(3), node.optionalInput(6));
+  return plusOptional(node, scaledSums(sums, forRows(node.input(2)) * node.input(3)), 6);
 }
 
 /// `count` fields of `bits` bits for each of `rows` rows, which each start at a byte and have room for `room` of them.
@@ -110,8 +110,7 @@ Tensor matmulNBits(Node &node) {
   if (auto product = underlying(y.value()).getDefiningOp<graph::MatmulOp>();
       node.integer("accuracy_level", 0) == kInt8Level && product && x.element().isF32())
     product.setRounding(std::min(block, Coding::kMostBlock));
-  std::optional<Tensor> bias = node.optionalInput(5);
-  return bias ? y + bias->conform(Dim(columns), "the bias") : y;
+  return plusOptional(node, y, 5);
 }
 
 constexpr Operator kOperators[] = {
