@@ -1,5 +1,5 @@
 # Each target first installs whatever it lacks, on Debian 12.
-.PHONY: build test sanitize fuzz demo bench figures pretrained placements tuning decoding generate gpu lint format clean
+.PHONY: build test sanitize fuzz demo bench figures pretrained placements tuning precision decoding generate gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
@@ -60,6 +60,9 @@ placements: build $(BENCH_VENV)/requirements.txt
 
 tuning: build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.tuning $(ARGS)
+
+precision: build $(BENCH_VENV)/requirements.txt
+	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.precision $(ARGS)
 
 decoding: build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.decoding $(ARGS)

@@ -117,6 +117,8 @@ def build(name: str) -> nn.Module:
 
 def write(model: nn.Module, example: Feed, axes: Axes, path: Path, *, legacy: bool = False) -> None:
     shapes = tuple(axes.values())
+    floats = next(model.parameters()).dtype
+    inputs = (torch.from_numpy(array) for array in example.values())
     dynamic = (
         {"dynamic_axes": axes}
         if legacy
@@ -126,7 +128,7 @@ def write(model: nn.Module, example: Feed, axes: Axes, path: Path, *, legacy: bo
     with TemporaryDirectory(dir=path.parent) as scratch:
         torch.onnx.export(
             model,
-            tuple(map(torch.from_numpy, example.values())),
+            tuple(each.to(floats) if each.is_floating_point() else each for each in inputs),
             Path(scratch) / path.name,
             input_names=list(example),
             output_names=["output", *(n.replace("past_key_values", "present") for n in example if "past" in n)],

@@ -49,7 +49,7 @@ class LlamaLayer(nn.Module):
 
     def forward(self, x: Tensor, angle: Tensor, mask: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
         def rotate(t: Tensor) -> Tensor:
-            return t * angle.cos() + torch.cat([-t[..., 32:], t[..., :32]], -1) * angle.sin()
+            return t * angle.cos().to(t.dtype) + torch.cat([-t[..., 32:], t[..., :32]], -1) * angle.sin().to(t.dtype)
 
         normed = self.attention_norm(x)
         q, k, v = (p(normed).unflatten(-1, (-1, 64)).transpose(1, 2) for p in (self.q, self.k, self.v))

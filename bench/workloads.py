@@ -150,6 +150,13 @@ SETS["quantized"] = {
     for name, kind in (("minilm", "int8"), ("resnet50", "qdq"), ("llama_135m", "int4"))
 }
 WORKLOADS = {name: workload for members in SETS.values() for name, workload in members.items()}
+# These are only made here: `bench.precision` races them by the name of their f32 model.
+WORKLOADS |= {
+    f"{name}_{kind}": replace(workload, exporter="bench.halve")
+    for name, workload in (SETS["zoo"] | SETS["others"]).items()
+    for kind in ("f16", "bf16")
+    if not workload.download
+}
 
 
 def model_file(folder: Path, name: str) -> Path:

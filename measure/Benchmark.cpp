@@ -72,16 +72,17 @@ BenchmarkResult benchmark(pliant_model &model, const Feed &feed, const Benchmark
   return result;
 }
 
-Profile profile(pliant_model &model, const Feed &feed, const BenchmarkOptions &options, VectorWidth width) {
+Profile profile(pliant_model &model, const Feed &feed, const BenchmarkOptions &options, Instructions instructions) {
   constexpr double kTurnSeconds = 0.1;
   Request request(model, feed);
-  const RooflineProbe probe(pliant_model_threads(&model), width);
-  std::vector<double> peaks, bandwidths;
+  const RooflineProbe probe(pliant_model_threads(&model), instructions);
+  Profile result{.width = instructions.width};
   Stopwatch turn;
   const auto probeLimits = [&] {
     const Roofline limits = probe.measure();
-    peaks.push_back(limits.flopsPerSecond);
-    bandwidths.push_back(limits.bytesPerSecond);
+    for (auto limit : {&Roofline::flopsPerSecond, &Roofline::bytesPerSecond, &Roofline::byteOpsPerSecond,
+                       &Roofline::halfFlopsPerSecond})
+      result.roofline.*limit = std::max(result.roofline.*limit, limits.*limit);
     request.run(); // The probe emptied the caches, and the workers fell asleep meanwhile.
     turn = {};
   };
@@ -98,7 +99,6 @@ Profile profile(pliant_model &model, const Feed &feed, const BenchmarkOptions &o
       samples[kernel].push_back(static_cast<double>(std::exchange(nanoseconds[kernel], 0)) * 1e-9);
   });
 
-  Profile result{.roofline = {std::ranges::max(peaks), std::ranges::max(bandwidths)}, .width = width};
   for (std::vector<double> &times : samples) {
     result.kernels.push_back(quantile(times, 0.5));
     result.fastest.push_back(quantile(times, 0));

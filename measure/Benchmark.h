@@ -29,6 +29,6 @@ struct Profile {
 };
 
 /// Times each kernel, which slows a run, in turns with the machine's limits. There is one caller whatever the options.
-Profile profile(pliant_model &model, const Feed &feed, const BenchmarkOptions &options, VectorWidth width);
+Profile profile(pliant_model &model, const Feed &feed, const BenchmarkOptions &options, Instructions instructions);
 
 } // namespace pliant::measure

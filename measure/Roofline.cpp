@@ -65,6 +65,20 @@ template <typename Vector>
 [[gnu::target("avx2,fma")]] void multiplyAddAvx2() { multiplyAdd<Float8>(); }
 [[gnu::target("avx512f")]] void multiplyAddAvx512() { multiplyAdd<Float16>(); }
 
+template <bool OfBytes>
+[[gnu::target("avx512f")]] void dotAvx512() {
+  Float16 factor{};
+  // The dot of bfloat16 has twice the latency of an FMA.
+  std::array<Float16, 2 * kAccumulators> sums{};
+  for (int64_t step = 0; step < kFmaSteps / 2; ++step)
+#pragma unroll
+    for (Float16 &sum : sums)
+      if constexpr (OfBytes)
+        asm volatile("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(factor));
+      else
+        asm volatile("vdpbf16ps %1, %1, %0" : "+v"(sum) : "v"(factor));
+}
+
 [[gnu::target("avx2")]] void readAvx2(const float *data, size_t streams, size_t floatsPerStream) {
   readStreams<Float8>(data, streams, floatsPerStream);
 }
@@ -113,10 +127,15 @@ double Roofline::leastSeconds(double flops, double bytes) const {
   return std::max(flops / flopsPerSecond, bytes / bytesPerSecond);
 }
 
+Roofline Roofline::forFactors(std::string_view type) const {
+  const double own = type == "int8" ? byteOpsPerSecond : type == "bfloat16" ? halfFlopsPerSecond : 0;
+  return {std::max(flopsPerSecond, own), bytesPerSecond};
+}
+
 void RooflineProbe::Free::operator()(float *memory) const { std::free(memory); }
 
-RooflineProbe::RooflineProbe(int64_t threads, VectorWidth width)
-    : threads(threads), width(width), floatsPerThread(bytesPerThread(threads) / sizeof(float)) {
+RooflineProbe::RooflineProbe(int64_t threads, Instructions instructions)
+    : threads(threads), instructions(instructions), floatsPerThread(bytesPerThread(threads) / sizeof(float)) {
   const size_t bytes = threads * floatsPerThread * sizeof(float);
   buffer.reset(static_cast<float *>(std::aligned_alloc(kHugePage, bytes)));
   if (!buffer)
@@ -129,7 +148,7 @@ RooflineProbe::RooflineProbe(int64_t threads, VectorWidth width)
 }
 
 Roofline RooflineProbe::measure() const {
-  const bool wide = width == VectorWidth::Avx512;
+  const bool wide = instructions.width == VectorWidth::Avx512;
   // Streams that are a power of two apart would compete for the same cache sets.
   constexpr size_t kStagger = 35 * kChunkFloats;
   const auto floatsPerStream = [&](size_t streams) { return floatsPerThread / streams - kStagger; };
@@ -140,13 +159,18 @@ Roofline RooflineProbe::measure() const {
     (wide ? readAvx512 : readAvx2)(buffer.get() + thread * floatsPerThread, streams, floatsPerStream(streams));
   });
 
-  const int64_t lanes = static_cast<int64_t>(width) / 32;
+  const int64_t lanes = static_cast<int64_t>(instructions.width) / 32;
   const auto flops = static_cast<double>(threads * kFmaSteps * kAccumulators * lanes * 2);
   Roofline best{.flopsPerSecond = flops / *std::min_element(seconds.begin(), seconds.begin() + kFmaTrials)};
   for (size_t round = kFmaTrials; const size_t streams : kStreamCounts) {
     const auto bytes = static_cast<double>(threads * streams * floatsPerStream(streams) * sizeof(float));
     best.bytesPerSecond = std::max(best.bytesPerSecond, bytes / seconds[round++]);
   }
+  const auto peakOf = [&](void (*dot)()) {
+    return flops / std::ranges::min(timeTogether(threads, kFmaTrials, [&](int64_t, int64_t) { dot(); }));
+  };
+  best.byteOpsPerSecond = instructions.byteDot ? 4 * peakOf(dotAvx512<true>) : 0;
+  best.halfFlopsPerSecond = instructions.halfDot ? 2 * peakOf(dotAvx512<false>) : 0;
   return best;
 }
 

@@ -18,6 +18,7 @@ constexpr std::array<std::string_view, 4> kPackings{"none", "constant", "scratch
 constexpr std::array<std::string_view, 3> kPrefetches{"none", "left", "right"};
 constexpr std::array<std::string_view, 2> kOrders{"rows", "columns"};
 constexpr std::array<std::string_view, 3> kEpilogues{"staged", "fetched", "direct"};
+constexpr std::array<std::string_view, 3> kWidenings{"registers", "scratch", "none"};
 constexpr std::array<std::string_view, 3> kThreadSplits{"auto", "none", "all"};
 constexpr std::string_view kMnemonic = "#pliant.compilation_info";
 
@@ -180,6 +181,7 @@ void validateProduct(const LoweringConfig &config, Generator generator) {
   require(multiplies || (config.unroll == 1 && config.lookahead == 0), lacks + "unroll or lookahead");
   require(hasTiles || config.epilogue == Epilogue::Staged, lacks + "epilogue");
   require(generator == Generator::Contraction || config.order == Order::Rows, lacks + "order");
+  require(generator == Generator::Contraction || config.widening == Widening::Registers, lacks + "widening");
   require(generator == Generator::Contraction || config.packing != Packing::Kept,
           "only a contraction takes packing = kept");
   require(config.packing != Packing::Kept || config.order == Order::Rows, "packing = kept needs order = rows");
@@ -192,6 +194,7 @@ std::span<const std::string_view> wordsOf(Packing) { return kPackings; }
 std::span<const std::string_view> wordsOf(Prefetch) { return kPrefetches; }
 std::span<const std::string_view> wordsOf(Order) { return kOrders; }
 std::span<const std::string_view> wordsOf(Epilogue) { return kEpilogues; }
+std::span<const std::string_view> wordsOf(Widening) { return kWidenings; }
 std::span<const std::string_view> wordsOf(ThreadSplit) { return kThreadSplits; }
 
 std::string LoweringConfig::str() const { return printRecord(*this); }

@@ -49,6 +49,13 @@ enum class Epilogue : uint8_t {
   Direct,  ///< From the registers, in straight code, wherever the tile is whole.
 };
 
+/// Where a contraction's weights of 16 bits become f32.
+enum class Widening : uint8_t {
+  Registers, ///< Each time that they are loaded.
+  Scratch,   ///< Once for each pass, into scratch.
+  None,      ///< Nowhere: the rows are rounded to bfloat16 instead.
+};
+
 /// Whether a launch on the CPU is shared among threads.
 enum class ThreadSplit : uint8_t { Auto, None, All };
 
@@ -58,6 +65,7 @@ std::span<const std::string_view> wordsOf(Packing);
 std::span<const std::string_view> wordsOf(Prefetch);
 std::span<const std::string_view> wordsOf(Order);
 std::span<const std::string_view> wordsOf(Epilogue);
+std::span<const std::string_view> wordsOf(Widening);
 std::span<const std::string_view> wordsOf(ThreadSplit);
 
 std::string wordFor(auto value) { return std::string(wordsOf(value)[static_cast<size_t>(value)]); }
@@ -87,6 +95,7 @@ struct LoweringConfig {
   int64_t unroll = 1;    ///< The steps of a product's sum in one trip of its loop.
   Order order = Order::Rows;
   Epilogue epilogue = Epilogue::Staged;
+  Widening widening = Widening::Registers;
 
   std::string str() const;
   static LoweringConfig parse(std::string_view text);
@@ -116,6 +125,7 @@ void forEachField(const LoweringConfig *, auto visit) {
   visit("unroll", &LoweringConfig::unroll);
   visit("order", &LoweringConfig::order);
   visit("epilogue", &LoweringConfig::epilogue);
+  visit("widening", &LoweringConfig::widening);
 }
 
 void forEachField(const TranslationInfo *, auto visit) {

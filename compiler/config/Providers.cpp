@@ -24,6 +24,16 @@ std::vector<int64_t> parseRange(std::string_view text) {
   return values;
 }
 
+const Texts kPrecisions = {"f32", "bf16"};
+
+template <typename Enum>
+Enum chosen(const char *kind, std::string_view text, const Texts &words) {
+  const auto found = std::ranges::find(words, text);
+  if (found == words.end())
+    throw CompileError(noSuchName(kind, text, words));
+  return static_cast<Enum>(found - words.begin());
+}
+
 } // namespace
 
 // Argument-dependent lookup finds the overloads below, which it would not in an unnamed namespace.
@@ -57,11 +67,10 @@ static std::string printValue(const ValueBounds &bounds) {
   return std::to_string(bounds.least) + ":" + std::to_string(bounds.most);
 }
 
-static std::string printValue(Precision) { return "f32"; }
+static std::string printValue(Precision value) { return kPrecisions[static_cast<size_t>(value)]; }
 
-static void parseValue(std::string_view text, Precision &) {
-  if (text != "f32")
-    throw CompileError("only 'f32' is supported");
+static void parseValue(std::string_view text, Precision &value) {
+  value = chosen<Precision>("precision", text, kPrecisions);
 }
 
 static std::string printValue(const Pin &pin) { return pin.pattern + "=" + printValue(pin.device); }
@@ -73,20 +82,12 @@ static void parseValue(std::string_view text, Pin &pin) {
 
 std::string printValue(Engine engine) { return kEngines[static_cast<size_t>(engine)]; }
 
-void parseValue(std::string_view text, Engine &engine) {
-  const auto found = std::ranges::find(kEngines, text);
-  if (found == kEngines.end())
-    throw CompileError(noSuchName("engine", text, kEngines));
-  engine = static_cast<Engine>(found - kEngines.begin());
-}
+void parseValue(std::string_view text, Engine &engine) { engine = chosen<Engine>("engine", text, kEngines); }
 
 std::string printValue(HostTarget value) { return kHostTargets[static_cast<size_t>(value)]; }
 
 static void parseValue(std::string_view text, HostTarget &value) {
-  const auto found = std::ranges::find(kHostTargets, text);
-  if (found == kHostTargets.end())
-    throw CompileError(noSuchName("host target", text, kHostTargets));
-  value = static_cast<HostTarget>(found - kHostTargets.begin());
+  value = chosen<HostTarget>("host target", text, kHostTargets);
 }
 
 Provider ShapeOptions::declare() {
@@ -116,7 +117,7 @@ Provider DeviceOptions::declare() {
            option<&DeviceOptions::offload>(
                {"offload", "tensorrt|onnxruntime", "Hand the clusters that it supports to this engine."}),
            option<&DeviceOptions::precision>(
-               {"precision", "f32", "The precision of arithmetic; f32 keeps the model's own types."})}};
+               {"precision", "f32|bf16", "With bf16, products by weights may round their operands to bfloat16. The default, f32, keeps the model's own types."})}};
 }
 
 Provider TensorRtOptions::declare() {

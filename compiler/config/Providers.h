@@ -28,7 +28,7 @@ struct ShapeOptions {
   static Provider declare();
 };
 
-enum class Precision : uint8_t { F32 };
+enum class Precision : uint8_t { F32, BFloat16 };
 
 struct Pin {
   std::string pattern;

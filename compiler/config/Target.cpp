@@ -30,16 +30,21 @@ std::vector<Target> levels() {
   v4.insert(v4.end(), {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"});
   std::vector<std::string> vnni = v4;
   vnni.emplace_back("avx512vnni");
-  return {{"cpu:x86-64-v4-vnni", triple, vnni, 64, 32, 32 << 10, 1 << 20},
+  std::vector<std::string> bf16 = vnni;
+  bf16.emplace_back("avx512bf16");
+  return {{"cpu:x86-64-v4-bf16", triple, bf16, 64, 32, 32 << 10, 1 << 20},
+          {"cpu:x86-64-v4-vnni", triple, vnni, 64, 32, 32 << 10, 1 << 20},
           {"cpu:x86-64-v4", triple, v4, 64, 32, 32 << 10, 1 << 20},
           {"cpu:x86-64-v3", triple, v3, 32, 16, 32 << 10, 512 << 10},
           {"cpu:aarch64-dotprod", "aarch64-unknown-linux-gnu", {"neon", "dotprod"}, 16, 32, 32 << 10, 512 << 10},
           {"cpu:aarch64", "aarch64-unknown-linux-gnu", {"neon"}, 16, 32, 32 << 10, 512 << 10}};
 }
 
-bool isWorthIt(const Target &level, Needs needs) { return needs == Needs::Bytes || !level.hasByteDot(); }
+bool isWorthIt(const Target &level, Needs needs) { return level.hasHalfDot() ? needs.halves : needs.bytes || !level.hasByteDot(); }
 
 Target hostTarget(Needs needs) {
+  // By LLVM's model of them, Intel's cores with AMX need twice as long for vdpbf16ps as for the two FMAs it replaces.
+  needs.halves &= !format::hostHasFeature("amx-bf16");
   for (Target target : levels()) {
     if (!isWorthIt(target, needs) || !std::ranges::all_of(target.features, format::hostHasFeature))
       continue;

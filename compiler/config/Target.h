@@ -34,18 +34,22 @@ struct Target {
   bool has(std::string_view feature) const;
   /// Whether one instruction sums the products of four pairs of bytes in each lane.
   bool hasByteDot() const { return has("avx512vnni") || has("dotprod"); }
+  /// Likewise for two pairs of bfloat16.
+  bool hasHalfDot() const { return has("avx512bf16"); }
 };
 
-/// What a model multiplies. Names that stand for "the best" mean a level with a byte dot only where that helps.
-enum class Needs : uint8_t { Floats, Bytes };
+/// What a model multiplies. Names that stand for "the best" mean a level with such a dot only where that helps.
+struct Needs {
+  bool bytes = false, halves = false;
+};
 
 /// "cpu" is this machine's best level, with its own cache sizes; a named level has typical ones, so that it compiles to
 /// the same bytes everywhere. Throws a CompileError for any other name.
-Target findTarget(std::string_view name, Needs needs = Needs::Floats);
+Target findTarget(std::string_view name, Needs needs = {});
 
 /// What the uses of --target come to, each level once and the best first. None means "cpu". Accelerators alone
 /// mean the lowest x86 level, for the host program.
-std::vector<Target> findTargets(std::span<const std::string> names, Needs needs = Needs::Floats);
+std::vector<Target> findTargets(std::span<const std::string> names, Needs needs = {});
 
 /// The accelerators among them, whatever their order: the first is the one that unpinned nodes go to.
 std::vector<AcceleratorTarget> findAccelerators(std::span<const std::string> names);

@@ -58,7 +58,7 @@ std::string keyOf(const CompileJob &job) try {
   for (const fs::path &plugin : job.options.get<DriverOptions>().plugins)
     key.addFile(plugin);
   key.add(job.task.name);
-  for (const Target &target : findTargets(job.options.get<DeviceOptions>().targets, Needs::Bytes))
+  for (const Target &target : findTargets(job.options.get<DeviceOptions>().targets, {.bytes = true, .halves = true}))
     key.add(
         llvm::formatv("{0} {1} {2} {3}", target.name, llvm::join(target.features, ","), target.l1Bytes, target.l2Bytes)
             .str());

@@ -19,6 +19,7 @@
 #include "compiler/plan/CodedWeights.h"
 #include "compiler/plan/Concats.h"
 #include "compiler/plan/Fusion.h"
+#include "compiler/plan/Halves.h"
 #include "compiler/plan/Layout.h"
 #include "compiler/plan/Placement.h"
 #include "compiler/plan/Requantize.h"
@@ -52,6 +53,10 @@ void tune(mlir::ModuleOp module, const CompileOptions &options) {
 void generate(mlir::ModuleOp module) {
   generateKernels(module);
   generateDeviceKernels(module);
+}
+
+void halve(mlir::ModuleOp module, const CompileOptions &options) {
+  halveWeights(module, options.get<DeviceOptions>().precision);
 }
 
 void pin(mlir::ModuleOp module, const CompileOptions &options) { pinNodes(module, options.get<DeviceOptions>()); }
@@ -99,6 +104,7 @@ const std::vector<Step> kSteps = {
     {"plan", "fold-requantization", "Gather the scales between sums of bytes and the next bytes",
      plain<foldRequantization>},
     {"plan", "simplify", "", plain<simplify>},
+    {"plan", "halve-weights", "Store weights in 16 bits, where the model or --precision allows", halve},
     {"plan", "write-concats-in-place", "Let contractions write the parts of a concat", plain<writeConcatsInPlace>},
     {"plan", "place", "Give each op a device", plain<placeOps>},
     {"plan", "fuse", "Group ops into kernels and outline them", plain<fuse>},

@@ -98,6 +98,7 @@ TunableModel::TunableModel(const std::filesystem::path &source, CompileOptions o
   const Task &task = state->task;
   if (!task.writesArtifact)
     throw CompileError("the task '" + task.name + "' makes no artifact, so there is nothing to tune");
+  rounds = options.get<DeviceOptions>().precision == Precision::BFloat16;
   options.edit<TuningOptions>() = {};
   options.edit<HostOptions>() = {};
   state->module = task.read(*state->context, source, options);

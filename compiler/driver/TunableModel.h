@@ -59,6 +59,8 @@ public:
 
   std::vector<TunableKernel> kernels;
   std::vector<TunableLaunch> launches;
+  /// Whether it has --precision bf16, so that a kernel's configurations differ in what they round.
+  bool rounds = false;
 
 private:
   struct State;

@@ -1,6 +1,6 @@
 #include "compiler/gpu/Libraries.h"
 
-#include "compiler/ir/Builder.h"
+#include "compiler/ir/Halves.h"
 #include "compiler/ir/Symbols.h"
 
 namespace pliant::gpu {
@@ -84,6 +84,8 @@ std::optional<LibraryCall> findLibraryCall(FuncOp function) {
     call.sizes = {product(shape.drop_back(2)), shape.end()[-2], shape.back(), shapeOf(left).back()};
     call.guard = min(call.guard, kLargestBatch - call.sizes[0]);
   }
+  if (mayRound(op))
+    call.sizes.push_back(1);
   return call;
 }
 

@@ -1,6 +1,8 @@
 #include "compiler/host/Description.h"
 
+#include "compiler/ir/Halves.h"
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Quantized.h"
 #include "compiler/ir/Signature.h"
 #include "compiler/ir/State.h"
 #include "compiler/ir/Symbols.h"
@@ -60,9 +62,18 @@ Dim bytesOf(mlir::func::FuncOp function) {
     Dim read;
     for (Operation *user : parameter.getUsers())
       read = read + typeOf(isa<graph::GatherOp, graph::SliceOp>(user) ? user->getResult(0) : parameter).getBytes();
-    bytes = bytes + (parameter.use_empty() ? 0 : min(read, typeOf(parameter).getBytes()));
+    bool isHalved = llvm::any_of(parameter.getUses(), [](mlir::OpOperand &use) {
+      return use.getOperandNumber() == 1 && storedTypeOf(use.getOwner());
+    });
+    bytes = bytes + (parameter.use_empty() ? 0 : floorDiv(min(read, typeOf(parameter).getBytes()), isHalved ? 2 : 1));
   }
   return bytes;
+}
+
+/// The narrowest type in which it multiplies, on a CPU that has the instruction.
+StringRef factorsOf(mlir::func::FuncOp function) {
+  Needs needs = needsOf(function);
+  return needs.bytes ? "int8" : needs.halves ? "bfloat16" : "float32";
 }
 
 /// Its `compilation_info` is the one that the best target falls back on.
@@ -84,6 +95,7 @@ json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) 
                       {"shape", fromDims(shapeOf(launch.getOutput()))},
                       {"flops", flopsOf(function).serialize()},
                       {"bytes", bytesOf(function).serialize()},
+                      {"factors", factorsOf(function)},
                       {"free_symbols", fromDims(freeSymbolsOf(function))},
                       {"compilation_info", fallback},
                       {"variants", std::move(variants)}};

@@ -3,6 +3,7 @@
 #include "compiler/import/Branch.h"
 #include "compiler/import/ops/Operators.h"
 #include "compiler/ir/Source.h"
+#include "compiler/ir/Symbols.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
@@ -39,12 +40,13 @@ void spreadLiveness(const GraphDef &graph, llvm::StringSet<> &live) {
   }
 }
 
-/// Results of float16 stay in f32 from node to node, as in ONNX Runtime. With bfloat16 that would show.
-Tensor finished(Tensor output) {
+/// Results of float16 stay in f32 from node to node, as in ONNX Runtime. With bfloat16 that would show, except
+/// after a product by weights, whose order of summing already decides which way they round.
+Tensor finished(Tensor output, bool followsWeights) {
   Value source = output.value();
   while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp, graph::SliceOp>(source.getDefiningOp()))
     source = source.getDefiningOp()->getOperand(0);
-  if (output.dataType() == DataType::BFloat16 && !output.emitter().isNamed(source))
+  if (output.dataType() == DataType::BFloat16 && !followsWeights && !output.emitter().isNamed(source))
     output = convert(output, DataType::BFloat16);
   return Tensor(output.emitter(), output.emitter().settle(output.value())).labelled(output.dataType());
 }
@@ -67,6 +69,19 @@ const Datum &Scope::lookUp(StringRef name) const {
   return outer->lookUp(name);
 }
 
+const NodeDef *Scope::afterWeights(StringRef name) const {
+  return values.contains(name) || !outer ? makersAfterWeights.lookup(name) : outer->afterWeights(name);
+}
+
+bool Scope::followsWeights(const NodeDef &definition) const {
+  if (llvm::any_of(definition.inputs, [&](const std::string &name) { return afterWeights(name); }))
+    return true;
+  if (!llvm::is_contained({"MatMul", "Gemm", "Conv", "ConvTranspose"}, definition.type) || definition.isCall)
+    return false;
+  const auto *weights = std::get_if<Tensor>(&lookUp(definition.inputs[1]));
+  return weights && dependsOnConstantsAlone(weights->value());
+}
+
 void Scope::importNode(const NodeDef &definition) {
   Emitter &emitter = context.emitter;
   Location location = nodeLocation(emitter.getContext(), definition.name, definition.type);
@@ -78,6 +93,12 @@ void Scope::importNode(const NodeDef &definition) {
     Node node(definition, *this);
     Data outputs = (definition.isCall ? callOperator() : *findOperator(definition.type)).import(node);
     node.refuseWhatWasNotRead();
+    bool follows = followsWeights(definition);
+    // A softmax in f32 for a model in 16 bits stays unrounded as well, or it would not be seen to be an attention.
+    if (const NodeDef *maker = definition.type == "Cast" ? afterWeights(definition.inputs[0]) : nullptr;
+        maker && maker->type == "Softmax" && !definition.isCall && node.input(0).element().isF32())
+      if (DataType type = node.dataType("to"); type == DataType::Float16 || type == DataType::BFloat16)
+        outputs[0] = node.input(0).labelled(type);
     for (auto [position, name] : llvm::enumerate(definition.outputs)) {
       if (!node.wants(position))
         continue;
@@ -85,7 +106,9 @@ void Scope::importNode(const NodeDef &definition) {
       if (!output)
         refuse("Pliant does not support its output ", std::to_string(position), " ('", name, "')");
       if (auto *tensor = std::get_if<Tensor>(&*output))
-        *tensor = finished(node.labelled(*tensor));
+        *tensor = finished(node.labelled(*tensor), follows);
+      if (follows)
+        makersAfterWeights[name] = &definition;
       define(name, *output);
     }
   } catch (const TypesDiffer &error) {

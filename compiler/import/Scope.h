@@ -34,10 +34,14 @@ private:
   Data importFrom(size_t first, const GraphDef &graph, ArrayRef<bool> wanted);
   Data fork(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted);
   void importNode(const NodeDef &definition);
+  /// The node that makes `name`, if that is a product by weights or reads what one gave. Otherwise null.
+  const NodeDef *afterWeights(StringRef name) const;
+  bool followsWeights(const NodeDef &definition) const;
 
   const Scope *outer;
   llvm::StringMap<Datum> values;
   llvm::StringSet<> live;
+  llvm::StringMap<const NodeDef *> makersAfterWeights;
 };
 
 } // namespace pliant::importer

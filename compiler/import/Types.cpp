@@ -2,6 +2,7 @@
 
 #include "compiler/import/Contents.h"
 #include "compiler/import/Model.h"
+#include "compiler/ir/Halves.h"
 
 #include <cmath>
 
@@ -76,14 +77,17 @@ Tensor roundToPowerOfTwo(Tensor x, const Rounding &rounding) {
                clamp(rounded, kLeast, kMost));
 }
 
+/// Null unless it is a float of 16 bits.
+Type halfOf(Emitter &emitter, DataType type) {
+  return type == DataType::Float16 ? emitter.getF16Type() : type == DataType::BFloat16 ? emitter.getBF16Type() : Type();
+}
+
 Tensor decodeFloat(Tensor bits, const FloatFormat &format) {
   Emitter &emitter = bits.emitter();
+  if (Type half = halfOf(emitter, format.type))
+    return {emitter, widenFrom(emitter, half, bits.value())};
   Type f32 = emitter.getF32Type();
-  if (format.type == DataType::Float16)
-    return bits.bitcast(emitter.getF16Type()).cast(f32);
   Tensor wide = bits.cast(emitter.getIntegerType(32, false));
-  if (format.type == DataType::BFloat16)
-    return (wide << 16).bitcast(f32);
   Tensor magnitude = wide & Dim(format.signBit() - 1), negative = less(0, wide & Dim(format.signBit()));
   Tensor size =
       (magnitude << Dim(kF32Fraction - format.fractionBits)).bitcast(f32) * std::ldexp(1, kF32Bias - format.bias);
@@ -98,8 +102,8 @@ Tensor decodeFloat(Tensor bits, const FloatFormat &format) {
 }
 
 Tensor encodeFloat(Tensor x, const FloatFormat &format) {
-  if (format.type == DataType::Float16)
-    return bitsIn(x.cast(x.emitter().getF16Type()));
+  if (Type half = halfOf(x.emitter(), format.type))
+    return {x.emitter(), narrowTo(x.emitter(), half, x.value())};
   x = roundTo(x, format, {});
   Tensor sign = (bitsIn(x) >> 31) << Dim(format.signPosition());
   Tensor bits =
@@ -160,6 +164,8 @@ Tensor convert(Tensor x, DataType type, const Rounding &rounding) {
     x = x.cast(x.element().isF32() || x.element().getIntOrFloatBitWidth() < 32 ? carrier : emitter.getF64Type());
     if (type == DataType::Float16 && x.element().isF32())
       x = x.cast(emitter.getF16Type());
+    else if (type == DataType::BFloat16 && x.element().isF32())
+      x = decode(encode(x.labelled(type)), type);
     else
       x = type == DataType::Float8E8M0 ? roundToPowerOfTwo(x, rounding) : roundTo(x, *formatOf(type), rounding);
   }

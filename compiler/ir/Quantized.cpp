@@ -1,5 +1,7 @@
 #include "compiler/ir/Quantized.h"
 
+#include "compiler/ir/Halves.h"
+
 namespace pliant {
 
 bool isByteProduct(Operation *op) {
@@ -16,13 +18,18 @@ Coding::Coding(graph::UnpackOp op)
   block = rows / blocks;
 }
 
-std::vector<Target> targetsFor(mlir::ModuleOp module, std::span<const std::string> names) {
-  mlir::WalkResult search = module.walk([](Operation *op) {
+Needs needsOf(Operation *root) {
+  Needs needs;
+  root->walk([&](Operation *op) {
     auto matmul = dyn_cast<graph::MatmulOp>(op);
-    return isByteProduct(op) || (matmul && matmul.getRounding()) ? mlir::WalkResult::interrupt()
-                                                                 : mlir::WalkResult::advance();
+    needs.bytes |= isByteProduct(op) || (matmul && matmul.getRounding());
+    needs.halves |= storedTypeOf(op) && mayRound(op);
   });
-  return findTargets(names, search.wasInterrupted() ? Needs::Bytes : Needs::Floats);
+  return needs;
+}
+
+std::vector<Target> targetsFor(mlir::ModuleOp module, std::span<const std::string> names) {
+  return findTargets(names, needsOf(module));
 }
 
 } // namespace pliant

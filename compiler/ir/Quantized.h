@@ -29,7 +29,10 @@ struct Coding {
   int64_t bits, block;
 };
 
-/// What the uses of --target come to for this module: with instructions for bytes only if it has a use for them.
+/// What the products in a module or a function multiply.
+Needs needsOf(Operation *root);
+
+/// What the uses of --target come to for this module: with instructions for bytes or bfloat16 only if it has a use for them.
 std::vector<Target> targetsFor(mlir::ModuleOp module, std::span<const std::string> names);
 
 } // namespace pliant

@@ -16,6 +16,17 @@ inline Value behindViews(Value value) {
   return value;
 }
 
+/// The op that makes `value`, which may be null, if it is a map of this function.
+inline graph::MapOp mapOf(Value value, graph::Function function) {
+  auto map = value ? value.getDefiningOp<graph::MapOp>() : nullptr;
+  return map && map.getFunction() == function ? map : nullptr;
+}
+
+inline Value operandOfMap(Value value, graph::Function function, unsigned number) {
+  graph::MapOp map = mapOf(value, function);
+  return map ? map.getInputs()[number] : Value();
+}
+
 /// The one value that all the elements have, if that is known.
 inline mlir::Attribute splatOf(Value value) {
   mlir::DenseElementsAttr dense = denseOf(behindViews(value));

@@ -1,5 +1,6 @@
 #include "compiler/kernel/Algorithms.h"
 
+#include "compiler/ir/Halves.h"
 #include "compiler/ir/Kernels.h"
 #include "compiler/kernel/Tile.h"
 
@@ -20,11 +21,12 @@ struct Candidate {
 };
 
 /// Weights stream from memory while the arithmetic runs, and the two overlap only in part.
-Dim cyclesOf(graph::ConvOp conv, int64_t side, int64_t width) {
+Dim cyclesOf(graph::ConvOp conv, int64_t side, const Target &target) {
   constexpr int64_t kBytesPerCycle = 8;
   Dim perProduct = product(shapeOf(conv.getFilter()).take_back(2));
-  Dim memory = ceilDiv(perProduct * productsOf(side) * 4, kBytesPerCycle);
-  Dim arithmetic = side == kDirect ? product(shapeOf(conv).drop_back()) * ceilDiv(perProduct * 9, 2 * width)
+  int64_t width = target.vectorBytes / 4, perCycle = width * (roundsRows(conv, target) ? 4 : 2);
+  Dim memory = ceilDiv(perProduct * productsOf(side) * (side == kDirect && storedTypeOf(conv) ? 2 : 4), kBytesPerCycle);
+  Dim arithmetic = side == kDirect ? product(shapeOf(conv).drop_back()) * ceilDiv(perProduct * 9, perCycle)
                                    : winogradCycles(conv, side, width);
   return arithmetic + max(arithmetic, memory) + memory;
 }
@@ -33,7 +35,10 @@ Dim cyclesOf(graph::ConvOp conv, int64_t side, int64_t width) {
 int64_t spareBytes(FuncOp main) {
   int64_t source = 0, stored = 0;
   llvm::DenseSet<Value> seen;
-  main.walk([&](graph::ConstantOp constant) { source += *typeOf(constant).getBytes().constant(); });
+  // A model in 16 bits gets the forms that it would in f32, so that it is no slower.
+  main.walk([&](graph::ConstantOp constant) {
+    source += *typeOf(constant).getBytes().constant() * (elementOf(constant).isUnsignedInteger(16) ? 2 : 1);
+  });
   main.walk([&](mlir::func::CallOp call) {
     for (Value operand : call.getOperands()) {
       Operation *origin = underlying(operand).getDefiningOp();
@@ -67,14 +72,14 @@ SmallVector<Candidate> findCandidates(mlir::ModuleOp module) {
 } // namespace
 
 llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::ModuleOp module, const Target &target) {
-  int64_t width = target.vectorBytes / 4, spare = spareBytes(mainOf(module));
+  int64_t spare = spareBytes(mainOf(module));
   SmallVector<Candidate> candidates = findCandidates(module);
   auto offer = [&](Candidate &candidate, SmallVector<int64_t> sides) {
     // One that is never faster than another of them is not worth its room.
     for (int64_t side : SmallVector(sides))
       if (llvm::any_of(sides, [&](int64_t other) {
             return other != side &&
-                   provablyLessEqual(cyclesOf(candidate.conv, other, width), cyclesOf(candidate.conv, side, width));
+                   provablyLessEqual(cyclesOf(candidate.conv, other, target), cyclesOf(candidate.conv, side, target));
           }))
         llvm::erase(sides, side);
     int64_t growth = 0;
@@ -91,8 +96,12 @@ llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::Module
   for (const auto &round : {SmallVector<int64_t>{2}, {2, 4}, {kDirect, 2, 4}})
     for (Candidate &candidate : candidates) {
       SmallVector<int64_t> sides = round;
-      if (typeOf(candidate.conv).getStaticShape() && sides[0] != kDirect)
+      // Products of bfloat16 leave F(2,3) nothing to gain.
+      if (roundsRows(candidate.conv, target))
+        std::ranges::replace(sides, 2, kDirect);
+      else if (typeOf(candidate.conv).getStaticShape() && sides[0] != kDirect)
         sides.insert(sides.begin(), kDirect);
+      sides.erase(llvm::unique(sides), sides.end());
       offer(candidate, sides);
     }
 
@@ -104,13 +113,12 @@ llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::Module
 
 SmallVector<Variant> configureAlgorithms(FuncOp function, const Algorithms &sides, const Target &target) {
   auto conv = cast<graph::ConvOp>(findAnchor(function));
-  int64_t width = target.vectorBytes / 4;
   SmallVector<Variant> variants;
   for (auto [position, side] : llvm::enumerate(sides)) {
     Variant variant{side == kDirect ? configureContraction(function, target).back().info
                                     : configureWinograd(function, side, target)};
     for (int64_t later : llvm::drop_begin(sides, position + 1))
-      variant.guard = min(variant.guard, cyclesOf(conv, later, width) - cyclesOf(conv, side, width));
+      variant.guard = min(variant.guard, cyclesOf(conv, later, target) - cyclesOf(conv, side, target));
     variants.push_back(variant);
   }
   return variants;
@@ -126,7 +134,7 @@ void offerAlgorithms(Moves &moves, FuncOp function, const Target &target) {
   };
   auto cycles = [&](const CompilationInfo &info) {
     auto conv = cast<graph::ConvOp>(findAnchor(function));
-    return static_cast<double>(moves.sizeOf(cyclesOf(conv, sideOf(info), target.vectorBytes / 4)));
+    return static_cast<double>(moves.sizeOf(cyclesOf(conv, sideOf(info), target)));
   };
   // The model knows nothing of this machine's memory, so it is believed only in part.
   constexpr double kTrust = 0.25, kHope = 0.95;

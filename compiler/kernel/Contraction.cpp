@@ -1,5 +1,6 @@
 #include "compiler/kernel/Contraction.h"
 
+#include "compiler/ir/Halves.h"
 #include "compiler/ir/Pairs.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Panels.h"
@@ -28,19 +29,50 @@ Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTil
         kernel.allocate(element, roundUp(min(columnBlocks, groupBlocks) * tileColumns, kPanel) * keptCapacity());
   else if (!coded)
     packed = packedParameter(kernel.function, kernel.info);
+  prepareHalves();
   prepareZeros();
+}
+
+void Contraction::prepareHalves() {
+  Widening widening = kernel.config.widening;
+  if (p.half && !packed)
+    throw CompileError("illegal compilation_info: weights of 16 bits need packing = constant");
+  if (widening != Widening::Registers && !p.half)
+    throw CompileError("illegal compilation_info: widening is for weights of 16 bits");
+  if (widening == Widening::None && (!p.half.isBF16() || !mayRound(p.op)))
+    throw CompileError("illegal compilation_info: widening = none needs --precision bf16");
+  prototype.members = p.half ? p.group : 1;
+  if (widening == Widening::Scratch)
+    widened.emplace(kernel, p, product(p.batch) * columnBlocks * passes, capacity,
+                    ceilDiv(runRows, max(mostTiles, 1) * tileRows));
+  else if (widening == Widening::None)
+    rounded.emplace(kernel, p, mostTiles * tileRows);
+}
+
+void Contraction::roundRows() {
+  pass = 0;
+  Dim first = block.firstTile * tileRows;
+  // The halves of a pair have the same rows, if they are broadcast.
+  Element source = skipViews({p.left, p.leftIndex(block.batch, 0, Index(p.taps.size(), 0), 0)});
+  Dim batch = isa<graph::ConvOp>(p.op) ? block.batch[0] : offsetOf(source.index, shapeOf(source.tensor));
+  rounded->prepare(batch * runRows + first, rowsInBlock(),
+                   [&](Dim row, ArrayRef<Dim> tap) { return leftRun(rowAt(first + row), tap); });
 }
 
 void Contraction::compute(const Block &next, Sink sink) {
   block = next;
   if (kernel.config.packing == Packing::Kept)
     packGroup();
+  if (rounded)
+    roundRows();
   emit.loop(passes, [&](Dim current) {
     pass = current;
     if (coded)
       coded->enter(block.batch, block.firstTile * tileRows, rowsInBlock(), block.columnBlock * tileVectors);
     else
       findPanels();
+    if (widened)
+      widened->enter((offsetOf(block.batch, p.batch) * columnBlocks + block.columnBlock) * passes + pass);
     emit.loop(0, block.tiles, mostTiles, [&](Dim number) { tile(number, sink); });
   });
 }
@@ -48,7 +80,7 @@ void Contraction::compute(const Block &next, Sink sink) {
 Dim Contraction::cycles() const {
   // Two multiply-adds start in a cycle, and fetching the right operand costs as much as a few more rows.
   constexpr int64_t kFetchRows = 8;
-  return floorDiv(product(p.batch) * vectors * (p.rows + kFetchRows) * p.steps(), 2);
+  return floorDiv(product(p.batch) * vectors * (p.rows + kFetchRows) * p.steps() * (rounded ? 1 : prototype.members), 2);
 }
 
 /// A pass is some whole taps or, if one is too long, a piece of one.
@@ -75,7 +107,10 @@ Buffer Contraction::panelAt(ArrayRef<Dim> batch, Dim vector, Dim step) {
   if (!packed)
     return emit.at(scratchPanels,
                    panelOffset(mod(vector, groupBlocks * tileVectors), emit.width, keptCapacity()) + step * kPanel);
-  return emit.at(p.group > 1 ? kernel.wordsOf(packed) : kernel.bufferOf(packed),
+  Buffer weights = p.group > 1 ? kernel.wordsOf(packed) : kernel.bufferOf(packed);
+  if (p.half && p.half.isF16())
+    weights.element = p.half;
+  return emit.at(weights,
                  (offsetOf(batch, p.batch) * p.panels() * p.pitch() + step) * kPanel +
                      panelOffset(vector, emit.width, p.pitch()));
 }
@@ -111,7 +146,7 @@ void Contraction::prepareZeros() {
              return !provablyLessEqual(0, index[axis]) || !provablyLessEqual(index[axis] + 1, shapeOf(p.left)[axis]);
            });
   if (padded)
-    zeros = kernel.allocateZeros(element, passDepth);
+    zeros = kernel.allocateZeros(element, (rounded ? p.depth : passDepth) * prototype.members);
 }
 
 /// A run of the left operand: where it starts, and how far apart its elements lie.
@@ -121,7 +156,7 @@ Tile::Run Contraction::leftRun(Dim row, ArrayRef<Dim> tap) {
   Element source = skipViews({p.left, index});
   Dim offset = offsetOf(source.index, shapeOf(source.tensor));
   std::optional<Dim> stride = offset.coefficientOf(position);
-  if (!stride || !isa<mlir::BlockArgument>(source.tensor) || (p.group > 1 && source.tensor != p.left))
+  if (!stride || !isa<mlir::BlockArgument>(source.tensor) || (p.isBytes && source.tensor != p.left))
     throw CompileError("a contraction's left operand must be a strided view of a parameter");
   Buffer run = emit.at(kernel.bufferOf(source.tensor), offset - *stride * (position - firstPosition(pass)));
   if (padded) {
@@ -129,7 +164,7 @@ Tile::Run Contraction::leftRun(Dim row, ArrayRef<Dim> tap) {
     Value inside = emit.isInside(spatial(index), spatial(shapeOf(p.left)));
     run = {emit.select(inside, run.pointer, zeros.pointer), run.element};
   }
-  return {p.depth.constant() ? run : emit.unrelated(run), *stride};
+  return {p.depth.constant() ? run : emit.unrelated(run), floorDiv(*stride, prototype.members)};
 }
 
 /// The panels that follow this pass's, which its tiles fetch while they run.
@@ -151,15 +186,23 @@ void Contraction::tile(Dim number, Sink sink) {
   Dim firstRow = (block.firstTile + number) * tileRows;
   Buffer own = emit.at(sums, passes == 1 ? 0 : number * tileRows * tileColumns);
   Dim count = min(runRows - firstRow, tileRows);
-  if (!coded && kernel.config.packing != Packing::Scratch && kernel.config.prefetch == Prefetch::Right)
+  if (!coded && kernel.config.packing != Packing::Scratch && kernel.config.prefetch == Prefetch::Right) {
     prototype.fetchShare(emit, nextPanels(), passTaps * passDepth, number * tileRows, count, rowsInBlock());
+    // If this pass has been widened before, so has the next, and its packed form would only crowd L2.
+    if (widened)
+      prototype.aheadBytes = emit.nameIndex(
+          emit.select(widened->wasHeld(), emit.constant(0), emit.evaluate(prototype.aheadBytes)), Range().most);
+  }
   // Each of these holds if it is at least 0.
   Dim isLast = pass + 1 - passes, isWhole = min(count - tileRows, p.columns - (block.columnBlock + 1) * tileColumns);
   Dim isDirect = kernel.config.epilogue == Epilogue::Direct ? min(isLast, isWhole) : -1;
   if (kernel.config.epilogue == Epilogue::Fetched)
     emit.when(emit.isNonNegative(isLast), [&] { fetchEpilogue(firstRow, count); });
   forRowCount(emit, count, runRows, tileRows, [&](int64_t rows) {
-    Values totals = coded ? coded->multiply(number * tileRows, rows) : multiply(rows, firstRow, own);
+    auto from = [&](const Tile &start) { return multiply(start, rows, firstRow, own); };
+    Values totals = coded                         ? coded->multiply(number * tileRows, rows)
+                    : widened && rows == tileRows ? widened->use(prototype, from)
+                                                  : from(prototype);
     auto stage = [&] {
       for (auto [each, total] : llvm::enumerate(totals))
         emit.storeVector(own, static_cast<int64_t>(each) * emit.width, total);
@@ -199,7 +242,7 @@ void Contraction::handOverWhole(Dim firstRow, ValueRange totals, Sink sink) {
   }
 }
 
-Values Contraction::multiply(int64_t rows, Dim firstRow, const Buffer &own) {
+Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, const Buffer &own) {
   Shape rowIndices;
   for (int64_t row = 0; row < rows; ++row)
     rowIndices.push_back(rowAt(firstRow + row));
@@ -212,14 +255,13 @@ Values Contraction::multiply(int64_t rows, Dim firstRow, const Buffer &own) {
 
   return emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
     Index taps = indexAt(emit.nameIndex(firstTap(pass) + tap, product(p.taps)), p.taps);
-    Tile tile = prototype;
-    tile.rows = llvm::map_to_vector(rowIndices, [&](Dim row) { return leftRun(row, taps); });
-    for (Buffer &column : tile.columns)
-      column = emit.at(column, tap * p.depth * kPanel);
-    for (Buffer &line : tile.ahead)
-      line = emit.at({line.pointer, emit.b.getI8Type()}, tap * p.depth * tile.aheadBytes);
+    Tile tile = start;
+    for (int64_t row = 0; row < rows; ++row)
+      tile.rows.push_back(rounded ? rounded->runAt(firstRow + row - block.firstTile * tileRows, firstStep(pass) + tap * p.depth)
+                                  : leftRun(rowIndices[row], taps));
+    tile.advance(emit, tap * p.depth);
     // Rows that follow each other in memory: two tiles further on, a tile's worth for each pass over the depth.
-    if (kernel.config.prefetch == Prefetch::Left) {
+    if (kernel.config.prefetch == Prefetch::Left && !rounded) {
       tile.ahead = {leftRun(rowAt(firstRow + 2 * tileRows), taps).start};
       tile.aheadBytes = tileRows * p.group * typeOf(p.left).getElementBytes();
     }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "compiler/kernel/CodedTile.h"
+#include "compiler/kernel/HalfOperands.h"
 #include "compiler/kernel/Kernel.h"
 #include "compiler/kernel/Product.h"
 
@@ -50,10 +51,12 @@ private:
   void findPanels();
   SmallVector<Buffer> nextPanels();
   void prepareZeros();
+  void prepareHalves();
+  void roundRows();
   Tile::Run leftRun(Dim row, ArrayRef<Dim> tap);
   void tile(Dim number, Sink sink);
   void fetchEpilogue(Dim firstRow, Dim count);
-  Values multiply(int64_t rows, Dim firstRow, const Buffer &own);
+  Values multiply(const Tile &start, int64_t rows, Dim firstRow, const Buffer &own);
   void handOverWhole(Dim firstRow, ValueRange totals, Sink sink);
   void handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink);
 
@@ -64,6 +67,8 @@ private:
   Dim passTaps, passDepth, depthPieces, passes, capacity;
   Value packed;
   std::optional<CodedTile> coded;
+  std::optional<WidenedPanels> widened;
+  std::optional<RoundedRows> rounded;
   Buffer sums, scratchPanels, zeros;
   bool padded = false;
 

@@ -1,4 +1,5 @@
 // The heuristic for contractions: the register tile that wastes least, and passes that stay in L2.
+#include "compiler/ir/Halves.h"
 #include "compiler/ir/Pairs.h"
 #include "compiler/kernel/CodedTile.h"
 #include "compiler/kernel/Generators.h"
@@ -12,7 +13,7 @@ namespace {
 /// The target, less the registers that a tile of this product cannot give to its sums and panels.
 Target withRoomFor(const Product &p, Target target, bool isCoded) {
   constexpr int64_t kToWiden = 5;
-  if ((p.group > 1 || CodedTile::roundsRows(p)) && !target.has("avx512vnni"))
+  if ((p.isBytes || CodedTile::roundsRows(p)) && !target.has("avx512vnni"))
     target.vectorRegisters -= isCoded ? 2 : kToWiden;
   // Each sum has a second one for its block, or each panel its scale and zero point.
   if (isCoded)
@@ -62,14 +63,15 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     return variants;
   Target target = withRoomFor(p, machine, false);
   int64_t width = lanesOf(elementOf(p.left), target);
-  int64_t bytes = typeOf(p.left).getElementBytes() * p.group;
+  bool rounds = p.half && roundsRows(p.op, target);
+  int64_t bytes = typeOf(p.left).getElementBytes() * (rounds ? 1 : p.group), members = p.half ? p.group : 1;
   bool constant = canPackAhead(function);
   int64_t allVectors = std::max<int64_t>(ceilDiv(p.columns, width).constant().value_or(1), 1);
 
   auto weightsFit = [&](int64_t room) { return constant && provablyLessEqual(typeOf(p.right).getBytes(), room); };
   // After a short sum, a trip through scratch is a large part of the work.
   constexpr int64_t kShortSum = 128;
-  Epilogue epilogue = constant && provablyLessEqual(p.steps(), kShortSum) ? Epilogue::Direct : Epilogue::Staged;
+  Epilogue epilogue = constant && provablyLessEqual(p.steps() * members, kShortSum) ? Epilogue::Direct : Epilogue::Staged;
 
   auto variant = [&](int64_t rows, int64_t vectors, Dim guard) {
     // This pass's panels and the next one's share half of L2.
@@ -80,13 +82,16 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     // Where the weights can stay in L2, short blocks make threads divide the rows, and so read what they wrote before.
     if (weightsFit(target.l2Bytes))
       blockRows = weightsFit(target.l2Bytes / 2) ? 24 : 96;
+    // Rounded rows are kept whole, in up to half of L2.
+    if (constexpr int64_t kLeastRows = 64; rounds)
+      blockRows = std::min(blockRows, std::max(target.l2Bytes / 2 / (p.steps().range().most * bytes), kLeastRows));
     blockRows = std::max(blockRows / rows, int64_t{1}) * rows;
     bool streams = constant && !weightsFit(target.l2Bytes / 8);
     // With few columns each row is used only briefly, and the CPU's own prefetcher loses track of rows so short.
     bool leftStreams = constant && product(p.taps) == 1 && allVectors <= 2 * vectors;
     // Bytes are multiplied so fast that the wait for a thread's first pass shows at any number of rows.
     constexpr int64_t kPassOfWords = 192;
-    if (p.group > 1 && !weightsFit(target.l2Bytes / 2))
+    if (p.isBytes && !weightsFit(target.l2Bytes / 2))
       depth = std::min(depth, kPassOfWords);
     return Variant{{{.registerTile = {rows, vectors},
                      .cacheTile = {blockRows, depth},
@@ -95,8 +100,9 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
                                  : streams     ? Prefetch::Right
                                  : leftStreams ? Prefetch::Left
                                                : Prefetch::None,
-                     .unroll = p.group > 1 && target.hasByteDot() ? 2 : 1,
-                     .epilogue = epilogue},
+                     .unroll = p.isBytes && target.hasByteDot() ? 2 : 1,
+                     .epilogue = epilogue,
+                     .widening = !p.half || rows == 1 ? Widening::Registers : rounds ? Widening::None : Widening::Scratch},
                     {Generator::Contraction, width}},
                    guard};
   };
@@ -105,7 +111,7 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   // One row is bound by memory, and reads it faster from more panels at once.
   constexpr int64_t kLookahead = 8;
   bool isLarge = !weightsFit(target.l2Bytes / 2);
-  if (int64_t wide = vectorsForOneRow(allVectors, isLarge && width == kPanel && p.group == 1 ? 12 : 8);
+  if (int64_t wide = vectorsForOneRow(allVectors, isLarge && width == kPanel && !p.isBytes ? 12 : 8);
       wide > best && isa<graph::MatmulOp>(p.op) && constant && !provablyLessEqual(2, p.rows)) {
     variants.push_back(variant(1, wide, provablyLessEqual(p.rows, 1) ? 0 : 1 - p.rows));
     variants.back().info.lowering.lookahead = isLarge ? kLookahead : 0;
@@ -113,13 +119,13 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   // With few rows the weights come from memory about as fast as they are used. Nothing fetches a thread's first pass
   // ahead, so passes are short, and a taller tile reads each of them from L2 less often.
   constexpr int64_t kFewRows = 64, kShortPass = 384;
-  if (constant && !weightsFit(target.l2Bytes / (p.group > 1 ? 4 : 2)) && !provablyLessEqual(kFewRows + 1, p.rows) &&
+  if (constant && !weightsFit(target.l2Bytes / (p.isBytes ? 4 : 2)) && !provablyLessEqual(kFewRows + 1, p.rows) &&
       (variants.empty() || variants.back().guard != 0)) {
     int64_t vectors = width == kPanel && allVectors % 3 == 0 ? 3 : best;
     Dim guard = provablyLessEqual(p.rows, kFewRows) ? 0 : kFewRows - p.rows;
     LoweringConfig &few = variants.emplace_back(variant(rowsFor(vectors, target), vectors, guard)).info.lowering;
-    few.cacheTile[1] = std::min(few.cacheTile[1], kShortPass);
-    few.lookahead = p.group > 1 ? 0 : kLookahead;
+    few.cacheTile[1] = std::min(few.cacheTile[1], kShortPass / members);
+    few.lookahead = p.isBytes ? 0 : kLookahead;
   }
   // Rows of an activation lie pages apart, so packing it again for each block of rows would cost a seventh of the time.
   // The depth bounds each thread's scratch.
@@ -158,6 +164,10 @@ void offerContraction(Moves &moves, mlir::func::FuncOp function, const Target &t
   moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Staged, Epilogue::Direct});
   if (!isPair(p.op))
     moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Fetched});
+  if (p.half)
+    moves.vary("widening", &LoweringConfig::widening, {Widening::Registers, Widening::Scratch});
+  if (p.half && roundsRows(p.op, target))
+    moves.vary("widening", &LoweringConfig::widening, {Widening::None});
   if (config.packing == Packing::Kept)
     moves.scaleCacheTile("group", 1, 1, {1, 64}, llvm::divideCeilSigned(columns, tileColumns));
   offerPackings(moves, configureContraction(function, target));

@@ -1,6 +1,8 @@
 #include "compiler/kernel/Product.h"
 
+#include "compiler/ir/Halves.h"
 #include "compiler/ir/Quantized.h"
+#include "compiler/kernel/Weights.h"
 
 namespace pliant::kernel {
 namespace {
@@ -15,8 +17,10 @@ bool hasContiguousTaps(graph::ConvOp conv) {
 
 } // namespace
 
-Product::Product(Operation *op)
-    : op(op), left(op->getOperand(0)), right(op->getOperand(1)), group(isByteProduct(op) ? kBytesInWord : 1) {
+Product::Product(Operation *op, bool mayHalve)
+    : op(op), left(op->getOperand(0)), right(op->getOperand(1)), isBytes(isByteProduct(op)),
+      half(mayHalve && isConstantParameter(right) ? storedTypeOf(op) : nullptr),
+      group(isBytes ? kBytesInWord : half && half.isBF16() ? 2 : 1) {
   ArrayRef<Dim> result = shapeOf(op->getResult(0));
   depth = floorDiv(shapeOf(right).end()[-2], group);
   auto conv = dyn_cast<graph::ConvOp>(op);

@@ -2,7 +2,7 @@
 // columns].
 //
 // A convolution's rows are its output pixels and its batch is its groups. Each tap is a run of `depth` input elements.
-// In a byte product, positions and steps count words of four.
+// In a byte product, positions and steps count words of four, and with bfloat16 weights, words of two.
 #pragma once
 
 #include "compiler/kernel/Tile.h"
@@ -10,7 +10,8 @@
 namespace pliant::kernel {
 
 struct Product {
-  explicit Product(Operation *op);
+  /// Without `mayHalve`, the weights are taken as f32 whatever the op says.
+  explicit Product(Operation *op, bool mayHalve = true);
 
   Index resultIndex(ArrayRef<Dim> batchIndex, Dim row, Dim column) const;
   /// `step` counts through taps and depth together.
@@ -26,6 +27,8 @@ struct Product {
 
   Operation *op;
   Value left, right;
+  bool isBytes;
+  Type half;     ///< The type of the packed weights, if that is bf16 or f16.
   int64_t group; ///< The elements in a step.
   Shape batch, taps;
   Dim rows, columns, depth;

@@ -2,6 +2,7 @@
 
 #include "compiler/kernel/Arithmetic.h"
 #include "compiler/kernel/ByteDot.h"
+#include "compiler/kernel/HalfDot.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -38,34 +39,62 @@ Values Tile::readColumns(Kernel &kernel, Dim step) const {
   for (const Buffer &panel : ahead)
     emit.prefetch(panel, step * aheadBytes);
   for (size_t j = 0; kernel.config.lookahead != 0 && j < columns.size(); j += kPanel / emit.width)
-    emit.prefetch(emit.at(columns[j], (step + kernel.config.lookahead) * kPanel), 0, /*level=*/1);
-  return llvm::map_to_vector(columns, [&](const Buffer &each) { return emit.loadVector(each, step * kPanel); });
+    emit.prefetch(emit.at(columns[j], (step + kernel.config.lookahead) * stride()), 0, /*level=*/1);
+  return llvm::map_to_vector(columns, [&](const Buffer &each) { return emit.loadVector(each, step * stride()); });
+}
+
+void Tile::advance(Emitter &emit, Dim steps) {
+  for (Buffer &column : columns)
+    column = emit.at(column, steps * stride());
+  for (Buffer &line : ahead)
+    line = emit.at({line.pointer, emit.b.getI8Type()}, steps * aheadBytes);
+  if (copies.pointer)
+    copies = emit.at(copies, steps * members * copyPitch);
+}
+
+Values Tile::addStep(Kernel &kernel, Dim step, Values totals) const {
+  Emitter &emit = kernel.emit;
+  Type element = rows[0].start.element, stored = columns[0].element;
+  bool inWords = element.getIntOrFloatBitWidth() < stored.getIntOrFloatBitWidth();
+  Values loaded = readColumns(kernel, step);
+  for (int64_t member = 0; member < (inWords ? 1 : members); ++member) {
+    Dim position = step * members + member;
+    Values right = loaded;
+    for (auto [j, vector] : llvm::enumerate(right)) {
+      if (stored.isF16())
+        vector = emitFunction(emit.b, graph::Function::Cast, stored, element, vector);
+      else if (element.isF32() && stored.isInteger())
+        vector = widenHalf(emit, vector, member);
+      else if (member > 0)
+        vector = emit.loadVector(columns[j], position * pitch);
+      if (copies.pointer)
+        emit.storeVector(copies, position * copyPitch + static_cast<int64_t>(j) * emit.width, vector);
+    }
+    Value *total = totals.begin();
+    for (const Run &row : rows) {
+      Value left =
+          emit.splat(inWords ? emit.load(asWords(row.start), step) : emit.load(row.start, position * row.stride));
+      for (Value vector : right) {
+        *total = !inWords               ? multiplyAdd(emit, element, left, vector, *total)
+                 : element.isInteger(8) ? dotBytes(kernel, left, vector, *total)
+                                        : dotHalves(kernel, left, vector, *total);
+        ++total;
+      }
+    }
+  }
+  return totals;
 }
 
 Values Tile::multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) const {
   Emitter &emit = kernel.emit;
-  auto addStep = [&](Dim step, Values totals) {
-    Values right = readColumns(kernel, step);
-    Value *total = totals.begin();
-    for (const Run &row : rows) {
-      bool inWords = row.start.element.getIntOrFloatBitWidth() < columns[0].element.getIntOrFloatBitWidth();
-      Value left = emit.splat(inWords ? emit.load(asWords(row.start), step) : emit.load(row.start, step * row.stride));
-      for (Value vector : right) {
-        *total = inWords ? dotBytes(kernel, left, vector, *total)
-                         : multiplyAdd(emit, row.start.element, left, vector, *total);
-        ++total;
-      }
-    }
-    return totals;
-  };
   int64_t unroll = kernel.config.unroll;
   Dim trips = floorDiv(steps, unroll);
   Values totals = emit.loop(0, trips, floorDiv(bound, unroll), sums, [&](Dim trip, Values values) {
     for (int64_t copy = 0; copy < unroll; ++copy)
-      values = addStep(trip * unroll + copy, values);
+      values = addStep(kernel, trip * unroll + copy, values);
     return values;
   });
-  return emit.loop(trips * unroll, steps, bound, totals, addStep);
+  return emit.loop(trips * unroll, steps, bound, totals, [&](Dim step, ValueRange values) { return addStep(kernel, step, values); });
 }
 
 void forRowCount(Emitter &emit, Dim count, Dim allRows, int64_t tileRows, llvm::function_ref<void(int64_t)> body) {

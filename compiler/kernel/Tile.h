@@ -16,14 +16,19 @@ inline Dim panelOffset(Dim vector, int64_t width, Dim steps) {
 }
 
 struct Tile {
-  /// A row of the left operand, from its first step on. One of bytes, beside columns of words, is contiguous.
+  /// A row of the left operand, from its first step on. One of bytes or bfloat16 is contiguous.
   struct Run {
     Buffer start;
     Dim stride = 1;
   };
   SmallVector<Run> rows;
-  /// Each vector of columns, at its first step.
+  /// Each vector of columns, at its first step: of the rows' type, of f16, or of words.
   SmallVector<Buffer> columns;
+  /// The elements of an f32 row in each step, and how far apart a column's vectors for them lie. Words hold both.
+  int64_t members = 1, pitch = kPanel;
+  /// If set, gets the columns as f32, side by side and `copyPitch` apart.
+  Buffer copies;
+  int64_t copyPitch = 0;
   /// At each step, the line `aheadBytes` further along each of these is asked for.
   SmallVector<Buffer> ahead;
   Dim aheadBytes;
@@ -33,8 +38,15 @@ struct Tile {
   void fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim first, Dim count, Dim allRows);
   /// Loads one step of each vector of columns, and asks for what lies ahead.
   Values readColumns(Kernel &kernel, Dim step) const;
+  /// Moves the columns and what lies ahead `steps` steps on.
+  void advance(Emitter &emit, Dim steps);
   /// Adds `steps` steps, which are at most `bound`, to the sums, which are in row-major order.
   Values multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) const;
+
+private:
+  /// The elements from one step of a column to the next.
+  int64_t stride() const { return columns[0].element.isF32() ? members * pitch : pitch; }
+  Values addStep(Kernel &kernel, Dim step, Values totals) const;
 };
 
 /// Calls `body` for each row count that a tile of `allRows` can have, in a branch that is taken if it has `count`.

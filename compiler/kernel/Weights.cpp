@@ -1,6 +1,6 @@
 #include "compiler/kernel/Weights.h"
 
-#include "compiler/ir/Builder.h"
+#include "compiler/ir/Halves.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/kernel/Kernel.h"
 #include "compiler/kernel/Product.h"
@@ -46,11 +46,13 @@ Value pack(GraphBuilder &b, const Product &p, Value value, int64_t form) {
     steps = pitch = (form + 2) * (form + 2) * shapeOf(value)[2];
     value = transformFilter(b, value, form);
   }
+  if (p.half)
+    value = narrowTo(b, p.half, value);
   // A filter has its groups inside its steps.
   bool isFilter = isa<graph::ConvOp>(p.op);
   Dim outer = isFilter ? steps : batch, inner = isFilter ? batch : steps;
   Shape padded{isFilter ? pitch : batch, isFilter ? batch : pitch, p.panels() * kPanel * p.group};
-  // The bytes of a word lie side by side.
+  // The elements of a word lie side by side.
   if (p.group > 1)
     value =
         b.transpose(b.reshape(value, {isFilter ? steps : batch * steps, p.group, shapeOf(value).back()}), {0, 2, 1});
@@ -62,16 +64,22 @@ Value pack(GraphBuilder &b, const Product &p, Value value, int64_t form) {
 
 } // namespace
 
+bool isConstantParameter(Value value) {
+  auto parameter = dyn_cast<mlir::BlockArgument>(value);
+  auto function = parameter ? dyn_cast<mlir::func::FuncOp>(parameter.getOwner()->getParentOp()) : nullptr;
+  return function && function.getArgAttr(parameter.getArgNumber(), kConstantAttr);
+}
+
 bool canPackAhead(mlir::func::FuncOp function) {
   Operation *op = findProduct(function);
-  auto parameter = op ? dyn_cast<mlir::BlockArgument>(op->getOperand(1)) : nullptr;
-  return parameter && function.getArgAttr(parameter.getArgNumber(), kConstantAttr);
+  return op && isConstantParameter(op->getOperand(1));
 }
 
 void packAhead(mlir::func::FuncOp function, ArrayRef<mlir::func::CallOp> calls, const CompilationInfo &info) {
   if (calls.empty() || findForm(function, formOf(info)))
     return;
-  Product p(findProduct(function));
+  // Winograd's transforms would magnify the rounding of a form, so theirs stay f32.
+  Product p(findProduct(function), /*mayHalve=*/formOf(info) == 0);
   unsigned original = cast<mlir::BlockArgument>(p.right).getArgNumber();
   unsigned position = function.getNumArguments() - freeSymbolsOf(function).size();
   Value packed;

@@ -8,6 +8,8 @@
 
 namespace pliant::kernel {
 
+bool isConstantParameter(Value value);
+
 /// Whether the function has a product whose right operand is a constant parameter, as it stands.
 bool canPackAhead(mlir::func::FuncOp function);
 

@@ -43,8 +43,7 @@ private:
   }
 
   Value operand(Value value, Function function, unsigned number) {
-    auto map = value ? value.getDefiningOp<graph::MapOp>() : nullptr;
-    return map && map.getFunction() == function ? take<graph::MapOp>(value).getInputs()[number] : Value();
+    return mapOf(value, function) ? take<graph::MapOp>(value).getInputs()[number] : Value();
   }
 
   Value withoutReshapes(Value value) {

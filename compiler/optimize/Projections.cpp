@@ -4,6 +4,7 @@
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Epilogue.h"
 #include "compiler/ir/Functions.h"
+#include "compiler/ir/Halves.h"
 #include "compiler/ir/Indexing.h"
 #include "compiler/ir/Pins.h"
 #include "compiler/ir/Quantized.h"
@@ -49,14 +50,10 @@ mlir::Attribute formOf(graph::MatmulOp matmul) {
     return b.getDenseI64ArrayAttr({coding.bits, coding.block, unpack.getZeros() ? -1 : unpack.getZeroAttr().getInt(),
                                    matmul.getRounding().has_value()});
   }
-  auto widensFloats = [&](Operation *op) {
-    auto map = llvm::dyn_cast_if_present<graph::MapOp>(op);
-    return map && map.getInputs().size() == 1 && elementOf(map).isFloat() &&
-           elementOf(map.getInputs()[0]).getIntOrFloatBitWidth() == 16;
-  };
-  while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(weights.getDefiningOp()) ||
-         widensFloats(weights.getDefiningOp()))
+  while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(weights.getDefiningOp()))
     weights = weights.getDefiningOp()->getOperand(0);
+  if (weights.getDefiningOp<graph::MapOp>() && findHalfBehind(weights) && dependsOnConstantsAlone(weights))
+    return b.getUnitAttr();
   return weights.getDefiningOp<graph::ConstantOp>() ? b.getUnitAttr() : nullptr;
 }
 

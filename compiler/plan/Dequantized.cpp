@@ -38,11 +38,6 @@ Value applyViews(GraphBuilder &b, Value view, Value tensor) {
 
 } // namespace
 
-graph::MapOp mapOf(Value value, Function function) {
-  auto map = value.getDefiningOp<graph::MapOp>();
-  return map && map.getFunction() == function ? map : nullptr;
-}
-
 std::optional<Dequantized> Dequantized::match(Value operand) {
   Dequantized found;
   found.operand = operand;

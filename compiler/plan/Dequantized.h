@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Indexing.h"
+#include "compiler/ir/Splat.h"
 
 namespace pliant {
 
@@ -33,8 +33,6 @@ private:
   Value operand;
 };
 
-/// The op that makes `value`, if it is a map of this function.
-graph::MapOp mapOf(Value value, graph::Function function);
 /// A map of two tensors that broadcast from sizes of 1.
 Value combine(GraphBuilder &b, graph::Function function, Value x, Value y);
 /// Extends the last axes to these sizes, with zeros.

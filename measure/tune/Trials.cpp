@@ -16,7 +16,7 @@ using runtime::Executor;
 using runtime::step::Launch;
 
 /// For one kernel, and for all of a model's in a row.
-constexpr double kTolerance = 1e-3, kWholeTolerance = 1e-2;
+constexpr double kTolerance = 1e-3, kWholeTolerance = 1e-2, kRoundedTolerance = 0.05, kRoundedWholeTolerance = 0.2;
 
 std::string faultIn(const std::byte *got, const NpyArray &expected, double tolerance) {
   if (expected.data.empty() || std::memcmp(got, expected.data.data(), expected.data.size()) == 0)
@@ -139,7 +139,7 @@ std::vector<std::string> Trials::checkAt(Executor &executor, const Launch &step,
       kernel.type, {bytes / static_cast<int64_t>(format::findElementType(kernel.type)->size)}, resultOf(kOwn)};
   std::vector<std::string> faults;
   for (const int64_t candidate : wanted)
-    faults.push_back(faultIn(resultOf(candidate).data(), expected, kTolerance));
+    faults.push_back(faultIn(resultOf(candidate).data(), expected, subject.model.rounds ? kRoundedTolerance : kTolerance));
   executor.host.transfer(result, before.data(), bytes, device, host);
   return faults;
 }
@@ -170,7 +170,7 @@ std::string Trials::checkWhole(const Choices &choices) {
   const auto expected = llvm::map_to_vector(run(Choices(choices.size(), kOwn)), arrayOf);
   for (auto [output, wanted] : llvm::zip(run(choices), expected)) {
     const NpyArray got = arrayOf(output);
-    if (std::string fault = got.shape == wanted.shape ? faultIn(got.data.data(), wanted, kWholeTolerance)
+    if (std::string fault = got.shape == wanted.shape ? faultIn(got.data.data(), wanted, subject.model.rounds ? kRoundedWholeTolerance : kWholeTolerance)
                                                       : "an output has another shape";
         !fault.empty())
       return fault;

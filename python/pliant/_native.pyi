@@ -61,6 +61,7 @@ class LoweringConfig:
         unroll: int = 1,
         order: str = "rows",
         epilogue: str = "staged",
+        widening: str = "registers",
     ) -> None: ...
     @staticmethod
     def parse(text: str) -> LoweringConfig: ...
@@ -74,6 +75,7 @@ class LoweringConfig:
     unroll: Final[int]
     order: Final[str]
     epilogue: Final[str]
+    widening: Final[str]
 
 class TranslationInfo:
     def __init__(

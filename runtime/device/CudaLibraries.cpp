@@ -16,7 +16,7 @@ namespace {
 
 struct CublasLt {
   static constexpr const char *kName = "cuBLASLt";
-  static constexpr int kFloat32 = 0, kCompute32F = 68, kBatchCount = 5, kBatchStride = 6, kMostWorkspace = 1,
+  static constexpr int kFloat32 = 0, kCompute32F = 68, kCompute32FFastTf32 = 77, kBatchCount = 5, kBatchStride = 6, kMostWorkspace = 1,
                        kFirstAlignment = 5;
   struct Heuristic {
     std::array<uint64_t, 8> algorithm;
@@ -45,7 +45,7 @@ struct CublasLt {
 
 struct Cudnn {
   static constexpr const char *kName = "cuDNN";
-  static constexpr int kFloat32 = 0, kChannelLast = 1, kCrossCorrelation = 1, kFmaMath = 3, kDeterministic = 1,
+  static constexpr int kFloat32 = 0, kChannelLast = 1, kCrossCorrelation = 1, kDefaultMath = 0, kFmaMath = 3, kDeterministic = 1,
                        kAlgorithms = 8;
   struct Performance {
     int algorithm, status;
@@ -138,7 +138,7 @@ private:
 };
 
 struct MatmulPlan {
-  Handle left, right, result;
+  Handle left, right, result, operation;
   CublasLt::Heuristic choice;
 };
 
@@ -161,7 +161,9 @@ private:
       alignment = std::gcd<int64_t>(alignment, width * sizeof(float));
       return made;
     };
-    MatmulPlan made{layout(rows, depth), layout(depth, columns), layout(rows, columns)};
+    MatmulPlan made{layout(rows, depth), layout(depth, columns), layout(rows, columns),
+                    make(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescDestroy,
+                         sizes.size() > 4 ? CublasLt::kCompute32FFastTf32 : CublasLt::kCompute32F, CublasLt::kFloat32)};
     const Handle wishes = make(api.cublasLtMatmulPreferenceCreate, api.cublasLtMatmulPreferenceDestroy);
     check(api.cublasLtMatmulPreferenceSetAttribute(wishes.get(), CublasLt::kMostWorkspace, &kWorkspaceBytes,
                                                    sizeof kWorkspaceBytes));
@@ -169,7 +171,7 @@ private:
       check(api.cublasLtMatmulPreferenceSetAttribute(wishes.get(), CublasLt::kFirstAlignment + matrix, &alignment,
                                                      sizeof alignment));
     int found = 0;
-    check(api.cublasLtMatmulAlgoGetHeuristic(handle.get(), operation.get(), made.right.get(), made.left.get(),
+    check(api.cublasLtMatmulAlgoGetHeuristic(handle.get(), made.operation.get(), made.right.get(), made.left.get(),
                                              made.result.get(), made.result.get(), wishes.get(), 1, &made.choice,
                                              &found));
     if (found == 0)
@@ -178,14 +180,12 @@ private:
   }
 
   void execute(const MatmulPlan &plan, const void *left, const void *right, void *result) override {
-    check(api.cublasLtMatmul(handle.get(), operation.get(), &kOne, right, plan.right.get(), left, plan.left.get(),
+    check(api.cublasLtMatmul(handle.get(), plan.operation.get(), &kOne, right, plan.right.get(), left, plan.left.get(),
                              &kZero, result, plan.result.get(), result, plan.result.get(), &plan.choice.algorithm,
                              workspace.data(), kWorkspaceBytes, stream.handle()));
   }
 
   Handle handle = make(api.cublasLtCreate, api.cublasLtDestroy);
-  Handle operation =
-      make(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescDestroy, CublasLt::kCompute32F, CublasLt::kFloat32);
 };
 
 struct ConvolutionPlan {
@@ -219,7 +219,7 @@ private:
     check(api.cudnnSetConvolution2dDescriptor(operation, y[Padding], x[Padding], y[Stride], x[Stride], y[Dilation],
                                               x[Dilation], Cudnn::kCrossCorrelation, Cudnn::kFloat32));
     check(api.cudnnSetConvolutionGroupCount(operation, groups));
-    check(api.cudnnSetConvolutionMathType(operation, Cudnn::kFmaMath));
+    check(api.cudnnSetConvolutionMathType(operation, all.size() > 4 + 2 * Fields ? Cudnn::kDefaultMath : Cudnn::kFmaMath));
 
     std::array<Cudnn::Performance, Cudnn::kAlgorithms> ranked = {};
     int found = 0;

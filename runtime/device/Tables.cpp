@@ -13,7 +13,7 @@ namespace {
 bool isWellFormed(const format::DeviceKernel &kernel, std::span<const format::DeviceModule *const> modules) {
   if (kernel.routine() != format::Routine::Generated)
     return kernel.device() == format::Device::Cuda && kernel.buffers() == 3 &&
-           kernel.sizes() == (kernel.routine() == format::Routine::Matmul ? 4 : 16);
+           kernel.sizes() - (kernel.routine() == format::Routine::Matmul ? 4 : 16) <= 1;
   return kernel.device() != format::Device::Cpu && kernel.code() < modules.size() &&
          modules[kernel.code()]->device() == kernel.device();
 }

@@ -14,7 +14,7 @@
 namespace pliant::format {
 namespace {
 
-constexpr int kBeyondV4 = 5;
+constexpr int kBeyondV4 = 5, kBeyondVnni = 6;
 
 #ifdef __x86_64__
 
@@ -56,7 +56,8 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"avx512vl", 4, 7, 0, Ebx, bit_AVX512VL, kZmmState},
     {"avx512vbmi", kBeyondV4, 7, 0, Ecx, bit_AVX512VBMI, kZmmState},
     {"avx512vnni", kBeyondV4, 7, 0, Ecx, bit_AVX512VNNI, kZmmState},
-    {"avx512bf16", kBeyondV4, 7, 1, Eax, bit_AVX512BF16, kZmmState},
+    {"avx512bf16", kBeyondVnni, 7, 1, Eax, bit_AVX512BF16, kZmmState},
+    {"amx-bf16", kBeyondVnni, 7, 0, Edx, bit_AMXBF16},
     {"avxvnni", kBeyondV4, 7, 1, Eax, bit_AVXVNNI, kYmmState},
 });
 
@@ -103,7 +104,9 @@ int levelOfFeature(std::string_view llvmName) { return hostHasFeature(llvmName) 
 #endif
 
 std::optional<int> levelOfTarget(std::string_view target) {
-  if (target == "cpu" || target == "cpu:x86-64-all" || target == "cpu:x86-64-v4-vnni")
+  if (target == "cpu" || target == "cpu:x86-64-all" || target == "cpu:x86-64-v4-bf16")
+    return kBeyondVnni;
+  if (target == "cpu:x86-64-v4-vnni")
     return kBeyondV4;
   if (target == "cpu:x86-64-v4")
     return 4;

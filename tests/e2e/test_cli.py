@@ -121,7 +121,7 @@ def test_bench_chooses_sizes(arguments, shape):
         ("frobnicate", 2, "frobnicate"),
         ("compile lookup.onnx", 2, "--output is required"),
         ("compile lookup.onnx -o kept --dim seq", 2, "--dim 'seq'"),
-        ("compile lookup.onnx -o kept --precision f8", 2, "only 'f32'"),
+        ("compile lookup.onnx -o kept --precision f8", 2, "precision 'f8'"),
         ("compile lookup.onnx -o lookup.onnx", 2, "would replace the source"),
         ("run lookup.pliant -o kept --threads 0", 2, "--threads"),
         ("run lookup.pliant -o kept --input ids.npy", 2, "expected NAME=FILE.npy"),

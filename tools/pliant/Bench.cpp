@@ -73,10 +73,11 @@ void benchCommand(ModelArguments arguments, const BenchArguments &bench, bool as
                       {"runs_per_second", result.runsPerSecond}};
   if (bench.profile || trace) {
     const json::Value description = parseDescription(*artifact);
-    const measure::VectorWidth width = findTarget(pliant_model_target(model.get())).vectorBytes == 64
-                                           ? measure::VectorWidth::Avx512
-                                           : measure::VectorWidth::Avx2;
-    addProfile(fields, measure::profile(*model, feed, bench.timing, width), description,
+    const Target target = findTarget(pliant_model_target(model.get()));
+    const measure::Instructions instructions{
+        target.vectorBytes == 64 ? measure::VectorWidth::Avx512 : measure::VectorWidth::Avx2, target.hasByteDot(),
+        target.hasHalfDot()};
+    addProfile(fields, measure::profile(*model, feed, bench.timing, instructions), description,
                measure::sizesIn(*model, feed));
   }
 

@@ -20,11 +20,12 @@ void benchCommand(ModelArguments model, const BenchArguments &bench, bool json);
 
 struct VerifyArguments {
   std::string against, inputs;
-  double tolerance = 1e-3, timeout = 0;
+  std::optional<double> tolerance; ///< By default it goes by the model's precision.
+  double timeout = 0;
 };
 
 /// False if the model and its source disagree.
-bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool json);
+bool verifyCommand(ModelArguments arguments, VerifyArguments verify, bool json);
 
 struct TuneArguments {
   std::vector<std::string> shapes; ///< Each is NAME=SIZE,NAME=SIZE.

@@ -43,7 +43,7 @@ void addProfile(json::Object &report, const measure::Profile &profile, const jso
   json::Array kernels;
   for (const auto [kernel, seconds, least] :
        llvm::zip(items(member(description, "kernels")), profile.kernels, profile.fastest)) {
-    json::Object fields = kernelReport(kernel, seconds, profile.roofline, sizes);
+    json::Object fields = kernelReport(kernel, seconds, profile.roofline.forFactors(plainText(member(kernel, "factors"))), sizes);
     fields["min_ms"] = least * 1e3;
     fields["share"] = total > 0 ? seconds / total : 0;
     kernels.push_back(std::move(fields));
@@ -51,11 +51,17 @@ void addProfile(json::Object &report, const measure::Profile &profile, const jso
   report["kernels"] = std::move(kernels);
   report["roofline"] = json::Object{{"vector_bits", static_cast<int>(profile.width)},
                                     {"flops_per_second", profile.roofline.flopsPerSecond},
-                                    {"bytes_per_second", profile.roofline.bytesPerSecond}};
+                                    {"bytes_per_second", profile.roofline.bytesPerSecond},
+                                    {"int8_ops_per_second", profile.roofline.byteOpsPerSecond},
+                                    {"bfloat16_flops_per_second", profile.roofline.halfFlopsPerSecond}};
 }
 
 void printProfile(const json::Value &report) {
   const json::Value &roofline = member(report, "roofline");
+  if (const double peak = number(roofline, "int8_ops_per_second"); peak > 0)
+    std::printf("int8 peak   %.1f GOP/s\n", peak * 1e-9);
+  if (const double peak = number(roofline, "bfloat16_flops_per_second"); peak > 0)
+    std::printf("bf16 peak   %.1f GFLOP/s\n", peak * 1e-9);
   std::printf("FMA peak    %.1f GFLOP/s with %.0f-bit vectors\nbandwidth   %.1f GB/s\n\n",
               number(roofline, "flops_per_second") * 1e-9, number(roofline, "vector_bits"),
               number(roofline, "bytes_per_second") * 1e-9);

@@ -107,22 +107,22 @@ private:
                                         ? Difference{INFINITY, "it is " + ownType + ", but should be " + type}
                                         : compare(static_cast<const std::byte *>(pliant_tensor_data(got[i])), array);
       outputs.push_back(json::Object{{"name", jsonText(name)},
-                                     {"ok", difference.error <= arguments.tolerance},
+                                     {"ok", difference.error <= *arguments.tolerance},
                                      {"error", finiteOrNull(difference.error)},
                                      {"worst", jsonText(difference.where)}});
       worst = std::max(worst, difference.error);
     }
     sample["outputs"] = std::move(outputs);
     sample["error"] = finiteOrNull(worst);
-    sample["status"] = worst <= arguments.tolerance ? "match" : "mismatch";
-    if (worst > arguments.tolerance)
+    sample["status"] = worst <= *arguments.tolerance ? "match" : "mismatch";
+    if (worst > *arguments.tolerance)
       sample["kernel"] = findKernel(request, feed);
     return sample;
   }
 
   /// The first whose error is past the tolerance, or else the one with the greatest.
   json::Value findKernel(measure::Request &request, const measure::Feed &feed) const {
-    Follower follower{reference.trace(feed), arguments.tolerance};
+    Follower follower{reference.trace(feed), *arguments.tolerance};
     const pliant_run_options options{
         .struct_size = sizeof options, .context = &follower, .observe = Follower::observe, .seed = kReferenceSeed};
     request.run(&options);
@@ -188,7 +188,7 @@ void printSample(const json::Value &sample) {
 
 } // namespace
 
-bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool json) {
+bool verifyCommand(ModelArguments arguments, VerifyArguments verify, bool json) {
   const CompileOptions given = arguments.compile;
   const bool isCompiled = arguments.namesArtifact();
   if (isCompiled) {
@@ -200,8 +200,11 @@ bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool
   const measure::Artifact artifact = arguments.open();
   const measure::Model model = arguments.load(*artifact);
   const json::Value description = parseDescription(*artifact);
-  const Reference reference(verify.against.empty() ? arguments.path.string() : verify.against,
-                            importOptions(description, given, verify.against.empty()));
+  const CompileOptions options = importOptions(description, given, verify.against.empty());
+  const Reference reference(verify.against.empty() ? arguments.path.string() : verify.against, options);
+  constexpr double kTolerance = 1e-3, kRoundedTolerance = 0.1;
+  if (!verify.tolerance)
+    verify.tolerance = options.get<DeviceOptions>().precision == Precision::F32 ? kTolerance : kRoundedTolerance;
   const bool sameSource = plainText(member(member(description, "source"), "sha256")) == reference.sha256();
   if (!sameSource)
     std::fprintf(stderr, "note: %s was compiled from a file other than %s\n", arguments.path.c_str(),
@@ -234,7 +237,7 @@ bool verifyCommand(ModelArguments arguments, const VerifyArguments &verify, bool
   const bool ok = counts["mismatch"] == 0;
   if (json)
     std::puts(llvm::formatv("{0}", json::Value(json::Object{{"ok", ok},
-                                                            {"rtol", verify.tolerance},
+                                                            {"rtol", *verify.tolerance},
                                                             {"same_source", sameSource},
                                                             {"samples", std::move(samples)}}))
                   .str()

@@ -1,0 +1,1 @@
+add_library(emulated_bf16 MODULE Emulator.cpp)
