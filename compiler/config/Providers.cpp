@@ -116,8 +116,9 @@ Provider DeviceOptions::declare() {
                 "Pin the nodes whose names match to a device. The others go to the accelerator among the targets."}),
            option<&DeviceOptions::offload>(
                {"offload", "tensorrt|onnxruntime", "Hand the clusters that it supports to this engine."}),
-           option<&DeviceOptions::precision>(
-               {"precision", "f32|bf16", "With bf16, products by weights may round their operands to bfloat16. The default, f32, keeps the model's own types."})}};
+           option<&DeviceOptions::precision>({"precision", "f32|bf16",
+                                              "With bf16, products by weights may round their operands to bfloat16. "
+                                              "The default, f32, keeps the model's own types."})}};
 }
 
 Provider TensorRtOptions::declare() {

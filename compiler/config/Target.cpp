@@ -40,7 +40,9 @@ std::vector<Target> levels() {
           {"cpu:aarch64", "aarch64-unknown-linux-gnu", {"neon"}, 16, 32, 32 << 10, 512 << 10}};
 }
 
-bool isWorthIt(const Target &level, Needs needs) { return level.hasHalfDot() ? needs.halves : needs.bytes || !level.hasByteDot(); }
+bool isWorthIt(const Target &level, Needs needs) {
+  return level.hasHalfDot() ? needs.halves : needs.bytes || !level.hasByteDot();
+}
 
 Target hostTarget(Needs needs) {
   // By LLVM's model of them, Intel's cores with AMX need twice as long for vdpbf16ps as for the two FMAs it replaces.

@@ -32,7 +32,8 @@ struct Coding {
 /// What the products in a module or a function multiply.
 Needs needsOf(Operation *root);
 
-/// What the uses of --target come to for this module: with instructions for bytes or bfloat16 only if it has a use for them.
+/// What the uses of --target come to for this module: with instructions for bytes or bfloat16 only if it has a use for
+/// them.
 std::vector<Target> targetsFor(mlir::ModuleOp module, std::span<const std::string> names);
 
 } // namespace pliant

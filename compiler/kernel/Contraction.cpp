@@ -80,7 +80,8 @@ void Contraction::compute(const Block &next, Sink sink) {
 Dim Contraction::cycles() const {
   // Two multiply-adds start in a cycle, and fetching the right operand costs as much as a few more rows.
   constexpr int64_t kFetchRows = 8;
-  return floorDiv(product(p.batch) * vectors * (p.rows + kFetchRows) * p.steps() * (rounded ? 1 : prototype.members), 2);
+  return floorDiv(product(p.batch) * vectors * (p.rows + kFetchRows) * p.steps() * (rounded ? 1 : prototype.members),
+                  2);
 }
 
 /// A pass is some whole taps or, if one is too long, a piece of one.
@@ -110,9 +111,8 @@ Buffer Contraction::panelAt(ArrayRef<Dim> batch, Dim vector, Dim step) {
   Buffer weights = p.group > 1 ? kernel.wordsOf(packed) : kernel.bufferOf(packed);
   if (p.half && p.half.isF16())
     weights.element = p.half;
-  return emit.at(weights,
-                 (offsetOf(batch, p.batch) * p.panels() * p.pitch() + step) * kPanel +
-                     panelOffset(vector, emit.width, p.pitch()));
+  return emit.at(weights, (offsetOf(batch, p.batch) * p.panels() * p.pitch() + step) * kPanel +
+                              panelOffset(vector, emit.width, p.pitch()));
 }
 
 void Contraction::packGroup() {
@@ -257,8 +257,9 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
     Index taps = indexAt(emit.nameIndex(firstTap(pass) + tap, product(p.taps)), p.taps);
     Tile tile = start;
     for (int64_t row = 0; row < rows; ++row)
-      tile.rows.push_back(rounded ? rounded->runAt(firstRow + row - block.firstTile * tileRows, firstStep(pass) + tap * p.depth)
-                                  : leftRun(rowIndices[row], taps));
+      tile.rows.push_back(
+          rounded ? rounded->runAt(firstRow + row - block.firstTile * tileRows, firstStep(pass) + tap * p.depth)
+                  : leftRun(rowIndices[row], taps));
     tile.advance(emit, tap * p.depth);
     // Rows that follow each other in memory: two tiles further on, a tile's worth for each pass over the depth.
     if (kernel.config.prefetch == Prefetch::Left && !rounded) {

@@ -71,7 +71,8 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   auto weightsFit = [&](int64_t room) { return constant && provablyLessEqual(typeOf(p.right).getBytes(), room); };
   // After a short sum, a trip through scratch is a large part of the work.
   constexpr int64_t kShortSum = 128;
-  Epilogue epilogue = constant && provablyLessEqual(p.steps() * members, kShortSum) ? Epilogue::Direct : Epilogue::Staged;
+  Epilogue epilogue =
+      constant && provablyLessEqual(p.steps() * members, kShortSum) ? Epilogue::Direct : Epilogue::Staged;
 
   auto variant = [&](int64_t rows, int64_t vectors, Dim guard) {
     // This pass's panels and the next one's share half of L2.
@@ -100,9 +101,11 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
                                  : streams     ? Prefetch::Right
                                  : leftStreams ? Prefetch::Left
                                                : Prefetch::None,
-                     .unroll = p.isBytes && target.hasByteDot() ? 2 : 1,
+                     .unroll = (p.isBytes && target.hasByteDot()) || (p.half && p.half.isF16()) ? 2 : 1,
                      .epilogue = epilogue,
-                     .widening = !p.half || rows == 1 ? Widening::Registers : rounds ? Widening::None : Widening::Scratch},
+                     .widening = !p.half || rows == 1 ? Widening::Registers
+                                 : rounds             ? Widening::None
+                                                      : Widening::Scratch},
                     {Generator::Contraction, width}},
                    guard};
   };
@@ -125,7 +128,7 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     Dim guard = provablyLessEqual(p.rows, kFewRows) ? 0 : kFewRows - p.rows;
     LoweringConfig &few = variants.emplace_back(variant(rowsFor(vectors, target), vectors, guard)).info.lowering;
     few.cacheTile[1] = std::min(few.cacheTile[1], kShortPass / members);
-    few.lookahead = p.isBytes ? 0 : kLookahead;
+    few.lookahead = p.isBytes || p.half ? 0 : kLookahead;
   }
   // Rows of an activation lie pages apart, so packing it again for each block of rows would cost a seventh of the time.
   // The depth bounds each thread's scratch.

@@ -19,8 +19,9 @@ bool hasContiguousTaps(graph::ConvOp conv) {
 
 Product::Product(Operation *op, bool mayHalve)
     : op(op), left(op->getOperand(0)), right(op->getOperand(1)), isBytes(isByteProduct(op)),
-      half(mayHalve && isConstantParameter(right) ? storedTypeOf(op) : nullptr),
-      group(isBytes ? kBytesInWord : half && half.isBF16() ? 2 : 1) {
+      half(mayHalve && isConstantParameter(right) ? storedTypeOf(op) : nullptr), group(isBytes ? kBytesInWord
+                                                                                       : half && half.isBF16() ? 2
+                                                                                                               : 1) {
   ArrayRef<Dim> result = shapeOf(op->getResult(0));
   depth = floorDiv(shapeOf(right).end()[-2], group);
   auto conv = dyn_cast<graph::ConvOp>(op);

@@ -94,7 +94,8 @@ Values Tile::multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) con
       values = addStep(kernel, trip * unroll + copy, values);
     return values;
   });
-  return emit.loop(trips * unroll, steps, bound, totals, [&](Dim step, ValueRange values) { return addStep(kernel, step, values); });
+  return emit.loop(trips * unroll, steps, bound, totals,
+                   [&](Dim step, ValueRange values) { return addStep(kernel, step, values); });
 }
 
 void forRowCount(Emitter &emit, Dim count, Dim allRows, int64_t tileRows, llvm::function_ref<void(int64_t)> body) {

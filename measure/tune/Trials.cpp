@@ -139,7 +139,8 @@ std::vector<std::string> Trials::checkAt(Executor &executor, const Launch &step,
       kernel.type, {bytes / static_cast<int64_t>(format::findElementType(kernel.type)->size)}, resultOf(kOwn)};
   std::vector<std::string> faults;
   for (const int64_t candidate : wanted)
-    faults.push_back(faultIn(resultOf(candidate).data(), expected, subject.model.rounds ? kRoundedTolerance : kTolerance));
+    faults.push_back(
+        faultIn(resultOf(candidate).data(), expected, subject.model.rounds ? kRoundedTolerance : kTolerance));
   executor.host.transfer(result, before.data(), bytes, device, host);
   return faults;
 }
@@ -170,8 +171,10 @@ std::string Trials::checkWhole(const Choices &choices) {
   const auto expected = llvm::map_to_vector(run(Choices(choices.size(), kOwn)), arrayOf);
   for (auto [output, wanted] : llvm::zip(run(choices), expected)) {
     const NpyArray got = arrayOf(output);
-    if (std::string fault = got.shape == wanted.shape ? faultIn(got.data.data(), wanted, subject.model.rounds ? kRoundedWholeTolerance : kWholeTolerance)
-                                                      : "an output has another shape";
+    if (std::string fault =
+            got.shape == wanted.shape
+                ? faultIn(got.data.data(), wanted, subject.model.rounds ? kRoundedWholeTolerance : kWholeTolerance)
+                : "an output has another shape";
         !fault.empty())
       return fault;
   }

@@ -52,8 +52,9 @@ nb::object plainArray(nb::handle value, const char *name) {
 pliant_input describe(const char *name, nb::handle value) {
   auto *array = reinterpret_cast<PyArrayObject *>(value.ptr());
   // Extensions define types, such as 8-bit floats, that borrow the kind of a built-in one.
+  const std::string_view scalar = PyArray_DESCR(array)->typeobj->tp_name;
   const format::ElementTypeInfo *type =
-      PyArray_ISUSERDEF(array) ? format::findElementType(nb::str(value.attr("dtype").attr("name")).c_str())
+      PyArray_ISUSERDEF(array) ? format::findElementType(scalar.substr(scalar.rfind('.') + 1))
                                : format::findElementType(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
   if (!type)
     raise("InputError", "input '" + std::string(name) + "' has type " +

@@ -16,8 +16,8 @@ namespace {
 
 struct CublasLt {
   static constexpr const char *kName = "cuBLASLt";
-  static constexpr int kFloat32 = 0, kCompute32F = 68, kCompute32FFastTf32 = 77, kBatchCount = 5, kBatchStride = 6, kMostWorkspace = 1,
-                       kFirstAlignment = 5;
+  static constexpr int kFloat32 = 0, kCompute32F = 68, kCompute32FFastTf32 = 77, kBatchCount = 5, kBatchStride = 6,
+                       kMostWorkspace = 1, kFirstAlignment = 5;
   struct Heuristic {
     std::array<uint64_t, 8> algorithm;
     size_t workspace;
@@ -45,8 +45,8 @@ struct CublasLt {
 
 struct Cudnn {
   static constexpr const char *kName = "cuDNN";
-  static constexpr int kFloat32 = 0, kChannelLast = 1, kCrossCorrelation = 1, kDefaultMath = 0, kFmaMath = 3, kDeterministic = 1,
-                       kAlgorithms = 8;
+  static constexpr int kFloat32 = 0, kChannelLast = 1, kCrossCorrelation = 1, kDefaultMath = 0, kFmaMath = 3,
+                       kDeterministic = 1, kAlgorithms = 8;
   struct Performance {
     int algorithm, status;
     float time;
@@ -219,7 +219,8 @@ private:
     check(api.cudnnSetConvolution2dDescriptor(operation, y[Padding], x[Padding], y[Stride], x[Stride], y[Dilation],
                                               x[Dilation], Cudnn::kCrossCorrelation, Cudnn::kFloat32));
     check(api.cudnnSetConvolutionGroupCount(operation, groups));
-    check(api.cudnnSetConvolutionMathType(operation, all.size() > 4 + 2 * Fields ? Cudnn::kDefaultMath : Cudnn::kFmaMath));
+    check(api.cudnnSetConvolutionMathType(operation,
+                                          all.size() > 4 + 2 * Fields ? Cudnn::kDefaultMath : Cudnn::kFmaMath));
 
     std::array<Cudnn::Performance, Cudnn::kAlgorithms> ranked = {};
     int found = 0;

@@ -131,7 +131,9 @@ def test_special_weights_round_as_they_should():
     w[0, :8] = [np.inf, -np.inf, 1 + 2**-8, 1 + 3 * 2**-8, 3.4e38, 1e-30, 0, 0]
     w.view(np.uint32)[0, 6:8] = [0x7F800001, 0xFFFFFFFF]
     got = pliant.compile(model("float[n, 16] x", "y = MatMul(x, w)", w=w), **PLAIN).run({"x": np.ones((1, 16), "f")})
-    np.testing.assert_array_equal(got["y"][0, :8], [np.inf, -np.inf, 1, 1 + 2**-6, np.inf, rounded(w[0, 5]), *[np.nan] * 2])
+    np.testing.assert_array_equal(
+        got["y"][0, :8], [np.inf, -np.inf, 1, 1 + 2**-6, np.inf, rounded(w[0, 5]), *[np.nan] * 2]
+    )
 
 
 def test_short_sums_odd_sums_and_activations_stay_exact():

@@ -30,7 +30,9 @@ void access(std::byte *area, unsigned number, Vector &value, bool writes) {
 }
 
 float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x; }
-float halfOf(uint32_t word, int half) { return flushed(std::bit_cast<float>(half == 0 ? word << 16 : word >> 16 << 16)); }
+float halfOf(uint32_t word, int half) {
+  return flushed(std::bit_cast<float>(half == 0 ? word << 16 : word >> 16 << 16));
+}
 
 uint16_t rounded(uint32_t bits) {
   const float x = flushed(std::bit_cast<float>(bits));

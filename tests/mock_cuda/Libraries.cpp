@@ -169,7 +169,8 @@ int cudnnGetConvolutionForwardWorkspaceSize(Context *, Tensor *, Tensor *, Convo
 int cudnnConvolutionForward(Context *handle, const float *alpha, const Tensor *from, const void *input,
                             const Tensor *taps, const void *filter, const Convolution *given, int, void *, size_t,
                             const float *beta, const Tensor *to, void *output) {
-  require(given->math == 3 || std::getenv("MOCK_CUDA_MAY_ROUND"), "without CUDNN_FMA_MATH the factors would be rounded to TF32");
+  require(given->math == 3 || std::getenv("MOCK_CUDA_MAY_ROUND"),
+          "without CUDNN_FMA_MATH the factors would be rounded to TF32");
   require(*alpha == 1 && *beta == 0 && from->c == taps->c * given->groups && to->c == taps->n && to->n == from->n &&
               to->h == given->sizeAfter(0, from->h, taps->h) && to->w == given->sizeAfter(1, from->w, taps->w),
           "the tensors must fit");

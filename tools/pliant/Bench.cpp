@@ -74,9 +74,9 @@ void benchCommand(ModelArguments arguments, const BenchArguments &bench, bool as
   if (bench.profile || trace) {
     const json::Value description = parseDescription(*artifact);
     const Target target = findTarget(pliant_model_target(model.get()));
-    const measure::Instructions instructions{
-        target.vectorBytes == 64 ? measure::VectorWidth::Avx512 : measure::VectorWidth::Avx2, target.hasByteDot(),
-        target.hasHalfDot()};
+    const measure::Instructions instructions{target.vectorBytes == 64 ? measure::VectorWidth::Avx512
+                                                                      : measure::VectorWidth::Avx2,
+                                             target.hasByteDot(), target.hasHalfDot()};
     addProfile(fields, measure::profile(*model, feed, bench.timing, instructions), description,
                measure::sizesIn(*model, feed));
   }

@@ -143,7 +143,9 @@ void addCommands(CLI::App &app, Arguments &a) {
                   "Data in .npy, .npz or .pb files. By default, inputs are made up at several shapes.")
       ->type_name("DIR")
       ->excludes("--input");
-  verify.add_option("--rtol", a.verify.tolerance, "The relative error to allow. The default is 1e-3, or 0.1 with --precision bf16.")
+  verify
+      .add_option("--rtol", a.verify.tolerance,
+                  "The relative error to allow. The default is 1e-3, or 0.1 with --precision bf16.")
       ->type_name("R")
       ->check(CLI::Validator(
           [](const std::string &text) {

@@ -43,7 +43,8 @@ void addProfile(json::Object &report, const measure::Profile &profile, const jso
   json::Array kernels;
   for (const auto [kernel, seconds, least] :
        llvm::zip(items(member(description, "kernels")), profile.kernels, profile.fastest)) {
-    json::Object fields = kernelReport(kernel, seconds, profile.roofline.forFactors(plainText(member(kernel, "factors"))), sizes);
+    json::Object fields =
+        kernelReport(kernel, seconds, profile.roofline.forFactors(plainText(member(kernel, "factors"))), sizes);
     fields["min_ms"] = least * 1e3;
     fields["share"] = total > 0 ? seconds / total : 0;
     kernels.push_back(std::move(fields));
