@@ -2,6 +2,13 @@
 set(PLIANT_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM, MLIR and LLD 22 are installed")
 find_library(PLIANT_LLVM_LIBRARY LLVM PATHS ${PLIANT_LLVM_ROOT}/lib NO_DEFAULT_PATH REQUIRED)
 find_library(PLIANT_MLIR_LIBRARY MLIR PATHS ${PLIANT_LLVM_ROOT}/lib NO_DEFAULT_PATH REQUIRED)
+# A wheel takes only what it uses from the archives, and so needs none of LLVM's own dependencies. It loads no plugins.
+if(SKBUILD)
+  file(GLOB PLIANT_LLVM_LIBRARY ${PLIANT_LLVM_ROOT}/lib/libLLVM?*.a)
+  file(GLOB PLIANT_MLIR_LIBRARY ${PLIANT_LLVM_ROOT}/lib/libMLIR?*.a)
+  list(APPEND PLIANT_LLVM_LIBRARY z zstd)
+  add_link_options(LINKER:--gc-sections)
+endif()
 find_program(PLIANT_TABLEGEN mlir-tblgen PATHS ${PLIANT_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
 
 add_library(PliantLLVM INTERFACE)
@@ -34,7 +41,9 @@ endfunction()
 
 # A plugin finds Pliant's own code in the program that loads it, and MLIR's in the shared library.
 function(pliant_hosts_plugins target)
-  target_link_options(${target} PRIVATE "LINKER:--export-dynamic-symbol=*6pliant*")
+  if(NOT SKBUILD)
+    target_link_options(${target} PRIVATE "LINKER:--export-dynamic-symbol=*6pliant*")
+  endif()
 endfunction()
 
 function(pliant_plugin name)

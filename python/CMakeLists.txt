@@ -14,6 +14,11 @@ foreach(source ${sources})
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
 
+# Stands in for an installed package's metadata, through which PyTorch finds the backend.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/pliant-${PROJECT_VERSION}.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: pliant\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\npliant = pliant._torch:backend\n")
+
 file(GLOB native CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(PliantPython NOMINSIZE NB_SUPPRESS_WARNINGS ${native})
 target_link_libraries(PliantPython PRIVATE PliantConfig PliantRuntime Python::NumPy)

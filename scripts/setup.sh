@@ -9,7 +9,7 @@ packages=(
   liblld-22-dev libmlir-22-dev llvm-22-dev llvm-22-tools mlir-22-tools libzstd-dev zlib1g-dev
   flatbuffers-compiler libcli11-dev libflatbuffers-dev libgmock-dev libgtest-dev libprotobuf-dev libxxhash-dev
   libclang-rt-22-dev libzip-dev protobuf-compiler
-  g++ libstdc++-12-dev-arm64-cross pkg-config qemu-user
+  chromium g++ libstdc++-12-dev-arm64-cross pkg-config qemu-user
   ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd
 )
 if [[ ${1:-} == lint ]]; then

@@ -7,6 +7,7 @@
 #include "compiler/gpu/Passes.h"
 #include "compiler/host/Memory.h"
 #include "compiler/import/Import.h"
+#include "compiler/import/stablehlo/Import.h"
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/Pins.h"
 #include "compiler/ir/Quantized.h"
@@ -117,10 +118,11 @@ const std::vector<Step> kSteps = {
     {"host", "plan-memory", "Turn calls into launches, and lay out the arenas", plain<planMemory>},
 };
 
-Task::Module readOnnx(mlir::MLIRContext &context, const fs::path &path, const CompileOptions &options) {
+template <auto Import>
+Task::Module readSource(mlir::MLIRContext &context, const fs::path &path, const CompileOptions &options) {
   const auto &devices = options.get<DeviceOptions>();
   bool places = !devices.pins.empty() || devices.offload != Engine::None || !findAccelerators(devices.targets).empty();
-  Task::Module module = importOnnx(context, path, options.get<ShapeOptions>(), places);
+  Task::Module module = Import(context, path, options.get<ShapeOptions>(), places);
   if (failed(mlir::verify(module.get())))
     throw InternalError("the IR is invalid after import");
   return module;
@@ -169,11 +171,16 @@ Registry ownTasks() {
             .summary = "Compile an ONNX model to an artifact or an export",
             .providers = {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(),
                           TuningOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
-            .read = readOnnx,
+            .read = readSource<importOnnx>,
             .sideFiles = externalDataOf,
             .steps = kSteps,
             .write = writeExecutable,
             .writesArtifact = true};
+  Task stableHlo = onnx;
+  stableHlo.name = "stablehlo-to-executable";
+  stableHlo.summary = "The same from StableHLO, as jax.export writes it";
+  stableHlo.read = readSource<importStableHlo>;
+  stableHlo.sideFiles = weightsOf;
   // The IR holds a hash of each weight that it refers to, so its own text covers their files.
   Task graph{.name = "graph-to-executable",
              .summary = "The same from textual IR, onward from the stage that it has reached",
@@ -198,6 +205,7 @@ Registry ownTasks() {
   own.add(std::move(onnx));
   own.add(std::move(graph));
   own.add(std::move(tensorRt));
+  own.add(std::move(stableHlo));
   return own;
 }
 

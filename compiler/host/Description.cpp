@@ -1,5 +1,6 @@
 #include "compiler/host/Description.h"
 
+#include "compiler/host/Steps.h"
 #include "compiler/ir/Halves.h"
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/Quantized.h"
@@ -172,6 +173,7 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
                                          {"host_target", printValue(options.get<HostOptions>().target)},
                                          {"workspace_bytes", jsonText(workspace.str())},
                                          {"kernels", std::move(kernels)},
+                                         {"dataflow", describeSteps(main)},
                                          {"transfers", describeTransfers(main)},
                                          {"engines", std::move(engines)},
                                          {"source", fromAttribute(module->getAttr(kSourceAttr))},

@@ -146,7 +146,9 @@ void writeInto(Operation *op, mlir::ValueRange buffers) {
   auto inputs =
       llvm::filter_to_vector(op->getOperands(), [](Value each) { return isa<graph::TensorType>(each.getType()); });
   if (auto call = dyn_cast<CallOp>(op))
-    host::LaunchOp::create(b, call.getCalleeAttr(), inputs, buffers[0]);
+    host::LaunchOp::create(b, call.getCalleeAttr(), inputs, buffers[0])
+        ->setDiscardableAttrs(llvm::filter_to_vector(
+            op->getDiscardableAttrs(), [](mlir::NamedAttribute each) { return each.getName() == kBoundaryAttr; }));
   else if (auto engine = dyn_cast<tensorrt::CallOp>(op))
     tensorrt::CallOp::create(b, mlir::TypeRange(), engine.getCallee(), inputs, buffers);
   else if (auto copy = host::CopyOp::create(b, inputs[0], buffers[0]); op->hasAttr(kValueNameAttr))

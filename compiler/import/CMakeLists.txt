@@ -14,7 +14,7 @@ add_library(PliantOnnxProto STATIC ${CMAKE_CURRENT_BINARY_DIR}/onnx-ml.pb.cc)
 target_compile_options(PliantOnnxProto PRIVATE -O1 -g0 -w)
 target_link_libraries(PliantOnnxProto PUBLIC ${PLIANT_PROTOBUF_LIBRARY})
 
-pliant_mlir_library(PliantImport LINK PliantIR PliantInterpret PliantNpy PliantOnnxProto)
+pliant_mlir_library(PliantImport LINK PliantCodegen PliantIR PliantInterpret PliantNpy PliantOnnxProto)
 # Nothing refers to a family of operators by name, so the linker must be told to keep them.
 set_property(TARGET PliantImport APPEND PROPERTY INTERFACE_LINK_OPTIONS
   "LINKER:--whole-archive,$<TARGET_FILE:PliantImport>,--no-whole-archive")

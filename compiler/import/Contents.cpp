@@ -80,6 +80,15 @@ Dim combine(graph::Combiner combiner, Dim a, Dim b) {
   throw InternalError("unknown combiner");
 }
 
+/// Counts down from `budget` for each atom of the formula, as it would be written out.
+bool fitsIn(Dim dim, int64_t &budget) {
+  return llvm::all_of(dim.terms(), [&](const Term &term) {
+    return llvm::all_of(term.factors, [&](const Atom *atom) {
+      return --budget >= 0 && (atom->isLeaf() || (fitsIn(atom->a, budget) && fitsIn(atom->b, budget)));
+    });
+  });
+}
+
 Index staticShape(Value value) { return typeOf(value).getStaticShape().value(); }
 
 Index unravel(int64_t position, ArrayRef<int64_t> shape) {
@@ -216,8 +225,8 @@ bool worksOnDims(Operation *op) {
 }
 
 std::optional<Shape> evaluateOnDims(Operation *op, ArrayRef<Shape> operands) {
-  // Products of sums grow without limit, and a kernel is cheaper than a huge formula.
-  constexpr size_t mostTerms = 32;
+  // Products of sums, and nested choices, grow without limit, and a kernel is cheaper than a huge formula.
+  constexpr size_t mostTerms = 32, mostAtoms = 2000;
   Index shape = staticShape(op->getResult(0));
   Shape elements;
   try {
@@ -228,7 +237,7 @@ std::optional<Shape> evaluateOnDims(Operation *op, ArrayRef<Shape> operands) {
                     graph::BroadcastOp, graph::SliceOp, graph::ConcatOp, graph::GatherOp, graph::ReduceOp>(
                   ElementFinder{op, operands, position, unravel(position, shape)})
               .Default(std::nullopt);
-      if (!element || element->terms().size() > mostTerms)
+      if (int64_t budget = mostAtoms; !element || element->terms().size() > mostTerms || !fitsIn(*element, budget))
         return std::nullopt;
       elements.push_back(*element);
     }

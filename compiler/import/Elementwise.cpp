@@ -71,6 +71,16 @@ Tensor floorMod(Tensor a, Operand b) {
   return where(equal(rest, 0), where(negative, a.scalarLike(-0.0), 0.0), moved);
 }
 
+/// Each step adds the tangent of the error, which cubes it.
+Tensor angle(Tensor y, Tensor x) {
+  Tensor guess = std::numbers::pi / 2 * y / (abs(y) + x);
+  for (int steps = y.element().isF32() ? 2 : 3; steps > 0; --steps) {
+    Tensor sine = sin(guess), cosine = cos(guess);
+    guess = guess + (y * cosine - x * sine) / (x * cosine + y * sine);
+  }
+  return guess;
+}
+
 // Both divide by what the rounded sum or difference really was, which cancels its rounding error.
 
 Tensor log1p(Tensor x) {

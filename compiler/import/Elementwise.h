@@ -69,6 +69,9 @@ Tensor logSoftmax(Tensor x, ArrayRef<int64_t> axes);
 inline Tensor scaled(Tensor x, double factor) { return factor == 1 ? x : x * factor; }
 /// The remainder with the divisor's sign.
 Tensor floorMod(Tensor a, Operand b);
+inline Tensor sign(Tensor x) { return where(less(x.expectNumbers(), 0), -1, where(less(0, x), 1, x)); }
+/// The angle of the point (x, y), where x is not negative.
+Tensor angle(Tensor y, Tensor x);
 /// log(1 + x) and exp(x) - 1, accurate near 0.
 Tensor log1p(Tensor x);
 Tensor expm1(Tensor x);

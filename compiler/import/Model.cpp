@@ -256,18 +256,18 @@ private:
   int depth = 0;
 };
 
-std::map<std::string, std::string> metadataOf(const onnx::ModelProto &proto, int64_t opset) {
+std::map<std::string, std::string> headerOf(const onnx::ModelProto &proto, int64_t opset) {
   std::map<std::string, std::string> metadata{
       {"producer_name", proto.producer_name()},
       {"producer_version", proto.producer_version()},
       {"ir_version", std::to_string(proto.ir_version())},
       {"opset", std::to_string(opset)},
       {"model_version", proto.has_model_version() ? std::to_string(proto.model_version()) : ""},
-      {"doc_string", proto.doc_string()}};
+      {"doc_string", proto.doc_string()},
+      {"domain", proto.domain()},
+      {"graph_name", proto.graph().name()},
+      {"graph_doc_string", proto.graph().doc_string()}};
   std::erase_if(metadata, [](const auto &entry) { return entry.second.empty(); });
-  for (const onnx::StringStringEntryProto &entry : proto.metadata_props())
-    if (!entry.key().empty())
-      metadata[entry.key()] = entry.value();
   return metadata;
 }
 
@@ -309,7 +309,10 @@ ModelDef parseModel(std::string_view bytes, const std::string &name) {
 
   ModelDef model{.opset = standardOpset(proto, proto.opset_import_size() == 0)};
   model.graph = GraphConverter(proto, model.opset).convert(proto.graph());
-  model.metadata = metadataOf(proto, model.opset);
+  model.header = headerOf(proto, model.opset);
+  for (const onnx::StringStringEntryProto &entry : proto.metadata_props())
+    if (!entry.key().empty())
+      model.properties[entry.key()] = entry.value();
   return model;
 }
 

@@ -70,7 +70,8 @@ struct GraphDef {
 struct ModelDef {
   int64_t opset = 0; ///< Of the standard domain; 0 if the model does not import it.
   GraphDef graph;
-  std::map<std::string, std::string> metadata;
+  /// The format's own fields that are not empty, and the entries that the author added.
+  std::map<std::string, std::string> header, properties;
 };
 
 /// Parses the contents of the file that messages call `name`, without copying its weights. Throws a CompileError.

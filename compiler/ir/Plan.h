@@ -24,6 +24,9 @@ inline constexpr llvm::StringLiteral kMemorySpaceAttr = "plan.memory_space";
 /// On a transfer: what the source model calls its value.
 inline constexpr llvm::StringLiteral kValueNameAttr = "plan.name";
 
+/// On a call or a launch: why its result is stored, as a clause for people.
+inline constexpr llvm::StringLiteral kBoundaryAttr = "plan.boundary";
+
 StringRef nameOf(MemorySpace space);
 inline MemorySpace memorySpaceOf(Device device) {
   return device == Device::Cpu ? MemorySpace::Host : MemorySpace::Device;

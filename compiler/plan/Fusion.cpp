@@ -9,6 +9,7 @@
 #include "compiler/ir/Pairs.h"
 #include "compiler/ir/Plan.h"
 #include "compiler/ir/Quantized.h"
+#include "compiler/ir/TensorRt.h"
 #include "compiler/plan/DepthFirst.h"
 #include "compiler/plan/Outline.h"
 #include "compiler/plan/Placement.h"
@@ -46,6 +47,7 @@ struct Group {
   bool hasInnerProduct = false;
   Device device = Device::Cpu;
   llvm::SmallDenseSet<Value> inputs; ///< What its ops read and none of them makes, so far.
+  const char *boundary = nullptr;    ///< Why its root joined no other group.
 };
 
 struct Demand {
@@ -112,6 +114,8 @@ bool readsPair(Operation *op, const Accesses &accesses) {
          ArrayRef(accesses[0].index).drop_front() == ArrayRef(accesses[1].index).drop_front();
 }
 
+const char *unless(bool fits, const char *obstacle) { return fits ? nullptr : obstacle; }
+
 StringRef nameOf(const Group &group) {
   Operation *leader = group.anchor ? group.anchor : group.loop;
   return leader ? leader->getName().stripDialect() : "map";
@@ -140,14 +144,20 @@ public:
     Outliner outliner(module, stored);
     for (Group &group : llvm::reverse(groups)) {
       std::ranges::reverse(group.ops);
-      group.ops.back()->replaceAllUsesWith(outliner.outline(group.ops, nameOf(group)));
+      mlir::func::CallOp call = outliner.outline(group.ops, nameOf(group));
+      call->setDiscardableAttr(kBoundaryAttr, mlir::StringAttr::get(call.getContext(), group.boundary));
+      group.ops.back()->replaceAllUsesWith(call);
     }
   }
 
 private:
   void place(Operation *op) {
     if (!mlir::isPure(op) || op->getNumResults() != 1) {
-      inMemory.insert_range(op->getOperands());
+      for (Value operand : op->getOperands())
+        inMemory.try_emplace(operand, isa<mlir::func::ReturnOp>(op) ? "it is an output of the model"
+                                      : isa<graph::BindOp>(op)      ? "the host reads sizes or a condition from it"
+                                      : isEngineCall(op)            ? "an engine reads it"
+                                                                    : "a branch or a loop passes it on");
       return;
     }
     Value result = op->getResult(0);
@@ -160,76 +170,106 @@ private:
             join(op, *group, demand);
       return;
     }
-    auto takes = [&](auto &user) { return canJoin(op, *user.first, user.second); };
-    if (!inMemory.contains(result) && (users.size() <= 1 || isFree(op) || isSharedMask(op, users)) &&
-        llvm::all_of(users, takes)) {
+    const char *boundary = inMemory.lookup(result);
+    if (!boundary && users.size() > 1 && !isFree(op) && !isSharedMask(op, users))
+      boundary = "several kernels read it";
+    for (auto &[group, demand] : users)
+      boundary = boundary ? boundary : obstacleTo(op, *group, demand);
+    if (!boundary) {
       for (auto &[group, demand] : users)
         join(op, *group, demand);
     } else if (isa<graph::ReshapeOp>(op)) {
-      inMemory.insert(op->getOperand(0));
+      inMemory.try_emplace(op->getOperand(0), boundary);
     } else {
       Group &group =
           groups.emplace_back(Group{loopIndex(shapeOf(isa<graph::InsertOp>(op) ? op->getOperand(0) : result))});
       group.device = deviceOf(op);
+      group.boundary = boundary;
       Demand whole;
       whole.accesses.add({group.root});
       join(op, group, whole);
     }
   }
 
-  bool canJoin(Operation *op, const Group &group, const Demand &demand) const {
-    const Access &access = demand.accesses.front();
-    if (demand.allowed == Inline::Nothing || group.ops.size() >= kLargestGroup * (isFree(op) ? 2 : 1))
-      return false;
-    if (!suitsDevice(op, group, demand))
-      return false;
-    if (demand.allowed == Inline::Strided) {
-      // Each step would touch another line. A copy costs less, unless few columns reuse it.
-      constexpr int64_t kFewColumns = 64;
-      if (auto transpose = dyn_cast<graph::TransposeOp>(op);
-          transpose && llvm::isa_and_present<graph::MatmulOp>(group.anchor) &&
-          transpose.getPermutation().back() != rankOf(transpose) - 1 &&
-          !provablyLessEqual(shapeOf(group.anchor->getResult(0)).back(), kFewColumns))
-        return false;
-      auto isStrided = [&](Dim position) { return position.coefficientOf(group.depth).has_value(); };
-      return isView(op) && llvm::all_of(demand.accesses, [&](const Access &each) {
-               return llvm::all_of(operandIndex(op->getOpOperand(0), each.index), isStrided);
-             });
-    }
+  /// Why `op` cannot join the group. Null if it can.
+  const char *obstacleTo(Operation *op, const Group &group, const Demand &demand) const {
+    if (demand.allowed == Inline::Nothing)
+      return "its reader, a convolution, a product of bytes or a library call, takes this operand from memory";
+    if (group.ops.size() >= kLargestGroup * (isFree(op) ? 2 : 1))
+      return "its reader is as large as a kernel may be";
+    if (const char *obstacle = obstacleOnDevice(op, group, demand))
+      return obstacle;
+    if (demand.allowed == Inline::Strided)
+      return unless(isStridedView(op, group, demand), "a matmul or a gather reads it many times, and wants plain rows");
     if (isFree(op))
-      return !splitsVectors(op, group, demand);
-    if (op->getBlock() != group.ops.front()->getBlock() || isSequential(op) || isa<graph::InsertOp>(op))
-      return false;
-
-    bool once = demand.accesses.size() == 1;
-    bool asEpilogue = (once || (group.device == Device::Cpu && readsPair(op, demand.accesses))) && access.oneToOne &&
-                      !group.anchor && !group.loop;
-    if (demand.allowed == Inline::Inner && (isContraction(op) || epilogueEnds.contains(op)))
-      return once && access.oneToOne && (isa<graph::MapOp>(op) || isInnerProduct(op, group, access));
-    if (epilogueEnds.contains(op) && elementOf(op->getResult(0)).isInteger(8))
-      return false;
+      return unless(!splitsVectors(op, group, demand), "its reader would have to gather it lane by lane");
+    if (op->getBlock() != group.ops.front()->getBlock())
+      return "its reader is inside a branch or a loop";
+    if (isSequential(op) || isa<graph::InsertOp>(op))
+      return "a scan, a sort, a scatter or a part of a concat always ends its kernel";
     if (isContraction(op) || epilogueEnds.contains(op) || depthFirst.contains(op))
-      return asEpilogue && keepsVectors(group, access);
+      return obstacleToProduct(op, group, demand);
+
+    const Access &access = demand.accesses.front();
+    constexpr const char *kRepeated = "its reader would compute it again and again";
     if (isCheap(op))
-      return demand.accesses.size() <= kMostCopies;
-    if (!once || demand.allowed > Inline::Inner)
-      return false;
+      return unless(demand.accesses.size() <= kMostCopies, kRepeated);
+    if (demand.accesses.size() != 1 || demand.allowed > Inline::Inner)
+      return kRepeated;
     if (!isLoop(op))
-      return !access.repeated || (perRow.contains(op) && !group.anchor);
-    if (group.anchor || !access.repeated)
-      return !group.anchor && (!access.nested || !hasFewResults(group.ops.front()) || hasFewResults(op));
+      return unless(!access.repeated || (perRow.contains(op) && !group.anchor), kRepeated);
+    if (group.anchor)
+      return "a reduction does not fit inside a product, a scan or a sort";
+    if (!access.repeated)
+      return unless(!access.nested || !hasFewResults(group.ops.front()) || hasFewResults(op),
+                    "its reader has too few results for threads to share");
     auto axes = hoistingAxes(access, group.root);
-    return isa<graph::ReduceOp>(op) && axes && axes == group.rowAxes.value_or(*axes);
+    return unless(isa<graph::ReduceOp>(op) && axes && axes == group.rowAxes.value_or(*axes), kRepeated);
   }
 
-  bool suitsDevice(Operation *op, const Group &group, const Demand &demand) const {
+  /// For a product, or the last map of its epilogue.
+  const char *obstacleToProduct(Operation *op, const Group &group, const Demand &demand) const {
+    constexpr const char *kOwnKernel =
+        "a product ends with its elementwise maps, and its reader needs more than one of its results at a time";
+    const Access &access = demand.accesses.front();
+    bool once = demand.accesses.size() == 1;
+    if (demand.allowed == Inline::Inner && (isContraction(op) || epilogueEnds.contains(op)))
+      return unless(once && access.oneToOne && (isa<graph::MapOp>(op) || isInnerProduct(op, group, access)),
+                    kOwnKernel);
+    if (epilogueEnds.contains(op) && elementOf(op->getResult(0)).isInteger(8))
+      return "it has been quantised, and bytes are the cheapest form to store";
+    if (group.anchor || group.loop)
+      return "its reader has a product or a reduction of its own";
+    if (!access.oneToOne || !(once || (group.device == Device::Cpu && readsPair(op, demand.accesses))))
+      return kOwnKernel;
+    return unless(keepsVectors(group, access), "its reader transposes it, which is quicker as a copy");
+  }
+
+  static bool isStridedView(Operation *op, const Group &group, const Demand &demand) {
+    // Each step would touch another line. A copy costs less, unless few columns reuse it.
+    constexpr int64_t kFewColumns = 64;
+    if (auto transpose = dyn_cast<graph::TransposeOp>(op);
+        transpose && llvm::isa_and_present<graph::MatmulOp>(group.anchor) &&
+        transpose.getPermutation().back() != rankOf(transpose) - 1 &&
+        !provablyLessEqual(shapeOf(group.anchor->getResult(0)).back(), kFewColumns))
+      return false;
+    auto isStrided = [&](Dim position) { return position.coefficientOf(group.depth).has_value(); };
+    return isView(op) && llvm::all_of(demand.accesses, [&](const Access &each) {
+             return llvm::all_of(operandIndex(op->getOpOperand(0), each.index), isStrided);
+           });
+  }
+
+  const char *obstacleOnDevice(Operation *op, const Group &group, const Demand &demand) const {
     // A stretched constant is the work of no device.
     if (isScalarConstant(op) || (isa<graph::BroadcastOp>(op) && stored.contains(op->getOperand(0))))
-      return true;
-    if (deviceOf(op) != group.device || (suitsLibrary(op) && demand.allowed != Inline::Inner))
-      return false;
-    return group.device == Device::Cpu || op->getNumOperands() <= 1 ||
-           group.inputs.size() + op->getNumOperands() <= kMostDeviceInputs;
+      return nullptr;
+    if (deviceOf(op) != group.device)
+      return "its reader runs on another device";
+    if (suitsLibrary(op) && demand.allowed != Inline::Inner)
+      return "it is a library call, into which nothing fuses";
+    return unless(group.device == Device::Cpu || op->getNumOperands() <= 1 ||
+                      group.inputs.size() + op->getNumOperands() <= kMostDeviceInputs,
+                  "its reader has as many parameters as the device allows");
   }
 
   bool isInnerProduct(Operation *op, const Group &group, const Access &access) const {
@@ -247,7 +287,7 @@ private:
       return joinAnchor(op, group);
     if (auto insert = dyn_cast<graph::InsertOp>(op)) {
       if (insert.getWhole())
-        inMemory.insert(insert.getWhole());
+        inMemory.try_emplace(insert.getWhole(), "it is a part of a concat, which is written in place");
       return request(insert.getPart(), group, demand.accesses.front(), Inline::Anything);
     }
     if (isLoop(op)) {
@@ -303,7 +343,8 @@ private:
   llvm::DenseSet<Operation *> perRow;
   /// The stencils that are anchors, and the convolution inside each.
   llvm::DenseMap<Operation *, Operation *> depthFirst;
-  llvm::DenseSet<Value> inMemory;
+  /// What must be stored, and why.
+  llvm::DenseMap<Value, const char *> inMemory;
   llvm::DenseMap<Value, llvm::MapVector<Group *, Demand>> demands;
   std::deque<Group> groups;
   int64_t nextIndex = 0;

@@ -6,6 +6,8 @@
 
 #include <dlfcn.h>
 
+#include "llvm/Support/MemoryBuffer.h"
+
 namespace pliant {
 namespace {
 
@@ -115,10 +117,22 @@ std::vector<Task> Registry::tasks() const {
   return all;
 }
 
+/// StableHLO's text goes by the same extension as Pliant's own, whose tensors are all of the `graph` dialect.
+static std::string defaultTaskFor(const std::filesystem::path &source) {
+  bool isStableHlo = source.extension() == ".stablehlo" || source.extension() == ".mlirbc";
+  if (!isStableHlo && source.extension() != ".mlir")
+    return "onnx-to-executable";
+  if (auto file = is_regular_file(source) ? llvm::MemoryBuffer::getFile(source.string()) : nullptr; file && *file) {
+    llvm::StringRef text = (*file)->getBuffer();
+    isStableHlo |= !text.contains("!graph.tensor") && (text.contains("tensor<") || text.starts_with("ML\xefR"));
+  }
+  return isStableHlo ? "stablehlo-to-executable" : "graph-to-executable";
+}
+
 Task Registry::chooseTask(const std::filesystem::path &source, const CompileOptions &options) const {
   std::string name = options.get<DriverOptions>().task;
   if (name.empty())
-    name = source.extension() == ".mlir" ? "graph-to-executable" : "onnx-to-executable";
+    name = defaultTaskFor(source);
   Task chosen = task(name);
   for (const Provider &provider : allProviders)
     for (const Option &option : provider.options)

@@ -95,6 +95,9 @@ PLIANT_API pliant_status pliant_artifact_save(const pliant_artifact *artifact, c
 /* The JSON that `pliant inspect --json` prints. */
 PLIANT_API const char *pliant_artifact_description(const pliant_artifact *artifact);
 
+/* The `*size` bytes of the file, which live as long as the artifact does. */
+PLIANT_API const void *pliant_artifact_data(const pliant_artifact *artifact, size_t *size);
+
 /* ---- Models ---- */
 
 /* An artifact made ready to run on this machine, with its own threads. */

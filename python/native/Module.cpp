@@ -1,6 +1,7 @@
 // pliant._native. Paths and option texts arrive as bytes, as os.fsencode gives them.
 #include "compiler/config/Providers.h"
 #include "python/native/Support.h"
+#include "runtime/format/Container.h"
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -26,7 +27,16 @@ void bindArtifact(nb::module_ &module) {
     check(withoutGil([&, name = pathOf(path)] { return pliant_artifact_save(self.handle.get(), name); }));
   };
   const auto description = [](const Artifact &self) { return pliant_artifact_description(self.handle.get()); };
-  nb::class_<Artifact>(module, "Artifact").def("__init__", open).def("save", save).def("description", description);
+  const auto data = [](const Artifact &self) {
+    size_t size = 0;
+    const void *start = pliant_artifact_data(self.handle.get(), &size);
+    return nb::bytes(start, size);
+  };
+  nb::class_<Artifact>(module, "Artifact", nb::is_weak_referenceable())
+      .def("__init__", open)
+      .def("data", data)
+      .def("save", save)
+      .def("description", description);
 }
 
 void bindOptions(nb::module_ &module) {
@@ -50,6 +60,7 @@ void bindOptions(nb::module_ &module) {
 NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false); // A model may well live until the interpreter exits.
   module.attr("version") = pliant_version_string();
+  module.attr("magic") = nanobind::bytes(pliant::format::kMagic.data(), pliant::format::kMagic.size());
   pliant::python::bindArtifact(module);
   pliant::python::bindConfig(module);
   pliant::python::bindOptions(module);

@@ -4,11 +4,23 @@ model = pliant.compile("model.onnx")
 outputs = model.run({"input_ids": ids})
 """
 
+from pliant._binding import IOBinding, OrtValue
 from pliant._compile import compile
 from pliant._errors import ArtifactError, CompileError, Error, InputError, InternalError, LimitError, UsageError
+from pliant._jax import from_jax
 from pliant._model import Model, State, load
 from pliant._native import Cancellation, CompilationInfo, LoweringConfig, TranslationInfo
 from pliant._native import version as _version
+from pliant._session import InferenceSession, ModelMetadata, NodeArg
+from pliant._session_options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    IgnoredOptionWarning,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+)
 from pliant._tune import Tuning, TuningSite, tune
 
 __version__ = _version
@@ -19,11 +31,22 @@ __all__ = [
     "CompilationInfo",
     "CompileError",
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "IgnoredOptionWarning",
+    "InferenceSession",
     "InputError",
     "InternalError",
     "LimitError",
     "LoweringConfig",
     "Model",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtValue",
+    "RunOptions",
+    "SessionOptions",
     "State",
     "TranslationInfo",
     "Tuning",
@@ -31,6 +54,8 @@ __all__ = [
     "UsageError",
     "__version__",
     "compile",
+    "from_jax",
+    "get_available_providers",
     "load",
     "tune",
 ]

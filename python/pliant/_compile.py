@@ -11,7 +11,7 @@ from pliant._options import flags_for
 
 
 def compile(model: Source, **options: Any) -> Model:
-    """Compiles an ONNX model, given as a path, its bytes or an `onnx.ModelProto`.
+    """Compiles an ONNX model, given as a path, its bytes or an `onnx.ModelProto`, or a StableHLO file.
 
     The options are those of `pliant compile --help`, such as `dims={"seq": (1, 512)}`, `constants={"axes": array}` or
     `target="cpu:x86-64-v3"`. A value may also be the text that the flag takes, such as `dims="seq=1:512"`.

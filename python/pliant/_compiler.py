@@ -25,6 +25,13 @@ class _Proto(Protocol):
 Source = str | os.PathLike[str] | bytes | _Proto
 
 
+def compiler_and_environment() -> tuple[Path, dict[str, str]]:
+    """It calls on this Python to read StableHLO."""
+    if not _COMPILER.parent.exists():
+        raise CompileError("this is pliant-runtime, which only runs artifacts; the package pliant has the compiler")
+    return _COMPILER, {"PLIANT_PYTHON": sys.executable, **os.environ}
+
+
 def source_file(model: object, folder: Path) -> str:
     if isinstance(model, str | os.PathLike):
         return os.fsdecode(model)
@@ -40,10 +47,11 @@ def source_file(model: object, folder: Path) -> str:
 @contextmanager
 def running(arguments: list[str], folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
     """A command, with pipes to its input and from its output. On leaving, waits for it and raises its error."""
+    program, environment = compiler_and_environment()
     with TemporaryFile() as errors:
         try:
             child = subprocess.Popen(
-                [_COMPILER, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+                [program, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, env=environment
             )
         except OSError as error:
             raise InternalError(f"cannot start the compiler: {error}") from error

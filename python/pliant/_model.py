@@ -4,13 +4,19 @@ import json
 import operator
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pliant import _native
 from pliant._errors import UsageError
+
+# By their headers, which hold a checksum. A process that is sent one model many times maps it once.
+_unpickled: WeakValueDictionary[bytes, _native.Artifact] = WeakValueDictionary()
+_HEADER_BYTES = 64
 
 
 class State:
@@ -58,11 +64,26 @@ class State:
 
 
 class Model:
-    """A compiled model, from `compile` or `load`. Any number of threads may use it at once."""
+    """A compiled model, from `compile` or `load`. Any number of threads may use it at once.
 
-    def __init__(self, artifact: _native.Artifact, runner: _native.Runner | None = None) -> None:
+    It pickles as its artifact and the options that it was loaded with.
+    """
+
+    def __init__(
+        self, artifact: _native.Artifact, threads: int = 0, memory_limit: int = 0, max_cpu: str | None = None
+    ) -> None:
         self._artifact = artifact
-        self._runner = runner
+        self._settings = (threads, memory_limit, max_cpu)
+        self._runner: _native.Runner | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._artifact.data(), *self._settings)
+
+    def _with(self, threads: int | None) -> "Model":
+        """Another one on the same artifact, with its code loaded."""
+        model = Model(self._artifact, 0 if threads is None else _positive("threads", threads), *self._settings[1:])
+        model._start()
+        return model
 
     def run(
         self,
@@ -132,7 +153,7 @@ class Model:
 
     def _start(self) -> _native.Runner:
         """A fresh compile may be for another machine, so its code is not loaded until it is needed."""
-        self._runner = _native.Runner(self._artifact, 0, 0, None)
+        self._runner = _native.Runner(self._artifact, *self._settings)
         return self._runner
 
 
@@ -153,10 +174,31 @@ def load(
         memory_limit: The most bytes that one run may need for intermediates, scratch and outputs.
         max_cpu: A target's name, such as "cpu:x86-64-v3". Code that needs more than it offers is not used.
     """
-    thread_count = 0 if threads is None else _positive("threads", threads)
     limit = 0 if memory_limit is None else _positive("memory_limit", memory_limit)
-    artifact = _native.Artifact(os.fsencode(path))
-    return Model(artifact, _native.Runner(artifact, thread_count, limit, max_cpu))
+    return Model(_native.Artifact(os.fsencode(path)), 0, limit, max_cpu)._with(threads)
+
+
+def is_artifact(source: object) -> bool:
+    """Whether a path or bytes are meant as one, even a broken one."""
+    if isinstance(source, str | os.PathLike):
+        with suppress(OSError), open(source, "rb") as file:
+            return os.fsdecode(source).endswith(".pliant") or file.read(len(_native.magic)) == _native.magic
+        return os.fsdecode(source).endswith(".pliant")
+    return isinstance(source, bytes | bytearray | memoryview) and source[: len(_native.magic)] == _native.magic
+
+
+def from_bytes(data: bytes, threads: int | None) -> Model:
+    return _unpickle(data)._with(threads)
+
+
+def _unpickle(data: bytes, *settings: Any) -> Model:
+    """Stored pickles name this function, so it keeps its name and its arguments."""
+    if (artifact := _unpickled.get(header := bytes(data[:_HEADER_BYTES]))) is None:
+        with open(os.memfd_create("pliant-artifact"), "wb") as file:
+            file.write(data)
+            file.flush()
+            artifact = _unpickled[header] = _native.Artifact(f"/proc/self/fd/{file.fileno()}".encode())
+    return Model(artifact, *settings)
 
 
 def _positive(name: str, value: int) -> int:

@@ -140,6 +140,11 @@ const char *pliant_artifact_description(const pliant_artifact *artifact) {
   return artifact->shared->model().description()->c_str();
 }
 
+const void *pliant_artifact_data(const pliant_artifact *artifact, size_t *size) {
+  *size = artifact->shared->bytes().size();
+  return artifact->shared->bytes().data();
+}
+
 pliant_status pliant_model_create(const pliant_artifact *artifact, const pliant_model_options *options,
                                   pliant_model **model) {
   return guarded([&] {

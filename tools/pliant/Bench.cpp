@@ -1,4 +1,3 @@
-#include "compiler/config/Target.h"
 #include "measure/Formula.h"
 #include "measure/SampleInputs.h"
 #include "tools/pliant/Commands.h"
@@ -11,21 +10,6 @@ namespace pliant::tool {
 namespace {
 
 namespace json = llvm::json;
-
-/// The sizes that --dim asks to be measured at. On an artifact that is all it does, so it stops being a compile option.
-measure::Sizes takeSizes(ModelArguments &model) {
-  const bool compiled = model.namesArtifact();
-  measure::Sizes sizes;
-  for (const auto &[name, range] : model.compile.get<ShapeOptions>().dims) {
-    if (compiled && range.least != range.most)
-      throw UsageError("--dim takes one size for '" + name + "', as " + model.path.string() + " is already compiled");
-    if (compiled)
-      sizes[name] = range.least;
-  }
-  if (compiled)
-    model.compile.edit<ShapeOptions>().dims.clear();
-  return sizes;
-}
 
 void printReport(const json::Value &report) {
   for (const json::Value &input : items(member(report, "inputs")))
@@ -45,7 +29,7 @@ void printReport(const json::Value &report) {
 } // namespace
 
 void benchCommand(ModelArguments arguments, const BenchArguments &bench, bool asJson) {
-  const measure::Sizes sizes = takeSizes(arguments);
+  const measure::Sizes sizes = arguments.takeSizes();
   const measure::Artifact artifact = arguments.open();
   const measure::Model model = arguments.load(*artifact);
   const measure::Feed feed = measure::completeFeed(*model, arguments.readInputs(*model), sizes);
@@ -73,12 +57,7 @@ void benchCommand(ModelArguments arguments, const BenchArguments &bench, bool as
                       {"runs_per_second", result.runsPerSecond}};
   if (bench.profile || trace) {
     const json::Value description = parseDescription(*artifact);
-    const Target target = findTarget(pliant_model_target(model.get()));
-    const measure::Instructions instructions{target.vectorBytes == 64 ? measure::VectorWidth::Avx512
-                                                                      : measure::VectorWidth::Avx2,
-                                             target.hasByteDot(), target.hasHalfDot()};
-    addProfile(fields, measure::profile(*model, feed, bench.timing, instructions), description,
-               measure::sizesIn(*model, feed));
+    addProfile(fields, profileOf(*model, feed, bench.timing), description, measure::sizesIn(*model, feed));
   }
 
   const json::Value report(std::move(fields));

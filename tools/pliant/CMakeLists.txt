@@ -4,3 +4,5 @@ target_link_libraries(pliant PRIVATE
   PliantCompare PliantConfig PliantDriver PliantFormat PliantImport PliantLLVM PliantMeasure PliantNpy PliantNpz PliantRuntime
   PliantTask PliantTune)
 pliant_hosts_plugins(pliant)
+file(GLOB page CONFIGURE_DEPENDS explain/*)
+pliant_embed(pliant ${page})

@@ -18,6 +18,8 @@ struct BenchArguments {
 
 void benchCommand(ModelArguments model, const BenchArguments &bench, bool json);
 
+void explainCommand(ModelArguments arguments, const measure::BenchmarkOptions &timing, const std::string &output);
+
 struct VerifyArguments {
   std::string against, inputs;
   std::optional<double> tolerance; ///< By default it goes by the model's precision.

@@ -15,6 +15,7 @@ namespace {
 constexpr int kFaultStatus = 1;
 constexpr int kUsageStatus = 2;
 constexpr int kInterruptedStatus = 130;
+constexpr const char *kSourceModel = "An ONNX or StableHLO file, or IR that Pliant dumped.";
 
 struct Arguments {
   ModelArguments model;
@@ -82,8 +83,7 @@ void addRunOptions(CLI::App &command, ModelArguments &model) {
 }
 
 void addTune(CLI::App &app, Arguments &a) {
-  CLI::App &tune =
-      addCommand(app, "tune", "Search for faster kernels, for --tuning.", "A .onnx or .mlir file.", a.model);
+  CLI::App &tune = addCommand(app, "tune", "Search for faster kernels, for --tuning.", kSourceModel, a.model);
   tune.add_option("--at", a.tune.shapes, "A shape to tune for. Repeatable. By default, the typical sizes of --dim.")
       ->type_name("NAME=SIZE,...")
       ->allow_extra_args(false);
@@ -103,7 +103,7 @@ void addTune(CLI::App &app, Arguments &a) {
 void addCommands(CLI::App &app, Arguments &a) {
   const char *anyModel = "An artifact, or a source model to compile first.";
 
-  CLI::App &compile = addCommand(app, "compile", "Compile a model to an artifact.", "A .onnx or .mlir file.", a.model);
+  CLI::App &compile = addCommand(app, "compile", "Compile a model to an artifact.", kSourceModel, a.model);
   compile.add_option("-o,--output", a.output, "Where to write the artifact. With --export it may be left out.")
       ->type_name("FILE");
   compile.callback([&] { compileCommand(a.model, a.output); });
@@ -162,6 +162,15 @@ void addCommands(CLI::App &app, Arguments &a) {
 
   addTune(app, a);
 
+  CLI::App &explain = addCommand(app, "explain", "Write a page about a model's kernels, their times and its memory.",
+                                 anyModel, a.model);
+  explain.add_option("-o,--output", a.output, "Where to write the page.")->type_name("FILE.html")->required();
+  addRunOptions(explain, a.model);
+  explain.add_option("--seconds", a.bench.timing.seconds, "How long to measure. The default is 1.")
+      ->type_name("SECONDS")
+      ->check(positive());
+  explain.callback([&] { explainCommand(a.model, a.bench.timing, a.output); });
+
   CLI::App &inspect = addCommand(app, "inspect", "Describe a model's inputs, outputs and kernels.", anyModel, a.model);
   inspect.add_flag("--json", a.json, "Print JSON.");
   inspect.callback([&] { inspectCommand(a.model, a.json); });
@@ -208,7 +217,7 @@ int runCommandLine(int argc, char **argv) {
     throw;
   }
   if (app.get_subcommands().empty())
-    throw UsageError("expected a command: compile, run, bench, verify, tune, inspect, tasks or operators");
+    throw UsageError("expected a command: compile, run, bench, verify, tune, inspect, explain, tasks or operators");
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
   return arguments.status;

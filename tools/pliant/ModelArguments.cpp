@@ -16,6 +16,20 @@ bool ModelArguments::namesArtifact() const {
   return start == format::kMagic || path.extension() == ".pliant";
 }
 
+measure::Sizes ModelArguments::takeSizes() {
+  const bool compiled = namesArtifact();
+  measure::Sizes sizes;
+  for (const auto &[name, range] : compile.get<ShapeOptions>().dims) {
+    if (compiled && range.least != range.most)
+      throw UsageError("--dim takes one size for '" + name + "', as " + path.string() + " is already compiled");
+    if (compiled)
+      sizes[name] = range.least;
+  }
+  if (compiled)
+    compile.edit<ShapeOptions>().dims.clear();
+  return sizes;
+}
+
 measure::Artifact ModelArguments::open() const {
   if (namesArtifact()) {
     // A cache may be named on every command line, whatever the model is.

@@ -21,6 +21,8 @@ struct ModelArguments {
 
   /// Whether `path` is meant as an artifact, even a broken one, and not as a source model.
   bool namesArtifact() const;
+  /// The sizes that --dim asks for. On an artifact that is all it does, so it stops being a compile option.
+  measure::Sizes takeSizes();
   /// Opens the artifact, or that of the source model, from the cache if it is there.
   measure::Artifact open() const;
   measure::Model load(const pliant_artifact &artifact) const;

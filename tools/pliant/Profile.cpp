@@ -1,5 +1,6 @@
 #include "tools/pliant/Profile.h"
 
+#include "compiler/config/Target.h"
 #include "measure/Formula.h"
 #include "tools/pliant/Description.h"
 
@@ -36,6 +37,12 @@ std::string cell(const json::Value &value, double scale, const char *format) {
 }
 
 } // namespace
+
+measure::Profile profileOf(pliant_model &model, const measure::Feed &feed, const measure::BenchmarkOptions &timing) {
+  const Target target = findTarget(pliant_model_target(&model));
+  const auto width = target.vectorBytes == 64 ? measure::VectorWidth::Avx512 : measure::VectorWidth::Avx2;
+  return measure::profile(model, feed, timing, {width, target.hasByteDot(), target.hasHalfDot()});
+}
 
 void addProfile(json::Object &report, const measure::Profile &profile, const json::Value &description,
                 const measure::Sizes &sizes) {

@@ -62,11 +62,6 @@ Tensor modulo(Node &node) {
   return node.flag("fmod") ? a % b : floorMod(a, b);
 }
 
-Tensor sign(Node &node) {
-  Tensor x = node.input(0).expectNumbers(), upToOne = where(less(0, x), 1, x);
-  return where(less(x, 0), -1, upToOne);
-}
-
 Tensor clip(Node &node) {
   Tensor x = node.input(0).expectNumbers();
   if (node.opset() < 11) {
@@ -118,16 +113,6 @@ Tensor inverseHyperbolicSine(Node &node) {
 Tensor inverseHyperbolicCosine(Node &node) {
   Tensor x = node.input(0).expectFloats(), excess = x - 1;
   return where(less(x, kHuge), log1p(excess + sqrt(excess) * sqrt(x + 1)), log(x) + std::numbers::ln2);
-}
-
-/// The angle of the point (x, y), where x is not negative. Each step adds the tangent of the error, which cubes it.
-Tensor angle(Tensor y, Tensor x) {
-  Tensor guess = std::numbers::pi / 2 * y / (abs(y) + x);
-  for (int steps = y.element().isF32() ? 2 : 3; steps > 0; --steps) {
-    Tensor sine = sin(guess), cosine = cos(guess);
-    guess = guess + (y * cosine - x * sine) / (x * cosine + y * sine);
-  }
-  return guess;
 }
 
 Tensor arcsine(Node &node) {
@@ -189,7 +174,7 @@ constexpr Operator kOperators[] = {
     {"Pow", power},
     {"Reciprocal", [](Node &node) { return 1 / node.input(0).expectFloats(); }},
     {"Round", unary<Function::Round>},
-    {"Sign", sign},
+    {"Sign", [](Node &node) { return sign(node.input(0)); }},
     {"Sin", unary<Function::Sin>},
     {"Sinh", hyperbolicSine},
     {"Sqrt", unary<Function::Sqrt>},

@@ -1,0 +1,80 @@
+#include "compiler/import/MainFunction.h"
+
+#include "compiler/import/State.h"
+#include "compiler/ir/Source.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SHA256.h"
+
+namespace pliant::importer {
+namespace {
+
+mlir::DictionaryAttr dictionaryOf(mlir::Builder &builder, const std::map<std::string, std::string> &entries) {
+  mlir::NamedAttrList list;
+  for (const auto &[key, value] : entries)
+    list.append(key, builder.getStringAttr(value));
+  return list.getDictionary(builder.getContext());
+}
+
+mlir::DictionaryAttr describeSource(mlir::Builder &builder, const ModelDef &model, StringRef bytes) {
+  std::map<std::string, std::string> metadata = model.properties;
+  for (const auto &[key, value] : model.header)
+    if (!key.starts_with("graph_") && key != "domain")
+      metadata.emplace(key, value);
+  mlir::NamedAttrList source;
+  source.append("header", dictionaryOf(builder, model.header));
+  source.append("metadata", dictionaryOf(builder, metadata));
+  source.append("properties", dictionaryOf(builder, model.properties));
+  std::string hash = llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(bytes)), /*LowerCase=*/true);
+  source.append("sha256", builder.getStringAttr(hash));
+  return source.getDictionary(builder.getContext());
+}
+
+/// Most nodes of a shape chain leave ops that nothing reads, and so does every weight that only Shape looks at.
+void eraseDeadOps(mlir::Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    for (mlir::Region &region : op.getRegions())
+      eraseDeadOps(region.front());
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+  }
+}
+
+} // namespace
+
+MainFunction::MainFunction(mlir::MLIRContext &context, Storage &storage)
+    : emitter(mlir::UnknownLoc::get(&context), &context), shared{emitter, storage}, scope(shared, nullptr),
+      module(mlir::ModuleOp::create(emitter.getLoc())) {
+  context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
+  emitter.setInsertionPointToEnd(module->getBody());
+  main = mlir::func::FuncOp::create(emitter, kMainFunction, emitter.getFunctionType({}, {}));
+  emitter.setInsertionPointToEnd(main.addEntryBlock());
+}
+
+void MainFunction::addInputs(const GraphDef &graph, const ShapeOptions &options) {
+  inputPorts = importInputs(graph, options, main.front(), scope);
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> MainFunction::finish(const ModelDef &model, const Data &outputs,
+                                                       const ShapeOptions &options, const NodeOutputs *nodes) {
+  SmallVector<mlir::DictionaryAttr> outputPorts;
+  SmallVector<Value> results;
+  for (auto [port, datum] : llvm::zip(model.graph.outputs, outputs)) {
+    Tensor output = tensorOf(datum.value(), "output '" + port + "'");
+    results.push_back(encode(output).value());
+    outputPorts.push_back(describePort(emitter, port, output.dataType()));
+  }
+  mlir::func::ReturnOp::create(emitter, results);
+  eraseDeadOps(main.front());
+
+  main.setType(emitter.getFunctionType(main.front().getArgumentTypes(), mlir::ValueRange(results).getTypes()));
+  main.setAllArgAttrs(inputPorts);
+  main.setAllResultAttrs(outputPorts);
+  declareState(main, options.states);
+  (*module)->setAttr(kSourceAttr, describeSource(emitter, model, shared.storage.modelBytes()));
+  if (nodes)
+    (*module)->setAttr(kNodesAttr, dictionaryOf(emitter, *nodes));
+  return std::move(module);
+}
+
+} // namespace pliant::importer

@@ -1,0 +1,35 @@
+// The module that an importer fills in, whatever the source's format.
+#pragma once
+
+#include "compiler/import/Inputs.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+namespace pliant::importer {
+
+/// For each source node, the name of its first output.
+using NodeOutputs = std::map<std::string, std::string>;
+
+class MainFunction {
+public:
+  MainFunction(mlir::MLIRContext &context, Storage &storage);
+
+  /// Defines them in `scope`, and leaves `emitter` at the end of the function.
+  void addInputs(const GraphDef &graph, const ShapeOptions &options);
+  /// `outputs` are those of the model's graph. `nodes` is for a model whose nodes are to be placed.
+  mlir::OwningOpRef<mlir::ModuleOp> finish(const ModelDef &model, const Data &outputs, const ShapeOptions &options,
+                                           const NodeOutputs *nodes);
+
+  Emitter emitter;
+  ImportContext shared;
+  Scope scope;
+
+private:
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  mlir::func::FuncOp main;
+  SmallVector<mlir::DictionaryAttr> inputPorts;
+};
+
+} // namespace pliant::importer

@@ -1,0 +1,216 @@
+"""A stand-in for `onnxruntime.InferenceSession`."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from threading import Thread
+from typing import Any
+
+import numpy as np
+
+from pliant._binding import Array, IOBinding, OrtValue, array_of, type_name
+from pliant._compile import compile
+from pliant._compiler import Source
+from pliant._errors import Error, InputError, UsageError
+from pliant._model import Model, from_bytes, is_artifact, load
+from pliant._session_options import (
+    CPU,
+    CUDA,
+    TENSORRT,
+    Provider,
+    SessionOptions,
+    cancellation_of,
+    choose_provider,
+    default_cache,
+    ignored_in,
+    report,
+)
+
+_ORT_KEYWORDS = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or an output. A size that varies is a name or a formula."""
+
+    name: str
+    type: str
+    shape: list[int | str]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class InferenceSession:
+    """Takes what ONNX Runtime's does, or an artifact, and the options of `pliant.compile` as further keywords.
+
+    A source model is compiled through the cache. An option that has no effect gets an `IgnoredOptionWarning`.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Source,
+        sess_options: Any = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **options: Any,
+    ) -> None:
+        is_path = isinstance(path_or_bytes, str | os.PathLike)
+        # Libraries that were written for ONNX Runtime read these.
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._model_bytes = None if is_path else path_or_bytes
+        self._sess_options = SessionOptions() if sess_options is None else sess_options
+        ignored = [f"{name} = {value!r}" for name in _ORT_KEYWORDS if (value := options.pop(name, None))]
+        if dims := getattr(self._sess_options, "_dims", None):
+            options.setdefault("dims", dims)
+        self._options = options
+        report(ignored + ignored_in(self._sess_options) + self._open(providers, provider_options), 2)
+
+    def _open(self, providers: Sequence[Provider] | None, settings: Sequence[Mapping[str, Any]] | None) -> list[str]:
+        source: Any = self._model_bytes if self._model_path is None else self._model_path
+        chosen, ignored = choose_provider(providers, settings)
+        threads = self._sess_options.intra_op_num_threads or None
+        if is_artifact(source):
+            if self._options:
+                raise UsageError(f"the model is compiled already, so it takes no {', '.join(self._options)}")
+            self.model = load(source, threads) if self._model_path else from_bytes(source, threads)
+        else:
+            self.model = compile(source, **{"cache_dir": default_cache(), **chosen, **self._options})._with(threads)
+        description = self.model.inspect()
+        self._source = description["source"]
+        self._inputs, self._outputs = description["inputs"], description["outputs"]
+        self._output_names = [port["name"] for port in self._outputs]
+        self._dtypes = {port["name"]: port["dtype"] for port in self._inputs}
+        on_gpu = any(target["name"].startswith("cuda") for target in description["targets"])
+        offloads = any(engine["backend"] == "tensorrt" for engine in description["engines"])
+        self._providers = [TENSORRT] * offloads + [CUDA] * on_gpu + [CPU]
+        if providers and bool(chosen) != on_gpu:
+            ignored.append(f"the providers: the model is compiled for {self._providers[0]}")
+        return ignored
+
+    model: Model
+    """What runs, for all that a session does not offer."""
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
+    ) -> list[Array]:
+        """With no names, gives every output. A list becomes an array of the input's type."""
+        feed = {name: x if isinstance(x, np.ndarray) else self._array(name, x) for name, x in input_feed.items()}
+        if isinstance(output_names, str):
+            raise UsageError(f"output_names must be a list, such as ['{output_names}']")
+        for name in output_names or ():
+            if name not in self._output_names:
+                raise InputError(f"the model has no output '{name}'; its outputs are {', '.join(self._output_names)}")
+        if run_options is None:
+            outputs = self.model.run(feed)
+        else:
+            with cancellation_of(run_options) as cancellation:
+                outputs = self.model.run(feed, cancellation=cancellation)
+        return [outputs[name] for name in output_names or self._output_names]
+
+    def _array(self, name: str, value: Any) -> Any:
+        if hasattr(value, "device_name"):
+            return array_of(value)
+        if not isinstance(value, list | tuple) or name not in self._dtypes:
+            return value
+        try:
+            return np.array(value, self._dtypes[name])
+        except (ValueError, TypeError, OverflowError) as error:
+            raise InputError(f"input '{name}' cannot be made an array of {self._dtypes[name]}: {error}") from None
+
+    def run_with_ort_values(
+        self, output_names: Sequence[str] | None, input_dict_ort_values: Mapping[str, Any], run_options: Any = None
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: Any,
+        run_options: Any = None,
+    ) -> None:
+        """Calls `callback(outputs, user_data, error)` on another thread. The error is empty if there is none."""
+
+        def work() -> None:
+            try:
+                outputs, error = self.run(output_names, input_feed, run_options), ""
+            except Error as failure:
+                outputs, error = [], str(failure)
+            callback(outputs, user_data, error)
+
+        Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    @property
+    def _sess(self) -> Any:
+        """Optimum makes an `onnxruntime.IOBinding` of every session, used or not, and that needs one of its own kind."""
+        from onnxruntime import datasets
+        from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession as Original
+
+        return Original(datasets.get_example("sigmoid.onnx"), providers=[CPU])._sess
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
+        if not isinstance(iobinding, IOBinding):
+            raise UsageError(
+                "Pliant cannot read ONNX Runtime's own IOBinding; use session.io_binding() or pliant.IOBinding"
+            )
+        if not iobinding._buffers:
+            raise UsageError("no output is bound")
+        iobinding._deliver(self.run(list(iobinding._buffers), iobinding._inputs, run_options))
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [NodeArg(port["name"], type_name(port["dtype"]), list(port["shape"])) for port in self._inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [NodeArg(port["name"], type_name(port["dtype"]), list(port["shape"])) for port in self._outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """There are none: an initializer is compiled in."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        header = self._source.get("header", {})
+        texts = [
+            header.get(key, "") for key in ("producer_name", "graph_name", "domain", "doc_string", "graph_doc_string")
+        ]
+        version = int(header.get("model_version", np.iinfo(np.int64).max))
+        producer, graph, domain, description, graph_description = texts
+        return ModelMetadata(
+            producer, graph, domain, description, graph_description, version, dict(self._source.get("properties", {}))
+        )
+
+    def get_providers(self) -> list[str]:
+        return list(self._providers)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self._providers}
+
+    def set_providers(
+        self, providers: Sequence[Provider] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        report(self._open(providers, provider_options), 2)
+
+    def get_session_options(self) -> Any:
+        return self._sess_options
+
+    def disable_fallback(self) -> None:
+        """Pliant never falls back to another device."""
+
+    def enable_fallback(self) -> None:
+        report(["enable_fallback"], 2)
+
+    def end_profiling(self) -> str:
+        """No profile is written. `model.profile` and `pliant explain` give one."""
+        return ""

@@ -1,0 +1,108 @@
+"""Ray Data and Ray Serve, on a cluster of this machine alone."""
+
+import json
+import os
+import signal
+import socket
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ray
+from ray import serve
+
+import pliant
+import pliant.ray
+from small_models import TABLE, lookup
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    paths = {"PYTHONPATH": f"{ROOT}:{ROOT}/tests/e2e"}
+    ray.init(
+        "local",
+        num_cpus=4,
+        include_dashboard=False,
+        object_store_memory=100 << 20,
+        runtime_env={"env_vars": paths},
+        _node_ip_address="127.0.0.1",
+    )
+    yield pliant.compile(lookup())
+    ray.shutdown()
+
+
+def rows(count):
+    ids = np.arange(count * 3).reshape(count, 3) % 10
+    blocks = [{"row": np.arange(count), "tokens": ids, "mask": np.ones((count, 3), np.float32)}]
+    return ray.data.from_items(
+        [{name: column[i] for name, column in blocks[0].items()} for i in range(count)], override_num_blocks=20
+    )
+
+
+class Doomed(pliant.ray.Predictor):
+    """The first worker to meet row 95 dies with its batch computed and not handed over."""
+
+    def __call__(self, batch):
+        outputs = super().__call__(batch)
+        outputs["maps"] = np.full(len(batch["row"]), Path("/proc/self/maps").read_text().count("pliant-artifact"))
+        if 95 in batch["row"] and not (mark := Path(os.environ["MARK"])).exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return outputs
+
+
+def test_no_row_is_lost_or_doubled_when_a_worker_is_killed(compiled, tmp_path, monkeypatch):
+    monkeypatch.setattr(pliant.ray, "Predictor", Doomed)
+    environment = {"env_vars": {"MARK": str(tmp_path / "killed")}}
+    scored = pliant.ray.predict(
+        rows(200), compiled, batch_size=4, workers=2, columns={"ids": "tokens"}, runtime_env=environment
+    ).take_all()
+    assert (tmp_path / "killed").exists()
+    assert sorted(row["row"] for row in scored) == list(range(200))
+    for row in scored:
+        np.testing.assert_array_equal(row["vectors"], TABLE[row["tokens"]])
+        assert row["maps"] == 1
+
+
+def test_a_path_and_a_missing_column(compiled, tmp_path):
+    compiled.save(path := tmp_path / "m.pliant")
+    scored = pliant.ray.predict(rows(20), path, columns={"ids": "tokens"}, keep=False).take_all()
+    assert [set(row) for row in scored] == [{"vectors", "flipped"}] * 20
+    with pytest.raises(pliant.InputError, match="input 'ids' needs the column 'ids', but the data has mask"):
+        pliant.ray.Predictor(path)({"mask": np.ones((1, 3), np.float32)})
+
+
+def test_the_serve_example(compiled, tmp_path):
+    from examples.serve_on_ray import build
+
+    compiled.save(path := tmp_path / "m.pliant")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def ask(ids):
+        body = json.dumps({"ids": ids, "mask": [1] * len(ids)}).encode()
+        try:
+            return json.load(
+                urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}", body)
+            )
+        except urllib.error.HTTPError as error:
+            return {"status": error.code, **json.load(error)}
+
+    serve.start(http_options={"host": "127.0.0.1", "port": port})
+    try:
+        serve.run(build({"model": str(path)}))
+        requests = [[i % 10] * (1 + i % 3) for i in range(24)]
+        with ThreadPoolExecutor(16) as pool:
+            bad, malformed, *answers = pool.map(ask, [[77], ["text"], *requests])
+    finally:
+        serve.shutdown()
+    assert (bad["status"], malformed["status"]) == (400, 400)
+    assert "index 77 is out of range" in bad["error"]
+    for ids, answer in zip(requests, answers, strict=True):
+        np.testing.assert_array_equal(np.float32(answer["vectors"]), TABLE[ids])

@@ -1,0 +1,176 @@
+"""pliant.InferenceSession beside ONNX Runtime's, pliant.backend, and pickling."""
+
+import copy
+import pickle
+import threading
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+
+import pliant
+import pliant.backend
+from onnx_text import assert_same, model
+from small_models import assert_lookup_right, build, lookup, lookup_feed
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    proto = lookup()
+    proto.producer_name, proto.domain, proto.doc_string, proto.graph.doc_string = "maker", "org.x", "about", "graph"
+    onnx.helper.set_model_props(proto, {"labels": "a,b", "doc_string": "mine"})
+    onnx.save(proto, path := tmp_path_factory.mktemp("session") / "lookup.onnx")
+    return path
+
+
+@pytest.fixture(scope="module")
+def session(source):
+    return pliant.InferenceSession(source, cache_dir=False)
+
+
+@pytest.mark.parametrize("form", ["path", "text", "bytes", "artifact", "artifact bytes"])
+def test_it_answers_as_onnx_runtime_does(source, session, form, tmp_path):
+    session.model.save(artifact := tmp_path / "m.bin")
+    forms = {"path": source, "text": str(source), "bytes": source.read_bytes(), "artifact": artifact}
+    with warnings.catch_warnings(action="error"):
+        ours = pliant.InferenceSession(forms.get(form, artifact.read_bytes()), providers=["CPUExecutionProvider"])
+    theirs = ort.InferenceSession(source, providers=["CPUExecutionProvider"])
+    lists = {name: array.tolist() for name, array in lookup_feed().items()}
+    for names, feed in ((None, lookup_feed()), ([], lists), (["flipped", "vectors", "flipped"], lookup_feed())):
+        for got, expected in zip(ours.run(names, feed), theirs.run(names, feed), strict=True):
+            assert_same(got, expected)
+    ports = [[(p.name, p.type, p.shape) for p in [*each.get_inputs(), *each.get_outputs()]] for each in (ours, theirs)]
+    assert ports[0] == ports[1]
+    assert vars(ours.get_modelmeta()) == {
+        name: getattr(theirs.get_modelmeta(), name) for name in vars(ours.get_modelmeta())
+    }
+    assert ours.get_providers() == theirs.get_providers()
+
+
+def test_the_cache_is_used(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLIANT_CACHE_DIR", str(tmp_path))
+    pliant.InferenceSession(source)
+    (entry,) = tmp_path.iterdir()
+    first = entry.stat().st_ino
+    pliant.InferenceSession(source.read_bytes())
+    assert [each.stat().st_ino for each in tmp_path.iterdir()] == [first]
+
+
+@pytest.mark.parametrize("library", [pliant, ort])
+def test_options_are_honoured_or_reported(source, library):
+    options = library.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = library.GraphOptimizationLevel.ORT_ENABLE_ALL
+    with warnings.catch_warnings(action="error"):
+        assert pliant.InferenceSession(source, options).model.threads == 1
+    options.enable_profiling = True
+    options.execution_mode = library.ExecutionMode.ORT_PARALLEL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    providers = ["CoreMLExecutionProvider", ("CPUExecutionProvider", {"arena_extend_strategy": "x"})]
+    with pytest.warns(pliant.IgnoredOptionWarning) as caught:
+        pliant.InferenceSession(source, options, providers, disabled_optimizers=["Fusion"])
+    words = ["disabled_optimizers", "execution_mode", "enable_profiling", "allow_spinning", "CoreML", "arena_extend"]
+    assert all(word in str(each.message) for word, each in zip(words, caught, strict=True))
+    assert {each.filename for each in caught} == {__file__}
+
+
+def test_a_fixed_dimension_and_misspelt_options(source):
+    options = pliant.SessionOptions()
+    options.add_free_dimension_override_by_name("seq", 3)
+    assert pliant.InferenceSession(source, options).get_inputs()[0].shape == ["batch", 3]
+    with pytest.raises(AttributeError):
+        options.intra_op_threads = 2
+    with pytest.raises(pliant.CompileError, match="precision"):
+        pliant.InferenceSession(source, precison="bf16")
+
+
+@pytest.mark.parametrize("library", [pliant, ort])
+def test_terminate_stops_a_run_under_way(library):
+    endless = build("""loop (int64 trips, float[4] x) => (float[4] y) {
+        y = Loop(trips, "", x) <body = step (int64 i, bool on, float[4] a) => (bool again, float[4] b) {
+            again = Identity(on)
+            b = Sin(a)
+        }>
+    }""")
+    session, options = pliant.InferenceSession(endless), library.RunOptions()
+    feed = {"trips": np.array(2**40), "x": np.ones(4, np.float32)}
+    threading.Timer(0.05, setattr, (options, "terminate", True)).start()
+    for _ in range(2):
+        with pytest.raises(pliant.LimitError, match="cancelled"):
+            session.run(None, feed, options)
+    options.terminate = False
+    assert_same(session.run(None, {**feed, "trips": np.array(1)}, options)[0], np.sin(feed["x"]))
+
+
+@pytest.mark.parametrize("library", [pliant, ort])
+def test_io_binding(session, library):
+    feed, binding = lookup_feed(), session.io_binding()
+    flipped = np.zeros_like(feed["mask"])
+    binding.bind_ortvalue_input("ids", library.OrtValue.ortvalue_from_numpy(feed["ids"]))
+    binding.bind_input("mask", "cpu", 0, np.float32, feed["mask"].shape, feed["mask"].ctypes.data)
+    binding.bind_output("flipped", "cpu", 0, onnx.TensorProto.FLOAT, flipped.shape, flipped.ctypes.data)
+    binding.bind_output("vectors")
+    for _ in range(2):
+        feed["mask"] += 1
+        session.run_with_iobinding(binding)
+        assert_lookup_right({"vectors": binding.copy_outputs_to_cpu()[1], "flipped": flipped}, feed)
+    assert binding.get_outputs()[0].data_ptr() == flipped.ctypes.data
+    binding.bind_ortvalue_output("vectors", library.OrtValue.ortvalue_from_shape_and_type([1], np.float32))
+    with pytest.raises(pliant.InputError, match=r"its buffer is float32\[1\]"):
+        session.run_with_iobinding(binding)
+    with pytest.raises(pliant.UsageError, match="only memory on 'cpu'"):
+        binding.bind_output("vectors", "cuda")
+
+
+def test_onnx_runtimes_own_binding_can_be_made_but_not_used(session):
+    with pytest.raises(pliant.UsageError, match=r"use session\.io_binding"):
+        session.run_with_iobinding(ort.IOBinding(session))
+
+
+def test_bad_requests_are_named(session):
+    with pytest.raises(pliant.InputError, match="no output 'vector'; its outputs are vectors, flipped"):
+        session.run(["vector"], lookup_feed())
+    with pytest.raises(pliant.InputError, match="input 'ids' cannot be made an array of int64"):
+        session.run(None, {**lookup_feed(), "ids": [[1], [2, 3]]})
+
+
+def test_run_async(session):
+    answers, done = [], threading.Semaphore(0)
+    for feed in (lookup_feed(), {}):
+        session.run_async(None, feed, lambda *answer: (answers.append(answer), done.release()), "mine")
+        done.acquire()
+    assert [(len(outputs), data, bool(error)) for outputs, data, error in answers] == [
+        (2, "mine", False),
+        (0, "mine", True),
+    ]
+
+
+def test_models_and_sessions_pickle(session, tmp_path):
+    session.model.save(path := tmp_path / "m.pliant")
+    stored = pickle.dumps(pliant.load(path, threads=1, max_cpu="cpu"))
+    path.unlink()
+    copies = [pickle.loads(stored) for _ in range(3)]
+    assert Path("/proc/self/maps").read_text().count("pliant-artifact") == 1
+    for each in [*copies, copy.deepcopy(copies[0])]:
+        assert each.threads == 1
+        assert_lookup_right(each.run(lookup_feed()), lookup_feed())
+    assert len(pickle.loads(pickle.dumps(session)).run(None, lookup_feed())) == 2
+
+
+def test_a_model_for_another_machine_pickles():
+    foreign = pliant.compile(lookup(), target="cpu:aarch64")
+    assert pickle.loads(pickle.dumps(foreign)).inspect() == foreign.inspect()
+
+
+def test_the_onnx_backend():
+    prepared = pliant.backend.prepare(model("float[2, 3] x, int64[1] axes", "y = ReduceSum<keepdims = 0>(x, axes)"))
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    for axis in (0, 1):
+        assert_same(prepared.run([x, np.array([axis])])["y"], x.sum(axis))
+    assert_same(pliant.backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [x])[0], -x)
+    assert_same(pliant.backend.run_model(model("float[2, 3] x", "y = Abs(x)"), -x)[0], x)
+    assert pliant.backend.supports_device("CPU")
+    assert not pliant.backend.supports_device("TPU")
