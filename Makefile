@@ -1,9 +1,12 @@
 # Each target first installs whatever it lacks, on Debian 12.
-.PHONY: build test sanitize fuzz demo bench figures pretrained placements tuning precision decoding generate gpu lint format clean
+BENCHMARKS := decoding figures frameworks placements precision scaling stablehlo tuning
+.PHONY: build test test-torch sanitize fuzz demo wheels bench $(BENCHMARKS) libraries pretrained generate gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
 GPU_VENV := build/gpu-venv
+LIBRARIES_VENV := build/libraries-venv
+TORCH_VENV := build/torch-venv
 # Without this sloppiness ccache gives up on every file that uses a precompiled header.
 LAUNCHER := env;CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime;ccache
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
@@ -20,7 +23,10 @@ build:
 test: build
 	ctest --test-dir build --output-on-failure --no-tests=error
 	.venv/bin/lit -sv tests/lit
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest --numprocesses logical --maxprocesses 8 --dist loadfile
+
+test-torch: build $(TORCH_VENV)/requirements.txt
+	PYTHONPATH=build/python $(TORCH_VENV)/bin/python -m pytest tests/torch
 
 # The runtime's tests under ASan and UBSan, and under TSan.
 sanitize: build
@@ -45,27 +51,22 @@ fuzz: build
 demo: build
 	$(PYTHON) examples/rank_sentences.py
 
+wheels:
+	@scripts/setup.sh
+	scripts/wheels.sh
+
 # These pass on ARGS, as in: make bench ARGS='--models others --threads 1'
 bench: build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.race $(ARGS)
 
-figures: build $(BENCH_VENV)/requirements.txt
-	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.figures $(ARGS)
+$(BENCHMARKS): build $(BENCH_VENV)/requirements.txt
+	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.$@ $(ARGS)
+
+libraries: build $(LIBRARIES_VENV)/requirements.txt
+	PYTHONPATH=build/python $(LIBRARIES_VENV)/bin/python -m bench.libraries
 
 pretrained:
 	$(MAKE) bench ARGS="--models pretrained --peers 'ONNX Runtime' $(ARGS)"
-
-placements: build $(BENCH_VENV)/requirements.txt
-	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.placements $(ARGS)
-
-tuning: build $(BENCH_VENV)/requirements.txt
-	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.tuning $(ARGS)
-
-precision: build $(BENCH_VENV)/requirements.txt
-	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.precision $(ARGS)
-
-decoding: build $(BENCH_VENV)/requirements.txt
-	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.decoding $(ARGS)
 
 build/zoo/smollm2.onnx: | $(BENCH_VENV)/requirements.txt
 	$(BENCH_VENV)/bin/python -m bench.pretrained build/zoo smollm2
@@ -86,7 +87,9 @@ gpu: build
 
 $(BENCH_VENV)/requirements.txt: bench/requirements.txt | build
 $(GPU_VENV)/requirements.txt: bench/requirements-gpu.txt | build
-$(BENCH_VENV)/requirements.txt $(GPU_VENV)/requirements.txt:
+$(LIBRARIES_VENV)/requirements.txt: bench/requirements-libraries.txt | build
+$(TORCH_VENV)/requirements.txt: tests/torch/requirements.txt | build
+$(addsuffix /requirements.txt,$(BENCH_VENV) $(GPU_VENV) $(LIBRARIES_VENV) $(TORCH_VENV)):
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --upgrade -r $<
 	cp $< $@

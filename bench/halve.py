@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import torch
-
 from bench.export import MODELS, build, write
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times llama.cpp's `llama-bench`, which must be on the PATH, on SmolLM2 in f32, for a figure beside `bench.decoding`'s.
+"""Times llama.cpp's `llama-bench`, which must be on the PATH, on SmolLM2 in f32, to set beside `bench.decoding`.
 
 That program feeds random tokens and checks no answer, so the file has no vocabulary and its heads are not reordered.
 """

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 import transformers as hf
-from torch import Tensor, nn
 from torch.nn import functional
+
+import torch
+from torch import Tensor, nn
 
 
 class Outputs(nn.Module):

@@ -29,7 +29,7 @@ def array_of(constant: Any) -> Array:
     kind = ir.RankedTensorType(value.type)
     if str(kind.element_type) != "bf16":
         return np.array(value)
-    # jaxlib gives these only as text: all the bytes in hexadecimal, or else each number, the special ones by their bits.
+    # jaxlib gives these only as text: all the bytes in hexadecimal, or each number, the special ones by their bits.
     text = str(value).partition(" : ")[0]
     if '"' in text:
         return np.frombuffer(bytes.fromhex(text.split('"')[1][2:]), bfloat16).reshape(kind.shape)

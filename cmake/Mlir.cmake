@@ -7,7 +7,6 @@ if(SKBUILD)
   file(GLOB PLIANT_LLVM_LIBRARY ${PLIANT_LLVM_ROOT}/lib/libLLVM?*.a)
   file(GLOB PLIANT_MLIR_LIBRARY ${PLIANT_LLVM_ROOT}/lib/libMLIR?*.a)
   list(APPEND PLIANT_LLVM_LIBRARY z zstd)
-  add_link_options(LINKER:--gc-sections)
 endif()
 find_program(PLIANT_TABLEGEN mlir-tblgen PATHS ${PLIANT_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
 

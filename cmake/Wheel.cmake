@@ -12,6 +12,9 @@ foreach(engine pliant_engine_onnxruntime pliant_engine_tensorrt)
 endforeach()
 
 if(PLIANT_BUILD_COMPILER)
+  target_compile_definitions(PliantTask PRIVATE PLIANT_STATIC_MLIR)
+  # Debian's LLD calls on Polly to optimise bitcode, and Pliant gives it only machine code.
+  target_link_options(pliant PRIVATE LINKER:--gc-sections LINKER:--defsym=_Z18getPollyPluginInfov=0)
   list(TRANSFORM beside REPLACE "ORIGIN" "ORIGIN/..")
   set_target_properties(pliant PROPERTIES INSTALL_RPATH "${beside}")
   install(TARGETS pliant RUNTIME DESTINATION pliant/bin COMPONENT wheel)

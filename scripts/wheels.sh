@@ -1,14 +1,13 @@
 #!/usr/bin/env bash
-# Builds both wheels into dist/, each with the libraries that manylinux does not promise.
+# Builds both wheels into dist/, each with the libraries that manylinux does not promise. PYTHON picks their Python.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-work=$(mktemp -d)
-trap 'rm -r "$work"' EXIT
+work=$PWD/build/wheels
 
-.venv/bin/python -m venv "$work/tools"
-export PATH=$work/tools/bin:$PATH
-pip install --quiet --disable-pip-version-check auditwheel patchelf
-for project in . packaging/runtime; do
-  pip wheel --disable-pip-version-check --no-deps --wheel-dir "$work/plain" "./$project" "$@"
-done
+rm -rf "$work/plain"
+"${PYTHON:-.venv/bin/python}" -m venv --clear "$work/tools"
+export PATH=$work/tools/bin:$PATH PIP_DISABLE_PIP_VERSION_CHECK=1
+pip install --quiet auditwheel patchelf
+pip wheel --no-deps --wheel-dir "$work/plain" --config-settings "build-dir=$work/full" .
+pip wheel --no-deps --wheel-dir "$work/plain" --config-settings "build-dir=$work/runtime" packaging/runtime/
 auditwheel repair --wheel-dir dist "$work"/plain/*.whl

@@ -39,7 +39,7 @@ def _view(element_type: Any, shape: Sequence[int] | None, pointer: int) -> Array
         return np.empty(shape, dtype)
     if not pointer:
         raise UsageError("buffer_ptr is null")
-    return np.frombuffer((ctypes.c_char * size).from_address(pointer), dtype).reshape(shape)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(pointer)), dtype).reshape(shape)
 
 
 def array_of(value: Any) -> Array:

@@ -155,7 +155,7 @@ class InferenceSession:
 
     @property
     def _sess(self) -> Any:
-        """Optimum makes an `onnxruntime.IOBinding` of every session, used or not, and that needs one of its own kind."""
+        """Optimum makes an `onnxruntime.IOBinding` of every session, used or not, which needs a real session."""
         from onnxruntime import datasets
         from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession as Original
 

@@ -1,7 +1,7 @@
 """The backend of `torch.compile(model, backend="pliant")`.
 
 Dynamo hands over a graph whose arguments are the inputs, the weights and every size that varies. At the first call the
-weights are bound, the sizes are read from the inputs again, and PyTorch's exporter writes the ONNX that Pliant compiles.
+weights are bound, the sizes are read from the inputs again, and PyTorch's exporter writes ONNX for Pliant to compile.
 """
 
 import contextlib
@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
 
+import torch
 from pliant._compile import compile
 from pliant._errors import CompileError, UsageError
 from pliant._model import Model

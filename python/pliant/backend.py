@@ -37,7 +37,7 @@ class PliantRep(base.BackendRep):
         if (key := str([each.tolist() for each in axes.values()])) not in self._models:
             self._models[key] = compile(self._source, constants=axes, **self._options)
         outputs = self._models[key].run(feed, **kwargs)
-        return base.namedtupledict("Outputs", list(outputs))(*outputs.values())  # type: ignore[no-any-return]
+        return base.namedtupledict("Outputs", list(outputs))(*outputs.values())
 
 
 class PliantBackend(base.Backend):

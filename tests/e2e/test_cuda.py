@@ -6,7 +6,7 @@ import pytest
 import pliant
 from accelerators import CUDA_TARGETS, IS_MOCKED, MOCK_CUDA
 from engine_models import OFFLOADED
-from onnx_text import assert_matches_reference, model, weights
+from onnx_text import assert_matches_reference, model, reference_session, weights
 
 pytestmark = pytest.mark.parametrize("target", CUDA_TARGETS)
 HAS_TENSORRT = IS_MOCKED or (MOCK_CUDA.parent / "lib/libpliant_engine_tensorrt.so").exists()
@@ -39,3 +39,14 @@ def test_tensorrt(target, name):
     assert_matches_reference(
         proto, runs, target=["cpu", target] if len(name) % 2 else "cpu", offload="tensorrt", **options
     )
+
+
+def test_the_libraries_may_round_their_factors_only_when_asked(target, monkeypatch):
+    monkeypatch.setenv("MOCK_CUDA_MAY_ROUND", "1")
+    body = "y = MatMul(x, w) \n z = Conv(x, filter)"
+    proto = model("float[n, 32, 64] x", body, w=weights(64, 64) / 8, filter=weights(32, 32, 3) / 10)
+    feed = {"x": weights(5, 32, 64)}
+    for options, tolerance in (({}, 1e-5), ({"precision": "bf16"}, 1e-2)):
+        got = pliant.compile(proto, target=target, **options).run(feed).values()
+        for ours, expected in zip(got, reference_session(proto).run(None, feed), strict=True):
+            np.testing.assert_allclose(ours, expected, rtol=0, atol=tolerance)

@@ -135,14 +135,13 @@ function drawRoofline() {
   const up = decades([...points.map((step) => place(step)[1]), ...roofs.map(([, peak]) => peak), across.from + bandwidth], "GFLOP/s");
   const { node, x, y } = chart(across, up);
   const longest = greatest(points.map((step) => step.median_ms));
-  return fill(node, {}, [
-    roofs.map(([name, peak]) => [
-      svg("path", { class: "roof", d: `M${x(across.from)} ${y(across.from + bandwidth)}L${x(peak - bandwidth)} ${y(peak)}H550` }),
-      svg("text", { x: 548, y: y(peak) - 4, "text-anchor": "end" }, `CPU, ${name}: ${(10 ** peak).toFixed(0)}`),
-    ]),
-    svg("text", { x: 68, y: 22 }, `memory: ${(10 ** bandwidth).toFixed(1)} GB/s; a dot's area is its time`),
+  fill(node, {}, [
+    roofs.map(([, peak]) => svg("path", { class: "roof", d: `M${x(across.from)} ${y(across.from + bandwidth)}L${x(peak - bandwidth)} ${y(peak)}H550` })),
     points.map((step) => mark(step, "circle", { cx: x(place(step)[0]), cy: y(place(step)[1]), r: 2 + 6 * Math.sqrt(step.median_ms / longest) }, `${step.name}: ${time(step.median_ms)}`)),
   ]);
+  const peaks = roofs.map(([name, peak]) => `${(10 ** peak).toFixed(0)} GFLOP/s in ${name}`).join(", ");
+  return html("div", {}, node, html("p", { class: "faint" },
+    `The CPU's roof: ${(10 ** bandwidth).toFixed(1)} GB/s, ${peaks}. Larger dots take longer. Data in a cache, or Winograd's method, can lift one above the roof.`));
 }
 
 // The arenas lie one above another.
@@ -161,6 +160,8 @@ function drawArena() {
     { from: 0, to: total, ticks: quarters(total), label: "", format: bytes });
   for (const { first, last, arena, offset, bytes: size } of known) {
     const top = y(bases[arena] + offset + size), box = { x: x(first.index), y: top, width: x(last.index + 1) - x(first.index), height: Math.max(y(0) - y(size), 0.5) };
+    // A gap tells a buffer from the next one in its place.
+    box.width -= Math.min(1.5, box.width / 3);
     node.append(mark(first, "rect", box, `${bytes(size)}, from ${first.name} to ${last.name}`));
   }
   return html("div", {}, node, html("p", { class: "faint" }, `${bytes(total)} in all. A box is a buffer, from its writer to its last reader.${unknown}`));

@@ -3,11 +3,12 @@
 import copy
 
 import pytest
-import torch
-from torch import nn
 
 import pliant
+import torch
+from manual import ROOT, run_examples
 from pliant import _torch
+from torch import nn
 
 
 @pytest.fixture
@@ -80,7 +81,7 @@ def test_functions_types_and_options(compiles):
     ("function", "message"),
     [
         (lambda x: x.add_(1) * 2, "changes .* in place"),
-        (lambda x: torch.linalg.eigvalsh(x), "cannot export this graph"),
+        (lambda x: torch.linalg.eigvalsh(x) + 1, "cannot export this graph"),
         (nn.BatchNorm1d(3), "changes .* in place"),
     ],
 )
@@ -94,3 +95,7 @@ def test_no_gradient_is_silently_left_out(compiles):
         y = torch.compile(module := nn.Linear(4, 4), backend="pliant")(torch.randn(2, 4))
         with pytest.raises(pliant.UsageError, match="for inference"):
             (y.sum() + module.bias.sum()).backward()
+
+
+def test_the_manuals_example(tmp_path):
+    assert "[100, 10]" in run_examples(ROOT / "docs/pytorch.md", tmp_path)
