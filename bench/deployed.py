@@ -1,5 +1,6 @@
 """Builds and runs models outside Python: as exports, and on emulated CPUs."""
 
+import fcntl
 import re
 import subprocess
 from collections.abc import Sequence
@@ -43,12 +44,16 @@ def aarch64_runner() -> Words:
     """Cross-compiles the runtime and run_raw.c, and returns the command that starts that."""
     folder = ROOT / "build/aarch64"
     toolchain = f"--toolchain={ROOT / 'cmake/aarch64.cmake'}"
-    call("cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", toolchain, "-DPLIANT_RUNTIME_ONLY=ON")
-    call("cmake", "--build", folder)
-    libraries = folder / "lib"
+    libraries, program = folder / "lib", folder / "run_raw"
     flags = [f"-I{ROOT / 'include'}", f"-L{libraries}", "-lpliant", f"-Wl,-rpath,{libraries}"]
-    call(*AARCH64_CC, *STRICT, ROOT / "bench/run_raw.c", *flags, "-o", folder / "run_raw")
-    return [*ON_AARCH64, folder / "run_raw"]
+    # Tests in several processes share the folder, and one may be running the program.
+    with open(folder.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        call("cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", toolchain, "-DPLIANT_RUNTIME_ONLY=ON")
+        call("cmake", "--build", folder)
+        call(*AARCH64_CC, *STRICT, ROOT / "bench/run_raw.c", *flags, "-o", folder / "linked")
+        (folder / "linked").replace(program)
+    return [*ON_AARCH64, program]
 
 
 @dataclass(frozen=True)

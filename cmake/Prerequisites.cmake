@@ -3,7 +3,7 @@ set(PLIANT_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM, MLIR and LLD 22 ar
 
 # Each is a package, and a file that shows it to be there.
 set(needs libflatbuffers-dev flatbuffers/flatbuffers.h flatbuffers-compiler flatc libxxhash-dev xxhash.h
-  opencl-c-headers CL/cl.h)
+  opencl-c-headers CL/cl.h python3-dev ${Python_INCLUDE_DIR}/Python.h)
 if(PLIANT_BUILD_COMPILER)
   list(APPEND needs clang-22 ${PLIANT_LLVM_ROOT}/bin/clang++ lld-22 ${PLIANT_LLVM_ROOT}/bin/ld.lld
     llvm-22-dev ${PLIANT_LLVM_ROOT}/lib/libLLVMCore.a libmlir-22-dev ${PLIANT_LLVM_ROOT}/lib/libMLIRIR.a

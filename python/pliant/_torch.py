@@ -6,6 +6,7 @@ weights are bound, the sizes are read from the inputs again, and PyTorch's expor
 
 import contextlib
 import copy
+import ctypes
 import io
 import warnings
 import weakref
@@ -97,7 +98,7 @@ class _Graph:
         state = (
             torch.get_num_threads(),
             *(_number(arguments[number]) for number in self.numbers),
-            *((weight.data_ptr(), 0 if weight.is_inference() else weight._version) for weight in weights),
+            *map(_fingerprint, weights),
         )
         if (compiled := models.get(state)) is None:
             if len(models) == _MOST_MODELS_FOR_SAME_WEIGHTS:
@@ -186,6 +187,15 @@ class _Compiled:
             _take(x).to(self.device, dtype) if dtype else _take(x).item()
             for x, dtype in zip(outputs, self.dtypes, strict=True)
         ]
+
+
+def _fingerprint(weight: torch.Tensor) -> tuple[int, int, bytes]:
+    """PyTorch counts no change through `.data`, nor any in inference mode. A sample shows those that touch it all."""
+    address, sample = weight.data_ptr(), b""
+    if weight.is_cpu and weight.is_contiguous():
+        half = weight.nbytes // 2
+        sample = ctypes.string_at(address + half, min(weight.nbytes - half, 64))
+    return address, 0 if weight.is_inference() else weight._version, sample
 
 
 def _varies(size: Any) -> bool:

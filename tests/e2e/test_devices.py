@@ -128,7 +128,7 @@ def edges(dtype):
     return np.array([limits.min, *small, limits.max], dtype)
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, ["f4", "f8", "i1", "i4", "i8", "u2", "u8", "?"]), ids=str)
+@pytest.mark.parametrize("dtype", list(map(np.dtype, ["f4", "f8", "i1", "i4", "i8", "u2", "u8", "?"])), ids=str)
 def test_every_function_at_its_edges(target, dtype, tmp_path):
     source = Program()
     x, y = source.input(dtype, ["n"]), source.input(dtype, ["n"])

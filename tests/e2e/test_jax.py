@@ -99,6 +99,15 @@ FUNCTIONS = {
     "masks": lambda x: (x[:, :, None] > 0) & (weights(6, 30) > 0),
     "repeated": lambda x: x.at[:, np.int32([1, 4, 1, 9])].apply(jnp.sin),
     "scan": running_total,
+    "scans_of_several": lambda x: lax.scan(
+        lambda c, row: (c + row, (c, c.sum() > 0, row.astype(jnp.bfloat16), x * c)), x[0], x, reverse=True
+    ),
+    "rows_written_twice_or_never": lambda x: lax.fori_loop(
+        3, x.shape[0], lambda i, y: lax.dynamic_update_slice(y, x[i, None, :2] * 3, (i // 2 * 3, i)), -x
+    ),
+    "rows_read_again": lambda x: lax.fori_loop(
+        1, x.shape[0], lambda i, y: lax.dynamic_update_slice(y, y[i - 1, None] + 1, (i, 0)), x
+    ),
     "branches": lambda x: (
         lax.cond(x.sum() > 0, jnp.sin, jnp.cos, x),
         lax.switch(x.shape[0] - 2, [jnp.exp, abs, jnp.negative], x),
@@ -119,6 +128,14 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_operations_with_a_dynamic_size(name):
     assert_matches(FUNCTIONS[name], "n, 6", *[(weights(n, 6),) for n in (3, 1, 18)])
+
+
+def test_a_trip_of_a_scan_touches_only_its_own_row():
+    description = pliant.from_jax(running_total, weights(3, 6), shapes="n, 6").inspect()
+    inside = [
+        step["number"] for step in description["dataflow"]["steps"] if step["kind"] == "kernel" and "inside" in step
+    ]
+    assert max(eval(description["kernels"][number]["bytes"], {"n": 10**6}) for number in inside) < 1000
 
 
 def test_positions_out_of_range_do_what_they_do_in_jax():

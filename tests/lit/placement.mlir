@@ -29,9 +29,9 @@
 // PLAN:     %[[W:.*]] = graph.constant
 // PLAN:     %[[X:.*]] = plan.transfer %arg0 {plan.device = "opencl", plan.memory_space = #plan.memory_space<device>, plan.name = "x"}
 // PLAN:     %[[UPLOADED:.*]] = plan.upload %[[W]] {plan.device = "opencl", plan.memory_space = #plan.memory_space<device>}
-// PLAN:     %[[FIRST:.*]] = call @matmul_0(%[[X]], %[[UPLOADED]]) {plan.device = "opencl", plan.memory_space = #plan.memory_space<device>}
+// PLAN:     %[[FIRST:.*]] = call @matmul_0(%[[X]], %[[UPLOADED]]) {plan.boundary = "its reader runs on another device", plan.device = "opencl", plan.memory_space = #plan.memory_space<device>}
 // PLAN:     %[[BACK:.*]] = plan.transfer %[[FIRST]] {plan.device = "cpu", plan.memory_space = #plan.memory_space<host>
-// PLAN:     call @matmul_1(%[[BACK]], %[[W]]) {plan.device = "cpu", plan.memory_space = #plan.memory_space<host>}
+// PLAN:     call @matmul_1(%[[BACK]], %[[W]]) {plan.boundary = "it is an output of the model", plan.device = "cpu", plan.memory_space = #plan.memory_space<host>}
 // PLAN-NOT: plan.transfer
 !t = !graph.tensor<f32[32, 32]>
 func.func @main(%x: !t {pliant.name = "x"}) -> (!t {pliant.name = "y"}) {

@@ -60,6 +60,8 @@ def test_other_weights_and_numbers_are_noticed(compiles):
     assert_close(compiled, module, x)
     module.load_state_dict(Block().state_dict())
     assert_close(compiled, module, x)
+    module.qkv.weight.data.mul_(0.5)
+    assert_close(compiled, module, x)
     module.scale = 3.0
     assert_close(compiled, module, x)
     twin = copy.deepcopy(module)

@@ -1,7 +1,6 @@
-// Calls, branches, loops and assertions.
+// Calls, branches and assertions.
 #include "compiler/import/Branch.h"
 #include "compiler/import/Contents.h"
-#include "compiler/import/Loop.h"
 #include "compiler/import/stablehlo/FloorDivision.h"
 
 namespace pliant::importer::hlo {
@@ -27,38 +26,6 @@ Tensors chooseFrom(Op &op, Dim selector, unsigned first) {
   };
   return llvm::map_to_vector<2>(branch(op.emitter(), isEqual(selector, first), arm, names),
                                 [](const std::optional<Datum> &each) { return tensorOf(each.value(), "a result"); });
-}
-
-/// Values that the body hands on as they are stay outside the loop, so that weights are still constants in it.
-Tensors loop(Op &op) {
-  Tensors all = op.inputs();
-  mlir::Block &body = op.region(1).front();
-  if (body.getNumArguments() != all.size() || body.back().getNumOperands() != all.size())
-    refuse("its body must take and give ", std::ssize(all), " values");
-  auto changing = llvm::filter_to_vector(
-      llvm::seq(all.size()), [&](size_t number) { return body.back().getOperand(number) != body.getArgument(number); });
-  auto with = [&](const Tensors &state) {
-    Tensors whole = all;
-    for (auto [number, tensor] : llvm::zip(changing, state))
-      whole[number] = tensor;
-    return whole;
-  };
-  auto changed = [&](const Tensors &whole) {
-    return llvm::map_to_vector<2>(changing, [&](size_t number) {
-      return whole[number].conform(all[number].shape(), "a carried value").labelled(all[number].dataType());
-    });
-  };
-  auto goesOn = [&](const Tensors &whole) {
-    Tensors verdict = op.run(0, whole);
-    if (verdict.size() != 1)
-      refuse("its condition must give one value");
-    return verdict[0].expectBooleans().onlyElement();
-  };
-  auto trip = [&](Dim, const Tensors &state) {
-    Tensors next = changed(op.run(1, with(state)));
-    return Trip{next, {}, goesOn(with(next))};
-  };
-  return with(repeat(op.emitter(), kAnySize.most, changed(all), trip, goesOn(all)).state);
 }
 
 /// Its message has "{0}" and so on for the operands after the condition.
@@ -97,7 +64,7 @@ Rules controlRules() {
       {"map", mapRegion},
       {"optimization_barrier", passOn, true},
       {"sdy.sharding_constraint", passOn},
-      {"while", loop},
+      {"while", importWhile},
   };
 }
 

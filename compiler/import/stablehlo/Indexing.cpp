@@ -10,19 +10,6 @@ Tensor asIndex(Tensor x) {
   return x.cast(x.emitter().getI64Type());
 }
 
-/// Where a block of `sizes` starts in `x`, moved so that it lies inside.
-Shape clampedStarts(Op &op, Tensor x, size_t first, ArrayRef<Dim> sizes) {
-  Shape starts;
-  for (auto [axis, size, whole] : llvm::enumerate(sizes, x.shape())) {
-    op.emitter().require(min(size, whole - size), "a block of shape ", sizes, " does not fit in ", x.shape());
-    Tensor start = asIndex(op.input(first + axis)).scalar();
-    std::optional<Shape> known = op.emitter().known(start.value());
-    Dim given = size == whole ? 0 : known ? known->front() : op.emitter().bind(start.value(), Range()).front();
-    starts.push_back(max(min(given, whole - size), 0));
-  }
-  return starts;
-}
-
 Tensor dynamicSlice(Op &op) {
   Tensor x = op.input(0);
   Shape sizes(ArrayRef(op.integers("slice_sizes", x.rank()))), starts = clampedStarts(op, x, 1, sizes);
@@ -195,6 +182,18 @@ Tensors scatter(Op &op) {
 }
 
 } // namespace
+
+Shape clampedStarts(Op &op, Tensor x, size_t first, ArrayRef<Dim> sizes) {
+  Shape starts;
+  for (auto [axis, size, whole] : llvm::enumerate(sizes, x.shape())) {
+    op.emitter().require(min(size, whole - size), "a block of shape ", sizes, " does not fit in ", x.shape());
+    Tensor start = asIndex(op.input(first + axis)).scalar();
+    std::optional<Shape> known = op.emitter().known(start.value());
+    Dim given = size == whole ? 0 : known ? known->front() : op.emitter().bind(start.value(), Range()).front();
+    starts.push_back(max(min(given, whole - size), 0));
+  }
+  return starts;
+}
 
 Rules indexingRules() {
   return {{"dynamic_gather", gather},

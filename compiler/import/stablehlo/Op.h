@@ -105,11 +105,14 @@ struct Rule {
 using Rules = std::vector<Rule>;
 Rules elementwiseRules(), layoutRules(), indexingRules(), productRules(), reductionRules(), sortingRules(),
     controlRules();
+Tensors importWhile(Op &op);
 /// Null if there is none.
 const Rule *findRule(Operation *source);
 
 // What several families share.
 
+/// Where a block of `sizes` starts in `x`, as the operands from `first` on say, but moved so that it lies inside.
+Shape clampedStarts(Op &op, Tensor x, size_t first, ArrayRef<Dim> sizes);
 /// StableHLO's `pad`.
 Tensor padded(Tensor x, Tensor fill, ArrayRef<Dim> low, ArrayRef<Dim> high, ArrayRef<Dim> interior);
 /// Floats as integers that are ordered as in IEEE's total order. Any other tensor stays as it is.
