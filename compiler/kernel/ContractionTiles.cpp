@@ -94,20 +94,22 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     constexpr int64_t kPassOfWords = 192;
     if (p.isBytes && !weightsFit(target.l2Bytes / 2))
       depth = std::min(depth, kPassOfWords);
-    return Variant{{{.registerTile = {rows, vectors},
-                     .cacheTile = {blockRows, depth},
-                     .packing = constant ? Packing::Constant : Packing::Scratch,
-                     .prefetch = rows == 1     ? Prefetch::None
-                                 : streams     ? Prefetch::Right
-                                 : leftStreams ? Prefetch::Left
-                                               : Prefetch::None,
-                     .unroll = (p.isBytes && target.hasByteDot()) || (p.half && p.half.isF16()) ? 2 : 1,
-                     .epilogue = epilogue,
-                     .widening = !p.half || rows == 1 ? Widening::Registers
-                                 : rounds             ? Widening::None
-                                                      : Widening::Scratch},
-                    {Generator::Contraction, width}},
-                   guard};
+    return Variant{
+        {{.registerTile = {rows, vectors},
+          .cacheTile = {blockRows, depth},
+          .packing = constant ? Packing::Constant : Packing::Scratch,
+          .prefetch = rows == 1     ? Prefetch::None
+                      : streams     ? Prefetch::Right
+                      : leftStreams ? Prefetch::Left
+                                    : Prefetch::None,
+          .unroll =
+              (p.isBytes && target.hasByteDot()) || (p.half && p.half.isF16() && target.vectorRegisters > 16) ? 2 : 1,
+          .epilogue = epilogue,
+          .widening = !p.half || rows == 1 ? Widening::Registers
+                      : rounds             ? Widening::None
+                                           : Widening::Scratch},
+         {Generator::Contraction, width}},
+        guard};
   };
 
   int64_t best = chooseTile(p.columns, width, target).vectors;
@@ -128,6 +130,9 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     Dim guard = provablyLessEqual(p.rows, kFewRows) ? 0 : kFewRows - p.rows;
     LoweringConfig &few = variants.emplace_back(variant(rowsFor(vectors, target), vectors, guard)).info.lowering;
     few.cacheTile[1] = std::min(few.cacheTile[1], kShortPass / members);
+    // With AVX2's narrow tiles, storing the copies costs more than so few readers save.
+    if (few.widening == Widening::Scratch && target.vectorRegisters <= 16)
+      few.widening = Widening::Registers;
     few.lookahead = p.isBytes || p.half ? 0 : kLookahead;
   }
   // Rows of an activation lie pages apart, so packing it again for each block of rows would cost a seventh of the time.

@@ -52,7 +52,7 @@ void Tile::advance(Emitter &emit, Dim steps) {
     copies = emit.at(copies, steps * members * copyPitch);
 }
 
-Values Tile::addStep(Kernel &kernel, Dim step, Values totals) const {
+Values Tile::addStep(Kernel &kernel, Dim step, ArrayRef<Buffer> again, Values totals) const {
   Emitter &emit = kernel.emit;
   Type element = rows[0].start.element, stored = columns[0].element;
   bool inWords = element.getIntOrFloatBitWidth() < stored.getIntOrFloatBitWidth();
@@ -64,7 +64,8 @@ Values Tile::addStep(Kernel &kernel, Dim step, Values totals) const {
       if (stored.isF16())
         vector = emitFunction(emit.b, graph::Function::Cast, stored, element, vector);
       else if (element.isF32() && stored.isInteger())
-        vector = widenHalf(emit, vector, member);
+        vector =
+            widenHalf(emit, member > 0 && !again.empty() ? emit.loadVector(again[j], step * pitch) : vector, member);
       else if (member > 0)
         vector = emit.loadVector(columns[j], position * pitch);
       if (copies.pointer)
@@ -88,14 +89,19 @@ Values Tile::addStep(Kernel &kernel, Dim step, Values totals) const {
 Values Tile::multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) const {
   Emitter &emit = kernel.emit;
   int64_t unroll = kernel.config.unroll;
+  // Where no registers are left to hold words for their second halves, they are loaded again.
+  SmallVector<Buffer> again;
+  if (members > 1 && rows.size() > 1 && columns[0].element.isInteger() &&
+      std::ssize(columns) * (std::ssize(rows) + 2) + 2 > kernel.target.vectorRegisters)
+    again = llvm::map_to_vector(columns, [&](const Buffer &column) { return emit.unrelated(column); });
   Dim trips = floorDiv(steps, unroll);
   Values totals = emit.loop(0, trips, floorDiv(bound, unroll), sums, [&](Dim trip, Values values) {
     for (int64_t copy = 0; copy < unroll; ++copy)
-      values = addStep(kernel, trip * unroll + copy, values);
+      values = addStep(kernel, trip * unroll + copy, again, values);
     return values;
   });
   return emit.loop(trips * unroll, steps, bound, totals,
-                   [&](Dim step, ValueRange values) { return addStep(kernel, step, values); });
+                   [&](Dim step, ValueRange values) { return addStep(kernel, step, again, values); });
 }
 
 void forRowCount(Emitter &emit, Dim count, Dim allRows, int64_t tileRows, llvm::function_ref<void(int64_t)> body) {

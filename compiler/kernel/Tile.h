@@ -46,7 +46,7 @@ struct Tile {
 private:
   /// The elements from one step of a column to the next.
   int64_t stride() const { return columns[0].element.isF32() ? members * pitch : pitch; }
-  Values addStep(Kernel &kernel, Dim step, Values totals) const;
+  Values addStep(Kernel &kernel, Dim step, ArrayRef<Buffer> again, Values totals) const;
 };
 
 /// Calls `body` for each row count that a tile of `allRows` can have, in a branch that is taken if it has `count`.

@@ -2,6 +2,7 @@
 
 #include "compiler/config/Providers.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/FileExtension.h"
 #include "compiler/support/Spelling.h"
 
 #include <dlfcn.h>
@@ -122,8 +123,8 @@ std::vector<Task> Registry::tasks() const {
 
 /// StableHLO's text goes by the same extension as Pliant's own, whose tensors are all of the `graph` dialect.
 static std::string defaultTaskFor(const std::filesystem::path &source) {
-  bool isStableHlo = source.extension() == ".stablehlo" || source.extension() == ".mlirbc";
-  if (!isStableHlo && source.extension() != ".mlir")
+  bool isStableHlo = extensionOf(source) == ".stablehlo" || extensionOf(source) == ".mlirbc";
+  if (!isStableHlo && extensionOf(source) != ".mlir")
     return "onnx-to-executable";
   if (auto file = is_regular_file(source) ? llvm::MemoryBuffer::getFile(source.string()) : nullptr; file && *file) {
     llvm::StringRef text = (*file)->getBuffer();

@@ -1,6 +1,7 @@
 """Has jaxlib rewrite StableHLO in MLIR's generic form, for the compiler: python -m pliant._stablehlo SOURCE TARGET"""
 
 import math
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,7 +33,7 @@ def parse(source: str | bytes) -> Any:
             source if isinstance(source, str) or source.startswith(b"ML\xefR") else source.decode("utf-8-sig"), context
         )
     except (ir.MLIRError, ValueError) as error:
-        raise CompileError(str(error)) from None
+        raise CompileError(re.sub(r'"-":(\d+):(\d+)', r"line \1, column \2", str(error))) from None
 
 
 def operations(op: Any) -> Iterator[Any]:

@@ -179,10 +179,10 @@ def exported():
     return jax.export.export(jax.jit(lambda x: jnp.tanh(x @ W["up"])))(jax.ShapeDtypeStruct(shape, np.float32))
 
 
-@pytest.mark.parametrize("form", ["text.mlir", "windows.mlir", "portable.mlirbc"])
+@pytest.mark.parametrize("form", ["text.mlir", "WINDOWS.MLIR", "portable.mlirbc"])
 def test_files_on_the_command_line(exported, form, tmp_path):
     text = exported.mlir_module()
-    contents = {"text.mlir": text.encode(), "windows.mlir": text.replace("\n", "\r\n").encode("utf-8-sig")}
+    contents = {"text.mlir": text.encode(), "WINDOWS.MLIR": text.replace("\n", "\r\n").encode("utf-8-sig")}
     (source := tmp_path / form).write_bytes(contents.get(form, exported.mlir_module_serialized))
     cli("compile", source, "-o", tmp_path / "m.pliant")
     (got,) = pliant.load(tmp_path / "m.pliant").run({"arg0": weights(5, 32)}).values()
@@ -224,7 +224,7 @@ def test_what_is_lacking_is_named(function, message):
         ('"stablehlo.dot_general"(%x, %x) {dot_dimension_numbers = #stablehlo.dot<= 1>}', "is malformed"),
         ('"stablehlo.reduce"(%x, %x)', "lacks a region"),
         ('"func.call"(%x) {callee = @main}', "nest more than 200 deep"),
-        ("stablehlo.nonsense %x", "cannot read .* as StableHLO"),
+        ("stablehlo.nonsense %x", "(?s)cannot read .* as StableHLO: Unable to parse.*line 1, column"),
     ],
 )
 def test_malformed_operations_are_refused(body, message, tmp_path):

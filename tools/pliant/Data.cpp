@@ -2,6 +2,7 @@
 
 #include "compiler/import/TensorFile.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/FileExtension.h"
 #include "compiler/support/Npz.h"
 
 #include "llvm/ADT/StringRef.h"
@@ -30,7 +31,7 @@ std::vector<fs::path> entriesOf(const fs::path &folder) {
   return entries;
 }
 
-bool holdsOneArray(const fs::path &file) { return file.extension() == ".npy" || file.extension() == ".pb"; }
+bool holdsOneArray(const fs::path &file) { return extensionOf(file) == ".npy" || extensionOf(file) == ".pb"; }
 
 /// The number in "input_2" or "output_2", which is how ONNX's own test data is named.
 std::optional<size_t> numberAfter(llvm::StringRef prefix, llvm::StringRef stem) {
@@ -42,9 +43,9 @@ std::optional<size_t> numberAfter(llvm::StringRef prefix, llvm::StringRef stem) 
 
 NpyArray readInput(const pliant_model &model, const std::string &name, const fs::path &file) {
   Types types = typesOf(model);
-  if (file.extension() == ".pb")
+  if (extensionOf(file) == ".pb")
     return readTensorProto(file).second;
-  if (file.extension() != ".npz")
+  if (extensionOf(file) != ".npz")
     return readNpy(file, types[name]);
   measure::Feed arrays = readNpz(file, types);
   if (arrays.size() != 1 && !arrays.contains(name))
@@ -53,10 +54,11 @@ NpyArray readInput(const pliant_model &model, const std::string &name, const fs:
 }
 
 std::vector<fs::path> findSamples(const fs::path &path) {
-  if (path.extension() == ".npz")
+  if (extensionOf(path) == ".npz")
     return {path};
   const auto isSample = [](const fs::path &entry) {
-    return fs::is_directory(entry) ? std::ranges::any_of(entriesOf(entry), holdsOneArray) : entry.extension() == ".npz";
+    return fs::is_directory(entry) ? std::ranges::any_of(entriesOf(entry), holdsOneArray)
+                                   : extensionOf(entry) == ".npz";
   };
   std::vector<fs::path> samples = entriesOf(path);
   std::erase_if(samples, std::not_fn(isSample));
@@ -76,7 +78,7 @@ measure::Feed readSample(const pliant_model &model, const fs::path &sample) {
     std::string name = file.stem();
     if (!holdsOneArray(file) || (!types.contains(name) && numberAfter("output_", name)))
       continue;
-    auto [ownName, array] = file.extension() == ".pb" ? readTensorProto(file) : std::pair<std::string, NpyArray>();
+    auto [ownName, array] = extensionOf(file) == ".pb" ? readTensorProto(file) : std::pair<std::string, NpyArray>();
     if (types.contains(ownName))
       name = ownName;
     else if (const pliant_port *port = pliant_model_input(&model, numberAfter("input_", name).value_or(SIZE_MAX));
@@ -84,7 +86,7 @@ measure::Feed readSample(const pliant_model &model, const fs::path &sample) {
       name = pliant_port_name(port);
     if (feed.contains(name))
       throw CompileError(sample.string() + " holds input '" + name + "' twice");
-    feed[name] = file.extension() == ".pb" ? std::move(array) : readInput(model, name, file);
+    feed[name] = extensionOf(file) == ".pb" ? std::move(array) : readInput(model, name, file);
   }
   return feed;
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/driver/Driver.h"
 #include "compiler/driver/Plugins.h"
+#include "compiler/support/FileExtension.h"
 #include "runtime/format/Container.h"
 #include "tools/pliant/Data.h"
 
@@ -13,7 +14,7 @@ bool ModelArguments::namesArtifact() const {
   std::array<char, format::kMagic.size()> start = {};
   if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
     std::ifstream(path, std::ios::binary).read(start.data(), start.size());
-  return start == format::kMagic || path.extension() == ".pliant";
+  return start == format::kMagic || extensionOf(path) == ".pliant";
 }
 
 measure::Sizes ModelArguments::takeSizes() {
