@@ -49,7 +49,7 @@ enum class Epilogue : uint8_t {
   Direct,  ///< From the registers, in straight code, wherever the tile is whole.
 };
 
-/// Where a contraction's weights of 16 bits become f32.
+/// Where a contraction's weights of 16 bits become f32, or with AVX2, where its bytes become i16.
 enum class Widening : uint8_t {
   Registers, ///< Each time that they are loaded.
   Scratch,   ///< Once for each pass, into scratch.

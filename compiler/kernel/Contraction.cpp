@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Halves.h"
 #include "compiler/ir/Pairs.h"
+#include "compiler/kernel/ByteDot.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Panels.h"
 #include "compiler/kernel/Weights.h"
@@ -29,42 +30,49 @@ Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTil
         kernel.allocate(element, roundUp(min(columnBlocks, groupBlocks) * tileColumns, kPanel) * keptCapacity());
   else if (!coded)
     packed = packedParameter(kernel.function, kernel.info);
-  prepareHalves();
+  prepareConversions();
   prepareZeros();
 }
 
-void Contraction::prepareHalves() {
+void Contraction::prepareConversions() {
   Widening widening = kernel.config.widening;
   if (p.half && !packed)
     throw CompileError("illegal compilation_info: weights of 16 bits need packing = constant");
-  if (widening != Widening::Registers && !p.half)
-    throw CompileError("illegal compilation_info: widening is for weights of 16 bits");
+  bool splits = widening == Widening::Scratch && p.isBytes && packed && multipliesPairs(kernel.target, emit.width);
+  if (widening != Widening::Registers && !p.half && !splits)
+    throw CompileError("illegal compilation_info: widening is for weights of 16 bits, or of 8 with AVX2");
   if (widening == Widening::None && (!p.half.isBF16() || !mayRound(p.op)))
     throw CompileError("illegal compilation_info: widening = none needs --precision bf16");
-  prototype.members = p.half ? p.group : 1;
+  prototype.members = p.half || splits ? p.members() : 1;
   if (widening == Widening::Scratch)
     widened.emplace(kernel, p, product(p.batch) * columnBlocks * passes, capacity,
                     ceilDiv(runRows, max(mostTiles, 1) * tileRows));
-  else if (widening == Widening::None)
-    rounded.emplace(kernel, p, mostTiles * tileRows);
+  if (widening == Widening::None || splits)
+    converted.emplace(kernel, p, mostTiles * tileRows);
 }
 
-void Contraction::roundRows() {
+void Contraction::convertRows() {
   pass = 0;
   Dim first = block.firstTile * tileRows;
   // The halves of a pair have the same rows, if they are broadcast.
   Element source = skipViews({p.left, p.leftIndex(block.batch, 0, Index(p.taps.size(), 0), 0)});
   Dim batch = isa<graph::ConvOp>(p.op) ? block.batch[0] : offsetOf(source.index, shapeOf(source.tensor));
-  rounded->prepare(batch * runRows + first, rowsInBlock(),
-                   [&](Dim row, ArrayRef<Dim> tap) { return leftRun(rowAt(first + row), tap); });
+  auto fill = [&] {
+    converted->fill(rowsInBlock(), [&](Dim row, ArrayRef<Dim> tap) { return leftRun(rowAt(first + row), tap); });
+  };
+  // A thread keeps them for its next tasks on those rows.
+  if (widened)
+    widened->prepareOnce(batch * runRows + first, fill);
+  else
+    kernel.prepareOnce(batch * runRows + first, fill);
 }
 
 void Contraction::compute(const Block &next, Sink sink) {
   block = next;
   if (kernel.config.packing == Packing::Kept)
     packGroup();
-  if (rounded)
-    roundRows();
+  if (converted)
+    convertRows();
   emit.loop(passes, [&](Dim current) {
     pass = current;
     if (coded)
@@ -80,7 +88,8 @@ void Contraction::compute(const Block &next, Sink sink) {
 Dim Contraction::cycles() const {
   // Two multiply-adds start in a cycle, and fetching the right operand costs as much as a few more rows.
   constexpr int64_t kFetchRows = 8;
-  return floorDiv(product(p.batch) * vectors * (p.rows + kFetchRows) * p.steps() * (rounded ? 1 : prototype.members),
+  return floorDiv(product(p.batch) * vectors * (p.rows + kFetchRows) * p.steps() *
+                      (converted && !widened ? 1 : prototype.members),
                   2);
 }
 
@@ -146,7 +155,7 @@ void Contraction::prepareZeros() {
              return !provablyLessEqual(0, index[axis]) || !provablyLessEqual(index[axis] + 1, shapeOf(p.left)[axis]);
            });
   if (padded)
-    zeros = kernel.allocateZeros(element, (rounded ? p.depth : passDepth) * prototype.members);
+    zeros = kernel.allocateZeros(element, (converted ? p.depth : passDepth) * prototype.members);
 }
 
 /// A run of the left operand: where it starts, and how far apart its elements lie.
@@ -258,11 +267,11 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
     Tile tile = start;
     for (int64_t row = 0; row < rows; ++row)
       tile.rows.push_back(
-          rounded ? rounded->runAt(firstRow + row - block.firstTile * tileRows, firstStep(pass) + tap * p.depth)
-                  : leftRun(rowIndices[row], taps));
+          converted ? converted->runAt(firstRow + row - block.firstTile * tileRows, firstStep(pass) + tap * p.depth)
+                    : leftRun(rowIndices[row], taps));
     tile.advance(emit, tap * p.depth);
     // Rows that follow each other in memory: two tiles further on, a tile's worth for each pass over the depth.
-    if (kernel.config.prefetch == Prefetch::Left && !rounded) {
+    if (kernel.config.prefetch == Prefetch::Left && !converted) {
       tile.ahead = {leftRun(rowAt(firstRow + 2 * tileRows), taps).start};
       tile.aheadBytes = tileRows * p.group * typeOf(p.left).getElementBytes();
     }

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "compiler/kernel/CodedTile.h"
-#include "compiler/kernel/HalfOperands.h"
+#include "compiler/kernel/Converted.h"
 #include "compiler/kernel/Kernel.h"
 #include "compiler/kernel/Product.h"
 
@@ -51,8 +51,8 @@ private:
   void findPanels();
   SmallVector<Buffer> nextPanels();
   void prepareZeros();
-  void prepareHalves();
-  void roundRows();
+  void prepareConversions();
+  void convertRows();
   Tile::Run leftRun(Dim row, ArrayRef<Dim> tap);
   void tile(Dim number, Sink sink);
   void fetchEpilogue(Dim firstRow, Dim count);
@@ -68,7 +68,7 @@ private:
   Value packed;
   std::optional<CodedTile> coded;
   std::optional<WidenedPanels> widened;
-  std::optional<RoundedRows> rounded;
+  std::optional<ConvertedRows> converted;
   Buffer sums, scratchPanels, zeros;
   bool padded = false;
 

@@ -1,6 +1,7 @@
 // The heuristic for contractions: the register tile that wastes least, and passes that stay in L2.
 #include "compiler/ir/Halves.h"
 #include "compiler/ir/Pairs.h"
+#include "compiler/kernel/ByteDot.h"
 #include "compiler/kernel/CodedTile.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Product.h"
@@ -10,11 +11,16 @@
 namespace pliant::kernel {
 namespace {
 
+/// Whether both operands can be widened ahead of the tiles, which then only multiply and add.
+bool widensBytes(const Product &p, const Target &target) {
+  return p.isBytes && isConstantParameter(p.right) && multipliesPairs(target, lanesOf(elementOf(p.left), target));
+}
+
 /// The target, less the registers that a tile of this product cannot give to its sums and panels.
 Target withRoomFor(const Product &p, Target target, bool isCoded) {
-  constexpr int64_t kToWiden = 5;
+  constexpr int64_t kToWiden = 5, kForProducts = 3;
   if ((p.isBytes || CodedTile::roundsRows(p)) && !target.has("avx512vnni"))
-    target.vectorRegisters -= isCoded ? 2 : kToWiden;
+    target.vectorRegisters -= isCoded ? 2 : widensBytes(p, target) ? kForProducts : kToWiden;
   // Each sum has a second one for its block, or each panel its scale and zero point.
   if (isCoded)
     target.vectorRegisters /= 2;
@@ -64,7 +70,9 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   Target target = withRoomFor(p, machine, false);
   int64_t width = lanesOf(elementOf(p.left), target);
   bool rounds = p.half && roundsRows(p.op, target);
-  int64_t bytes = typeOf(p.left).getElementBytes() * (rounds ? 1 : p.group), members = p.half ? p.group : 1;
+  bool splits = widensBytes(p, target);
+  int64_t bytes = typeOf(p.left).getElementBytes() * (rounds ? 1 : p.group) * (splits ? 2 : 1),
+          members = p.half ? p.group : 1;
   bool constant = canPackAhead(function);
   int64_t allVectors = std::max<int64_t>(ceilDiv(p.columns, width).constant().value_or(1), 1);
 
@@ -83,8 +91,8 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     // Where the weights can stay in L2, short blocks make threads divide the rows, and so read what they wrote before.
     if (weightsFit(target.l2Bytes))
       blockRows = weightsFit(target.l2Bytes / 2) ? 24 : 96;
-    // Rounded rows are kept whole, in up to half of L2.
-    if (constexpr int64_t kLeastRows = 64; rounds)
+    // Converted rows are kept whole, in up to half of L2.
+    if (constexpr int64_t kLeastRows = 64; rounds || splits)
       blockRows = std::min(blockRows, std::max(target.l2Bytes / 2 / (p.steps().range().most * bytes), kLeastRows));
     blockRows = std::max(blockRows / rows, int64_t{1}) * rows;
     bool streams = constant && !weightsFit(target.l2Bytes / 8);
@@ -105,9 +113,9 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
           .unroll =
               (p.isBytes && target.hasByteDot()) || (p.half && p.half.isF16() && target.vectorRegisters > 16) ? 2 : 1,
           .epilogue = epilogue,
-          .widening = !p.half || rows == 1 ? Widening::Registers
-                      : rounds             ? Widening::None
-                                           : Widening::Scratch},
+          .widening = (!p.half && !splits) || rows == 1 ? Widening::Registers
+                      : rounds                          ? Widening::None
+                                                        : Widening::Scratch},
          {Generator::Contraction, width}},
         guard};
   };
@@ -131,7 +139,7 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
     LoweringConfig &few = variants.emplace_back(variant(rowsFor(vectors, target), vectors, guard)).info.lowering;
     few.cacheTile[1] = std::min(few.cacheTile[1], kShortPass / members);
     // With AVX2's narrow tiles, storing the copies costs more than so few readers save.
-    if (few.widening == Widening::Scratch && target.vectorRegisters <= 16)
+    if (p.half && few.widening == Widening::Scratch && target.vectorRegisters <= 16)
       few.widening = Widening::Registers;
     few.lookahead = p.isBytes || p.half ? 0 : kLookahead;
   }
@@ -172,7 +180,7 @@ void offerContraction(Moves &moves, mlir::func::FuncOp function, const Target &t
   moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Staged, Epilogue::Direct});
   if (!isPair(p.op))
     moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Fetched});
-  if (p.half)
+  if (p.half || widensBytes(p, target))
     moves.vary("widening", &LoweringConfig::widening, {Widening::Registers, Widening::Scratch});
   if (p.half && roundsRows(p.op, target))
     moves.vary("widening", &LoweringConfig::widening, {Widening::None});

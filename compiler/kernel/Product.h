@@ -23,6 +23,8 @@ struct Product {
   /// The steps from one panel of packed weights to the next. Panels that are read together and lie a multiple of 32 KiB
   /// apart compete for the same cache sets, which costs up to a third of memory's bandwidth.
   Dim pitch() const { return steps() + (mod(steps(), 512) == 0 ? 9 : 0); }
+  /// How many vectors each of a step's becomes, where the weights are widened.
+  int64_t members() const { return group > 1 ? 2 : 1; }
   Dim panels() const { return ceilDiv(columns, kPanel); }
 
   Operation *op;

@@ -56,18 +56,18 @@ Values Tile::addStep(Kernel &kernel, Dim step, ArrayRef<Buffer> again, Values to
   Emitter &emit = kernel.emit;
   Type element = rows[0].start.element, stored = columns[0].element;
   bool inWords = element.getIntOrFloatBitWidth() < stored.getIntOrFloatBitWidth();
+  bool inPairs = members > 1 && element.isInteger(32);
   Values loaded = readColumns(kernel, step);
   for (int64_t member = 0; member < (inWords ? 1 : members); ++member) {
     Dim position = step * members + member;
     Values right = loaded;
     for (auto [j, vector] : llvm::enumerate(right)) {
+      if (member > 0 && (isWidened || !again.empty()))
+        vector = isWidened ? emit.loadVector(columns[j], position * pitch) : emit.loadVector(again[j], step * pitch);
       if (stored.isF16())
         vector = emitFunction(emit.b, graph::Function::Cast, stored, element, vector);
-      else if (element.isF32() && stored.isInteger())
-        vector =
-            widenHalf(emit, member > 0 && !again.empty() ? emit.loadVector(again[j], step * pitch) : vector, member);
-      else if (member > 0)
-        vector = emit.loadVector(columns[j], position * pitch);
+      else if (members > 1 && !isWidened && !inWords)
+        vector = inPairs ? widenSigned(emit, vector, member) : widenHalf(emit, vector, member);
       if (copies.pointer)
         emit.storeVector(copies, position * copyPitch + static_cast<int64_t>(j) * emit.width, vector);
     }
@@ -76,7 +76,8 @@ Values Tile::addStep(Kernel &kernel, Dim step, ArrayRef<Buffer> again, Values to
       Value left =
           emit.splat(inWords ? emit.load(asWords(row.start), step) : emit.load(row.start, position * row.stride));
       for (Value vector : right) {
-        *total = !inWords               ? multiplyAdd(emit, element, left, vector, *total)
+        *total = inPairs                ? dotPairs(emit, left, vector, *total)
+                 : !inWords             ? multiplyAdd(emit, element, left, vector, *total)
                  : element.isInteger(8) ? dotBytes(kernel, left, vector, *total)
                                         : dotHalves(kernel, left, vector, *total);
         ++total;
@@ -91,7 +92,7 @@ Values Tile::multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) con
   int64_t unroll = kernel.config.unroll;
   // Where no registers are left to hold words for their second halves, they are loaded again.
   SmallVector<Buffer> again;
-  if (members > 1 && rows.size() > 1 && columns[0].element.isInteger() &&
+  if (members > 1 && rows.size() > 1 && !isWidened &&
       std::ssize(columns) * (std::ssize(rows) + 2) + 2 > kernel.target.vectorRegisters)
     again = llvm::map_to_vector(columns, [&](const Buffer &column) { return emit.unrelated(column); });
   Dim trips = floorDiv(steps, unroll);

@@ -24,9 +24,11 @@ struct Tile {
   SmallVector<Run> rows;
   /// Each vector of columns, at its first step: of the rows' type, of f16, or of words.
   SmallVector<Buffer> columns;
-  /// The elements of an f32 row in each step, and how far apart a column's vectors for them lie. Words hold both.
+  /// The elements in each step of a row of f32 or of pairs of i16, and how far apart a column's vectors lie.
   int64_t members = 1, pitch = kPanel;
-  /// If set, gets the columns as f32, side by side and `copyPitch` apart.
+  /// Whether each member has a vector of its own. Otherwise words hold both.
+  bool isWidened = false;
+  /// If set, gets the widened columns, side by side and `copyPitch` apart.
   Buffer copies;
   int64_t copyPitch = 0;
   /// At each step, the line `aheadBytes` further along each of these is asked for.
@@ -45,7 +47,7 @@ struct Tile {
 
 private:
   /// The elements from one step of a column to the next.
-  int64_t stride() const { return columns[0].element.isF32() ? members * pitch : pitch; }
+  int64_t stride() const { return isWidened ? members * pitch : pitch; }
   Values addStep(Kernel &kernel, Dim step, ArrayRef<Buffer> again, Values totals) const;
 };
 

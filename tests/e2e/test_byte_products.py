@@ -63,12 +63,39 @@ def test_no_instruction_set_saturates(target, tmp_path):
         np.testing.assert_array_equal(pliant.load(artifact, max_cpu=level).run(feed)["y"], expected(feed))
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_avx2_widens_each_block_of_rows_and_each_pass(threads):
+    body = """
+        grouped = ConvInteger<group = 2, pads = [1, 2, 1, 0], strides = [1, 2]>(x, halves)
+        deep = ConvInteger<pads = [1, 1, 1, 1]>(x, whole)
+        batched = MatMulInteger(a, stack)
+    """
+    filters = {"halves": (42, 44, 3, 3), "whole": (400, 88, 3, 3), "stack": (2, 2100, 37)}
+    w = {name: codes("int8", *shape) for name, shape in filters.items()}
+    proto = model("uint8[n, 88, h, 11] x, uint8[2, m, 2100] a", body, **w)
+    compiled = pliant.compile(proto, target="cpu:x86-64-v3")._with(threads)
+    assert (
+        sum("widening = scratch" in k["variants"][-1]["compilation_info"] for k in compiled.inspect()["kernels"]) == 3
+    )
+    floats = model(
+        "float[n, 88, h, 11] x, float[2, m, 2100] a",
+        body.replace("Integer", ""),
+        **{k: np.float32(v) for k, v in w.items()},
+    )
+    for n, h, m in ((1, 1, 1), (2, 9, 7), (3, 14, 303), (2, 9, 7)):
+        # Small enough for float32 to be exact.
+        feed = {"x": codes("uint8", n, 88, h, 11) // 4, "a": codes("uint8", 2, m, 2100) // 4}
+        expected = reference_session(floats).run(None, {name: np.float32(x) for name, x in feed.items()})
+        for got, exact in zip(compiled.run(feed).values(), expected, strict=True):
+            np.testing.assert_array_equal(got, exact)
+
+
 @pytest.mark.parametrize("width", [1, 2, 4, 8])
 def test_narrow_vectors(width, tmp_path):
     w = codes("int8", 80, 24)
     proto = model("uint8[n, 80] x", "y = MatMulInteger(x, w)", w=w)
     (kernel,) = pliant.compile(proto).inspect()["kernels"]
-    info = changed(default_of(kernel), register_tile=(3, 2), prefetch="left")
+    info = changed(default_of(kernel), register_tile=(3, 2), prefetch="left", widening="registers")
     info = pliant.CompilationInfo(info.lowering_config, info.translation_info.replace(vector_width=width))
     compiled, x = (
         pliant.compile(proto, tuning=write_tuning(tmp_path / "t.json", entry(kernel, info))),

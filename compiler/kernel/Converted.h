@@ -1,12 +1,13 @@
-// The two ways in which a contraction spends scratch on weights of 16 bits: it widens them, or it rounds its rows.
+// Copies of a contraction's operands in scratch, in the form that its instruction multiplies.
 #pragma once
 
 #include "compiler/kernel/Product.h"
 
 namespace pliant::kernel {
 
-/// f32 copies of panels. The first whole tile to use a pass's panels writes them while it multiplies, which hides the
-/// stores. If all the weights fit in L2 and come round again, each pass keeps a place of its own.
+/// Panels of 16 bits as f32, or of bytes as pairs of i16. The first whole tile to use a pass's panels writes them while
+/// it multiplies, which hides the stores. If all the weights fit in L2 and come round again, each pass keeps a place of
+/// its own.
 class WidenedPanels {
 public:
   /// `passes` counts those of every block of columns, and each has up to `steps` steps.
@@ -17,9 +18,11 @@ public:
   Value wasHeld() const { return heldAtEntry; }
   /// Calls `multiply` on a tile that reads the copies, or else on one that makes them.
   Values use(const Tile &packed, llvm::function_ref<Values(const Tile &)> multiply);
+  /// As `Kernel::prepareOnce`, whose one key the panels have taken.
+  void prepareOnce(Dim key, llvm::function_ref<void()> fill);
 
 private:
-  Value isHeld();
+  Value holds(Dim tag, Dim key);
 
   Emitter &emit;
   int64_t pitch;
@@ -30,13 +33,13 @@ private:
   Value heldAtEntry;
 };
 
-/// A block's rows as bfloat16, with all their taps in a line. A thread keeps them for its next tasks on those rows.
-class RoundedRows {
+/// A block's rows, with all their taps in a line: f32 as bfloat16, or bytes as pairs of i16.
+class ConvertedRows {
 public:
-  RoundedRows(Kernel &kernel, const Product &p, Dim mostRows);
+  ConvertedRows(Kernel &kernel, const Product &p, Dim mostRows);
 
-  /// Unless the rows that `key` stands for are here, makes `count` of them from the runs that `source` gives.
-  void prepare(Dim key, Dim count, llvm::function_ref<Tile::Run(Dim row, ArrayRef<Dim> tap)> source);
+  /// Makes `count` rows from the runs that `source` gives.
+  void fill(Dim count, llvm::function_ref<Tile::Run(Dim row, ArrayRef<Dim> tap)> source);
   Tile::Run runAt(Dim row, Dim step) { return {kernel.emit.at(halves, row * pitch + 2 * step)}; }
 
 private:
