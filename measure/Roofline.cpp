@@ -73,7 +73,7 @@ template <bool OfBytes>
   for (int64_t step = 0; step < kFmaSteps / 2; ++step)
 #pragma unroll
     for (Float16 &sum : sums)
-      if constexpr (OfBytes)
+      if constexpr (OfBytes) // NOLINT(bugprone-branch-clone): it does not compare assembly.
         asm volatile("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(factor));
       else
         asm volatile("vdpbf16ps %1, %1, %0" : "+v"(sum) : "v"(factor));

@@ -84,7 +84,8 @@ Dim combine(graph::Combiner combiner, Dim a, Dim b) {
 bool fitsIn(Dim dim, int64_t &budget) {
   return llvm::all_of(dim.terms(), [&](const Term &term) {
     return llvm::all_of(term.factors, [&](const Atom *atom) {
-      return --budget >= 0 && (atom->isLeaf() || (fitsIn(atom->a, budget) && fitsIn(atom->b, budget)));
+      --budget;
+      return budget >= 0 && (atom->isLeaf() || (fitsIn(atom->a, budget) && fitsIn(atom->b, budget)));
     });
   });
 }

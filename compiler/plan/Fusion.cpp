@@ -240,7 +240,7 @@ private:
       return "it has been quantised, and bytes are the cheapest form to store";
     if (group.anchor || group.loop)
       return "its reader has a product or a reduction of its own";
-    if (!access.oneToOne || !(once || (group.device == Device::Cpu && readsPair(op, demand.accesses))))
+    if (!access.oneToOne || (!once && (group.device != Device::Cpu || !readsPair(op, demand.accesses))))
       return kOwnKernel;
     return unless(keepsVectors(group, access), "its reader transposes it, which is quicker as a copy");
   }

@@ -64,7 +64,8 @@ mlir::OwningOpRef<mlir::ModuleOp> readGeneric(mlir::MLIRContext &context, const 
            failure.empty() ? StringRef(folder.read("log")).trim().str() : "cannot run " + python + ": " + failure);
   }
   fault.clear();
-  if (!(module = parse(context, generic, fault)))
+  module = parse(context, generic, fault);
+  if (!module)
     refuse("cannot read the generic form of ", path.string(), ":", fault);
   return module;
 }
