@@ -26,7 +26,7 @@ test: build
 	$(PYTHON) -m pytest --numprocesses logical --maxprocesses 8 --dist loadfile
 
 test-torch: build $(TORCH_VENV)/requirements.txt
-	PYTHONPATH=build/python $(TORCH_VENV)/bin/python -m pytest tests/torch
+	PYTHONPATH=build/python $(TORCH_VENV)/bin/python -m pytest tests/pytorch
 
 # The runtime's tests under ASan and UBSan, and under TSan.
 sanitize: build
@@ -88,7 +88,7 @@ gpu: build
 $(BENCH_VENV)/requirements.txt: bench/requirements.txt | build
 $(GPU_VENV)/requirements.txt: bench/requirements-gpu.txt | build
 $(LIBRARIES_VENV)/requirements.txt: bench/requirements-libraries.txt | build
-$(TORCH_VENV)/requirements.txt: tests/torch/requirements.txt | build
+$(TORCH_VENV)/requirements.txt: tests/pytorch/requirements.txt | build
 $(addsuffix /requirements.txt,$(BENCH_VENV) $(GPU_VENV) $(LIBRARIES_VENV) $(TORCH_VENV)):
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --upgrade -r $<

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import transformers as hf
-
 import torch
+import transformers as hf
+from torch import nn
+
 from bench.networks import Llama, Outputs, WhisperEncoder
 from bench.workloads import Feed, decoding, features, image, speech, text
-from torch import nn
 
 
 def vision(model: nn.Module) -> nn.Module:

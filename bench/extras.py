@@ -60,6 +60,7 @@ def torch_compile(model: Path, threads: int, device: str = "cpu") -> Run:
     if WORKLOADS[model.stem].download:
         raise ValueError("the model is only an ONNX file")
     import torch
+
     from bench.export import build
 
     torch.set_num_threads(threads)

@@ -25,9 +25,8 @@ TOLERANCE = 1e-4
 
 def in_pytorch(name: str, backend: str | None, threads: int) -> Run:
     import timm
-    import transformers as hf
-
     import torch
+    import transformers as hf
 
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)

@@ -40,7 +40,6 @@ def onnxruntime_cuda(model: Path, threads: int) -> Run:
 def tensorrt(model: Path, threads: int) -> Run:
     import onnx
     import tensorrt as trt
-
     import torch
 
     logger = trt.Logger(trt.Logger.ERROR)

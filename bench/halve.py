@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import torch
+
 from bench.export import MODELS, build, write
 
 if __name__ == "__main__":

@@ -49,10 +49,8 @@ def open_library(library: Callable[[], Embed], uses_pliant: bool) -> Run:
 
 
 def main() -> None:
-    names, words = (
-        [table.OURS, "ONNX Runtime"],
-        ["the", "cat", "sat", "on", "a", "mat", "while", "rain", "fell", "over", "distant", "green", "hills"],
-    )
+    names = [table.OURS, "ONNX Runtime"]
+    words = ["the", "cat", "sat", "on", "a", "mat", "while", "rain", "fell", "over", "distant", "green", "hills"]
     print(table.header(names), flush=True)
     for name, library in (("fastembed", on_fastembed), ("Optimum", on_optimum)):
         with ExitStack() as stack:

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import transformers as hf
-from torch.nn import functional
-
 import torch
+import transformers as hf
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Outputs(nn.Module):

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 import torchvision
 import transformers as hf
+from torch import Tensor, nn
 
-import torch
 from bench.export import ANY_IMAGE, ANY_TEXT, Axes, parse_arguments, write
 from bench.networks import Outputs
 from bench.workloads import Feed, cached_text, image, photo, transcription, translation, waveform
-from torch import Tensor, nn
 
 
 class CachedDecoder(nn.Module):

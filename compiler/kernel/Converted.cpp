@@ -52,7 +52,7 @@ Values WidenedPanels::use(const Tile &packed, llvm::function_ref<Values(const Ti
 /// A line of padding keeps the rows of a tile in different sets of the cache.
 ConvertedRows::ConvertedRows(Kernel &kernel, const Product &p, Dim mostRows)
     : kernel(kernel), p(p), mostRows(mostRows), pitch(2 * (roundUp(p.steps(), kPanel) + kPanel)),
-      halves(kernel.allocate(kernel.emit.b.getIntegerType(p.isBytes ? 32 : 16), mostRows * pitch)) {}
+      rows(kernel.allocate(kernel.emit.b.getIntegerType(p.isBytes ? 32 : 16), mostRows * pitch)) {}
 
 void ConvertedRows::fill(Dim count, llvm::function_ref<Tile::Run(Dim, ArrayRef<Dim>)> source) {
   Emitter &emit = kernel.emit;

@@ -40,13 +40,13 @@ public:
 
   /// Makes `count` rows from the runs that `source` gives.
   void fill(Dim count, llvm::function_ref<Tile::Run(Dim row, ArrayRef<Dim> tap)> source);
-  Tile::Run runAt(Dim row, Dim step) { return {kernel.emit.at(halves, row * pitch + 2 * step)}; }
+  Tile::Run runAt(Dim row, Dim step) { return {kernel.emit.at(rows, row * pitch + 2 * step)}; }
 
 private:
   Kernel &kernel;
   const Product &p;
   Dim mostRows, pitch;
-  Buffer halves;
+  Buffer rows;
 };
 
 } // namespace pliant::kernel

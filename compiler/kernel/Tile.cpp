@@ -62,8 +62,10 @@ Values Tile::addStep(Kernel &kernel, Dim step, ArrayRef<Buffer> again, Values to
     Dim position = step * members + member;
     Values right = loaded;
     for (auto [j, vector] : llvm::enumerate(right)) {
-      if (member > 0 && (isWidened || !again.empty()))
-        vector = isWidened ? emit.loadVector(columns[j], position * pitch) : emit.loadVector(again[j], step * pitch);
+      if (member > 0 && isWidened)
+        vector = emit.loadVector(columns[j], position * pitch);
+      else if (member > 0 && !again.empty())
+        vector = emit.loadVector(again[j], step * pitch);
       if (stored.isF16())
         vector = emitFunction(emit.b, graph::Function::Cast, stored, element, vector);
       else if (members > 1 && !isWidened && !inWords)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pliant import _stablehlo
 from pliant._compile import compile
 from pliant._errors import CompileError
 from pliant._model import Model
@@ -25,6 +24,9 @@ def from_jax(function: Any, *arguments: Any, shapes: Any = None, **options: Any)
             "batch, ...", or a list with one for each.
         options: Those of `compile`.
     """
+    # The compiler runs that module with -m, so importing the package must not load it.
+    from pliant import _stablehlo
+
     _stablehlo.parse("")
     import jax
 

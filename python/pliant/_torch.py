@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-
 import torch
+
 from pliant._compile import compile
 from pliant._errors import CompileError, UsageError
 from pliant._model import Model

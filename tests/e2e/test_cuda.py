@@ -42,11 +42,12 @@ def test_tensorrt(target, name):
 
 
 def test_the_libraries_may_round_their_factors_only_when_asked(target, monkeypatch):
-    monkeypatch.setenv("MOCK_CUDA_MAY_ROUND", "1")
     body = "y = MatMul(x, w) \n z = Conv(x, filter)"
     proto = model("float[n, 32, 64] x", body, w=weights(64, 64) / 8, filter=weights(32, 32, 3) / 10)
     feed = {"x": weights(5, 32, 64)}
     for options, tolerance in (({}, 1e-5), ({"precision": "bf16"}, 1e-2)):
+        if options:
+            monkeypatch.setenv("MOCK_CUDA_MAY_ROUND", "1")
         got = pliant.compile(proto, target=target, **options).run(feed).values()
         for ours, expected in zip(got, reference_session(proto).run(None, feed), strict=True):
             np.testing.assert_allclose(ours, expected, rtol=0, atol=tolerance)

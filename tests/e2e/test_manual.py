@@ -28,7 +28,7 @@ def folder(tmp_path):
     return tmp_path
 
 
-# tests/torch runs the page on PyTorch.
+# tests/pytorch runs the page on PyTorch.
 @pytest.mark.parametrize("page", [p for p in PAGES if any(statements(p)) and p.stem != "pytorch"], ids=name_of)
 def test_the_examples_run(page, folder):
     run_examples(page, folder)

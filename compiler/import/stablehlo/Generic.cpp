@@ -57,9 +57,8 @@ mlir::OwningOpRef<mlir::ModuleOp> readGeneric(mlir::MLIRContext &context, const 
   TemporaryFolder folder;
   std::string python = findPython(), generic = folder.pathOf("generic.mlir"), log = folder.write("log", ""), failure;
   // With -P, no module in the working directory stands in for an installed one.
-  if (llvm::sys::ExecuteAndWait(
-          python, {python, "-P", "-Wignore", "-m", "pliant._stablehlo", fs::absolute(path).string(), generic},
-          std::nullopt, {"", log, log}, 0, 0, &failure) != 0) {
+  if (llvm::sys::ExecuteAndWait(python, {python, "-P", "-m", "pliant._stablehlo", fs::absolute(path).string(), generic},
+                                std::nullopt, {"", log, log}, 0, 0, &failure) != 0) {
     refuse("cannot read ", path.string(), " as StableHLO: ",
            failure.empty() ? StringRef(folder.read("log")).trim().str() : "cannot run " + python + ": " + failure);
   }

@@ -1,7 +1,6 @@
 """The backend on CUDA tensors, which stay on the GPU."""
 
 import pytest
-
 import torch
 from torch import nn
 

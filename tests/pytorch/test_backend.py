@@ -3,12 +3,12 @@
 import copy
 
 import pytest
+import torch
+from torch import nn
 
 import pliant
-import torch
 from manual import ROOT, run_examples
 from pliant import _torch
-from torch import nn
 
 
 @pytest.fixture
