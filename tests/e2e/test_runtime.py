@@ -2,7 +2,6 @@
 
 import gc
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -16,6 +15,7 @@ import numpy as np
 import pytest
 
 import pliant
+from accelerators import run_python
 from small_models import PLIANT, assert_layers_right, build, layers, layers_feed, negate
 
 
@@ -220,14 +220,21 @@ def test_an_output_never_shares_an_inputs_memory():
     assert not np.shares_memory(x, y)
 
 
-def test_warm_runs_touch_no_new_memory(model):
-    feeds = [layers_feed(rows) for rows in (900, 3, 400)]
-    for feed in feeds * 3:
-        model.run(feed)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    for feed in feeds * 50:
-        model.run(feed)
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 1000  # The outputs come to 16,000 pages.
+def test_warm_runs_touch_no_new_memory(model, tmp_path):
+    """The count is the whole process's, so it is taken in one that no other test has used."""
+    model.save(tmp_path / "m.pliant")
+    script = """if True:
+        import resource, sys, pliant, small_models
+        model, feeds = pliant.load(sys.argv[1]), [small_models.layers_feed(rows) for rows in (900, 3, 400)]
+        for feed in feeds * 3:
+            model.run(feed)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        for feed in feeds * 50:
+            model.run(feed)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    """
+    faults = int(run_python("-c", script, tmp_path / "m.pliant"))
+    assert faults < 1000  # The outputs come to 16,000 pages.
 
 
 def test_limits(artifact):
