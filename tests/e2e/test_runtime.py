@@ -225,7 +225,8 @@ def test_warm_runs_touch_no_new_memory(model, tmp_path):
     model.save(tmp_path / "m.pliant")
     script = """if True:
         import resource, sys, pliant, small_models
-        model, feeds = pliant.load(sys.argv[1]), [small_models.layers_feed(rows) for rows in (900, 3, 400)]
+        model = pliant.load(sys.argv[1], threads=2)
+        feeds = [small_models.layers_feed(rows) for rows in (900, 3, 400)]
         for feed in feeds * 3:
             model.run(feed)
         before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
