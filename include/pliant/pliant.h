@@ -82,11 +82,15 @@ PLIANT_API const char *pliant_type_name(pliant_type type);
 
 /* ---- Artifacts ---- */
 
-/* A compiled model's file, mapped and checked. Opening one runs none of its code, and works on any CPU. */
+/* The checked contents of a compiled model's file. Opening one runs none of its code, and works on any CPU. */
 typedef struct pliant_artifact pliant_artifact;
 
-/* The artifact stays valid if the file is then removed, or replaced by a rename. It must not be changed in place. */
+/* Reads the file into memory, so nothing that happens to it afterwards matters. Models that are made from one artifact
+ * share that memory, and so do the children of a fork. */
 PLIANT_API pliant_status pliant_artifact_open(const char *path, pliant_artifact **artifact);
+/* Maps the file instead, so that all the processes that map it share its memory. While the artifact or a model of it
+ * lives, the file may be removed or replaced by a rename, but must not be changed in place, as `cp` does. */
+PLIANT_API pliant_status pliant_artifact_map(const char *path, pliant_artifact **artifact);
 PLIANT_API void pliant_artifact_destroy(pliant_artifact *artifact);
 
 /* Writes a copy. An existing file is replaced atomically, or left as it was. */
@@ -213,7 +217,7 @@ typedef struct pliant_state pliant_state;
 
 typedef struct pliant_state_options {
   size_t struct_size;
-  /* The most positions that it may hold. By default 4096. Memory is reserved for them all, and used as they fill. */
+  /* The most positions that it may hold. By default 4096. It takes memory only for those that it does hold. */
   int64_t max_length;
 } pliant_state_options;
 

@@ -18,9 +18,10 @@ const char *pathOf(const nb::bytes &path) {
 }
 
 void bindArtifact(nb::module_ &module) {
-  const auto open = [](Artifact *self, const nb::bytes &path) {
+  const auto open = [](Artifact *self, const nb::bytes &path, bool mapsFile) {
+    const auto function = mapsFile ? pliant_artifact_map : pliant_artifact_open;
     pliant_artifact *artifact = nullptr;
-    check(withoutGil([&, name = pathOf(path)] { return pliant_artifact_open(name, &artifact); }));
+    check(withoutGil([&, name = pathOf(path)] { return function(name, &artifact); }));
     new (self) Artifact{{artifact, pliant_artifact_destroy}};
   };
   const auto save = [](const Artifact &self, const nb::bytes &path) {
@@ -33,7 +34,7 @@ void bindArtifact(nb::module_ &module) {
     return nb::bytes(start, size);
   };
   nb::class_<Artifact>(module, "Artifact", nb::is_weak_referenceable())
-      .def("__init__", open)
+      .def("__init__", open, nb::arg("path"), nb::arg("map_file") = false)
       .def("data", data)
       .def("save", save)
       .def("description", description);

@@ -125,6 +125,14 @@ pliant_status pliant_artifact_open(const char *path, pliant_artifact **artifact)
   });
 }
 
+pliant_status pliant_artifact_map(const char *path, pliant_artifact **artifact) {
+  return guarded([&] {
+    require(path && artifact, "pliant_artifact_map was given NULL");
+    *artifact = nullptr;
+    *artifact = new pliant_artifact{std::make_shared<Artifact>(path, Artifact::Holding::Mapping)};
+  });
+}
+
 void pliant_artifact_destroy(pliant_artifact *artifact) { delete artifact; }
 
 pliant_status pliant_artifact_save(const pliant_artifact *artifact, const char *path) {

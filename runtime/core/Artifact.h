@@ -8,11 +8,16 @@
 
 namespace pliant::runtime {
 
-/// A mapped file that has passed the container's checks.
+/// The contents of a file that have passed the container's checks.
 class Artifact {
 public:
-  /// Throws a format::ArtifactError.
-  explicit Artifact(const std::string &path);
+  enum class Holding : uint8_t {
+    Copy,   ///< Nothing that happens to the file afterwards matters.
+    Mapping ///< Processes share the memory, and see any change that is made to the file in place.
+  };
+
+  /// Throws a format::ArtifactError, or a limit error if there is no memory for the copy.
+  explicit Artifact(const std::string &path, Holding holding = Holding::Copy);
 
   const std::string &name() const { return path; }
   const format::Model &model() const { return *root; }
@@ -30,9 +35,15 @@ private:
     void operator()(std::byte *start) const;
   };
 
+  void copy(int file, size_t size);
+  void map(int file, size_t size);
+  /// Returns the part of `target` that the file had bytes for.
+  std::span<std::byte> read(int file, size_t offset, std::span<std::byte> target) const;
+  [[noreturn]] void failToRead() const;
+
   std::string path;
   std::unique_ptr<std::byte, Unmap> mapping;
-  const format::Model *root;
+  const format::Model *root = nullptr;
 };
 
 } // namespace pliant::runtime

@@ -4,7 +4,6 @@
 #include "runtime/core/Tensor.h"
 
 #include <algorithm>
-#include <climits>
 #include <cstdio>
 #include <cstring>
 
@@ -36,10 +35,13 @@ void Host::reserve(size_t bytes) {
   arenas[0].block.touchPages();
 }
 
-bool Host::isOversized() const {
-  constexpr uint64_t kAlwaysKept = 64 << 20;
-  constexpr int kPatience = 8;
-  return mostCharged > kAlwaysKept && smallRuns >= kPatience;
+void Host::releaseMemory() {
+  for (Arena &arena : arenas)
+    arena = {arena.device};
+  streams.releaseMemory();
+  downloadedInputs.clear();
+  scratch = {};
+  scratchStride = mostCharged = 0;
 }
 
 void Host::begin(std::span<pliant_tensor *> results, const pliant_run_options &settings) {
@@ -59,7 +61,6 @@ void Host::end() {
   downloadedInputs.clear();
   if (std::ranges::find(outputs, nullptr) != outputs.end())
     throw Error(PLIANT_ERROR_INTERNAL, "the host program ended without making every output");
-  smallRuns = chargedInAll <= mostCharged / 4 ? smallRuns + (smallRuns < INT_MAX) : 0;
 }
 
 std::byte *Host::arena(int64_t number, int64_t bytes) {

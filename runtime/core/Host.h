@@ -39,8 +39,11 @@ public:
 
   /// Gets this much memory for intermediates from the system now, and not during a run.
   void reserve(size_t bytes);
-  /// Whether it holds much memory that several runs in a row have not needed.
-  bool isOversized() const;
+  /// What the latest run asked for, and the most that any has since the memory was released.
+  uint64_t latestBytes() const { return std::min(chargedInAll, mostCharged); }
+  uint64_t mostBytes() const { return mostCharged; }
+  /// Between runs.
+  void releaseMemory();
 
   /// `results` starts as nulls. If the run fails, the caller destroys the tensors that it holds by then.
   void begin(std::span<pliant_tensor *> results, const pliant_run_options &settings);
@@ -94,7 +97,6 @@ private:
   std::vector<format::KernelStatus> statuses; ///< All zero between launches.
 
   uint64_t mostCharged = 0; ///< By any run, within the limit.
-  int smallRuns = 0;        ///< In a row, of a quarter of that or less.
 
   // The state of the current run.
   std::span<pliant_tensor *> outputs;

@@ -4,6 +4,7 @@
 #include "runtime/format/KernelAbi.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <mutex>
 #include <pthread.h>
@@ -16,6 +17,13 @@ namespace {
 constexpr size_t kPage = 4096, kHugePage = size_t{2} << 20;
 
 size_t roundUp(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
+
+/// Counts the calls of dropRecycledBlocks.
+std::atomic<uint32_t> currentEra;
+
+[[noreturn]] void failToAllocate(size_t bytes) {
+  throw Error(PLIANT_ERROR_LIMIT, "out of memory: cannot allocate " + std::to_string(bytes) + " bytes");
+}
 
 class BlockCache {
 public:
@@ -40,9 +48,9 @@ public:
   }
 
   void give(Block block) {
-    if (block.size() > kMaxBytes)
-      return;
     const std::scoped_lock lock(mutex);
+    if (block.size() > kMaxBytes || block.isStale())
+      return;
     while (blocks.size() == kMaxBlocks || totalBytes + block.size() > kMaxBytes) {
       totalBytes -= blocks.front().size();
       blocks.erase(blocks.begin());
@@ -53,6 +61,7 @@ public:
 
   void clear() {
     const std::scoped_lock lock(mutex);
+    ++currentEra;
     blocks.clear();
     totalBytes = 0;
   }
@@ -76,6 +85,21 @@ private:
 // Made at start-up, so that no fork can find another thread in the middle of making it.
 [[maybe_unused]] const BlockCache &kEagerCache = BlockCache::instance();
 
+/// Null if the system refuses.
+std::byte *tryMapHugePages(size_t bytes) {
+  const size_t usable = roundUp(bytes, kPage), spare = bytes >= kHugePage ? kHugePage : 0;
+  void *whole = mmap(nullptr, usable + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (whole == MAP_FAILED || spare == 0)
+    return whole == MAP_FAILED ? nullptr : static_cast<std::byte *>(whole);
+  const size_t before = -reinterpret_cast<uintptr_t>(whole) % kHugePage;
+  std::byte *first = static_cast<std::byte *>(whole) + before;
+  if (before != 0)
+    munmap(whole, before);
+  munmap(first + usable, spare - before);
+  madvise(first, usable, MADV_HUGEPAGE);
+  return first;
+}
+
 std::byte *mapGuarded(size_t bytes) {
   const size_t usable = roundUp(bytes, kPage);
   void *whole = mmap(nullptr, usable + 2 * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -95,28 +119,37 @@ size_t sizeClass(size_t bytes) {
   return roundUp(std::max<size_t>(bytes, 1), step);
 }
 
+std::byte *mapHugePages(size_t bytes) {
+  std::byte *memory = tryMapHugePages(bytes);
+  if (!memory)
+    failToAllocate(bytes);
+  return memory;
+}
+
 void Block::Free::operator()(std::byte *memory) const {
-  const size_t usable = roundUp(guardedBytes, kPage);
+  const size_t usable = roundUp(bytes, kPage);
   if (kGuardsPages)
-    munmap(memory + guardedBytes - usable - kPage, usable + 2 * kPage);
+    munmap(memory + bytes - usable - kPage, usable + 2 * kPage);
+  else if (bytes >= kHugePage)
+    munmap(memory, bytes);
   else
     std::free(memory);
 }
 
-Block::Block(size_t leastBytes) {
-  const bool huge = leastBytes >= kHugePage;
-  const size_t alignment = huge ? kHugePage : format::kBufferAlignment;
-  if (leastBytes <= PTRDIFF_MAX && kGuardsPages) {
-    capacity = roundUp(leastBytes, format::kBufferAlignment);
-    start = {mapGuarded(capacity), Free{capacity}};
-  } else if (leastBytes <= PTRDIFF_MAX) {
-    capacity = roundUp(sizeClass(leastBytes), alignment);
-    start.reset(static_cast<std::byte *>(std::aligned_alloc(alignment, capacity)));
+Block::Block(size_t leastBytes) : era(currentEra) {
+  if (leastBytes > PTRDIFF_MAX)
+    failToAllocate(leastBytes);
+  if (kGuardsPages) {
+    const size_t bytes = roundUp(leastBytes, format::kBufferAlignment);
+    start = {mapGuarded(bytes), Free{bytes}};
+  } else if (const size_t bytes = sizeClass(leastBytes); bytes < kHugePage) {
+    start = {static_cast<std::byte *>(std::aligned_alloc(format::kBufferAlignment, bytes)), Free{bytes}};
+  } else {
+    // Not from the C library, which may keep a freed block of up to 32 MiB for each thread.
+    start = {tryMapHugePages(roundUp(bytes, kHugePage)), Free{roundUp(bytes, kHugePage)}};
   }
   if (!start)
-    throw Error(PLIANT_ERROR_LIMIT, "out of memory: cannot allocate " + std::to_string(leastBytes) + " bytes");
-  if (huge)
-    madvise(start.get(), capacity, MADV_HUGEPAGE);
+    failToAllocate(leastBytes);
 }
 
 void Block::grow(size_t bytes) {
@@ -128,6 +161,13 @@ void Block::touchPages() const {
   for (size_t offset = 0; offset < size(); offset += kPage)
     data()[offset] = {};
 }
+
+void Block::discardFront(size_t bytes) const {
+  if (!kGuardsPages && size() >= kHugePage)
+    madvise(data(), bytes / kHugePage * kHugePage, MADV_DONTNEED);
+}
+
+bool Block::isStale() const { return era != currentEra; }
 
 Block takeBlock(size_t leastBytes) {
   Block block = BlockCache::instance().take(leastBytes);

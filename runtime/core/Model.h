@@ -1,10 +1,7 @@
 #pragma once
 
-#include "runtime/core/Executor.h"
+#include "runtime/core/ExecutorPool.h"
 #include "runtime/core/KernelLibrary.h"
-
-#include <array>
-#include <atomic>
 
 namespace pliant::runtime {
 
@@ -19,7 +16,7 @@ public:
   /// `outputs` starts as nulls, and is left so if this throws.
   void run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> outputs, const pliant_run_options &options);
 
-  void releaseMemory();
+  void releaseMemory() { executors.releaseMemory(); }
 
   /// These two swap kernels in, and must not be called during a run. The interceptor must outlive the runs. The
   /// artifact must outlive the model, and its device kernels get the numbers from the one that is returned on.
@@ -32,18 +29,13 @@ public:
   int threads() const { return pool.size(); }
 
 private:
-  std::unique_ptr<Executor> takeExecutor();
-  void keepExecutor(std::unique_ptr<Executor> executor);
-
   const std::shared_ptr<const Artifact> artifact;
   const Signature signature;
   const KernelLibrary library;
   Program program;
-  const uint64_t memoryLimit;
-  /// Executors that no caller is using, each owned by its slot. There is no lock for a fork to leave held.
-  std::array<std::atomic<Executor *>, 256> idle = {};
   ThreadPool pool;
   Residents residents;
+  ExecutorPool executors;
   const Interceptor *interceptor = nullptr;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/core/State.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/format/KernelAbi.h"
 #include "runtime/format/StatePorts.h"
 
 #include <algorithm>
@@ -36,16 +37,16 @@ std::pair<int64_t, int64_t> State::Slot::layout() const {
   return {runs, bytes};
 }
 
-int64_t State::Slot::bytes() const {
+int64_t State::Slot::bytesFor(int64_t positions) const {
   const auto [runs, positionBytes] = layout();
-  return multiply(multiply(runs, positionBytes), pair.axis < 0 ? 1 : shape[pair.axis]);
+  return multiply(multiply(runs, positionBytes), positions);
 }
 
-void State::Slot::write(int64_t first, const std::byte *source, int64_t count, int64_t room) {
+void State::Slot::write(int64_t first, const std::byte *source, int64_t count, int64_t stride) const {
   const auto [runs, positionBytes] = layout();
   for (int64_t run = 0; run < runs; ++run)
-    std::copy_n(source + run * room * positionBytes, count * positionBytes,
-                memory.data() + (run * shape[pair.axis] + first) * positionBytes);
+    std::copy_n(source + run * stride * positionBytes, count * positionBytes,
+                data + (run * room + first) * positionBytes);
 }
 
 State::State(std::shared_ptr<Model> source, int64_t maxLength) : model(std::move(source)), maxLength(maxLength) {
@@ -57,20 +58,59 @@ State::State(std::shared_ptr<Model> source, int64_t maxLength) : model(std::move
     slots.push_back({pair, model->ports().inputs[pair.input]});
 }
 
-State::State(const State &other) : State(other.model, other.maxLength) {
-  hasStarted = other.hasStarted;
-  held = other.length();
-  for (size_t i = 0; hasStarted && i < slots.size(); ++i) {
+State::State(const State &other)
+    : model(other.model), maxLength(other.maxLength), slots(other.slots), hasStarted(other.hasStarted),
+      held(other.length()) {
+  if (hasStarted)
+    move(lengths());
+}
+
+std::vector<int64_t> State::lengths() const {
+  std::vector<int64_t> all(slots.size());
+  std::ranges::transform(slots, all.begin(), &Slot::length);
+  return all;
+}
+
+/// Caches that share a length must get the same room, since the model has one name for it.
+int64_t State::roomFor(const Slot &slot, int64_t positions) const {
+  return slot.pair.axis < 0 ? 1 : std::max(positions, std::min(add(positions, positions / 8 + 1), maxLength));
+}
+
+void State::fit(std::span<const int64_t> positions) {
+  for (size_t i = 0; i < slots.size(); ++i)
+    if (positions[i] > slots[i].room || slots[i].room > 2 * roomFor(slots[i], positions[i]))
+      return move(positions);
+}
+
+void State::move(std::span<const int64_t> positions) {
+  const auto spaceFor = [&](size_t i) {
+    constexpr auto kAlignment = static_cast<int64_t>(format::kBufferAlignment);
+    return add(slots[i].bytesFor(roomFor(slots[i], positions[i])), kAlignment - 1) / kAlignment * kAlignment;
+  };
+  int64_t bytes = 0;
+  for (size_t i = 0; i < slots.size(); ++i)
+    bytes = add(bytes, spaceFor(i));
+  Block next(bytes);
+
+  std::byte *place = next.data();
+  for (size_t i = 0; i < slots.size(); place += spaceFor(i++)) {
     Slot &slot = slots[i];
-    const Slot &source = other.slots[i];
-    slot.shape = source.shape;
-    slot.used = source.used;
-    slot.memory.reserve(slot.bytes());
+    const std::byte *source = std::exchange(slot.data, place);
+    const int64_t stride = std::exchange(slot.room, roomFor(slot, positions[i]));
+    const int64_t kept = std::min(slot.length(), positions[i]);
     if (slot.isCache())
-      slot.write(0, source.memory.data(), slot.used[0], maxLength);
+      slot.shape[slot.pair.axis] = slot.room;
+    if (!source)
+      continue;
+    // The old block empties as the new one fills. A fork has no old block of its own.
+    if (memory.data())
+      memory.discardFront(source - memory.data());
+    if (slot.isCache())
+      slot.write(0, source, kept, stride);
     else
-      std::copy_n(source.memory.data(), slot.bytes(), slot.memory.data());
+      std::copy_n(source, slot.bytesFor(kept), slot.data);
   }
+  memory = std::move(next);
 }
 
 void State::truncate(int64_t positions) {
@@ -81,24 +121,28 @@ void State::truncate(int64_t positions) {
     if (positions != 0 && positions != held && (!slot.isCache() || slot.used[0] != held))
       throw Error(PLIANT_ERROR_USAGE, "cannot truncate '" + std::string(slot.port.name) +
                                           "', to which the model does not simply append each position");
-  if (positions == 0)
+  if (positions == 0) {
     hasStarted = false;
-  else if (positions != held)
+    memory = {};
+  } else if (positions != held) {
+    fit(std::vector(slots.size(), positions));
     for (Slot &slot : slots)
       slot.used[0] = positions;
+  }
   held = positions;
 }
 
-void State::start(Slot &slot, const std::unordered_map<std::string_view, int64_t> &sizes) const {
-  slot.shape.clear();
-  for (const pliant_axis &axis : slot.port.shape)
-    slot.shape.push_back(axis.size >= 0 ? axis.size : sizes.contains(axis.name) ? sizes.at(axis.name) : 0);
-  if (slot.isCache())
-    slot.shape[slot.pair.axis] = maxLength;
-  slot.used = {};
-  slot.memory.reserve(slot.bytes());
-  if (!slot.isCache())
-    std::fill_n(slot.memory.data(), slot.bytes(), std::byte{});
+void State::start(const std::unordered_map<std::string_view, int64_t> &sizes) {
+  for (Slot &slot : slots) {
+    slot.shape.clear();
+    for (const pliant_axis &axis : slot.port.shape)
+      slot.shape.push_back(axis.size >= 0 ? axis.size : sizes.contains(axis.name) ? sizes.at(axis.name) : 0);
+    slot.data = nullptr;
+    slot.used = {};
+  }
+  move(lengths());
+  for (const Slot &slot : slots)
+    std::fill_n(slot.data, slot.bytesFor(slot.length()), std::byte{});
 }
 
 void State::requireRoom(int64_t positions) const {
@@ -121,10 +165,10 @@ std::vector<pliant_input> State::complete(std::span<const pliant_input> given, c
       all.push_back({port.name, port.type, rank, shape, data});
     isAdded[number] = true;
   };
-  for (Slot &slot : slots) {
-    if (!hasStarted)
-      start(slot, sizes);
-    supply(slot.pair.input, slot.shape.size(), slot.shape.data(), slot.memory.data());
+  if (!hasStarted)
+    start(sizes);
+  for (const Slot &slot : slots) {
+    supply(slot.pair.input, slot.shape.size(), slot.shape.data(), slot.data);
     if (!slot.isCache())
       continue;
     supply(slot.pair.lengthInput, slot.used.size(), slot.used.data(), nullptr);
@@ -157,20 +201,19 @@ void State::run(std::span<const pliant_input> given, std::span<pliant_tensor *> 
 
 void State::keep(std::span<pliant_tensor *> outputs) {
   // All that can fail comes first.
-  std::vector<Block> larger(slots.size());
+  std::vector<int64_t> positions(slots.size(), 1);
   for (size_t i = 0; i < slots.size(); ++i) {
     const Slot &slot = slots[i];
     const pliant_tensor &tensor = *outputs[slot.pair.output];
     if (slot.pair.axis >= 0)
-      requireRoom(slot.used[0] + tensor.shape[slot.pair.axis]);
+      requireRoom(positions[i] = slot.used[0] + tensor.shape[slot.pair.axis]);
     for (int64_t axis = 0; axis < std::ssize(slot.shape); ++axis)
       if (axis != slot.pair.axis && tensor.shape[axis] != slot.shape[axis])
         throw Error(PLIANT_ERROR_INPUT, "the output that feeds '" + std::string(slot.port.name) + "' has size " +
                                             to_string(tensor.shape[axis]) + " along axis " + to_string(axis) +
                                             ", and not " + to_string(slot.shape[axis]));
-    if (!slot.isCache() && (tensor.data.size() > slot.memory.size() || kGuardsPages))
-      larger[i] = Block(tensor.data.size());
   }
+  fit(positions);
 
   int64_t longest = 0;
   for (size_t i = 0; i < slots.size(); ++i) {
@@ -181,9 +224,7 @@ void State::keep(std::span<pliant_tensor *> outputs) {
       slot.write(slot.used[0], tensor->data.data(), count, count);
       slot.used[0] += count;
     } else {
-      if (larger[i].data())
-        slot.memory = std::move(larger[i]);
-      std::ranges::copy(tensor->data, slot.memory.data());
+      std::ranges::copy(tensor->data, slot.data);
       std::ranges::copy(tensor->shape, slot.shape.begin());
     }
     longest = std::max(longest, slot.isCache() ? slot.used[0] : count);

@@ -56,6 +56,7 @@ void Device::dropPool() {
   for (const auto &[bytes, memory] : pool)
     release(memory);
   pool.clear();
+  ++era;
   pooledBytes = 0;
 }
 
@@ -64,7 +65,7 @@ DeviceBlock::DeviceBlock(Device &device, size_t leastBytes) {
   {
     const std::scoped_lock lock(device.mutex);
     if (const auto found = device.pool.lower_bound(bytes); found != device.pool.end() && found->first / 2 <= bytes) {
-      start = {found->second, Return{&device, found->first}};
+      start = {found->second, Return{&device, found->first, device.era}};
       device.pooledBytes -= found->first;
       device.pool.erase(found);
       return;
@@ -78,14 +79,14 @@ DeviceBlock::DeviceBlock(Device &device, size_t leastBytes) {
   if (!memory)
     throw Error(PLIANT_ERROR_LIMIT,
                 "out of memory: " + device.name() + " cannot allocate " + std::to_string(leastBytes) + " bytes");
-  start = {memory, Return{&device, bytes}};
+  start = {memory, Return{&device, bytes, device.era}};
 }
 
 void DeviceBlock::Return::operator()(std::byte *memory) const {
   if (!device->isUsable())
     return;
   const std::scoped_lock lock(device->mutex);
-  if (device->pooledBytes + bytes > kMostPooledBytes)
+  if (era != device->era || device->pooledBytes + bytes > kMostPooledBytes)
     return device->release(memory);
   device->pool.emplace(bytes, memory);
   device->pooledBytes += bytes;

@@ -5,6 +5,7 @@
 
 #include "runtime/format/Container.h"
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -62,6 +63,7 @@ private:
   struct Return {
     Device *device;
     size_t bytes;
+    uint32_t era;
     void operator()(std::byte *memory) const;
   };
 
@@ -73,7 +75,7 @@ class Device {
 public:
   /// Opens it if need be. Throws an artifact error that names the missing library, driver or device.
   static Device &get(format::Device kind);
-  /// Frees what the pools of the open devices keep.
+  /// Frees what the pools of the open devices keep. The blocks that are in use now will not return to them.
   static void dropPools();
 
   Device();
@@ -106,6 +108,7 @@ private:
   std::mutex mutex;
   std::multimap<size_t, std::byte *> pool;
   size_t pooledBytes = 0;
+  std::atomic<uint32_t> era = 0; ///< How often the pool has been dropped.
 };
 
 std::unique_ptr<Device> openOpenCl();

@@ -115,6 +115,11 @@ void Streams::end() {
     }
 }
 
+void Streams::releaseMemory() {
+  for (Lane &own : lanes)
+    own.scratch = {};
+}
+
 void Streams::abandon() noexcept {
   for (Lane &own : lanes) {
     try {

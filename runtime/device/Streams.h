@@ -23,6 +23,8 @@ public:
   /// Waits for all work, and throws for a fault. A run must end with this or, if anything threw, with `abandon`.
   void end();
   void abandon() noexcept;
+  /// Between runs. The streams themselves stay, as an engine keeps a context for each one that it has met.
+  void releaseMemory();
 
 private:
   struct Lane {

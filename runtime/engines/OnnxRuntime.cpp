@@ -18,6 +18,8 @@ enum Entry {
   CreateSessionFromArray = 8,
   Run = 9,
   CreateSessionOptions = 10,
+  DisableMemPattern = 17,
+  DisableCpuMemArena = 19,
   SetIntraOpNumThreads = 24,
   CreateTensorWithDataAsOrtValue = 49,
   GetTensorMutableData = 51,
@@ -93,6 +95,9 @@ public:
     call(SetIntraOpNumThreads, options.get(), static_cast<int>(cluster.threads));
     // Its threads take turns with Pliant's, and with those of other clusters.
     call(AddSessionConfigEntry, options.get(), "session.intra_op.allow_spinning", "0");
+    // It would keep a plan for every shape that it meets, and the memory of its largest run.
+    call(DisableMemPattern, options.get());
+    call(DisableCpuMemArena, options.get());
     session = make(CreateSessionFromArray, ReleaseSession, shared, cluster.onnx, cluster.onnx_bytes, options.get());
     memory = make(CreateCpuMemoryInfo, ReleaseMemoryInfo, 0, 0);
     for (size_t i = 0; i < cluster.input_count; ++i)

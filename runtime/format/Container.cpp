@@ -30,30 +30,30 @@ bool startsLikeArtifact(std::span<const std::byte> start) {
   return !start.empty() && std::memcmp(start.data(), kMagic.data(), std::min(start.size(), kMagic.size())) == 0;
 }
 
-namespace {
-
-Header readHeader(std::span<const std::byte> file, const std::string &name) {
+Header readHeader(std::span<const std::byte> start, uint64_t fileSize, const std::string &name) {
   using std::to_string;
-  if (file.empty())
+  if (start.empty())
     throw ArtifactError(name + " is not a Pliant artifact: it is empty");
-  if (!startsLikeArtifact(file))
+  if (!startsLikeArtifact(start))
     throw ArtifactError(name + " is not a Pliant artifact; 'pliant compile' makes one from a model");
-  if (file.size() < sizeof(Header))
-    throw ArtifactError(name + " is cut short: it has only " + to_string(file.size()) + " bytes");
+  if (start.size() < sizeof(Header))
+    throw ArtifactError(name + " is cut short: it has only " + to_string(start.size()) + " bytes");
 
   Header header;
-  std::memcpy(&header, file.data(), sizeof header);
+  std::memcpy(&header, start.data(), sizeof header);
   if (header.version > kFormatVersion)
     throw ArtifactError(name + " needs a newer Pliant: it has format version " + to_string(header.version) +
                         ", and Pliant " PLIANT_VERSION " reads up to version " + to_string(kFormatVersion));
-  if (file.size() < header.fileSize)
-    throw ArtifactError(name + " is cut short: it has " + to_string(file.size()) + " of its " +
+  if (fileSize < header.fileSize)
+    throw ArtifactError(name + " is cut short: it has " + to_string(fileSize) + " of its " +
                         to_string(header.fileSize) + " bytes");
-  if (file.size() > header.fileSize)
-    throw ArtifactError(name + " is damaged: it has " + to_string(file.size()) + " bytes, but should have " +
+  if (fileSize > header.fileSize)
+    throw ArtifactError(name + " is damaged: it has " + to_string(fileSize) + " bytes, but should have " +
                         to_string(header.fileSize));
   return header;
 }
+
+namespace {
 
 bool liesWithin(const Blob &blob, std::span<const std::byte> file) {
   return blob.offset() % kBufferAlignment == 0 && blob.offset() <= file.size() &&
@@ -77,9 +77,14 @@ bool isWellFormed(std::span<const std::byte> model) {
 } // namespace
 
 const Model &readContainer(std::span<const std::byte> file, const std::string &name) {
-  const Header header = readHeader(file, name);
+  const Header header = readHeader(file, file.size(), name);
   Checksum checksum;
   checksum.add(file.subspan(sizeof header));
+  return readContainer(file, checksum, name);
+}
+
+const Model &readContainer(std::span<const std::byte> file, Checksum &checksum, const std::string &name) {
+  const Header header = readHeader(file, file.size(), name);
   if (checksum.finish(header) != header.checksum)
     throw ArtifactError(name + " is damaged: its checksum does not match its contents");
 

@@ -123,7 +123,6 @@ def test_a_failed_run_changes_nothing(compiled):
         (lambda: state.run(tokens(1), timeout=0), pliant.LimitError, "timeout"),
         (lambda: state.run(tokens(1), last=0), pliant.UsageError, "last is 0"),
         (lambda: state.truncate(6), pliant.UsageError, "of length 5 to 6"),
-        (lambda: compiled.new_state(1 << 46).run(tokens(1)), pliant.LimitError, "out of memory"),
     ]
     for act, kind, message in faults:
         with pytest.raises(kind, match=message):

@@ -22,6 +22,7 @@ struct example_pliant {
   pliant_block *owned, *lent;
   pliant_worker *workers;
   uint64_t next_draw;
+  int small_runs;
 };
 
 static size_t block_count(void) { return 1 + tables->output_count + tables->arena_count; }
@@ -155,7 +156,7 @@ pliant_export_status example_pliant_set_workspace(example_pliant *model, void *w
                                                   pliant_export_error *error) {
   if ((uintptr_t)workspace % PLIANT_ALIGNMENT != 0)
     return pliant_report(error, PLIANT_EXPORT_USAGE, "the workspace is not aligned to %d bytes", PLIANT_ALIGNMENT);
-  model->workspace = (pliant_block){workspace, workspace ? size / PLIANT_ALIGNMENT * PLIANT_ALIGNMENT : 0};
+  model->workspace = (pliant_block){workspace, workspace ? size / PLIANT_ALIGNMENT * PLIANT_ALIGNMENT : 0, 0};
   return PLIANT_EXPORT_OK;
 }
 
@@ -225,6 +226,8 @@ static pliant_export_status execute(example_pliant *model, const pliant_export_t
   if (model->options.seed != 0)
     model->next_draw = (model->options.seed - 1) * UINT64_C(0x9E3779B97F4A7C15);
 
+  if (!planning)
+    pliant_trim(model->owned, block_count(), &model->small_runs);
   const pliant_memory memory = {.source = planning                ? PLIANT_COUNTED
                                           : model->workspace.data ? PLIANT_WORKSPACE
                                                                   : PLIANT_HEAP,

@@ -17,6 +17,7 @@
 typedef struct pliant_block {
   char *data;
   size_t size;
+  size_t needed; /* The most of it that the latest run asked for. */
 } pliant_block;
 
 /* Blocks are handed out from the front of a workspace, and scratch lies at its back. */
@@ -39,7 +40,7 @@ static inline pliant_block pliant_allocate(size_t bytes) {
   if (data && alignment == huge_page)
     madvise(data, size, MADV_HUGEPAGE);
 #endif
-  return (pliant_block){data, data ? size : 0};
+  return (pliant_block){data, data ? size : 0, 0};
 }
 
 static inline bool pliant_overlaps(pliant_block block, const void *data, size_t bytes) {
@@ -54,6 +55,8 @@ static inline bool pliant_fits(const pliant_memory *memory) {
 
 /* Makes the block at least this large, and keeps its first `kept` bytes. */
 static inline bool pliant_reserve(pliant_memory *memory, pliant_block *block, size_t bytes, size_t kept) {
+  if (bytes > block->needed)
+    block->needed = bytes;
   if (block->data && bytes <= block->size)
     return true;
   if (bytes > PLIANT_MOST_BYTES)
@@ -76,8 +79,26 @@ static inline bool pliant_reserve(pliant_memory *memory, pliant_block *block, si
     memcpy(larger.data, block->data, kept);
   if (memory->source == PLIANT_HEAP)
     free(block->data);
-  *block = larger;
+  block->data = larger.data;
+  block->size = larger.size;
   return true;
+}
+
+/* To be called before each run. Frees the heap's blocks if they are large, and eight runs in a row have needed a
+ * quarter of them or less. */
+static inline void pliant_trim(pliant_block *blocks, size_t count, int *small_runs) {
+  enum { ALWAYS_KEPT = 64 << 20, MOST_SMALL_RUNS = 8 };
+  size_t held = 0, needed = 0;
+  for (size_t i = 0; i < count; ++i) {
+    held += blocks[i].size;
+    needed += blocks[i].needed;
+    blocks[i].needed = 0;
+  }
+  *small_runs = held > ALWAYS_KEPT && needed <= held / 4 ? *small_runs + 1 : 0;
+  for (size_t i = 0; *small_runs >= MOST_SMALL_RUNS && i < count; ++i) {
+    free(blocks[i].data);
+    blocks[i] = (pliant_block){NULL, 0, 0};
+  }
 }
 
 static inline bool pliant_reserve_scratch(pliant_memory *memory, pliant_block *block, size_t bytes) {

@@ -57,6 +57,13 @@ TEST(Memory, ReusesAFreedBlockOnlyForASimilarSize) {
   EXPECT_EQ(takeBlock(9 << 20).data(), address);
 }
 
+TEST(Memory, ABlockThatWasInUseDuringADropIsNotKept) {
+  Block block = takeBlock(112 << 20);
+  dropRecycledBlocks();
+  recycleBlock(std::move(block));
+  EXPECT_EQ(takeBlock(64 << 20).size(), 64 << 20);
+}
+
 TEST(Memory, DropsTheOldestFreedBlocksBeyondItsBound) {
   // A block's size tells a recycled one from a fresh one.
   constexpr size_t kMegabyte = 1 << 20;
