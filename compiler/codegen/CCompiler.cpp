@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/TemporaryFolder.h"
 #include "compiler/support/Error.h"
+#include "runtime/format/ProtectedFiles.h"
 
 #include "llvm/Object/ObjectFile.h"
 #include "llvm/Support/CommandLine.h"
@@ -36,15 +37,16 @@ std::string compileC(const std::map<std::string, std::string> &files, const std:
   llvm::ErrorOr<std::string> program = llvm::sys::findProgramByName(split[0]);
   if (!program)
     throw refuse("was not found; name one with --c-compiler, or use --host-target llvm");
+  format::protectFile(*program, "the C compiler");
 
   TemporaryFolder folder;
   for (const auto &[name, text] : files)
     folder.write(name, text);
-  std::string source = folder.pathOf(main), object = folder.pathOf("object"), log = folder.write("log", ""), failure;
-  llvm::SmallVector<llvm::StringRef> words(split.begin(), split.end());
-  words.append({"-std=c11", "-O1", "-fPIC", "-ffreestanding", "-fno-stack-protector", "-c", source, "-o", object});
-  if (llvm::sys::ExecuteAndWait(*program, words, std::nullopt, {"", log, log}, 0, 0, &failure) != 0)
-    throw refuse("failed: " + failure + folder.read("log"));
+  std::vector<std::string> words(split.begin(), split.end());
+  words.insert(words.end(), {"-std=c11", "-O1", "-fPIC", "-ffreestanding", "-fno-stack-protector", "-c",
+                             folder.pathOf(main), "-o", folder.pathOf("object")});
+  if (std::optional<std::string> failure = folder.run(std::move(words)))
+    throw refuse("failed: " + *failure);
   std::string bytes = folder.read("object");
   if (!isObjectFor(bytes, target))
     throw refuse("compiles for another architecture; try --c-compiler 'clang --target={triple}'");

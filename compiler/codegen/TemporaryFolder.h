@@ -1,7 +1,11 @@
 #pragma once
 
+#include "runtime/format/Leftover.h"
+
 #include <filesystem>
+#include <optional>
 #include <string>
+#include <vector>
 
 namespace pliant {
 
@@ -18,8 +22,13 @@ public:
   std::string write(const std::string &name, std::string_view bytes) const;
   std::string read(const std::string &name) const;
 
+  /// Runs a program, which keeps its own temporary files here, and does not outlast this process. If it fails, returns
+  /// what it printed, or else the cause.
+  std::optional<std::string> run(std::vector<std::string> words) const;
+
 private:
-  std::filesystem::path folder;
+  const std::filesystem::path folder;
+  const format::Leftover leftover;
 };
 
 } // namespace pliant

@@ -9,6 +9,7 @@
 #include "compiler/support/Error.h"
 #include "runtime/format/AtomicFile.h"
 #include "runtime/format/Container.h"
+#include "runtime/format/ProtectedFiles.h"
 
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -53,12 +54,15 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
     throw CompileError(source.string() + " has been planned already, so --place and --offload come too late");
   if (!options.get<TuningOptions>().file.empty() && first >= task.findStage("configure"))
     throw CompileError(source.string() + " has been configured already, so --tuning comes too late");
+  auto dumpOf = [&](size_t stage) { return debug.dumpDir / (std::to_string(stage) + "-" + stages[stage] + ".mlir"); };
+  for (size_t stage = first; !debug.dumpDir.empty() && stage <= last; ++stage)
+    format::refuseIfProtected(dumpOf(stage));
   for (size_t stage = first; stage <= last; ++stage) {
     if (stage > first)
       task.runStage(stages[stage], module.get(), options);
     if (!debug.dumpDir.empty()) {
       fs::create_directories(debug.dumpDir);
-      writeIr(module.get(), debug.dumpDir / (std::to_string(stage) + "-" + stages[stage] + ".mlir"));
+      writeIr(module.get(), dumpOf(stage));
     }
   }
   if (debug.stopAfter.empty())
@@ -71,7 +75,8 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
 
 /// Calls `use` with the bytes and the model of a file that has passed the container's checks.
 void readArtifact(const fs::path &path, auto use) {
-  auto file = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  auto file = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false,
+                                          /*IsVolatile=*/true);
   if (!file)
     throw std::system_error(file.getError(), "cannot read " + path.string());
   auto bytes = std::as_bytes(std::span((*file)->getBufferStart(), (*file)->getBufferSize()));

@@ -9,7 +9,7 @@ namespace pliant {
 
 /// Runs the task that the options or the source's name choose; with --stop-after, the output is IR. It appears whole or
 /// not at all, and may be empty if there is an export. The cache is used only if the options name one. Throws
-/// CompileError, std::system_error for a file that cannot be written, or InternalError.
+/// CompileError, std::system_error for a file that cannot be written, format::OverwriteError, or InternalError.
 void compileFile(const std::filesystem::path &source, const std::filesystem::path &output,
                  const CompileOptions &options);
 

@@ -1,6 +1,7 @@
 #include "compiler/export/Folder.h"
 
 #include "compiler/support/Error.h"
+#include "runtime/format/ProtectedFiles.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
@@ -40,7 +41,8 @@ struct ExportFolder::File {
 
 ExportFolder::ExportFolder(const fs::path &path) : path(path) {
   std::error_code error;
-  isNew = fs::create_directories(path, error);
+  if (fs::create_directories(path, error))
+    newFolder.emplace(format::Leftover::Kind::EmptyFolder, path);
   if (error)
     throw std::system_error(error, "cannot make the folder " + path.string());
 }
@@ -48,7 +50,7 @@ ExportFolder::ExportFolder(const fs::path &path) : path(path) {
 ExportFolder::~ExportFolder() {
   files.clear();
   // This removes only an empty folder.
-  if (std::error_code ignored; isNew)
+  if (std::error_code ignored; newFolder)
     fs::remove(path, ignored);
 }
 
@@ -71,12 +73,21 @@ void ExportFolder::commit() {
       throw CompileError("the export would replace " + (path / name).string() +
                          ", which is not as an export left it; move that file, or choose another folder");
   }
+  std::erase_if(earlier, [&](const auto &old) {
+    return files.contains(old.first) || hashOfFile(path / old.first) != old.second;
+  });
+  for (const auto &[name, hash] : earlier)
+    format::refuseIfProtected(path / name);
+
   for (auto &[name, entry] : files)
     entry->file.commit();
   for (const auto &[name, hash] : earlier)
-    if (!files.contains(name) && hashOfFile(path / name) == hash)
-      fs::remove(path / name);
+    fs::remove(path / name);
   list.commit();
+  // The artifact is written next.
+  for (const auto &[name, entry] : files)
+    format::protectFile(path / name, "a file of the export");
+  format::protectFile(path / kListName, "a file of the export");
 }
 
 } // namespace pliant

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 
 namespace pliant {
 
@@ -25,7 +26,7 @@ private:
   struct File;
 
   std::filesystem::path path;
-  bool isNew;
+  std::optional<format::Leftover> newFolder;
   std::map<std::string, std::unique_ptr<File>> files;
 };
 

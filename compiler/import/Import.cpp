@@ -65,6 +65,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const s
   NodeOutputs nodes;
   if (listsNodes)
     listNodes(model.graph, nodes);
+  storage.requireUnchanged();
   return main.finish(model, outputs, options, listsNodes ? &nodes : nullptr);
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/import/Storage.h"
 
 #include "compiler/import/Message.h"
+#include "runtime/format/ProtectedFiles.h"
 
 #include "llvm/Support/MathExtras.h"
 #include "llvm/Support/xxhash.h"
@@ -29,7 +30,7 @@ Value denseConstant(GraphBuilder &builder, Type element, ArrayRef<int64_t> shape
 }
 
 StringRef Storage::map(const std::filesystem::path &file, const std::string &purpose) {
-  std::unique_ptr<llvm::MemoryBuffer> &buffer = mapped[file];
+  auto &[before, buffer] = mapped[file];
   if (!buffer) {
     std::error_code error;
     if (!std::filesystem::is_regular_file(file, error))
@@ -37,12 +38,24 @@ StringRef Storage::map(const std::filesystem::path &file, const std::string &pur
              error                                        ? error.message()
              : std::filesystem::is_directory(file, error) ? "it is a folder"
                                                           : "it is not a regular file");
+    format::protectFile(file, purpose);
+    std::ignore = llvm::sys::fs::status(file.string(), before);
     auto opened = llvm::MemoryBuffer::getFile(file.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false);
     if (!opened)
       refuse("cannot read ", purpose, " from ", file.string(), ": ", opened.getError().message());
     buffer = std::move(*opened);
   }
   return buffer->getBuffer();
+}
+
+void Storage::requireUnchanged() const {
+  auto stampOf = [](const llvm::sys::fs::file_status &status) {
+    return std::tuple(status.getUniqueID(), status.getSize(), status.getLastModificationTime());
+  };
+  for (const auto &[file, each] : mapped)
+    if (llvm::sys::fs::file_status now;
+        each.buffer && (llvm::sys::fs::status(file.string(), now) || stampOf(now) != stampOf(each.before)))
+      refuse(file.string(), " changed while it was being read");
 }
 
 std::filesystem::path Storage::locate(const FileSpan &span, const std::string &owner) const {

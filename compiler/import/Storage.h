@@ -4,6 +4,7 @@
 #include "compiler/import/Model.h"
 #include "compiler/import/Types.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace pliant::importer {
@@ -21,6 +22,9 @@ public:
   Tensor constant(Emitter &emitter, const TensorDef &tensor);
   /// `owner` names the tensor in messages.
   std::filesystem::path locate(const FileSpan &span, const std::string &owner) const;
+  /// Refuses the model if a file has been written since it was mapped, as the import may have mixed two versions. From
+  /// then on, the hash of each weight that stays in its file guards it.
+  void requireUnchanged() const;
 
 private:
   Value stored(GraphBuilder &builder, const TensorDef &tensor, Type element, ArrayRef<int64_t> sizes,
@@ -29,7 +33,11 @@ private:
   StringRef map(const std::filesystem::path &file, const std::string &purpose);
 
   std::filesystem::path model;
-  std::map<std::filesystem::path, std::unique_ptr<llvm::MemoryBuffer>> mapped;
+  struct Mapped {
+    llvm::sys::fs::file_status before;
+    std::unique_ptr<llvm::MemoryBuffer> buffer;
+  };
+  std::map<std::filesystem::path, Mapped> mapped;
 };
 
 } // namespace pliant::importer

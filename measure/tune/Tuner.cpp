@@ -38,7 +38,7 @@ void run(const Job &job, Budget &budget) {
   const std::string path = folder.pathOf("model.pliant");
   const TunableModel model(job.source, job.compile, path);
   const Subject subject{model, std::make_shared<runtime::Artifact>(path), job.readInputs};
-  std::filesystem::remove(path); // So that a kill leaves nothing large behind.
+  std::filesystem::remove(path); // It is large, and has been read.
 
   Candidates candidates(model, folder, budget);
   Rig rig(subject, candidates, budget, job.threads != 0 ? job.threads : runtime::availableCpus());

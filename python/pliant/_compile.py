@@ -1,6 +1,4 @@
 import os
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pliant import _native
@@ -8,6 +6,7 @@ from pliant._compiler import Source, running, source_file
 from pliant._errors import CompileError
 from pliant._model import Model
 from pliant._options import flags_for
+from pliant._scratch import scratch_folder
 
 
 def compile(model: Source, **options: Any) -> Model:
@@ -18,10 +17,10 @@ def compile(model: Source, **options: Any) -> Model:
     """
     if options.get("stop_after"):
         raise CompileError("stop_after leaves no model to return; use dump_ir, or 'pliant compile --stop-after'")
-    with TemporaryDirectory(prefix="pliant-") as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         artifact = folder / "model.pliant"
-        flags = flags_for(options, folder)
-        with running(["compile", *flags, f"--output={artifact}", "--", source_file(model, folder)], folder):
-            pass
-        return Model(_native.Artifact(os.fsencode(artifact)))
+        flags = [*flags_for(options, folder), f"--output={artifact}", "--list-sources"]
+        with running(["compile", *flags, "--", source_file(model, folder)], folder) as child:
+            assert child.stdout
+            sources = os.fsdecode(child.stdout.read()).split("\0")[1::2]
+        return Model(_native.Artifact(os.fsencode(artifact)), sources=sources)

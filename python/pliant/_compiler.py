@@ -46,8 +46,12 @@ def source_file(model: object, folder: Path) -> str:
 
 @contextmanager
 def running(arguments: list[str], folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    """A command, with pipes to its input and from its output. On leaving, waits for it and raises its error."""
+    """A command, with pipes to its input and from its output. On leaving, waits for it and raises its error.
+
+    It dies with the calling thread, which therefore must not hand it on to another.
+    """
     program, environment = compiler_and_environment()
+    environment["PLIANT_PARENT"] = str(os.getpid())
     with TemporaryFile() as errors:
         try:
             child = subprocess.Popen(

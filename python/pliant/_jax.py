@@ -2,8 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from pliant._compile import compile
 from pliant._errors import CompileError
 from pliant._model import Model
+from pliant._scratch import scratch_folder
 
 
 def from_jax(function: Any, *arguments: Any, shapes: Any = None, **options: Any) -> Model:
@@ -41,8 +40,8 @@ def from_jax(function: Any, *arguments: Any, shapes: Any = None, **options: Any)
 
     module = _stablehlo.parse(exported.mlir_module_serialized)
     _name_ports(module, exported, parameters)
-    with TemporaryDirectory(prefix="pliant-") as folder:
-        source = Path(folder) / "model.stablehlo"
+    with scratch_folder() as folder:
+        source = folder / "model.stablehlo"
         with open(f"{source}.data", "wb") as weights:
             source.write_text(_stablehlo.generic_form(module, weights), encoding="utf-8")
         return compile(source, **options)

@@ -3,7 +3,7 @@
 import json
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from pliant import _native
 from pliant._errors import UsageError
 
-# By their headers, which hold a checksum. A process that is sent one model many times maps it once.
+# By their headers, which hold a checksum. A process that is sent one model many times holds it once.
 _unpickled: WeakValueDictionary[bytes, _native.Artifact] = WeakValueDictionary()
 _HEADER_BYTES = 64
 
@@ -70,8 +70,15 @@ class Model:
     """
 
     def __init__(
-        self, artifact: _native.Artifact, threads: int = 0, memory_limit: int = 0, max_cpu: str | None = None
+        self,
+        artifact: _native.Artifact,
+        threads: int = 0,
+        memory_limit: int = 0,
+        max_cpu: str | None = None,
+        *,
+        sources: Sequence[str] = (),
     ) -> None:
+        self._sources = sources
         self._artifact = artifact
         self._settings = (threads, memory_limit, max_cpu)
         self._runner: _native.Runner | None = None
@@ -81,7 +88,8 @@ class Model:
 
     def _with(self, threads: int | None) -> "Model":
         """Another one on the same artifact, with its code loaded."""
-        model = Model(self._artifact, 0 if threads is None else _positive("threads", threads), *self._settings[1:])
+        count = 0 if threads is None else _positive("threads", threads)
+        model = Model(self._artifact, count, *self._settings[1:], sources=self._sources)
         model._start()
         return model
 
@@ -133,7 +141,13 @@ class Model:
         return [float(nanoseconds) * 1e-9 for nanoseconds in np.median(samples[1:], axis=0)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the artifact. An existing file is replaced atomically, or left as it was."""
+        """Writes the artifact. An existing file is replaced atomically, or left as it was.
+
+        A file that the model was compiled from is refused.
+        """
+        for source in self._sources:
+            if _leads_to(path, source):
+                raise UsageError(f"writing {os.fsdecode(path)} would replace {source}, a source of this model")
         self._artifact.save(os.fsencode(path))
 
     def inspect(self) -> dict[str, Any]:
@@ -163,19 +177,22 @@ def load(
     *,
     memory_limit: int | None = None,
     max_cpu: str | None = None,
+    map_file: bool = False,
 ) -> Model:
     """Opens an artifact, which is code and must be trusted like a library.
 
-    The model stays valid if the file is then removed, or replaced by a rename.
+    The file is read into memory, so nothing that happens to it afterwards matters.
 
     Args:
         path: The artifact.
         threads: For one run, the caller included. By default, as many as affinity and the cgroup's quota allow.
         memory_limit: The most bytes that one run may need for intermediates, scratch and outputs.
         max_cpu: A target's name, such as "cpu:x86-64-v3". Code that needs more than it offers is not used.
+        map_file: Maps the file instead, so that all the processes that do so share its memory. It may then be removed
+            or replaced by a rename, but must not be changed in place.
     """
     limit = 0 if memory_limit is None else _positive("memory_limit", memory_limit)
-    return Model(_native.Artifact(os.fsencode(path)), 0, limit, max_cpu)._with(threads)
+    return Model(_native.Artifact(os.fsencode(path), bool(map_file)), 0, limit, max_cpu)._with(threads)
 
 
 def is_artifact(source: object) -> bool:
@@ -197,8 +214,16 @@ def _unpickle(data: bytes, *settings: Any) -> Model:
         with open(os.memfd_create("pliant-artifact"), "wb") as file:
             file.write(data)
             file.flush()
-            artifact = _unpickled[header] = _native.Artifact(f"/proc/self/fd/{file.fileno()}".encode())
+            # Nothing else can change this file, so a mapping is safe, and spares a copy.
+            artifact = _unpickled[header] = _native.Artifact(b"/proc/self/fd/%d" % file.fileno(), map_file=True)
     return Model(artifact, *settings)
+
+
+def _leads_to(path: str | os.PathLike[str], file: str) -> bool:
+    try:
+        return os.path.samefile(os.path.realpath(path), file)
+    except (OSError, ValueError):
+        return False
 
 
 def _positive(name: str, value: int) -> int:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -16,6 +15,7 @@ from pliant._compiler import Source, running, source_file
 from pliant._errors import UsageError
 from pliant._native import CompilationInfo
 from pliant._options import array_file, flags_for
+from pliant._scratch import scratch_folder
 
 # The tuner times this many against a site's best at once.
 _RACERS = 3
@@ -81,8 +81,7 @@ def tune(
     standard error, by default if that is a terminal. The options are those of `compile`.
     """
     draws = sys.stderr.isatty() if progress is None else progress
-    with TemporaryDirectory(prefix="pliant-") as name:
-        folder = Path(name)
+    with scratch_folder() as folder:
         flags = [f"--budget={budget}", f"--output={os.fsdecode(output)}", "--events", *flags_for(options, folder)]
         flags += [word for shape in _shapes(at) for word in ("--at", shape)]
         flags += [

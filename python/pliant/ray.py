@@ -15,15 +15,20 @@ Batch = dict[str, NDArray[Any]]
 
 
 class Predictor:
-    """A class for `Dataset.map_batches`. Each worker makes one, and so maps the artifact once."""
+    """A class for `Dataset.map_batches`. Each worker makes one, and so loads the artifact once."""
 
     def __init__(
-        self, source: Any, threads: int = 1, columns: Mapping[str, str] | None = None, keep: bool = True
+        self,
+        source: Any,
+        threads: int = 1,
+        columns: Mapping[str, str] | None = None,
+        keep: bool = True,
+        map_file: bool = False,
     ) -> None:
         """`source` is a path that every worker can read, a `Model`, or a reference to one in Ray's object store."""
         if isinstance(source, ray.ObjectRef):
             source = ray.get(source)
-        self._model = source._with(threads) if isinstance(source, Model) else load(source, threads)
+        self._model = source._with(threads) if isinstance(source, Model) else load(source, threads, map_file=map_file)
         names = [port["name"] for port in self._model.inspect()["inputs"]]
         self._columns = {name: name for name in names} | dict(columns or {})
         self._keep = keep
@@ -55,6 +60,7 @@ def predict(
     threads: int = 1,
     columns: Mapping[str, str] | None = None,
     keep: bool = True,
+    map_file: bool = False,
     **remote: Any,
 ) -> Any:
     """Adds a column to a `ray.data.Dataset` for each output. The batches of a worker that dies are run again.
@@ -67,6 +73,7 @@ def predict(
         threads: For each worker, which reserves as many CPUs.
         columns: The column for each input whose own name is not that of its column.
         keep: Whether the dataset's own columns stay.
+        map_file: For a path: the workers on one machine share its memory, as with `pliant.load`.
         remote: For Ray, such as `num_gpus=1`.
     """
     if min(batch_size, threads, 1 if workers is None else workers) < 1:
@@ -79,7 +86,7 @@ def predict(
     )
     return dataset.map_batches(
         Predictor,
-        fn_constructor_args=(source, threads, columns, keep),
+        fn_constructor_args=(source, threads, columns, keep, map_file),
         batch_size=batch_size,
         batch_format="numpy",
         compute=pool,

@@ -45,8 +45,8 @@ EngineCache::EngineCache(const pliant_engine_cluster &cluster, const std::string
     for (const pliant_engine_bounds &bounds : std::span(port->bounds, port->bound_count))
       key << ' ' << bounds.least << ':' << bounds.typical << ':' << bounds.most;
   }
-  if (const fs::path folder = cacheFolder(); !folder.empty())
-    path = folder / (digestOf(key.str()) + ".engine");
+  if (const fs::path place = cacheFolder(); !place.empty())
+    path = folder.emplace(place, kDigestLength, ".engine").entry(digestOf(key.str()));
 }
 
 /// A file is the digest of the engine, and then the engine.
@@ -56,18 +56,23 @@ std::string EngineCache::load() const {
   std::string bytes = std::move(contents).str();
   if (bytes.size() < kDigestLength || !bytes.starts_with(digestOf(std::string_view(bytes).substr(kDigestLength))))
     return "";
+  format::CacheFolder::markUsed(path);
   bytes.erase(0, kDigestLength);
   return bytes;
 }
 
 void EngineCache::store(std::string_view engine) const try {
-  if (path.empty())
+  if (!folder)
     return;
-  fs::create_directories(path.parent_path());
-  format::AtomicFile file(path);
-  file.write(digestOf(engine));
-  file.write(engine);
-  file.commit();
+  if (folder->hasRoomFor(kDigestLength + engine.size())) {
+    folder->create();
+    format::AtomicFile file(path);
+    file.write(digestOf(engine));
+    file.write(engine);
+    file.commit();
+    format::CacheFolder::markUsed(path); // The file system's own clock is coarser.
+  }
+  folder->trim();
 } catch (const std::system_error &) {
   return;
 }

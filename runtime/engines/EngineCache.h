@@ -1,14 +1,16 @@
 #pragma once
 
 #include "pliant/engine.h"
+#include "runtime/format/CacheFolder.h"
 
-#include <filesystem>
+#include <optional>
 #include <string>
 
 namespace pliant::engines {
 
 /// Where one built engine is kept between processes. It is only ever a cache: what is missing or damaged is built
-/// again, and a folder that cannot be written is passed over.
+/// again, the entries that were used longest ago make room for new ones, and a folder that cannot be written is passed
+/// over.
 class EngineCache {
 public:
   /// The key covers all of the cluster, its device, and the `version` of what builds it. The folder is
@@ -20,7 +22,8 @@ public:
   void store(std::string_view engine) const;
 
 private:
-  std::filesystem::path path; ///< Empty if the cache is off.
+  std::optional<format::CacheFolder> folder; ///< Nothing if the cache is off.
+  std::filesystem::path path;
 };
 
 } // namespace pliant::engines

@@ -1,7 +1,8 @@
 #include "runtime/format/AtomicFile.h"
 
+#include "runtime/format/ProtectedFiles.h"
+
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <fcntl.h>
@@ -12,33 +13,36 @@
 #include <utility>
 
 namespace pliant::format {
-namespace {
 
-std::atomic<const char *> latestUnfinished;
-
-void forget(const char *name) { latestUnfinished.compare_exchange_strong(name, nullptr); }
-
-} // namespace
-
-AtomicFile::AtomicFile(const std::filesystem::path &path) : displayName(path.string()) {
+AtomicFile::AtomicFile(const std::filesystem::path &path)
+    : displayName(path.string()), destination(resolve(path)), temporary(destination.parent_path() / temporaryName()),
+      leftover(Leftover::Kind::Path, temporary) {
+  refuseIfProtected(path);
   struct stat existing{};
-  const bool exists = stat(path.c_str(), &existing) == 0;
-  if (exists && S_ISDIR(existing.st_mode))
-    fail(EISDIR);
-  // Renaming would replace a device or a pipe instead of writing to it.
-  if (exists && !S_ISREG(existing.st_mode))
-    throw std::system_error(EINVAL, std::generic_category(), "cannot write " + displayName + ": not a regular file");
-  std::error_code error;
-  destination = std::filesystem::weakly_canonical(path, error);
-  if (error)
-    fail(error.value());
-
-  temporary = destination.parent_path() / temporaryName();
-  descriptor =
-      open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? existing.st_mode & 0777 : 0666);
+  const bool exists = stat(destination.c_str(), &existing) == 0;
+  const mode_t mode = exists ? existing.st_mode & 0777 : 0666;
+  descriptor = open(destination.parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  isNamed = descriptor < 0;
+  if (isNamed)
+    descriptor = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0)
     fail(errno);
-  latestUnfinished = temporary.c_str();
+}
+
+std::filesystem::path AtomicFile::resolve(const std::filesystem::path &path) const {
+  namespace fs = std::filesystem;
+  std::error_code error, ignored;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(path, ignored), error);
+  for (const fs::file_status status : {fs::status(path, ignored), fs::status(resolved, ignored)}) {
+    if (fs::is_directory(status))
+      fail(EISDIR);
+    // Renaming would replace a device or a pipe instead of writing to it.
+    if (fs::is_other(status))
+      throw std::system_error(EINVAL, std::generic_category(), "cannot write " + displayName + ": not a regular file");
+  }
+  if (error || resolved.empty())
+    fail(error ? error.value() : ENOENT);
+  return resolved;
 }
 
 std::string AtomicFile::temporaryName() {
@@ -49,10 +53,8 @@ std::string AtomicFile::temporaryName() {
 AtomicFile::~AtomicFile() {
   if (descriptor >= 0)
     close(descriptor);
-  if (!temporary.empty()) {
+  if (isNamed)
     unlink(temporary.c_str());
-    forget(temporary.c_str());
-  }
 }
 
 void AtomicFile::writeAt(uint64_t offset, std::span<const std::byte> bytes) {
@@ -69,15 +71,15 @@ void AtomicFile::writeAt(uint64_t offset, std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
+  refuseIfProtected(displayName); // The list may have grown.
+  // A link cannot replace a file, so it takes a rename too.
+  const std::string unnamed = "/proc/self/fd/" + std::to_string(descriptor);
+  if (!isNamed && linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, temporary.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    fail(errno);
+  isNamed = true;
   if (close(std::exchange(descriptor, -1)) != 0 || rename(temporary.c_str(), destination.c_str()) != 0)
     fail(errno);
-  forget(temporary.c_str());
-  temporary.clear();
-}
-
-void AtomicFile::removeUnfinished() noexcept {
-  if (const char *name = latestUnfinished.exchange(nullptr))
-    unlink(name);
+  isNamed = false;
 }
 
 void AtomicFile::fail(int code) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/format/Leftover.h"
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -9,9 +11,10 @@
 
 namespace pliant::format {
 
-/// A file that appears whole or not at all. It is written under a temporary name beside its destination, and renamed by
-/// `commit`. Destroying it before that leaves any existing file as it was. Failures throw a std::system_error that
-/// names the destination.
+/// A file that appears whole or not at all. It is written beside its destination, and renamed by `commit`. Until then
+/// any existing file stays as it was, and the new one has no name, so a kill leaves nothing; on a file system that
+/// cannot do that, such as NFS, it has a temporary one. Failures throw a std::system_error that names the destination,
+/// or an OverwriteError if that is a protected file.
 class AtomicFile {
 public:
   /// A symbolic link is followed. Anything that exists and is not a regular file is refused.
@@ -28,15 +31,15 @@ public:
 
   /// ".pliant-", random digits and ".tmp".
   static std::string temporaryName();
-  /// Removes the temporary file most recently begun, if it is unfinished. For the signal handler of a dying process.
-  static void removeUnfinished() noexcept;
 
 private:
+  std::filesystem::path resolve(const std::filesystem::path &path) const;
   [[noreturn]] void fail(int code) const;
 
-  std::string displayName;
-  std::filesystem::path destination;
-  std::string temporary; ///< Empty once committed.
+  const std::string displayName;
+  const std::filesystem::path destination, temporary;
+  const Leftover leftover;
+  bool isNamed = false; ///< Whether `temporary` exists.
   int descriptor = -1;
   uint64_t end = 0;
 };

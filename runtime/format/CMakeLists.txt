@@ -7,6 +7,6 @@ add_custom_command(
   COMMAND ${FLATC} --cpp --gen-object-api --scoped-enums -o ${CMAKE_CURRENT_BINARY_DIR} ${schema}
   DEPENDS ${schema})
 
-add_library(PliantFormat STATIC ArtifactWriter.cpp AtomicFile.cpp Container.cpp CpuFeatures.cpp
-  SharedLibrary.cpp ${generated})
+add_library(PliantFormat STATIC ArtifactWriter.cpp AtomicFile.cpp CacheFolder.cpp Container.cpp CpuFeatures.cpp
+  Leftover.cpp ProtectedFiles.cpp SharedLibrary.cpp ${generated})
 target_link_libraries(PliantFormat PRIVATE ${CMAKE_DL_LIBS})

@@ -29,6 +29,16 @@ def test_same_bits_as_the_artifact(name, host_target, compiler, tmp_path):
         assert_same_bits(answer.outputs, compiled.run(feed).values())
 
 
+def test_the_example_does_not_write_over_what_it_reads(tmp_path):
+    pliant.compile(negate(), export=tmp_path / "net", export_name="net")
+    example, weights_file, data = build_export(tmp_path / "net"), tmp_path / "net/net_pliant.weights", tmp_path / "x"
+    np.float32([1]).tofile(data)
+    for output in (data, weights_file):
+        with pytest.raises(CommandError, match="would replace"):
+            call(example, "--weights", weights_file, "--input", data, "--output", output)
+    assert np.fromfile(data, np.float32) == 1
+
+
 def test_workers_do_not_race(tmp_path):
     proto, (_, feed) = program("network")
     compiled = pliant.compile(proto, export=tmp_path / "net")

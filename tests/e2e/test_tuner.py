@@ -165,7 +165,7 @@ def test_bad_arguments(flags, status, message, source, tmp_path):
 
 def test_a_file_that_it_cannot_use_is_left_as_it_was(source, kernels, tmp_path):
     before = source.read_bytes()
-    assert "not JSON" in cli("tune", source, "-o", source, status=1).stderr
+    assert "would replace the source" in cli("tune", source, "-o", source, status=2).stderr
     assert source.read_bytes() == before
     path = write_tuning(tmp_path / "t.json", entry(kernels[0], changed(default_of(kernels[0]), packing="none")))
     before = path.read_bytes()

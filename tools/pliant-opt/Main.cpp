@@ -129,5 +129,10 @@ int main(int argc, char **argv) {
   pliant::registerPasses();
   mlir::DialectRegistry registry;
   pliant::registerDialects(registry);
-  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Pliant's passes\n", registry));
+  const auto [input, output] = mlir::registerAndParseCLIOptions(argc, argv, "Pliant's passes\n", registry);
+  if (std::error_code ignored; std::filesystem::equivalent(input, output, ignored)) {
+    llvm::errs() << "error: writing " << output << " would replace the input, " << input << "\n";
+    return 1;
+  }
+  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, input, output, registry));
 }

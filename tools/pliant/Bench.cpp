@@ -29,17 +29,15 @@ void printReport(const json::Value &report) {
 } // namespace
 
 void benchCommand(ModelArguments arguments, const BenchArguments &bench, bool asJson) {
+  arguments.protectFiles(bench.trace);
   const measure::Sizes sizes = arguments.takeSizes();
   const measure::Artifact artifact = arguments.open();
   const measure::Model model = arguments.load(*artifact);
   const measure::Feed feed = measure::completeFeed(*model, arguments.readInputs(*model), sizes);
   // Begun here, so that a path that cannot be written costs no measuring.
   std::optional<format::AtomicFile> trace;
-  if (!bench.trace.empty()) {
-    if (std::error_code ignored; std::filesystem::equivalent(bench.trace, arguments.path, ignored))
-      throw UsageError("--trace " + bench.trace + " would replace the model");
+  if (!bench.trace.empty())
     trace.emplace(bench.trace);
-  }
   const measure::BenchmarkResult result = measure::benchmark(*model, feed, bench.timing);
 
   json::Array inputs;

@@ -6,7 +6,8 @@
 
 namespace pliant::tool {
 
-void compileCommand(const ModelArguments &model, const std::filesystem::path &output);
+/// `listsSources` is for pliant.compile: it prints the files that the artifact must not be saved over, between nulls.
+void compileCommand(const ModelArguments &model, const std::filesystem::path &output, bool listsSources);
 
 void runCommand(const ModelArguments &model, const std::filesystem::path &output, double timeout);
 

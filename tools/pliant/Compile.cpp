@@ -1,17 +1,22 @@
 #include "compiler/driver/Driver.h"
 #include "compiler/support/Error.h"
+#include "runtime/format/ProtectedFiles.h"
 #include "tools/pliant/Commands.h"
+
+#include <iostream>
 
 namespace pliant::tool {
 
-void compileCommand(const ModelArguments &model, const std::filesystem::path &output) {
+void compileCommand(const ModelArguments &model, const std::filesystem::path &output, bool listsSources) {
   if (output.empty() && model.compile.get<HostOptions>().exportDir.empty())
     throw UsageError("--output is required, unless there is an --export");
   if (model.namesArtifact())
     throw CompileError(model.path.string() + " is an artifact, not a source model");
-  if (std::error_code ignored; std::filesystem::equivalent(model.path, output, ignored))
-    throw UsageError("the output would replace the source model, " + model.path.string());
+  model.protectFiles(output);
   compileFile(model.path, output, model.compile);
+  if (listsSources)
+    for (const auto &[file, role] : format::protectedFiles())
+      std::cout << '\0' << file.string() << '\0';
 }
 
 } // namespace pliant::tool

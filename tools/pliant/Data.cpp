@@ -4,6 +4,7 @@
 #include "compiler/support/Error.h"
 #include "compiler/support/FileExtension.h"
 #include "compiler/support/Npz.h"
+#include "runtime/format/ProtectedFiles.h"
 
 #include "llvm/ADT/StringRef.h"
 
@@ -67,6 +68,13 @@ std::vector<fs::path> findSamples(const fs::path &path) {
   if (samples.empty())
     throw CompileError(path.string() + " holds no .npy, .npz or .pb file");
   return samples;
+}
+
+void protectSamples(const fs::path &path) {
+  for (const fs::path &sample : findSamples(path))
+    for (const fs::path &file : fs::is_directory(sample) ? entriesOf(sample) : std::vector{sample})
+      if (holdsOneArray(file) || file == sample)
+        format::protectFile(file, "an input");
 }
 
 measure::Feed readSample(const pliant_model &model, const fs::path &sample) {

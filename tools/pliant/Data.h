@@ -10,6 +10,8 @@ NpyArray readInput(const pliant_model &model, const std::string &name, const std
 
 /// The sets of inputs at a path: a .npz, or a folder of files for single inputs, or a folder of those.
 std::vector<std::filesystem::path> findSamples(const std::filesystem::path &path);
+/// Keeps this process from writing over their files.
+void protectSamples(const std::filesystem::path &path);
 measure::Feed readSample(const pliant_model &model, const std::filesystem::path &sample);
 
 } // namespace pliant::tool

@@ -42,8 +42,7 @@ json::Array evaluateBuffers(const json::Value &description, const measure::Sizes
 } // namespace
 
 void explainCommand(ModelArguments arguments, const measure::BenchmarkOptions &timing, const std::string &output) {
-  if (std::error_code ignored; std::filesystem::equivalent(output, arguments.path, ignored))
-    throw UsageError("-o " + output + " would replace the model");
+  arguments.protectFiles(output);
   measure::Sizes sizes = arguments.takeSizes();
   format::AtomicFile file(output);
   const measure::Artifact artifact = arguments.open();

@@ -53,6 +53,7 @@ void printSummary(const Value &model) {
 } // namespace
 
 void inspectCommand(const ModelArguments &model, bool json) {
+  model.protectFiles({});
   const measure::Artifact artifact = model.open();
   if (json)
     std::puts(pliant_artifact_description(artifact.get()));

@@ -2,8 +2,12 @@
 #include "compiler/driver/Plugins.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Spelling.h"
+#include "runtime/format/ProtectedFiles.h"
 #include "tools/pliant/Commands.h"
+#include "tools/pliant/Janitor.h"
 #include "tools/pliant/Signals.h"
+
+#include "llvm/ADT/ScopeExit.h"
 
 #include <CLI/CLI.hpp>
 
@@ -24,7 +28,7 @@ struct Arguments {
   BenchArguments bench;
   VerifyArguments verify;
   TuneArguments tune;
-  bool json = false;
+  bool json = false, listsSources = false;
   int status = 0;
 };
 
@@ -106,7 +110,8 @@ void addCommands(CLI::App &app, Arguments &a) {
   CLI::App &compile = addCommand(app, "compile", "Compile a model to an artifact.", kSourceModel, a.model);
   compile.add_option("-o,--output", a.output, "Where to write the artifact. With --export it may be left out.")
       ->type_name("FILE");
-  compile.callback([&] { compileCommand(a.model, a.output); });
+  compile.add_flag("--list-sources", a.listsSources)->group("");
+  compile.callback([&] { compileCommand(a.model, a.output, a.listsSources); });
 
   CLI::App &run = addCommand(app, "run", "Run a model once.", anyModel, a.model);
   run.add_option("-o,--output", a.output, "Where to write the outputs.")->type_name("FILE.npz")->required();
@@ -242,12 +247,17 @@ int exitStatus(pliant_status status) {
 int main(int argc, char **argv) {
   using namespace pliant;
   using namespace pliant::tool;
+  dieWithParent();
+  startJanitor();
+  const llvm::scope_exit dismiss(dismissJanitor);
   installSignalHandlers();
   try {
     return runCommandLine(argc, argv);
   } catch (const CLI::ParseError &error) {
     return fail(kUsageStatus, (std::string(error.what()) + "\nSee --help.").c_str());
   } catch (const UsageError &error) {
+    return fail(kUsageStatus, error.what());
+  } catch (const format::OverwriteError &error) {
     return fail(kUsageStatus, error.what());
   } catch (const CompileError &error) {
     return fail(kFaultStatus, error.what());

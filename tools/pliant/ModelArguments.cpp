@@ -2,8 +2,10 @@
 
 #include "compiler/driver/Driver.h"
 #include "compiler/driver/Plugins.h"
+#include "compiler/driver/Sources.h"
 #include "compiler/support/FileExtension.h"
 #include "runtime/format/Container.h"
+#include "runtime/format/ProtectedFiles.h"
 #include "tools/pliant/Data.h"
 
 #include <fstream>
@@ -15,6 +17,18 @@ bool ModelArguments::namesArtifact() const {
   if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
     std::ifstream(path, std::ios::binary).read(start.data(), start.size());
   return start == format::kMagic || extensionOf(path) == ".pliant";
+}
+
+void ModelArguments::protectFiles(const std::filesystem::path &output) const {
+  if (namesArtifact())
+    format::protectFile(path, "the model");
+  else
+    protectSources(path, compile);
+  for (const std::filesystem::path &plugin : compile.get<DriverOptions>().plugins)
+    format::protectFile(plugin, "a plugin");
+  for (const std::string &text : inputs)
+    format::protectFile(text.substr(text.find('=') + 1), "an input");
+  format::refuseIfProtected(output);
 }
 
 measure::Sizes ModelArguments::takeSizes() {

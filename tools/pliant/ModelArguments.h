@@ -21,6 +21,9 @@ struct ModelArguments {
 
   /// Whether `path` is meant as an artifact, even a broken one, and not as a source model.
   bool namesArtifact() const;
+  /// Keeps the command from writing over any file that these arguments have it read. Its `output`, which may be empty,
+  /// is checked at once.
+  void protectFiles(const std::filesystem::path &output) const;
   /// The sizes that --dim asks for. On an artifact that is all it does, so it stops being a compile option.
   measure::Sizes takeSizes();
   /// Opens the artifact, or that of the source model, from the cache if it is there.

@@ -4,6 +4,7 @@
 namespace pliant::tool {
 
 void runCommand(const ModelArguments &arguments, const std::filesystem::path &output, double timeout) {
+  arguments.protectFiles(output);
   const measure::Model model = arguments.load(*arguments.open());
   const measure::Feed feed = arguments.readInputs(*model);
   measure::Request request(*model, feed);

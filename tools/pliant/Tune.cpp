@@ -107,17 +107,25 @@ bool tuneCommand(const ModelArguments &model, const TuneArguments &tune, const s
     throw UsageError("--stop-after, --dump-ir and --export are not for 'pliant tune'");
   if (!std::isfinite(tune.budget))
     throw UsageError("--budget must be finite");
+  // Of all that it reads, it may update a tuning file.
+  ModelArguments others = model;
+  if (std::error_code ignored; std::filesystem::equivalent(model.compile.get<TuningOptions>().file, output, ignored))
+    others.compile.edit<TuningOptions>() = {};
+  others.protectFiles(output);
   tune::Job job{model.path,    output,
                 model.compile, parseShapes(tune.shapes, model.compile.get<ShapeOptions>()),
                 model.threads, [&](const pliant_model &loaded) { return model.readInputs(loaded); }};
   if (tune.asks)
     job.propose = ask;
 
-  tune::Budget budget(tune.budget, deferInterrupt());
+  tune::Budget budget(tune.budget, wasInterrupted());
   Progress progress;
   const llvm::scope_exit cleanUp([&] { progress.clear(); });
   json::Value report = nullptr;
   job.progress = [&](const tune::State *state, std::string_view stage) {
+    // While the model is compiled there is nothing to save, and an interrupt need not wait.
+    if (stage == "profiling")
+      deferInterrupt();
     if (stage == "done")
       report = tuneReport(*state);
     else if (tune.events)

@@ -1,6 +1,7 @@
 // `pliant verify`: holds a compiled model against its source on the reference interpreter.
 #include "compiler/driver/Plugins.h"
 #include "compiler/driver/Reference.h"
+#include "compiler/driver/Sources.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Json.h"
 #include "measure/Compare.h"
@@ -189,6 +190,10 @@ void printSample(const json::Value &sample) {
 } // namespace
 
 bool verifyCommand(ModelArguments arguments, VerifyArguments verify, bool json) {
+  arguments.protectFiles({});
+  protectSources(verify.against, {});
+  if (!verify.inputs.empty())
+    protectSamples(verify.inputs);
   const CompileOptions given = arguments.compile;
   const bool isCompiled = arguments.namesArtifact();
   if (isCompiled) {

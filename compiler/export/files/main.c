@@ -1,13 +1,20 @@
 /* An example: runs the model, and prints its outputs' shapes and its time. */
+#ifndef _DEFAULT_SOURCE
+#define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): it makes the C library declare realpath. */
+#endif
+
 #include "example_pliant.h"
 #include "spinning_pool.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #ifndef WEIGHTS_PATH
 #define WEIGHTS_PATH "example_pliant.weights"
@@ -94,15 +101,38 @@ static pliant_export_tensor make_input(const pliant_export_port *port, const cha
   return input;
 }
 
+static void refuse_as_output(const char *source) {
+  struct stat ours, theirs;
+  for (size_t i = 0; given("--output", i); ++i)
+    if (stat(source, &ours) == 0 && S_ISREG(ours.st_mode) && stat(given("--output", i), &theirs) == 0 &&
+        ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino)
+      FAIL("writing %s would replace %s, which is read", given("--output", i), source);
+}
+
+/* A file appears whole or not at all. A device or a pipe is written directly. */
+static void write_file(const char *path, const void *data, size_t bytes) {
+  struct stat existing;
+  const bool is_direct = stat(path, &existing) == 0 && !S_ISREG(existing.st_mode);
+  char resolved[PATH_MAX], temporary[PATH_MAX + 32];
+  const char *target = realpath(path, resolved) ? resolved : path;
+  snprintf(temporary, sizeof temporary, "%s.%ld.tmp", target, (long)getpid());
+  FILE *file = is_direct ? fopen(path, "wb") : fopen(temporary, "wbx");
+  if (file && fwrite(data, 1, bytes, file) == bytes && fclose(file) == 0 &&
+      (is_direct || rename(temporary, target) == 0))
+    return;
+  const int cause = errno;
+  if (file && !is_direct)
+    remove(temporary);
+  FAIL("cannot write %s: %s", path, strerror(cause));
+}
+
 static void show_output(const pliant_export_port *port, const pliant_export_tensor *output, const char *path) {
   printf("%s: %s[", port->name, port->type);
   for (size_t axis = 0; axis < output->rank; ++axis)
     printf("%s%" PRId64, axis == 0 ? "" : ", ", output->shape[axis]);
   puts("]");
-  const size_t count = elements_in(output);
-  FILE *file = path ? fopen(path, "wb") : NULL;
-  if (path && (!file || fwrite(output->data, port->element_size, count, file) != count || fclose(file) != 0))
-    FAIL("cannot write %s: %s", path, strerror(errno));
+  if (path)
+    write_file(path, output->data, elements_in(output) * port->element_size);
 }
 
 static double milliseconds(void) {
@@ -140,16 +170,18 @@ int main(int argc, char **argv) {
   for (size_t i = 0; given("--dim", i); ++i)
     if (!names_a_dimension(given("--dim", i)))
       FAIL("--dim '%s' is not NAME=SIZE for a dynamic dimension", given("--dim", i));
+  const char *weights = given("--weights", 0) ? given("--weights", 0) : WEIGHTS_PATH;
+  refuse_as_output(weights);
+  for (size_t i = 0; given("--input", i); ++i)
+    refuse_as_output(given("--input", i));
   pliant_export_tensor *inputs = zeros(input_count, sizeof *inputs), *outputs = zeros(output_count, sizeof *outputs);
   for (size_t i = 0; i < input_count; ++i)
     inputs[i] = make_input(example_pliant_input(i), given("--input", i));
 
   static spinning_pool pool;
   start_pool(&pool, given("--threads", 0) ? (int)number_in(given("--threads", 0), 1) : 1);
-  const pliant_export_options options = {.weights_path = given("--weights", 0) ? given("--weights", 0) : WEIGHTS_PATH,
-                                         .threads = pool.size,
-                                         .parallel_for = pool_parallel_for,
-                                         .context = &pool};
+  const pliant_export_options options = {
+      .weights_path = weights, .threads = pool.size, .parallel_for = pool_parallel_for, .context = &pool};
   example_pliant *model = NULL;
   pliant_export_error error;
   if (example_pliant_create(&options, &model, &error) != PLIANT_EXPORT_OK)

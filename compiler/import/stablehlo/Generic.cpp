@@ -55,13 +55,10 @@ mlir::OwningOpRef<mlir::ModuleOp> readGeneric(mlir::MLIRContext &context, const 
     return module;
 
   TemporaryFolder folder;
-  std::string python = findPython(), generic = folder.pathOf("generic.mlir"), log = folder.write("log", ""), failure;
+  std::string generic = folder.pathOf("generic.mlir");
   // With -P, no module in the working directory stands in for an installed one.
-  if (llvm::sys::ExecuteAndWait(python, {python, "-P", "-m", "pliant._stablehlo", fs::absolute(path).string(), generic},
-                                std::nullopt, {"", log, log}, 0, 0, &failure) != 0) {
-    refuse("cannot read ", path.string(), " as StableHLO: ",
-           failure.empty() ? StringRef(folder.read("log")).trim().str() : "cannot run " + python + ": " + failure);
-  }
+  if (auto failure = folder.run({findPython(), "-P", "-m", "pliant._stablehlo", fs::absolute(path).string(), generic}))
+    refuse("cannot read ", path.string(), " as StableHLO: ", *failure);
   fault.clear();
   module = parse(context, generic, fault);
   if (!module)

@@ -107,6 +107,7 @@ mlir::OwningOpRef<mlir::ModuleOp> importStableHlo(mlir::MLIRContext &context, co
   Tensors results = hlo::Frame(program, nullptr, false).run(entry.getBody(), arguments);
   if (results.size() != model.graph.outputs.size())
     refuse("@main returns ", std::ssize(results), " values, but declares ", std::ssize(model.graph.outputs));
+  storage.requireUnchanged();
   return main.finish(model, Data(results.begin(), results.end()), options, listsNodes ? &nodes : nullptr);
 }
 

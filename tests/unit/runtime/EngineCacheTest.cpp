@@ -43,6 +43,20 @@ TEST_F(EngineCacheTest, ServesOnlyTheSameClusterOnTheSameDevice) {
   EXPECT_EQ(load(), engine);
 }
 
+TEST_F(EngineCacheTest, DropsTheEntriesUsedLongestAgo) {
+  const std::string engine(1000, 'e');
+  setenv("PLIANT_CACHE_BYTES", "2500", 1);
+  EngineCache(cluster, "1").store(engine);
+  EngineCache(cluster, "2").store(engine);
+  const std::filesystem::path foreign = folder.write("made/mine.engine", engine);
+  EXPECT_EQ(load("1"), engine);
+  EngineCache(cluster, "3").store(engine);
+  EngineCache(cluster, "4").store(engine + engine + engine);
+  unsetenv("PLIANT_CACHE_BYTES");
+  EXPECT_THAT((std::array{load("1"), load("2"), load("3"), load("4")}), testing::ElementsAre(engine, "", engine, ""));
+  EXPECT_TRUE(exists(foreign));
+}
+
 TEST_F(EngineCacheTest, PassesOverWhatIsDamagedOrCannotBeWritten) {
   EngineCache(cluster, "1").store("engine");
   const std::filesystem::path file = *std::filesystem::directory_iterator(folder / "made");

@@ -1,4 +1,5 @@
 #include "runtime/format/CpuFeatures.h"
+#include "runtime/format/ProtectedFiles.h"
 #include "tests/unit/runtime/TestModel.h"
 
 #include <sys/stat.h>
@@ -118,12 +119,17 @@ TEST(AtomicFile, ChangesNothingUntilCommitted) {
   EXPECT_EQ(folder.fileCount(), 1);
 }
 
-TEST(AtomicFile, CanBeRemovedFromASignalHandler) {
+TEST(AtomicFile, RefusesAProtectedFileUnderAnyName) {
   const Folder folder;
-  const AtomicFile file(folder / "file");
-  ASSERT_EQ(folder.fileCount(), 1);
-  AtomicFile::removeUnfinished();
-  EXPECT_EQ(folder.fileCount(), 0);
+  const auto path = folder.write("file", "old");
+  std::filesystem::create_symlink(path, folder / "soft");
+  std::filesystem::create_hard_link(path, folder / "hard");
+  AtomicFile begun(path);
+  protectFile(path, "the model");
+  EXPECT_THROW(begun.commit(), OverwriteError);
+  for (const char *name : {"file", "soft", "hard", "missing/../file"})
+    EXPECT_THAT([&] { AtomicFile{folder / name}; }, ThrowsMessage<OverwriteError>(HasSubstr("replace the model")));
+  EXPECT_EQ(readFile(path), "old");
 }
 
 TEST(AtomicFile, WritesThroughALink) {
