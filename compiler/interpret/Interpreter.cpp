@@ -217,7 +217,7 @@ private:
     return llvm::TypeSwitch<Operation *, Array>(any)
         .Case([&](ConstantOp op) {
           auto weight = dyn_cast<WeightAttr>(op.getValue());
-          return weight ? mapWeight(weight, element, shape)
+          return weight ? readWeight(weight, element, shape)
                         : fromAttribute(cast<mlir::DenseElementsAttr>(op.getValue()));
         })
         .Case([&](DimsOp op) { return makeArray<int64_t>(element, shape, symbols.evaluate(op.getValues())); })

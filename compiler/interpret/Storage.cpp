@@ -4,9 +4,9 @@
 #include "compiler/support/Error.h"
 
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/xxhash.h"
 
+#include <fstream>
 #include <sys/mman.h>
 
 namespace pliant {
@@ -70,7 +70,7 @@ Array fromAttribute(mlir::DenseElementsAttr attribute) {
   return broadcast(stored.array, shape);
 }
 
-Array mapWeight(graph::WeightAttr weight, Type element, ArrayRef<int64_t> shape) {
+Array readWeight(graph::WeightAttr weight, Type element, ArrayRef<int64_t> shape) {
   std::string path = weight.getFile().str();
   auto refuse = [&](const std::string &why) { return CompileError("cannot read weights from " + path + ": " + why); };
   uint64_t bytes = countElements(shape) * elementBytes(element), available = 0;
@@ -79,13 +79,16 @@ Array mapWeight(graph::WeightAttr weight, Type element, ArrayRef<int64_t> shape)
   if (weight.getOffset() > available || bytes > available - weight.getOffset())
     throw refuse("the file is too short");
 
-  auto opened = llvm::MemoryBuffer::getFileSlice(path, bytes, weight.getOffset());
-  if (!opened)
-    throw refuse(opened.getError().message());
-  std::shared_ptr<llvm::MemoryBuffer> buffer = std::move(*opened);
-  if (llvm::xxh3_64bits(buffer->getBuffer()) != weight.getHash())
+  // A mapping could change after it had been checked.
+  FreshArray copy(element, shape);
+  std::ifstream file(path, std::ios::binary);
+  if (!file)
+    throw refuse(std::generic_category().message(errno));
+  file.seekg(static_cast<std::streamoff>(weight.getOffset()));
+  file.read(reinterpret_cast<char *>(copy.data), static_cast<std::streamsize>(bytes));
+  if (!file || llvm::xxh3_64bits({reinterpret_cast<const uint8_t *>(copy.data), bytes}) != weight.getHash())
     throw refuse("the file has changed since the model was imported");
-  return {element, Sizes(shape), {buffer, reinterpret_cast<const std::byte *>(buffer->getBufferStart())}};
+  return copy.array;
 }
 
 } // namespace interpreter

@@ -22,6 +22,6 @@ struct FreshArray {
 
 Array fromAttribute(mlir::DenseElementsAttr attribute);
 /// Throws a CompileError if the file no longer holds what the attribute says.
-Array mapWeight(graph::WeightAttr weight, Type element, ArrayRef<int64_t> shape);
+Array readWeight(graph::WeightAttr weight, Type element, ArrayRef<int64_t> shape);
 
 } // namespace pliant::interpreter
