@@ -1,5 +1,7 @@
 #include "compiler/import/MainFunction.h"
 
+#include "compiler/import/Deviations.h"
+#include "compiler/import/Overflow.h"
 #include "compiler/import/State.h"
 #include "compiler/ir/Source.h"
 
@@ -64,10 +66,13 @@ mlir::OwningOpRef<mlir::ModuleOp> MainFunction::finish(const ModelDef &model, co
     results.push_back(encode(output).value());
     outputPorts.push_back(describePort(emitter, port, output.dataType()));
   }
-  mlir::func::ReturnOp::create(emitter, results);
+  auto returned = mlir::func::ReturnOp::create(emitter, results);
+  eraseDeadOps(main.front());
+  roundWhatIsTested(emitter, main);
+  pivotDeviations(main);
   eraseDeadOps(main.front());
 
-  main.setType(emitter.getFunctionType(main.front().getArgumentTypes(), mlir::ValueRange(results).getTypes()));
+  main.setType(emitter.getFunctionType(main.front().getArgumentTypes(), returned.getOperandTypes()));
   main.setAllArgAttrs(inputPorts);
   main.setAllResultAttrs(outputPorts);
   declareState(main, options.states);

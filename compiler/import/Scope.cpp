@@ -1,6 +1,7 @@
 #include "compiler/import/Scope.h"
 
 #include "compiler/import/Branch.h"
+#include "compiler/import/Overflow.h"
 #include "compiler/import/ops/Operators.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
@@ -46,9 +47,11 @@ Tensor finished(Tensor output, bool followsWeights) {
   Value source = output.value();
   while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp, graph::SliceOp>(source.getDefiningOp()))
     source = source.getDefiningOp()->getOperand(0);
-  if (output.dataType() == DataType::BFloat16 && !followsWeights && !output.emitter().isNamed(source))
+  bool isNew = !output.emitter().isNamed(source);
+  if (output.dataType() == DataType::BFloat16 && !followsWeights && isNew)
     output = convert(output, DataType::BFloat16);
-  return Tensor(output.emitter(), output.emitter().settle(output.value())).labelled(output.dataType());
+  output = Tensor(output.emitter(), output.emitter().settle(output.value())).labelled(output.dataType());
+  return isNew ? leaveUnrounded(output) : output;
 }
 
 } // namespace

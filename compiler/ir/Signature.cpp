@@ -1,5 +1,6 @@
 #include "compiler/ir/Signature.h"
 
+#include "compiler/ir/Pivots.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/support/Error.h"
 
@@ -73,6 +74,17 @@ private:
   llvm::DenseMap<Value, size_t> numbers;
 };
 
+mlir::OwningOpRef<FuncOp> withoutPivots(FuncOp function) {
+  mlir::OwningOpRef<FuncOp> copy = function.clone();
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(copy->front()))) {
+    if (appliesPivot(&op))
+      op.getResult(0).replaceAllUsesWith(op.getOperand(0));
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+  }
+  return copy;
+}
+
 } // namespace
 
 void blamingTuning(FuncOp function, llvm::function_ref<void()> generate) try {
@@ -84,8 +96,10 @@ void blamingTuning(FuncOp function, llvm::function_ref<void()> generate) try {
   throw CompileError("the tuning entry '" + signature.str() + "': " + error.what());
 }
 
-std::string signatureOf(FuncOp function) {
+std::string signatureOf(FuncOp original) {
   constexpr size_t kDigestBytes = 6;
+  mlir::OwningOpRef<FuncOp> copy = withoutPivots(original);
+  FuncOp function = copy.get();
   auto digest = llvm::SHA256::hash(llvm::arrayRefFromStringRef(CanonicalText(function).text));
   auto sizes = llvm::map_to_vector(extentsOf(function), [](Dim size) { return size.constant() ? size.str() : "?"; });
   Operation *anchor = findAnchor(function);
@@ -102,8 +116,8 @@ std::array<Dim, 3> extentsOf(FuncOp function) {
     depth = product(shapeOf(conv.getFilter()).drop_back());
   else if (llvm::isa_and_present<graph::MatmulOp, graph::AttentionOp>(anchor))
     depth = shapeOf(anchor->getOperand(0)).back();
-  else if (auto reductions = function.getOps<graph::ReduceOp>(); !reductions.empty())
-    for (graph::ReduceOp first = *reductions.begin(); int64_t axis : first.getAxes())
+  else if (mlir::OwningOpRef<FuncOp> plain = withoutPivots(function); !plain->getOps<graph::ReduceOp>().empty())
+    for (graph::ReduceOp first = *plain->getOps<graph::ReduceOp>().begin(); int64_t axis : first.getAxes())
       depth = depth * shapeOf(first.getInput())[axis];
   return {shape.empty() ? 1 : product(shape.drop_back()), shape.empty() ? 1 : shape.back(), depth};
 }

@@ -15,8 +15,9 @@ inline constexpr llvm::StringLiteral kTuningNotesAttr = "pliant.tuning_notes";
 /// Runs `generate`. If that refuses a variant of a tuned function, the CompileError gains the name of the entry.
 void blamingTuning(mlir::func::FuncOp function, llvm::function_ref<void()> generate);
 
-/// The same for functions that differ only in the names and ranges of their symbols, and in their source nodes. It has
-/// a summary for people and a digest of the rest, as in "matmul f32 ?x1536x384 5f1c0a9e27b4".
+/// The same for functions that differ only in what has no bearing on their best configuration: the names and ranges of
+/// their symbols, their source nodes, and their pivots. It has a summary for people and a digest of the rest, as in
+/// "matmul f32 ?x1536x384 5f1c0a9e27b4". Stored tuning files hold these, so that of an existing kernel must not change.
 std::string signatureOf(mlir::func::FuncOp function);
 
 inline constexpr std::array<llvm::StringLiteral, 3> kExtentNames{"rows", "columns", "depth"};

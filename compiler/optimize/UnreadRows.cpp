@@ -63,6 +63,11 @@ public:
           return b.transpose(cut(transpose.getInput(), transpose.getPermutation()[band.axis]),
                              transpose.getPermutation());
         })
+        .Case([&](graph::SliceOp slice) -> Value {
+          if (slice.getStarts()[band.axis] != 0 || slice.getSteps()[band.axis] != 1)
+            return {};
+          return b.slice(cut(slice.getInput(), band.axis), slice.getStarts(), shape, slice.getSteps());
+        })
         .Case([&](graph::ReduceOp reduce) -> Value {
           if (llvm::is_contained(reduce.getAxes(), band.axis))
             return {};

@@ -7,6 +7,7 @@
 #include "compiler/ir/Epilogue.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Pairs.h"
+#include "compiler/ir/Pivots.h"
 #include "compiler/ir/Plan.h"
 #include "compiler/ir/Quantized.h"
 #include "compiler/ir/TensorRt.h"
@@ -78,6 +79,14 @@ bool isSharedMask(Operation *op, const llvm::MapVector<Group *, Demand> &users) 
            const auto &[group, demand] = user;
            auto isUsed = [&](Dim leaf) { return usesLeaf(demand.accesses.front().index, leaf); };
            return demand.allowed == Inline::Inner && !group->pair.empty() && llvm::all_of(group->pair, isUsed);
+         });
+}
+
+/// Whether all but the first access to a gather read single elements of a row, as the choice of a pivot does.
+bool isSampledGather(Operation *op, const Demand &demand) {
+  return isa<graph::GatherOp>(op) && demand.accesses.size() <= kMostCopies &&
+         llvm::all_of(llvm::drop_begin(demand.accesses), [](const Access &each) {
+           return each.repeated && !each.index.empty() && each.index.back().constant();
          });
 }
 
@@ -171,7 +180,7 @@ private:
       return;
     }
     const char *boundary = inMemory.lookup(result);
-    if (!boundary && users.size() > 1 && !isFree(op) && !isSharedMask(op, users))
+    if (!boundary && users.size() > 1 && !isFree(op) && !isSharedMask(op, users) && !appliesPivot(op))
       boundary = "several kernels read it";
     for (auto &[group, demand] : users)
       boundary = boundary ? boundary : obstacleTo(op, *group, demand);
@@ -214,7 +223,7 @@ private:
     constexpr const char *kRepeated = "its reader would compute it again and again";
     if (isCheap(op))
       return unless(demand.accesses.size() <= kMostCopies, kRepeated);
-    if (demand.accesses.size() != 1 || demand.allowed > Inline::Inner)
+    if ((demand.accesses.size() != 1 && !isSampledGather(op, demand)) || demand.allowed > Inline::Inner)
       return kRepeated;
     if (!isLoop(op))
       return unless(!access.repeated || (perRow.contains(op) && !group.anchor), kRepeated);

@@ -1,4 +1,5 @@
 // Elementwise arithmetic, comparisons and logic.
+#include "compiler/import/Overflow.h"
 #include "compiler/import/ops/Operators.h"
 
 #include <numbers>
@@ -20,12 +21,12 @@ Tensor binary(Node &node) {
 
 template <Function F>
 Tensor ordering(Node &node) {
-  return map(F, {node.input(0).expectNumbers(), node.input(1)});
+  return compareInOwnType(F, node.input(0).expectNumbers(), node.input(1));
 }
 
 template <Function F>
 Tensor reversedOrdering(Node &node) {
-  return map(F, {node.input(1).expectNumbers(), node.input(0)});
+  return compareInOwnType(F, node.input(1).expectNumbers(), node.input(0));
 }
 
 template <Function F>
@@ -78,9 +79,9 @@ Tensor clip(Node &node) {
 Tensor isInfinite(Node &node) {
   Tensor x = node.input(0).expectFloats();
   bool positive = node.flag("detect_positive", true), negative = node.flag("detect_negative", true);
-  if (positive && negative)
-    return equal(abs(x), kInfinity);
-  return positive || negative ? equal(x, positive ? kInfinity : -kInfinity) : less(x, -kInfinity);
+  if (!positive && !negative)
+    return less(x, -kInfinity);
+  return compareInOwnType(Function::Equal, positive && negative ? abs(x) : x, positive ? kInfinity : -kInfinity);
 }
 
 Tensor shift(Node &node) {
@@ -150,7 +151,7 @@ constexpr Operator kOperators[] = {
     {"Cos", unary<Function::Cos>},
     {"Cosh", [](Node &node) { return halfExp(node.input(0).expectFloats()) + halfExp(-node.input(0)); }},
     {"Div", binary<Function::Div>},
-    {"Equal", binary<Function::Equal>},
+    {"Equal", [](Node &node) { return compareInOwnType(Function::Equal, node.input(0), node.input(1)); }},
     {"Erf", unary<Function::Erf>},
     {"Exp", unary<Function::Exp>},
     {"Expm1", [](Node &node) { return expm1(node.input(0)); }},
@@ -158,7 +159,8 @@ constexpr Operator kOperators[] = {
     {"Greater", reversedOrdering<Function::Less>},
     {"GreaterOrEqual", reversedOrdering<Function::LessEqual>},
     {"IsInf", isInfinite},
-    {"IsNaN", [](Node &node) { return isNan(node.input(0).expectFloats()); }},
+    {"IsNaN",
+     [](Node &node) { return !compareInOwnType(Function::Equal, node.input(0).expectFloats(), node.input(0)); }},
     {"Less", ordering<Function::Less>},
     {"LessOrEqual", ordering<Function::LessEqual>},
     {"Log", unary<Function::Log>},

@@ -1,5 +1,7 @@
 // Softmax and the norms. What is the same along a row is computed on the reduced shape, and then multiplied in.
 #include "compiler/import/ops/Operators.h"
+#include "compiler/interpret/Interpreter.h"
+#include "compiler/ir/Symbols.h"
 
 namespace pliant::importer {
 namespace {
@@ -93,6 +95,14 @@ Tensor channelAffine(Tensor x, Tensor scale, Tensor shift) {
   return x * scale.along(1, x.rank()) + shift.along(1, x.rank());
 }
 
+/// Whether `mean * scale` is known to be so small that it can go into the shift. Were it large, its rounding would
+/// swamp the result.
+bool isSmall(Tensor offset) {
+  constexpr double kLargest = 64;
+  Value largest = abs(offset).reduce(Combiner::Max, 0).cast(offset.emitter().getF64Type()).value();
+  return dependsOnConstantsAlone(largest) && *evaluateConstant(largest).toAttribute().value_begin<double>() <= kLargest;
+}
+
 Outputs batchNormalization(Node &node) {
   if (!node.flag("spatial", true))
     refuse("Pliant does not support statistics for each activation (spatial = 0)");
@@ -101,20 +111,25 @@ Outputs batchNormalization(Node &node) {
   Tensor x = channelInput(node), mean = perChannel(node, 3, x), variance = perChannel(node, 4, x);
   double momentum = node.real("momentum", 0.9F);
   Outputs outputs(1);
+  std::optional<Tensor> centered;
   if (node.flag("training_mode")) {
     Axes axes = axisRange(0, x.rank());
     axes.erase(axes.begin() + 1);
-    Tensor batchMean = x.mean(axes), centered = x - batchMean;
+    Tensor batchMean = x.mean(axes);
+    centered = x - batchMean;
     auto update = [&](Tensor &running, Tensor current, size_t position) {
       current = current.squeeze(axes);
       outputs.push_back(convert(running * momentum + current * (1 - momentum), node.input(position).dataType()));
       running = current;
     };
     update(mean, batchMean, 3);
-    update(variance, (centered * centered).mean(axes), 4);
+    update(variance, (*centered * *centered).mean(axes), 4);
   }
   Tensor scale = perChannel(node, 1, x) / sqrt(variance + epsilon(node));
-  outputs[0] = channelAffine(x, scale, perChannel(node, 2, x) - mean * scale);
+  Tensor shift = perChannel(node, 2, x), offset = mean * scale;
+  if (!centered && !isSmall(offset))
+    centered = x - mean.along(1, x.rank());
+  outputs[0] = centered ? channelAffine(*centered, scale, shift) : channelAffine(x, scale, shift - offset);
   return outputs;
 }
 

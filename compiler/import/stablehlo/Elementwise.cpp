@@ -1,4 +1,5 @@
 // Constants, conversions and elementwise functions. Where StableHLO leaves a result open, it is XLA's.
+#include "compiler/import/Overflow.h"
 #include "compiler/import/stablehlo/Op.h"
 #include "compiler/ir/Splat.h"
 
@@ -92,13 +93,15 @@ Tensor compare(Op &op) {
     y = y.cast(x.element());
   }
   StringRef direction = op.word("comparison_direction");
-  if (direction == "EQ" || direction == "NE")
-    return direction == "EQ" ? equal(x, y) : !equal(x, y);
+  if (direction == "EQ" || direction == "NE") {
+    Tensor same = compareInOwnType(Function::Equal, x, y);
+    return direction == "EQ" ? same : !same;
+  }
   if (direction == "GT" || direction == "GE")
     std::swap(x, y);
   else if (direction != "LT" && direction != "LE")
     refuse("has the unknown direction '", direction, "'");
-  return direction.ends_with("T") ? less(x, y) : lessEqual(x, y);
+  return compareInOwnType(direction.ends_with("T") ? Function::Less : Function::LessEqual, x, y);
 }
 
 Tensor clamped(Op &op) {
@@ -222,7 +225,8 @@ Rules elementwiseRules() {
       {"exponential", unary<Function::Exp>},
       {"exponential_minus_one", ofFloats<expm1>},
       {"floor", unary<Function::Floor>},
-      {"is_finite", [](Op &op) { return less(abs(op.input(0).expectFloats()), kInfinity); }},
+      {"is_finite",
+       [](Op &op) { return compareInOwnType(Function::Less, abs(op.input(0).expectFloats()), kInfinity); }},
       {"log", unary<Function::Log>},
       {"log_plus_one", ofFloats<log1p>},
       {"logistic", ofFloats<sigmoid>},

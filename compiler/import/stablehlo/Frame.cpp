@@ -1,4 +1,5 @@
 // Imports the operations of one block, in order. Calls are inlined.
+#include "compiler/import/Overflow.h"
 #include "compiler/import/stablehlo/Op.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
@@ -99,6 +100,8 @@ void Frame::import(Operation &source) {
       if (isNarrow(type) && !given.isLabelled() && !staysWide)
         tensor = convert(tensor, type);
       tensor = Tensor(emitter, emitter.settle(tensor.value())).labelled(type);
+      if (staysWide && !given.isLabelled())
+        tensor = leaveUnrounded(tensor);
       if (follows)
         program.afterWeights.insert(tensor.value());
       values.try_emplace(result, tensor);

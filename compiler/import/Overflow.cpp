@@ -1,0 +1,112 @@
+#include "compiler/import/Overflow.h"
+
+#include "compiler/import/Folding.h"
+
+namespace pliant::importer {
+namespace {
+
+/// The notes are attributes, so that they go when a draft of a loop or a branch is thrown away. The first holds a
+/// DataType, and the second whether the comparison is of a value with itself, which tests only for NaN.
+constexpr llvm::StringLiteral kUnroundedAttr = "import.unrounded", kTestAttr = "import.test";
+
+/// Every type that is left unrounded holds this.
+constexpr double kHighestFloat16 = 65504;
+
+std::optional<DataType> unroundedType(Operation *op) {
+  auto number = op ? op->getAttrOfType<mlir::IntegerAttr>(kUnroundedAttr) : nullptr;
+  return number ? std::optional(static_cast<DataType>(number.getInt())) : std::nullopt;
+}
+
+/// An overflow makes no difference to a comparison with such a number.
+bool isModest(const Operand &operand) {
+  const auto *tensor = std::get_if<Tensor>(&operand.held);
+  std::optional<double> number = tensor ? foldedSplatOf(tensor->value()) : std::get<double>(operand.held);
+  return number && std::abs(*number) <= kHighestFloat16;
+}
+
+/// The values that make the result of `op`, or an argument of its region, infinite or NaN by being so themselves. The
+/// operands of a product are left out: that would be the whole model up to there, where sums stay f32 on any hardware.
+SmallVector<Value> carriersOf(Operation *op) {
+  if (isa<graph::MatmulOp, graph::ConvOp, mlir::func::FuncOp>(op))
+    return {};
+  if (auto map = dyn_cast<graph::MapOp>(op)) {
+    // Long before a 16-bit operand overflows, these have reached their limits.
+    if (llvm::is_contained({Function::Exp, Function::Tanh, Function::Erf}, map.getFunction()))
+      return {};
+    if (map.getFunction() == Function::Div)
+      return {map.getInputs()[0]};
+  }
+  SmallVector<Value> values(op->getOperands());
+  for (mlir::Region &region : op->getRegions())
+    llvm::append_range(values, region.front().getTerminator()->getOperands());
+  return values;
+}
+
+Operation *sourceOf(Value value) {
+  return value.getDefiningOp() ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
+}
+
+/// The ops whose overflow a test would see.
+llvm::DenseSet<Operation *> findTested(Operation *function) {
+  SmallVector<Value> pending;
+  function->walk([&](graph::MapOp op) {
+    // Rounding makes no NaN. It takes a further op on an infinity.
+    if (auto onlyNan = op->getAttrOfType<mlir::BoolAttr>(kTestAttr))
+      llvm::append_range(pending, onlyNan.getValue() ? carriersOf(sourceOf(behindViews(op.getInputs()[0])))
+                                                     : SmallVector<Value>(op.getInputs()));
+  });
+  llvm::DenseSet<Operation *> tested;
+  while (!pending.empty())
+    if (Value value = pending.pop_back_val(); elementOf(value).isFloat() && tested.insert(sourceOf(value)).second)
+      llvm::append_range(pending, carriersOf(sourceOf(value)));
+  return tested;
+}
+
+} // namespace
+
+Tensor leaveUnrounded(Tensor result) {
+  Emitter &emitter = result.emitter();
+  DataType type = result.dataType();
+  Operation *op = behindViews(result.value()).getDefiningOp();
+  // What a branch or a loop gives has been noted inside it.
+  if (!op || op->getNumRegions() > 0 || !isNarrow(type) || !result.element().isF32())
+    return result;
+  if (mlir::DenseElementsAttr folded = denseOf(result.value())) {
+    bool fits = llvm::none_of(folded.getValues<float>(), [](float each) { return std::abs(each) > kHighestFloat16; });
+    return fits ? result : Tensor(emitter, emitter.settle(convert(result, type).value())).labelled(type);
+  }
+  op->setDiscardableAttr(kUnroundedAttr, emitter.getI32IntegerAttr(static_cast<int32_t>(type)));
+  return result;
+}
+
+Tensor compareInOwnType(Function comparison, Tensor a, Operand b) {
+  Tensor result = map(comparison, {a, b});
+  if (!a.element().isFloat() || isModest(a) || isModest(b))
+    return result;
+  const auto *other = std::get_if<Tensor>(&b.held);
+  result.value().getDefiningOp()->setDiscardableAttr(kTestAttr,
+                                                     a.emitter().getBoolAttr(other && other->value() == a.value()));
+  return result;
+}
+
+void roundWhatIsTested(Emitter &emitter, Operation *function) {
+  llvm::DenseSet<Operation *> tested = findTested(function);
+  SmallVector<std::pair<Operation *, DataType>> results;
+  function->walk([&](Operation *op) {
+    if (std::optional<DataType> type = unroundedType(op); type && tested.contains(op))
+      results.emplace_back(op, *type);
+    op->removeDiscardableAttr(kUnroundedAttr);
+    op->removeDiscardableAttr(kTestAttr);
+  });
+  mlir::OpBuilder::InsertionGuard guard(emitter);
+  for (auto [op, type] : results) {
+    SmallVector<mlir::OpOperand *> uses(llvm::make_pointer_range(op->getUses()));
+    emitter.setInsertionPointAfter(op);
+    emitter.setLoc(op->getLoc());
+    Value rounded = convert({emitter, op->getResult(0)}, type).value();
+    for (mlir::OpOperand *use : uses)
+      use->set(rounded);
+  }
+}
+
+} // namespace pliant::importer
