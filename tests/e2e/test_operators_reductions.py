@@ -1,5 +1,8 @@
 """Reductions, norms and matrix products."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -42,6 +45,25 @@ def test_positions_of_extremes_and_running_sums():
         peak = Hardmax(_real)
     """
     assert_matches_reference(model("int32[a, b] x", body, one=1), SHAPES)
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"])
+def test_the_mean_of_integers_is_exact_though_their_sum_would_wrap(kind):
+    compiled = pliant.compile(model(f"{kind}[a, b] x", "y = ReduceMean<keepdims = 0>(x, last)", last=[-1]))
+    least, most = np.iinfo(kind).min, np.iinfo(kind).max
+    spans = [(least, most), (most - 3, most), (least, least + 3), (most, most), (least, least), (max(least, -3), 2)]
+    for length in (1, 3, 256, 70_001):
+        x = np.stack([np.random.default_rng(length).integers(*span, length, kind, endpoint=True) for span in spans])
+        assert compiled.run({"x": x})["y"].tolist() == [int(Fraction(sum(row), length)) for row in x.tolist()]
+
+
+def test_norms_of_integers_keep_their_low_bits():
+    body = "l2 = ReduceL2<keepdims = 0>(x, last) \n smooth = ReduceLogSumExp<keepdims = 0>(x, last)"
+    large = 2**55 + 1
+    x = [[large, 0, 0], [-large] * 3, [2 * 30001**2, 2 * 30001, 0], [3, 4, 0], [0, 0, 0], [-5, -900, -900]]
+    l2, smooth = pliant.compile(model("int64[a, b] x", body, last=[-1])).run({"x": np.int64(x)}).values()
+    assert l2.tolist() == [math.isqrt(sum(each**2 for each in row)) for row in x]
+    assert smooth.tolist() == [large, 2 - large, 2 * 30001**2, 4, 1, -5]
 
 
 def test_softmax_and_norms():

@@ -15,24 +15,60 @@ Tensor combine(Tensor x, ArrayRef<int64_t> axes) {
   return x.reduce(C, axes);
 }
 
-Tensor mean(Tensor x, ArrayRef<int64_t> axes) { return x.mean(axes); }
 Tensor sumOfSquares(Tensor x, ArrayRef<int64_t> axes) { return (x * x).sum(axes); }
 Tensor normL1(Tensor x, ArrayRef<int64_t> axes) { return abs(x).sum(axes); }
-Tensor normL2(Tensor x, ArrayRef<int64_t> axes) { return sqrt(sumOfSquares(x, axes)); }
-Tensor logSum(Tensor x, ArrayRef<int64_t> axes) { return log(x.sum(axes)); }
 
-Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {
-  // Subtracting an infinite peak would make NaN of a sum that is well defined.
-  Tensor peak = x.reduce(Combiner::Max, axes);
-  Tensor shift = where(less(abs(peak), kInfinity), peak, 0);
-  return log(exp(x - shift).sum(axes)) + shift;
+// ONNX allows integers even where a formula needs floats, and the result is then truncated. A 64-bit sum may wrap and
+// an f64 has only 53 bits, so these estimate in f64 and correct the estimate by what it leaves over. That remainder is
+// small, so arithmetic that wraps gets it right.
+
+Tensor asDoubles(Tensor x) { return x.expectNumbers().cast(x.emitter().getF64Type()); }
+Tensor asInt64(Tensor x) { return x.cast(x.emitter().getI64Type()); }
+Tensor floorDivide(Tensor a, Tensor b) { return (a - floorMod(a, b)) / b; }
+
+/// The integer `floor`, or the next one towards 0 if a fraction was rounded off.
+Tensor truncated(Tensor floor, Tensor hasFraction) { return where(hasFraction & less(floor, 0), floor + 1, floor); }
+
+Tensor mean(Tensor x, ArrayRef<int64_t> axes) {
+  if (x.expectNumbers().element().isFloat())
+    return x.mean(axes);
+  Dim terms = product(llvm::map_to_vector(axes, [&](int64_t axis) { return x.size(axis); }));
+  // Shapes are averaged too, and stay known to the import only in integers.
+  if (int64_t spare = 63 - x.element().getIntOrFloatBitWidth();
+      spare > 0 && provablyLessEqual(terms, int64_t{1} << spare))
+    return asInt64(x).mean(axes).cast(x.element());
+  Tensor count = scalarOf(x.emitter(), terms), estimate = asDoubles(x).mean(axes).cast(x.element());
+  Tensor rest = asInt64(x).sum(axes) - asInt64(estimate) * count;
+  return truncated(estimate + floorDivide(rest, count).cast(x.element()), !equal(rest % count, 0));
 }
 
-/// ONNX allows integers even where the formula needs floats.
-template <Reducer Reduce>
-Tensor inFloats(Tensor x, ArrayRef<int64_t> axes) {
-  Type wide = x.expectNumbers().element().isFloat() ? x.element() : x.emitter().getF64Type();
-  return Reduce(x.cast(wide), axes).cast(x.element());
+Tensor normL2(Tensor x, ArrayRef<int64_t> axes) {
+  if (x.expectNumbers().element().isFloat())
+    return sqrt(sumOfSquares(x, axes));
+  Tensor rough = sqrt(sumOfSquares(asDoubles(x), axes)), total = sumOfSquares(asInt64(x), axes);
+  // A step of Newton's method lands on the root or just above it.
+  Tensor root = asInt64(rough);
+  root = root + floorDivide(total - root * root, 2 * root);
+  root = where(less(total - root * root, 0), root - 1, root);
+  // Past this the result saturates, or the remainder may wrap too.
+  double limit = std::min(0x1p56, static_cast<double>(rangeOf(x.element()).most));
+  return where(less(rough, limit), root.cast(x.element()), rough.cast(x.element()));
+}
+
+Tensor logSum(Tensor x, ArrayRef<int64_t> axes) {
+  return x.element().isFloat() ? log(x.sum(axes)) : log(asDoubles(x).sum(axes)).cast(x.element());
+}
+
+Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {
+  Tensor peak = x.expectNumbers().reduce(Combiner::Max, axes);
+  if (x.element().isFloat()) {
+    // Subtracting an infinite peak would make NaN of a sum that is well defined.
+    Tensor shift = where(less(abs(peak), kInfinity), peak, 0);
+    return log(exp(x - shift).sum(axes)) + shift;
+  }
+  Tensor below = (asInt64(peak) - asInt64(x)).cast(x.emitter().getIntegerType(64, /*isSigned=*/false));
+  Tensor excess = maximum(log(exp(-asDoubles(below)).sum(axes)), 0), whole = floor(excess);
+  return truncated(peak + whole.cast(x.element()), less(whole, excess));
 }
 
 /// `AxesBecameInput` is the opset in which they did.
@@ -118,9 +154,9 @@ constexpr Operator kOperators[] = {
     {"GlobalLpPool", globalLpPool},
     {"GlobalMaxPool", globalPool<combine<Combiner::Max>>},
     {"ReduceL1", reduction<normL1>},
-    {"ReduceL2", reduction<inFloats<normL2>>},
-    {"ReduceLogSum", reduction<inFloats<logSum>>},
-    {"ReduceLogSumExp", reduction<inFloats<logSumExp>>},
+    {"ReduceL2", reduction<normL2>},
+    {"ReduceLogSum", reduction<logSum>},
+    {"ReduceLogSumExp", reduction<logSumExp>},
     {"ReduceMax", reduction<combine<Combiner::Max>>},
     {"ReduceMean", reduction<mean>},
     {"ReduceMin", reduction<combine<Combiner::Min>>},
