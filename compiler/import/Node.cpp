@@ -137,6 +137,11 @@ SmallVector<Datum> Node::call(StringRef attribute, ArrayRef<Datum> arguments) {
                              [](const std::optional<Datum> &output) { return output.value(); });
 }
 
+int64_t Node::declaredRank(StringRef attribute, size_t position) {
+  const std::vector<InputDef> &inputs = read<std::shared_ptr<const GraphDef>>(attribute, "a graph")->inputs;
+  return position < inputs.size() && inputs[position].shape ? std::ssize(*inputs[position].shape) : 0;
+}
+
 Data Node::inlineGraph(StringRef attribute, ArrayRef<Datum> arguments) {
   const GraphDef &graph = *read<std::shared_ptr<const GraphDef>>(attribute, "a graph");
   if (graph.outputs.size() != outputCount())

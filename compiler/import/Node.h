@@ -53,7 +53,9 @@ public:
   DataType dataType(StringRef attribute, std::optional<DataType> byDefault = std::nullopt);
   /// Imports a subgraph where the emitter stands, and gives its outputs.
   SmallVector<Datum> call(StringRef attribute, ArrayRef<Datum> arguments);
-  /// The same for one whose outputs are the node's, so that those not wanted can be left out.
+  /// The rank that a subgraph declares for one of its inputs, or 0 if it declares none.
+  int64_t declaredRank(StringRef attribute, size_t position);
+  /// As `call`, for a subgraph whose outputs are the node's, so that those not wanted can be left out.
   Data inlineGraph(StringRef attribute, ArrayRef<Datum> arguments = {});
   /// For attributes that make no difference to this node.
   void ignore(ArrayRef<StringRef> attributes);

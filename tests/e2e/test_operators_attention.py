@@ -94,6 +94,21 @@ def test_group_query_attention(settings):
     assert_matches_reference(model(inputs, body, **ANGLES), runs)
 
 
+def test_a_first_prompt_counts_up_from_its_first_position_id():
+    inputs = """float[b, n, 32] q, float[b, n, 16] k, float[b, 1, past, 16] pk, int32[b] last, int32 total,
+                int64[b, n] ids"""
+    body = """y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1, do_rotary = 1>(
+                  q, k, k, pk, pk, last, total, cos, sin, ids)"""
+    runs = sizes(
+        "b n past last total ids",
+        (2, 3, 0, [2, 2], 3, [[7, 1, 30], [2, 2, 9]]),
+        (2, 1, 0, [0, 0], 1, [[5], [11]]),
+        (2, 1, 4, [4, 4], 5, [[5], [11]]),
+        (1, 3, 4, [6], 7, [[7, 1, 30]]),
+    )
+    assert_matches_reference(model(inputs, body, **ANGLES), runs)
+
+
 def test_fused_layers():
     body = """
         normed, "", "", sum = com.microsoft.SkipLayerNormalization<epsilon = 1e-5>(x, skip, scale, shift, shift)

@@ -26,6 +26,18 @@ def test_a_loop_swaps_its_state():
     assert_matches_reference(model("float[n] x, float[m] y, int64 trips", body, yes=True), runs)
 
 
+@pytest.mark.parametrize("shape", ["", "[1]"])
+def test_a_loops_counter_and_condition_have_the_ranks_that_its_body_declares(shape):
+    body = f"""
+        rows, flags = Loop(trips, yes) <body = b (int64{shape} i, bool{shape} go) => (on, row, flag) {{
+            on = Identity(go)
+            row = Gather(x, i)
+            flag = Identity(go)
+        }}>
+    """
+    assert_matches_reference(model("float[n, 4] x", body, trips=3, yes=[True] if shape else True), sizes("n", (3,)))
+
+
 def test_sequences():
     body = """
         _rows = SplitToSequence<keepdims = 1>(x)

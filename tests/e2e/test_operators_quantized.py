@@ -30,6 +30,7 @@ A, B, OUT = "a, s, z", "b, t, w", "u, v"
         f"QGemm<transB = 1, alpha = 0.1>(m, s, z, kt, ks, kz, sums, {OUT})",
         "QGemm(m, s, z, k, ks, kz)",
         'MatMulIntegerToFloat(m, k, s, ks, z, "", bias)',
+        'MatMulIntegerToFloat(m, k, ks, s, z, "", bias)',
         "DynamicQuantizeMatMul(x, k, ks, kz, bias)",
     ],
 )

@@ -53,7 +53,11 @@ private:
   }
 
   Trip trip(Dim number, const Tensors &state) {
-    SmallVector<Datum> arguments{scalarOf(emitter, number), scalarOf(emitter, 1).cast(emitter.getI1Type())};
+    // The trip's number and the condition are one element each, with the rank that the body declares.
+    auto argument = [&](size_t position, Type element, Dim value) {
+      return Tensor(emitter, emitter.literal(element, Axes(node.declaredRank("body", position), 1), value));
+    };
+    SmallVector<Datum> arguments{argument(0, emitter.getI64Type(), number), argument(1, emitter.getI1Type(), 1)};
     arguments.append(dataFrom(state));
     SmallVector<Datum> results = node.call("body", arguments);
     if (results.size() != node.outputCount() + 1 || node.outputCount() < initial.size())

@@ -130,12 +130,17 @@ Outputs groupQueryAttention(Node &node) {
                     .cast(emitter.getI64Type())
                     .along(0, 4)
                     .expectWithin(0, length - 1, "an item's last position");
-  Tensor used =
-      where(equal(scalarOf(emitter, total), fresh), 0, last + 1 - fresh).expectWithin(0, room, "an item's past length");
+  Tensor isFirstPrompt = equal(scalarOf(emitter, total), fresh);
+  Tensor used = where(isFirstPrompt, 0, last + 1 - fresh).expectWithin(0, room, "an item's past length");
   Tensor position = queries.positions(2) + used;
   bool interleaved = node.flag("rotary_interleaved");
   if (node.flag("do_rotary")) {
-    Tensor ids = node.optionalInput(9).value_or(position.squeeze({1, 3}));
+    Tensor ids = position.squeeze({1, 3});
+    // In a first prompt, every item counts up from the very first id.
+    if (std::optional<Tensor> given = node.optionalInput(9)) {
+      Tensor all = given->expectIntegers().expectRank(2, 2).cast(ids.element());
+      ids = where(isFirstPrompt, ids + all.flatten().withLength(0, 1), all.expand(ids.shape()));
+    }
     queries = rotateAt(node, queries, ids, 7, interleaved);
     keys = rotateAt(node, keys, ids, 7, interleaved);
   } else {

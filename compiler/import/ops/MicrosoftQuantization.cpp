@@ -68,10 +68,16 @@ Tensor dynamicQuantizeMatmul(Node &node) {
   return plusOptional(node, scaledSums(sums, scale * node.input(2)), 4);
 }
 
+/// ONNX Runtime fuses this from a Mul by two scales in either order, so both broadcast against the result, and a vector
+/// is for its columns. It gives a vector of zero points for the left operand no meaning.
 Tensor matmulIntegerToFloat(Node &node) {
-  Tensor sums = centredProduct(node.input(0).expectIntegers(), node.optionalInput(4), node.input(1).expectIntegers(),
-                               node.optionalInput(5));
-  return plusOptional(node, scaledSums(sums, forRows(node.input(2)) * node.input(3)), 6);
+  std::optional<Tensor> zero = node.optionalInput(4);
+  if (zero && zero->rank() == 1)
+    zero = zero->conform(Dim(1), "a_zero_point");
+  Tensor sums =
+      centredProduct(node.input(0).expectIntegers(), zero, node.input(1).expectIntegers(), node.optionalInput(5));
+  Tensor scale = node.input(2).count() == 1 ? node.input(2).scalar() : node.input(2);
+  return plusOptional(node, scaledSums(sums, scale * node.input(3)), 6);
 }
 
 /// `count` fields of `bits` bits for each of `rows` rows, which each start at a byte and have room for `room` of them.

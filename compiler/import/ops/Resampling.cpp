@@ -215,6 +215,10 @@ struct Resampler {
       return x;
     x.emitter().require(stretch.from - min(stretch.to, 1), "cannot resize the empty axis ", stretch.axis, " of ",
                         x.shape());
+    constexpr int64_t kLongestAxis = 1 << 24;
+    x.emitter().require(kLongestAxis - max(stretch.from, stretch.to), "cannot resize an axis from ", stretch.from,
+                        " to ", stretch.to, ": its float32 coordinates can tell only ", kLongestAxis,
+                        " positions apart");
     Tensor coordinate = sourceCoordinates(stretch);
     Tensor y = mode == "nearest" ? takeClamped(x, nearest(coordinate, stretch.scale), stretch.axis)
                                  : interpolate(x, coordinate, stretch);
