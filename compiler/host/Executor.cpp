@@ -2,6 +2,7 @@
 
 #include "compiler/host/Registers.h"
 #include "compiler/host/Sizes.h"
+#include "compiler/ir/SharedKernels.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -233,14 +234,16 @@ private:
     auto function = interface.functions.lookup<mlir::func::FuncOp>(op.getKernel());
     format::LaunchT launch;
     launch.number = launches.size();
-    launches.push_back({function, {}, registers.of(kernelDims(function, kSymbolsAttr))});
+    auto sizes = [&](ArrayRef<Dim> dims) {
+      return registers.of(llvm::map_to_vector(dims, [&](Dim dim) { return atLaunch(op, function, dim); }));
+    };
+    launches.push_back({function, {}, sizes(kernelDims(function, kSymbolsAttr))});
     for (Value operand : op->getOperands())
       launches.back().buffers.push_back(buffers.lookup_or(underlying(operand), UINT32_MAX));
     launch.on_device = deviceOf(function) != Device::Cpu;
     launch.result = bufferOf(op.getOutput());
     launch.result_bytes = registers.of(typeOf(op.getOutput()).getBytes());
-    for (Operation *site : faultSites(function))
-      launch.faults.push_back(describeNode(site->getLoc()));
+    llvm::append_range(launch.faults, faultsAt(op, function));
     for (const Launchable &launchable : launchablesOf(function, target)) {
       auto &variant = *launch.variants.emplace_back(std::make_unique<format::VariantT>());
       variant.guard = registers.of(launchable.guard);
@@ -248,7 +251,7 @@ private:
                                        : entryNumbers.lookup_or(launchable.entry, UINT32_MAX);
       for (int64_t position : launchable.buffers)
         variant.buffers.push_back(bufferOf(op->getOperand(position)));
-      variant.symbols = registers.of(launchable.sizes);
+      variant.symbols = sizes(launchable.sizes);
       variant.tasks = registers.of(launchable.tasks);
       variant.cycles = registers.of(launchable.cycles);
       variant.scratch = registers.of(launchable.scratch);

@@ -1,6 +1,7 @@
 #include "compiler/host/Launches.h"
 
 #include "compiler/host/BodyWriter.h"
+#include "compiler/ir/SharedKernels.h"
 #include "compiler/support/CText.h"
 
 namespace pliant {
@@ -24,18 +25,16 @@ Parameters parametersFor(NativeBuilder::Parameter second, ArrayRef<Dim> symbols)
 /// Its function takes the operands that any variant reads, and last the result.
 class KernelWriter : BodyWriter {
 public:
-  KernelWriter(NativeBuilder &builder, const HostInterface &interface, FuncOp function, const NativeNames &names)
-      : BodyWriter(builder), interface(interface), function(function), names(names) {}
+  KernelWriter(NativeBuilder &builder, const HostInterface &interface, host::LaunchOp op, const NativeNames &names)
+      : BodyWriter(builder), interface(interface), function(interface.functions.lookup<FuncOp>(op.getKernel())),
+        faults(faultsAt(op, function)), names(names) {}
 
   Launches::Function<int64_t> write(size_t number) {
     SmallVector<Launchable> variants = launchablesOf(function, names.target);
     int64_t result = llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
     std::set<int64_t> used{result};
-    for (const Launchable &variant : variants) {
+    for (const Launchable &variant : variants)
       used.insert(variant.buffers.begin(), variant.buffers.end());
-      if (deviceOf(function) == Device::Cpu)
-        b.declareKernel(names.kernel(variant.entry));
-    }
     own = {"launch" + std::to_string(number) + "_" + cWord(function.getName()),
            Shape(kernelDims(function, kSymbolsAttr)), llvm::to_vector(used)};
 
@@ -73,7 +72,6 @@ private:
             b.list(Kind::Integer, sizes), counts[0], counts[2]});
       return;
     }
-    auto faults = llvm::map_to_vector(faultSites(function), [](Operation *op) { return describeNode(op->getLoc()); });
     call("pliant_launch", std::nullopt,
          {b.parameter(1), b.kernel(names.kernel(variant.entry)), b.list(Kind::Buffer, buffers),
           b.list(Kind::Integer, each(own.symbols)), counts[0], counts[1], counts[2], texts(faults)});
@@ -81,25 +79,37 @@ private:
 
   const HostInterface &interface;
   FuncOp function;
+  SmallVector<std::string> faults;
   const NativeNames &names;
   Launches::Function<int64_t> own;
 };
 
 } // namespace
 
-Launches::Launches(NativeBuilder &builder, const HostInterface &interface, const NativeNames &names) : b(builder) {
+Launches::Launches(NativeBuilder &builder, const HostInterface &interface, const NativeNames &names)
+    : b(builder), interface(interface) {
   for (auto [number, weight] : llvm::enumerate(interface.weights))
     weightNumbers[weight] = number;
   FuncOp main = interface.main;
+  llvm::DenseSet<Operation *> declared;
   main.walk([&](host::LaunchOp op) {
     numbers.try_emplace(op, numbers.size());
-    if (!kernels.contains(op.getKernel()))
-      kernels.try_emplace(
-          op.getKernel(),
-          KernelWriter(b, interface, interface.functions.lookup<FuncOp>(op.getKernel()), names).write(kernels.size()));
+    if (auto function = interface.functions.lookup<FuncOp>(op.getKernel());
+        deviceOf(function) == Device::Cpu && declared.insert(function).second)
+      for (const Launchable &variant : launchablesOf(function, names.target))
+        b.declareKernel(names.kernel(variant.entry));
+    if (!kernels.contains(keyOf(op)))
+      kernels.try_emplace(keyOf(op), KernelWriter(b, interface, op, names).write(kernels.size()));
   });
   if (count() > kLongestUndividedProgram)
     writeStretches(main.front());
+}
+
+Launches::Key Launches::keyOf(host::LaunchOp op) { return {op.getKernelAttr(), op->getAttr(kFaultsAttr)}; }
+
+Shape Launches::sizesOf(host::LaunchOp op) const {
+  auto function = interface.functions.lookup<FuncOp>(op.getKernel());
+  return llvm::map_to_vector(kernels.at(keyOf(op)).symbols, [&](Dim symbol) { return atLaunch(op, function, symbol); });
 }
 
 void Launches::writeStretches(mlir::Block &block) {
@@ -127,10 +137,10 @@ void Launches::writeStretch(ArrayRef<host::LaunchOp> ops) {
     return;
   Function<Value> own{"stretch" + std::to_string(stretchCount++)};
   for (host::LaunchOp op : ops) {
-    const Function<int64_t> &kernel = kernels.at(op.getKernel());
-    for (Dim symbol : kernel.symbols)
-      if (!llvm::is_contained(own.symbols, symbol))
-        own.symbols.push_back(symbol);
+    const Function<int64_t> &kernel = kernels.at(keyOf(op));
+    for (Dim size : sizesOf(op))
+      if (!size.constant() && !llvm::is_contained(own.symbols, size))
+        own.symbols.push_back(size);
     for (int64_t position : kernel.buffers)
       if (Value place = placeOf(op->getOperand(position));
           !weightNumbers.contains(place) && !llvm::is_contained(own.buffers, place))
@@ -159,12 +169,12 @@ void Launches::writeStretch(ArrayRef<host::LaunchOp> ops) {
 }
 
 void Launches::callKernel(host::LaunchOp op, const Scope &scope) {
-  const Function<int64_t> &kernel = kernels.at(op.getKernel());
+  const Function<int64_t> &kernel = kernels.at(keyOf(op));
   std::string nodes = llvm::join(nodeNames(op.getLoc()), ", ");
   b.comment(cString(nodes.size() > kLongestComment ? nodes.substr(0, kLongestComment) + "..." : nodes));
   SmallVector<Value> arguments{b.parameter(0), b.integer(numbers.at(op))};
-  for (Dim symbol : kernel.symbols)
-    arguments.push_back(scope.size(symbol));
+  for (Dim size : sizesOf(op))
+    arguments.push_back(size.constant() ? b.integer(*size.constant()) : scope.size(size));
   for (int64_t position : kernel.buffers)
     arguments.push_back(scope.buffer(op->getOperand(position)));
   b.call(kernel.name, std::nullopt, arguments);

@@ -31,6 +31,12 @@ public:
   };
 
 private:
+  /// A kernel, and the nodes that its faults name if those depend on the launch.
+  using Key = std::pair<mlir::Attribute, mlir::Attribute>;
+
+  static Key keyOf(host::LaunchOp op);
+  /// The values of its kernel's symbols.
+  Shape sizesOf(host::LaunchOp op) const;
   void writeStretches(mlir::Block &block);
   void writeStretch(ArrayRef<host::LaunchOp> ops);
   void callKernel(host::LaunchOp op, const Scope &scope);
@@ -38,11 +44,12 @@ private:
   Value placeOf(Value tensor);
 
   NativeBuilder &b;
+  const HostInterface &interface;
   llvm::DenseMap<Value, int64_t> weightNumbers;
   llvm::DenseMap<Operation *, int64_t> numbers;
   llvm::DenseMap<std::pair<Value, const void *>, Value> viewsByOffset;
   /// They take the launch's number, and its operands at these positions.
-  llvm::StringMap<Function<int64_t>> kernels;
+  llvm::DenseMap<Key, Function<int64_t>> kernels;
   /// By their first launch; the others have one without a name. They take the weights, and these tensors.
   llvm::DenseMap<Operation *, Function<Value>> stretches;
   size_t stretchCount = 0;

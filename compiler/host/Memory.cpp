@@ -4,6 +4,7 @@
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/SharedKernels.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/ir/TensorRt.h"
 #include "runtime/format/KernelAbi.h"
@@ -147,8 +148,9 @@ void writeInto(Operation *op, mlir::ValueRange buffers) {
       llvm::filter_to_vector(op->getOperands(), [](Value each) { return isa<graph::TensorType>(each.getType()); });
   if (auto call = dyn_cast<CallOp>(op))
     host::LaunchOp::create(b, call.getCalleeAttr(), inputs, buffers[0])
-        ->setDiscardableAttrs(llvm::filter_to_vector(
-            op->getDiscardableAttrs(), [](mlir::NamedAttribute each) { return each.getName() == kBoundaryAttr; }));
+        ->setDiscardableAttrs(llvm::filter_to_vector(op->getDiscardableAttrs(), [](mlir::NamedAttribute each) {
+          return llvm::is_contained({kBoundaryAttr, kOffsetsAttr, kFaultsAttr}, each.getName());
+        }));
   else if (auto engine = dyn_cast<tensorrt::CallOp>(op))
     tensorrt::CallOp::create(b, mlir::TypeRange(), engine.getCallee(), inputs, buffers);
   else if (auto copy = host::CopyOp::create(b, inputs[0], buffers[0]); op->hasAttr(kValueNameAttr))

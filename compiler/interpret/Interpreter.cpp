@@ -8,6 +8,7 @@
 #include "compiler/interpret/Movement.h"
 #include "compiler/interpret/Reductions.h"
 #include "compiler/interpret/Symbols.h"
+#include "compiler/ir/SharedKernels.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/TensorRt.h"
 
@@ -198,7 +199,10 @@ private:
           return Arrays{makeArray<int64_t>(element, {}, symbols.evaluate(op.getSymbol()))};
         })
         .Case([&](mlir::func::CallOp op) {
-          Arrays results = Frame().call(functions.lookupNearestSymbolFrom<FuncOp>(op, op.getCalleeAttr()), inputs);
+          auto callee = functions.lookupNearestSymbolFrom<FuncOp>(op, op.getCalleeAttr());
+          Frame inner;
+          inner.defineSymbols(offsetsOf(callee), symbols.evaluate(offsetsOf(op)));
+          Arrays results = inner.call(callee, inputs);
           if (observe)
             observe(op, results.front());
           return results;

@@ -15,11 +15,21 @@ std::pair<size_t, size_t> matchingPrefixes(ArrayRef<Dim> from, ArrayRef<Dim> to)
   return {from.size(), to.size()};
 }
 
+/// 0 where the size is 1, and 1 otherwise. It folds unless only a run can tell.
+Dim stepAlong(Dim size) { return min(max(size - 1, 0), 1); }
+
+Dim withoutFactor(Dim dim, Dim factor) {
+  std::vector<Term> terms(dim.terms().begin(), dim.terms().end());
+  for (Term &term : terms)
+    std::erase(term.factors, factor.atom());
+  return Dim::of(std::move(terms));
+}
+
 Index broadcastIndex(ArrayRef<Dim> index, ArrayRef<Dim> from, ArrayRef<Dim> to) {
   Index source;
-  // The factor is 0 where the size is 1, and 1 otherwise. It folds unless only a run can tell.
+  // An axis that is long was long after the broadcast too, so a chain of broadcasts leaves only the last one's factor.
   for (auto [position, size, expanded] : llvm::zip(index, from, to))
-    source.push_back(size == expanded ? position : position * min(max(size - 1, 0), 1));
+    source.push_back(size == expanded ? position : withoutFactor(position, stepAlong(expanded)) * stepAlong(size));
   return source;
 }
 
@@ -112,9 +122,12 @@ Index operandIndex(mlir::OpOperand &operand, ArrayRef<Dim> index) {
   if (auto pad = dyn_cast<graph::PadOp>(op))
     for (auto [position, low] : llvm::zip(source, pad.getLow()))
       position = position - low;
-  if (auto concat = dyn_cast<graph::ConcatOp>(op))
+  if (auto concat = dyn_cast<graph::ConcatOp>(op)) {
+    std::vector<Term> before;
     for (Value earlier : concat.getInputs().take_front(operand.getOperandNumber()))
-      source[concat.getAxis()] = source[concat.getAxis()] - shapeOf(earlier)[concat.getAxis()];
+      llvm::append_range(before, shapeOf(earlier)[concat.getAxis()].terms());
+    source[concat.getAxis()] = source[concat.getAxis()] - Dim::of(std::move(before));
+  }
   return source;
 }
 

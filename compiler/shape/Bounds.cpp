@@ -59,11 +59,16 @@ const Atom *nextToEliminate(Dim dim) {
   return best;
 }
 
-/// Each step may branch, so a proof has a budget of steps.
-bool proveNonNegative(Dim dim, int &budget) {
+/// What a proof may spend. Each step may branch, and one on a product may double the number of terms.
+struct Budget {
+  int steps;
+  size_t terms;
+};
+
+bool proveNonNegative(Dim dim, Budget &budget) {
   if (dim.range().least >= 0)
     return true;
-  if (dim.range().most < 0 || --budget < 0)
+  if (dim.range().most < 0 || --budget.steps < 0 || dim.terms().size() > budget.terms)
     return false;
   const Atom *atom = nextToEliminate(dim);
   auto linear = detail::isolate(dim, atom);
@@ -142,7 +147,7 @@ bool provablyLessEqual(Dim a, Dim b) {
     Dim slack = b - a;
     if (auto found = proved.find(slack); found != proved.end())
       return found->second;
-    int budget = 64;
+    Budget budget{.steps = 64, .terms = 2 * slack.terms().size() + 32};
     return proved[slack] = proveNonNegative(slack, budget);
   } catch (const CompileError &) {
     return false; // A step of the proof overflowed, which says nothing about the model.

@@ -128,7 +128,7 @@ Dim rebuild(Dim dim, const Replacement &replacement, std::unordered_map<const At
     Dim a = rebuild(atom->a, replacement, done), b = rebuild(atom->b, replacement, done);
     return a == atom->a && b == atom->b ? Dim::of(atom) : apply(atom->kind, a, b);
   };
-  Dim sum;
+  std::vector<Term> sum;
   for (const Term &term : dim.terms()) {
     Dim value = term.coefficient;
     for (const Atom *factor : term.factors) {
@@ -138,9 +138,9 @@ Dim rebuild(Dim dim, const Replacement &replacement, std::unordered_map<const At
       }
       value = value * done.at(factor);
     }
-    sum = sum + value;
+    sum.insert(sum.end(), value.terms().begin(), value.terms().end());
   }
-  return sum;
+  return Dim::of(std::move(sum));
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 namespace pliant {
 namespace {
@@ -42,7 +43,16 @@ struct Division {
 };
 
 /// Takes whole multiples of `divisor` out of `dividend` for as long as that shortens it.
-Division divide(Dim dividend, Dim divisor) {
+Division takeMultiples(Dim dividend, Dim divisor) {
+  // Each term is then a multiple or not, so a long sum takes one pass.
+  if (divisor.terms().size() == 1) {
+    std::vector<Term> multiples, others;
+    for (const Term &term : dividend.terms()) {
+      std::optional<Term> multiple = divideTerm(term, divisor.terms()[0]);
+      (multiple ? multiples : others).push_back(multiple.value_or(term));
+    }
+    return {Dim::of(std::move(multiples)), Dim::of(std::move(others))};
+  }
   Division result{0, dividend};
   for (size_t i = 0; i < result.remainder.terms().size(); ++i) {
     auto multiple = divideTerm(result.remainder.terms()[i], divisor.terms()[0]);
@@ -54,6 +64,12 @@ Division divide(Dim dividend, Dim divisor) {
       i = -1;
     }
   }
+  return result;
+}
+
+/// The same, and then out of the constant term.
+Division divide(Dim dividend, Dim divisor) {
+  Division result = takeMultiples(dividend, divisor);
   auto terms = result.remainder.terms();
   if (auto size = divisor.constant(); size > 0 && !terms.empty() && terms.back().factors.empty()) {
     Dim whole = floorDivide(terms.back().coefficient, *size);
@@ -72,11 +88,12 @@ struct Factored {
 std::optional<Factored> factorOut(Dim dividend, Dim divisor) {
   if (divisor.range().least < 0)
     return std::nullopt;
+  std::unordered_set<Dim> tried{1, divisor};
   for (Term common : dividend.terms()) {
     for (const Term &term : divisor.terms())
       common = commonFactor(common, term);
     Dim factor = Dim::of({common});
-    if (factor == 1 || factor == divisor)
+    if (!tried.insert(factor).second)
       continue;
     if (auto [high, low] = divide(dividend, factor); isBelow(low, factor))
       return Factored{factor, high, low, divide(divisor, factor).quotient};

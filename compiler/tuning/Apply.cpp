@@ -1,5 +1,6 @@
 #include "compiler/tuning/Apply.h"
 
+#include "compiler/ir/SharedKernels.h"
 #include "compiler/ir/Signature.h"
 #include "compiler/tuning/TuningFile.h"
 
@@ -37,15 +38,27 @@ SmallVector<Variant> condense(ArrayRef<Variant> variants) {
   return kept;
 }
 
+/// A function's own entry, or else that of the first kernel that it has replaced. Those differ only in their offsets,
+/// so the one entry stands for all of theirs.
+TuningFile::const_iterator findEntry(FuncOp function, const TuningKey &own, const TuningFile &tuning,
+                                     std::set<TuningKey> &applied) {
+  SmallVector<TuningKey> keys{own};
+  if (auto replaced = function->getAttrOfType<mlir::ArrayAttr>(kReplacesAttr))
+    for (StringRef signature : replaced.getAsValueRange<mlir::StringAttr>())
+      keys.push_back({signature.str(), own.target});
+  llvm::erase_if(keys, [&](const TuningKey &key) { return !tuning.contains(key); });
+  applied.insert(keys.begin(), keys.end());
+  return keys.empty() ? tuning.end() : tuning.find(keys.front());
+}
+
 void applyTo(FuncOp function, const std::string &signature, const TuningFile &tuning, std::set<TuningKey> &applied) {
   SmallVector<Variant> given = givenVariants(function), all;
   SmallVector<StringRef> givenTargets = targetsOf(function), targets;
   for (size_t next = 0; next < given.size();) {
     StringRef target = givenTargets[next];
     SmallVector<Variant> variants;
-    auto entry = tuning.find({signature, target.str()});
+    auto entry = findEntry(function, {signature, target.str()}, tuning, applied);
     if (entry != tuning.end()) {
-      applied.insert(entry->first);
       function->setAttr(kTunedAttr, mlir::UnitAttr::get(function.getContext()));
       for (const TunedVariant &variant : entry->second)
         variants.push_back({variant.info, guardOf(variant, function)});
