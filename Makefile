@@ -1,6 +1,6 @@
 # Each target first installs whatever it lacks, on Debian 12.
 BENCHMARKS := decoding figures frameworks placements precision scaling stablehlo tuning
-.PHONY: build test test-torch sanitize fuzz demo wheels bench $(BENCHMARKS) libraries pretrained generate gpu lint format clean
+.PHONY: build test test-torch torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) libraries pretrained generate gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
@@ -58,6 +58,9 @@ wheels:
 # These pass on ARGS, as in: make bench ARGS='--models others --threads 1'
 bench: build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.race $(ARGS)
+
+torch-operators: build $(TORCH_VENV)/requirements.txt
+	PYTHONPATH=build/python $(TORCH_VENV)/bin/python -m bench.torch_operators $(ARGS)
 
 $(BENCHMARKS): build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.$@ $(ARGS)
