@@ -64,8 +64,11 @@ public:
                              transpose.getPermutation());
         })
         .Case([&](graph::SliceOp slice) -> Value {
-          if (slice.getStarts()[band.axis] != 0 || slice.getSteps()[band.axis] != 1)
-            return {};
+          // Only past a slice of later axes, or two bands would overtake each other for ever.
+          for (int64_t axis : llvm::seq(band.axis + 1))
+            if (slice.getStarts()[axis] != 0 || slice.getSteps()[axis] != 1 ||
+                shapeOf(slice)[axis] != shapeOf(slice.getInput())[axis])
+              return {};
           return b.slice(cut(slice.getInput(), band.axis), slice.getStarts(), shape, slice.getSteps());
         })
         .Case([&](graph::ReduceOp reduce) -> Value {

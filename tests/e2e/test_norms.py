@@ -7,7 +7,7 @@ import pytest
 
 import pliant
 from accelerators import TARGETS
-from onnx_text import model, weights
+from onnx_text import assert_matches_reference, model, weights
 
 # Each output normalises the last axis of x, with an epsilon of 1e-12.
 NORMS = """
@@ -130,6 +130,13 @@ def test_stored_statistics_with_a_large_mean():
     constants = {"one": [1.0], "shift": [0.3], "mean": [1000.1], "variance": [0.0]}
     proto = model("float[n, 1] x", "y = BatchNormalization(x, one, shift, mean, variance)", **constants)
     assert pliant.compile(proto).run({"x": np.float32([[1000.1]])})["y"] == np.float32(0.3)
+
+
+def test_only_the_rows_that_are_read_are_normalised():
+    body = "_h = MatMul(x, w) \n _all = LayerNormalization(_h, gain) \n y = Gather<axis = 1>(_all, first)"
+    proto = model("float[b, n, 24] x", body, w=weights(24, 32), gain=weights(32), first=0)
+    kernels = assert_matches_reference(proto, [{"b": 2, "n": 5}]).inspect()["kernels"]
+    assert not any("n" in str(kernel["shape"]) for kernel in kernels)
 
 
 def test_a_pivot_costs_no_kernel_and_keeps_the_signature_that_tuning_files_hold():
