@@ -51,6 +51,7 @@ void describeVariants(FuncOp function, std::vector<Module> &modules, format::Mod
         addTo(modules, deviceOf(function), info.indexBits == 64 && number > 0, cast<mlir::StringAttr>(sources[number]));
     kernel.threads = info.workgroupSize;
     kernel.phases = phases[number];
+    kernel.divisible = true;
     for (Operation *site : faultSites(function))
       kernel.faults.push_back(describeNode(site->getLoc()));
   }

@@ -40,7 +40,7 @@ public:
       accumulate(sums, tile * tiles.columns);
     });
     finish(sums);
-    return {product(grid)};
+    return {product(grid), keys};
   }
 
 private:
@@ -49,7 +49,7 @@ private:
   Text scale(Dim query) { return scales + "[" + code.index(query) + "]"; }
 
   void score(Dim firstKey) {
-    Text products = tiles.startSums();
+    Text products;
     auto matmuls = kernel.function.getOps<graph::MatmulOp>();
     graph::MatmulOp matmul = matmuls.empty() ? nullptr : *matmuls.begin();
     if (matmul) {
@@ -62,7 +62,9 @@ private:
       auto right = [&](Dim key, Dim step) {
         return kernel.elementOrZero(matmul.getRhs(), with(inner, step, firstKey + key));
       };
-      tiles.multiply(products, stepsOf(matmul), {left, true}, {right, true});
+      products = tiles.multiply(stepsOf(matmul), {left, true}, {right, true});
+    } else {
+      products = tiles.startSums();
     }
     tiles.forEachSum(products, [&](Dim query, Dim key, const Text &sum) {
       if (matmul)
@@ -104,7 +106,7 @@ private:
     auto right = [&](Dim column, Dim key) {
       return kernel.elementOrZero(op.getValues(), with(batch, firstKey + key, firstColumn + column));
     };
-    tiles.multiply(sums, tiles.columns, {left, true}, {right, false});
+    tiles.add(sums, tiles.multiply(tiles.columns, {left, true}, {right, false}));
   }
 
   void finish(const Text &sums) {

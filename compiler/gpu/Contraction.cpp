@@ -65,14 +65,13 @@ Grid generateContraction(Kernel &kernel) {
     return orZero(firstColumn + column, p.columns,
                   [&](Dim at) { return kernel.rightFactor(p.op, p.resultIndex(batch, 0, at), step); });
   };
-  Text sums = tiles.startSums();
-  tiles.multiply(sums, stepsOf(p.op), {left, true}, {right, false});
+  Text sums = tiles.multiply(stepsOf(p.op), {left, true}, {right, false});
   tiles.forEachSum(sums, [&](Dim row, Dim column, const Text &sum) {
     code.whenInside({firstRow + row, firstColumn + column}, {p.rows, p.columns}, [&](const Index &at) {
       kernel.finishFrom(p.op->getResult(0), p.resultIndex(batch, at[0], at[1]), sum);
     });
   });
-  return {product(grid)};
+  return {product(grid), stepsOf(p.op)};
 }
 
 } // namespace pliant::gpu

@@ -1,5 +1,6 @@
 // How a Kernel computes one element of each kind of op.
 #include "compiler/gpu/Kernel.h"
+#include "compiler/gpu/Sums.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -137,24 +138,18 @@ void Kernel::locate(Operation *op, mlir::ValueRange indices, ArrayRef<int64_t> s
 
 Text Kernel::reduce(graph::ReduceOp op, ArrayRef<Dim> index) {
   Type type = elementOf(op);
-  // Each axis has a sum of its own, which keeps the rounding of a large one small.
-  std::function<Text(Index, ArrayRef<int64_t>)> over = [&](Index source, ArrayRef<int64_t> axes) {
-    if (axes.empty())
-      return element(op.getInput(), source);
-    Text total = code.variable(typeName(type), identityOf(op.getCombiner(), type));
-    code.loop(shapeOf(op.getInput())[axes[0]], [&](Dim position) {
-      source[axes[0]] = position;
-      assign(total, combine(op.getCombiner(), type, total, over(source, axes.drop_front())));
-    });
-    return total;
-  };
-  return over(Index(index), op.getAxes());
+  Shape sizes = llvm::map_to_vector(op.getAxes(), [&](int64_t axis) { return shapeOf(op.getInput())[axis]; });
+  return combineNest(code, op.getCombiner(), type, sizes, [&](const Index &inner, const Text &total) {
+    Index source(index);
+    for (auto [axis, position] : llvm::zip_equal(op.getAxes(), inner))
+      source[axis] = position;
+    assign(total, combine(op.getCombiner(), type, total, element(op.getInput(), source)));
+  });
 }
 
 Text Kernel::window(graph::WindowOp op, ArrayRef<Dim> index) {
   Type type = elementOf(op);
-  Text total = code.variable(typeName(type), identityOf(op.getCombiner(), type));
-  code.loopNest(Shape(op.getSizes()), [&](const Index &tap) {
+  return combineNest(code, op.getCombiner(), type, Shape(op.getSizes()), [&](const Index &tap, const Text &total) {
     Index source;
     for (size_t axis = 0; axis < index.size(); ++axis)
       source.push_back(index[axis] * op.getStrides()[axis] + tap[axis] * op.getDilations()[axis] - op.getLow()[axis]);
@@ -162,7 +157,6 @@ Text Kernel::window(graph::WindowOp op, ArrayRef<Dim> index) {
       assign(total, combine(op.getCombiner(), type, total, element(op.getInput(), inside)));
     });
   });
-  return total;
 }
 
 Text Kernel::leftFactor(Operation *product, ArrayRef<Dim> index, Dim step) {
@@ -194,13 +188,11 @@ Text Kernel::rightFactor(Operation *product, ArrayRef<Dim> index, Dim step) {
 
 Text Kernel::sumOfProducts(Operation *op, ArrayRef<Dim> index) {
   Type type = elementOf(op->getResult(0));
-  Text total = code.variable(typeName(type), "0");
   Shape steps = isa<graph::ConvOp>(op) ? Shape(shapeOf(op->getOperand(1)).drop_back()) : Shape{stepsOf(op)};
-  code.loopNest(steps, [&](const Index &step) {
+  return combineNest(code, graph::Combiner::Sum, type, steps, [&](const Index &step, const Text &total) {
     Text left = leftFactor(op, index, offsetOf(step, steps));
     assign(total, multiplyAdd(type, left, rightFactor(op, index, offsetOf(step, steps)), total));
   });
-  return total;
 }
 
 } // namespace pliant::gpu

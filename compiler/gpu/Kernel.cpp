@@ -15,8 +15,14 @@ std::string Kernel::source(StringRef name) const {
   text += "BUFFER(scratch), BUFFER(status), i64 number, i64 phase";
   for (size_t position = 0; position < code.sizes().size(); ++position)
     text += ", i64 n" + std::to_string(position);
-  return text + ") {\n  typedef i" + bits + " idx;\n  typedef u" + bits + " uidx;\n" + declarations + code.text() +
-         "}\n";
+  return text + ", i64 first_group, i64 steps) {\n  typedef i" + bits + " idx;\n  typedef u" + bits + " uidx;\n" +
+         declarations + code.text() + "}\n";
+}
+
+Shape Kernel::sizes(const Grid &grid) const {
+  Shape all(code.sizes());
+  all.append({0, grid.steps});
+  return all;
 }
 
 Text Kernel::allocateLocal(Type element, int64_t elements) {

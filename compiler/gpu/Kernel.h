@@ -10,6 +10,7 @@ namespace pliant::gpu {
 /// How the host is to launch a variant.
 struct Grid {
   Dim groups;
+  Dim steps = 1;      ///< How the work of one group grows with the sizes. The runtime measures what a step takes.
   int64_t phases = 1; ///< The launches in a row. The code finds the number of each in `phase`.
 };
 
@@ -19,12 +20,14 @@ public:
 
   /// The whole definition, with the parameters that runtime/device/Device.h lists.
   std::string source(StringRef name) const;
+  /// The integers that it takes. The last two are as `DeviceKernel.divisible` says in runtime/format/artifact.fbs.
+  Shape sizes(const Grid &grid) const;
   /// The positions of the buffers that it takes, among the tensor parameters and then the result.
   ArrayRef<int64_t> usedBuffers() const { return used; }
   Dim scratchBytes() const { return scratchUsed; }
 
   /// This thread's workgroup, of so many.
-  Dim group(Dim groups) { return code.name("GROUP", groups); }
+  Dim group(Dim groups) { return code.name("(idx)first_group + (idx)GROUP", groups); }
   /// An array that the workgroup shares.
   Text allocateLocal(Type element, int64_t elements);
   /// An array in global memory. A kernel has at most one.

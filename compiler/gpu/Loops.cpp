@@ -1,8 +1,10 @@
 // Elementwise work, reductions and windows. A team takes a row of the result: it computes together each reduction that
 // the whole row needs, and then shares out the row's elements. Without reductions, a row is one element.
 #include "compiler/gpu/Generators.h"
+#include "compiler/gpu/Sums.h"
 #include "compiler/gpu/Team.h"
 #include "compiler/ir/Access.h"
+#include "compiler/ir/Signature.h"
 
 namespace pliant::gpu {
 namespace {
@@ -52,28 +54,13 @@ Text reduceTogether(Kernel &kernel, Team &team, graph::ReduceOp reduce, Index in
   Type type = elementOf(reduce);
   graph::Combiner combiner = reduce.getCombiner();
   Shape sizes = reducedSizes(reduce);
-  Text total = code.variable(typeName(type), identityOf(combiner, type));
-  auto add = [&](const Text &sum, Dim step) {
+  auto add = [&](Dim step, const Text &sum) {
     for (auto [axis, position] : llvm::zip(reduce.getAxes(), code.split(step, sizes)))
       index[axis] = position;
     Text next = kernel.element(reduce.getInput(), index);
     code.line(sum + " = " + combine(combiner, type, sum, next) + ";");
   };
-  // A long sum is made of shorter ones, which keeps its rounding small.
-  constexpr int64_t kLongestSum = 256;
-  Dim length = product(sizes);
-  int64_t stretch = kLongestSum * team.size;
-  if (provablyLessEqual(length, stretch) || combiner != graph::Combiner::Sum || !type.isF32()) {
-    code.loop(length, [&](Dim step) { add(total, step); }, team.member, team.size);
-  } else {
-    code.loop(ceilDiv(length, stretch), [&](Dim number) {
-      Text part = code.variable("f32", "0");
-      auto addOne = [&](Dim step) { add(part, code.name(code.index(number * stretch + step), length)); };
-      code.loop(min(length - number * stretch, stretch), addOne, team.member, team.size);
-      code.line(total + " += " + part + ";");
-    });
-  }
-  return team.combine(combiner, type, total);
+  return team.combine(combiner, type, combineSteps(code, combiner, type, product(sizes), add, team.member, team.size));
 }
 
 } // namespace
@@ -100,11 +87,12 @@ Grid generateLoops(Kernel &kernel) {
   Code &code = kernel.code;
   Rows rows(kernel.function);
   Team team(kernel, product(rows.outer));
+  Dim steps = extentsOf(kernel.function).back() + product(rows.inner);
   if (rows.reductions.empty()) {
     // With the offset left whole, an operand of the result's own layout needs no division.
     code.when(team.hasRow + " && " + code.index(team.member) + " == 0",
               [&] { kernel.finish(indexAt(team.row, rows.outer)); });
-    return {team.groups};
+    return {team.groups, steps};
   }
   rows.enter(code, true, team.row);
   for (const Element &each : rows.reductions)
@@ -114,7 +102,7 @@ Grid generateLoops(Kernel &kernel) {
     kernel.finish(rows.root);
   };
   code.when(team.hasRow, [&] { code.loop(product(rows.inner), finish, team.member, team.size); });
-  return {team.groups};
+  return {team.groups, steps};
 }
 
 } // namespace pliant::gpu

@@ -124,7 +124,7 @@ void generateVariants(FuncOp function, ArrayRef<mlir::func::CallOp> calls) {
     }
     Kernel kernel(function, info);
     Grid grid = generate(kernel, info.translation.generator);
-    add(kernel.source(deviceEntryName(function, number)), kernel.usedBuffers(), kernel.code.sizes(), grid,
+    add(kernel.source(deviceEntryName(function, number)), kernel.usedBuffers(), kernel.sizes(grid), grid,
         kernel.scratchBytes());
   }
   setKernelDims(function, kSymbolsAttr, symbolsIn(function));

@@ -1,6 +1,7 @@
 // Scans, compaction, scatters and sorts. Each result is the same from run to run: nothing here uses atomics.
 #include "compiler/gpu/Generators.h"
 #include "compiler/gpu/Team.h"
+#include "compiler/ir/Sums.h"
 
 namespace pliant::gpu {
 namespace {
@@ -29,12 +30,21 @@ Grid prefixes(Kernel &kernel, Operation *op, Combiner combiner, Type type,
   Team team(kernel, product(lines.shape));
   Index index = code.split(team.row, lines.shape);
   Dim stretch = ceilDiv(lines.length, team.size);
+  bool inBlocks = combiner == Combiner::Sum && isLongSum(type, stretch);
   auto pass = [&](const Text &total, bool visits) {
+    Text earlierBlocks = inBlocks ? code.variable(typeName(type), total) : "";
+    Text inBlock = inBlocks ? code.variable(typeName(type), "0") : "";
     code.loop(stretch, [&](Dim step) {
       code.whenInside(team.member * stretch + step, lines.length, [&](const Index &position) {
         index[lines.axis] = position[0];
         Text next = kernel.element(op->getOperand(0), index);
-        code.line(total + " = " + combine(combiner, type, total, next) + ";");
+        if (inBlocks) {
+          code.line(total + " = " + earlierBlocks + " + (" + inBlock + " += " + next + ");");
+          code.when(code.index(mod(step, kLongestSum)) + " == 0",
+                    [&] { code.line(earlierBlocks + " = " + total + ", " + inBlock + " = 0;"); });
+        } else {
+          code.line(total + " = " + combine(combiner, type, total, next) + ";");
+        }
         if (visits)
           visit(index, next, total);
       });
@@ -45,7 +55,7 @@ Grid prefixes(Kernel &kernel, Operation *op, Combiner combiner, Type type,
     pass(own, false);
   Text running = team.combineEarlier(combiner, type, own);
   code.when(team.hasRow, [&] { pass(running, true); });
-  return {team.groups};
+  return {team.groups, lines.length};
 }
 
 Grid scan(Kernel &kernel, graph::ScanOp op) {
@@ -93,7 +103,7 @@ Grid scatter(Kernel &kernel, graph::ScatterOp op) {
   code.when(
       "phase == 0", [&] { code.whenInside(thread, typeOf(op).getNumElements(), copy); },
       [&] { code.whenInside(thread, product(shared), update); });
-  return {groups, 2};
+  return {groups, product(own), 2};
 }
 
 /// A bitonic network on the positions, in scratch. Every exchange puts the lesser first, so a partner past the end of
@@ -139,7 +149,7 @@ Grid sort(Kernel &kernel, graph::SortOp op) {
     index[lines.axis] = place;
     kernel.finishFrom(op, index, code.let("i64", order(place)));
   });
-  return {team.groups};
+  return {team.groups, lines.length};
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 #include "compiler/gpu/Tiles.h"
 
 #include "compiler/gpu/Generators.h"
+#include "compiler/ir/Sums.h"
 
 namespace pliant::gpu {
 namespace {
@@ -43,20 +44,44 @@ void Tiles::load(const Text &tile, int64_t width, Dim firstStep, Dim steps, cons
   });
 }
 
-void Tiles::multiply(const Text &sums, Dim steps, const Factor &left, const Factor &right) {
+void Tiles::addPass(const Text &sums, Dim pass, Dim steps, const Factor &left, const Factor &right) {
   Code &code = kernel.code;
-  code.loop(ceilDiv(steps, depth), [&](Dim pass) {
-    load(leftTile, rows, pass * depth, steps, left);
-    load(rightTile, columns, pass * depth, steps, right);
-    kernel.barrier();
-    code.unrolled(depth, [&](Dim step) {
-      forEachSum(sums, [&](Dim row, Dim column, const Text &sum) {
-        Text a = leftTile + "[" + code.index(step * pitchOf(rows) + row) + "]";
-        Text b = rightTile + "[" + code.index(step * pitchOf(columns) + column) + "]";
-        code.line(sum + " = " + multiplyAdd(element, a, b, sum) + ";");
-      });
+  load(leftTile, rows, pass * depth, steps, left);
+  load(rightTile, columns, pass * depth, steps, right);
+  kernel.barrier();
+  code.unrolled(depth, [&](Dim step) {
+    forEachSum(sums, [&](Dim row, Dim column, const Text &sum) {
+      Text a = leftTile + "[" + code.index(step * pitchOf(rows) + row) + "]";
+      Text b = rightTile + "[" + code.index(step * pitchOf(columns) + column) + "]";
+      code.line(sum + " = " + multiplyAdd(element, a, b, sum) + ";");
     });
-    kernel.barrier();
+  });
+  kernel.barrier();
+}
+
+Text Tiles::multiply(Dim steps, const Factor &left, const Factor &right) {
+  Code &code = kernel.code;
+  Text sums = startSums();
+  Dim passes = ceilDiv(steps, depth);
+  if (!isLongSum(element, steps)) {
+    code.loop(passes, [&](Dim pass) { addPass(sums, pass, steps, left, right); });
+    return sums;
+  }
+  int64_t block = llvm::divideCeilSigned(kLongestSum, depth);
+  code.loop(ceilDiv(passes, block), [&](Dim number) {
+    Text parts = startSums();
+    code.loop(min(passes - number * block, block),
+              [&](Dim pass) { addPass(parts, number * block + pass, steps, left, right); });
+    add(sums, parts);
+  });
+  return sums;
+}
+
+void Tiles::add(const Text &sums, const Text &parts) {
+  Code &code = kernel.code;
+  code.unrolled(ownRows * ownColumns, [&](Dim each) {
+    Text place = "[" + code.index(each) + "]";
+    code.line(sums + place + " += " + parts + place + ";");
   });
 }
 

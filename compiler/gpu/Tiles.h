@@ -19,7 +19,10 @@ public:
 
   /// An array of this thread's sums, all 0.
   Text startSums();
-  void multiply(const Text &sums, Dim steps, const Factor &left, const Factor &right);
+  /// Returns such an array.
+  Text multiply(Dim steps, const Factor &left, const Factor &right);
+  /// Adds one such array to another.
+  void add(const Text &sums, const Text &parts);
   /// `sum` may be assigned to.
   void forEachSum(const Text &sums, llvm::function_ref<void(Dim row, Dim column, const Text &sum)> body);
 
@@ -27,6 +30,7 @@ public:
 
 private:
   void load(const Text &tile, int64_t width, Dim firstStep, Dim steps, const Factor &factor);
+  void addPass(const Text &sums, Dim pass, Dim steps, const Factor &left, const Factor &right);
   Dim rowOf(Dim own) const;
   Dim columnOf(Dim own) const;
 

@@ -11,6 +11,7 @@
 #include "compiler/kernel/Panels.h"
 #include "compiler/kernel/Scores.h"
 #include "compiler/kernel/Streaming.h"
+#include "compiler/kernel/Sums.h"
 #include "compiler/kernel/TileMoves.h"
 #include "compiler/kernel/Transcendental.h"
 
@@ -202,7 +203,8 @@ private:
     })[0];
   }
 
-  /// Multiplies each tile of the block's rows of `left` by `columns`, into `sums` at the given offsets.
+  /// Multiplies each tile of the block's rows of `left` by `columns`, into `sums` at the given offsets. Unless `fresh`
+  /// holds, it adds to what is there.
   void multiplyBlock(Tile tile, const Buffer &left, Dim leftPitch, Dim steps, const Buffer &sums, Dim sumPitch,
                      ArrayRef<Dim> offsets, Value fresh) {
     emit.loop(0, ceilDiv(count, tileRows), blockRows / tileRows, [&](Dim number) {
@@ -215,10 +217,12 @@ private:
           for (Dim offset : offsets)
             places.push_back((number * tileRows + row) * sumPitch + offset);
         }
-        Values totals = emit.branch(
-            fresh, [&] { return Values(places.size(), splat(0)); },
-            [&] { return llvm::map_to_vector(places, [&](Dim place) { return emit.loadVector(sums, place); }); });
-        for (auto [place, total] : llvm::zip_equal(places, tile.multiply(kernel, steps, steps, totals)))
+        Values totals = tile.multiply(kernel, steps, steps, Values(places.size(), splat(0)));
+        auto withEarlier = [&] {
+          return addEach(emit, totals,
+                         llvm::map_to_vector(places, [&](Dim place) { return emit.loadVector(sums, place); }));
+        };
+        for (auto [place, total] : llvm::zip_equal(places, emit.branch(fresh, [&] { return totals; }, withEarlier)))
           emit.storeVector(sums, place, total);
       });
     });
@@ -240,7 +244,7 @@ private:
     emit.loop(0, count, blockRows, [&](Dim row) {
       Buffer own = emit.at(weights, row * pitch(keys));
       Lanes largest = lanes(emit.splat(emit.load(perRow, row)));
-      Value sum = emit.loop(live.begin, live.end, keyVectors, splat(0), [&](Dim vector, ValueRange before) {
+      Value sum = sumLoop(emit, live.begin, live.end, keyVectors, splat(0), [&](Dim vector, ValueRange before) {
         Lanes weight = formula::expOfNonPositive(lanes(emit.loadVector(own, vector * width)) - largest);
         emit.storeVector(own, vector * width, weight.value);
         return Values{(weight + lanes(before[0])).value};

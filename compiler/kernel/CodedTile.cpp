@@ -1,6 +1,7 @@
 #include "compiler/kernel/CodedTile.h"
 
 #include "compiler/kernel/ByteDot.h"
+#include "compiler/kernel/Sums.h"
 #include "compiler/support/Error.h"
 
 namespace pliant::kernel {
@@ -108,9 +109,15 @@ Values CodedTile::multiply(Dim first, int64_t count) {
     for (Stream &stream : streams)
       stream.tile.fetchShare(emit, stream.next, stream.steps, first, count, rows);
   Values zeros(count * kernel.config.registerTile[1], emit.splat(emit.zero(emit.b.getF32Type())));
-  return emit.loop(0, coding.blocks, coding.blocks, zeros, [&](Dim number, ValueRange totals) {
-    return roundsRows(p) ? addBytes(number, first, count, totals) : addFloats(number, first, count, totals);
-  });
+  auto addBlocks = [&](Dim from, Dim to, ValueRange start) {
+    return emit.loop(from, to, coding.blocks, start, [&](Dim number, ValueRange totals) {
+      return roundsRows(p) ? addBytes(number, first, count, totals) : addFloats(number, first, count, totals);
+    });
+  };
+  // A block of bytes is summed in integers, and so is one term.
+  int64_t terms = roundsRows(p) ? 1 : coding.block;
+  return sumInBlocks(emit, 0, coding.blocks, coding.blocks, llvm::divideCeilSigned(kLongestSum, terms), zeros,
+                     addBlocks);
 }
 
 CodedTile::Vectors CodedTile::read(const Stream &stream, Dim step) {

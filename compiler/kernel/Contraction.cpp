@@ -5,6 +5,7 @@
 #include "compiler/kernel/ByteDot.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Panels.h"
+#include "compiler/kernel/Sums.h"
 #include "compiler/kernel/Weights.h"
 #include "compiler/support/Error.h"
 
@@ -255,14 +256,9 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
   Shape rowIndices;
   for (int64_t row = 0; row < rows; ++row)
     rowIndices.push_back(rowAt(firstRow + row));
-  auto fresh = [&] { return Values(rows * tileVectors, emit.splat(emit.zero(element))); };
-  auto resumed = [&] {
-    return llvm::map_to_vector(llvm::seq(rows * tileVectors),
-                               [&](int64_t each) { return emit.loadVector(own, each * emit.width); });
-  };
-  Values totals = emit.branch(emit.isNonNegative(-pass), fresh, resumed);
-
-  return emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
+  // Each pass starts from 0, so that a long sum is made of short ones.
+  Values totals(rows * tileVectors, emit.splat(emit.zero(element)));
+  totals = emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
     Index taps = indexAt(emit.nameIndex(firstTap(pass) + tap, product(p.taps)), p.taps);
     Tile tile = start;
     for (int64_t row = 0; row < rows; ++row)
@@ -277,6 +273,12 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
     }
     return tile.multiply(kernel, depthInPass(), passDepth, before);
   });
+  auto withEarlierPasses = [&] {
+    return addEach(emit, totals, llvm::map_to_vector(llvm::seq(rows * tileVectors), [&](int64_t each) {
+                     return emit.loadVector(own, each * emit.width);
+                   }));
+  };
+  return emit.branch(emit.isNonNegative(-pass), [&] { return totals; }, withEarlierPasses);
 }
 
 void Contraction::handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink) {

@@ -1,4 +1,5 @@
 // The Emitter's loops and branches.
+#include "compiler/kernel/Checkpoints.h"
 #include "compiler/kernel/Emitter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -10,7 +11,7 @@ namespace pliant::kernel {
 namespace arith = mlir::arith;
 namespace scf = mlir::scf;
 
-Values Emitter::loop(Dim begin, Dim end, Dim extent, ValueRange carried, Body body) {
+Values Emitter::loop(Dim begin, Dim end, Dim extent, ValueRange carried, Body body, int64_t mostTrips) {
   if (provablyLessEqual(end, begin))
     return carried;
   if (end - begin == 1) {
@@ -19,6 +20,8 @@ Values Emitter::loop(Dim begin, Dim end, Dim extent, ValueRange carried, Body bo
   }
   Value first = evaluate(begin), last = evaluate(end);
   auto loop = scf::ForOp::create(b, first, last, constant(1), carried, [](auto &&...) {});
+  if (mostTrips = std::min({mostTrips, (end - begin).range().most, extent.range().most}); mostTrips <= INT32_MAX)
+    loop->setAttr(kMostTripsAttr, b.getI64IntegerAttr(mostTrips));
   mlir::OpBuilder::InsertionGuard guard(b);
   Scope scope(*this);
   b.setInsertionPointToStart(loop.getBody());
@@ -75,23 +78,30 @@ Values Emitter::vectorLoop(Dim extent, Dim begin, Dim end, int64_t copies, Value
   };
   Dim vectors = ceilDiv(extent, width), whole = floorDiv(extent, width);
   Dim stop = mod(extent, width) == 0 ? end : min(end, whole), rounds = floorDiv(max(stop - begin, 0), copies);
+  auto over = [&](Dim to, Dim bound, bool partial, ValueRange start, int64_t mostTrips) {
+    return loop(
+        begin, to, bound, start, [&](Dim vector, ValueRange now) { return step(vector, partial, 0, now); }, mostTrips);
+  };
+  int64_t mostLeft = (end - begin).range().most;
   Values values = carried;
   if (copies > 1 && !provablyLessEqual(whole, copies - 1)) {
-    values = loop(0, rounds, rounds, values, [&](Dim round, ValueRange current) {
-      Values next = current;
+    auto round = [&](Dim number, Values next) {
       for (int64_t copy = 0; copy < copies; ++copy)
-        next = step(begin + round * copies + copy, false, copy, next);
+        next = step(begin + number * copies + copy, false, copy, next);
       return next;
-    });
+    };
+    values = loop(0, rounds, rounds, values, round, mostLeft / copies);
     begin = begin + rounds * copies;
+    mostLeft = copies;
   }
   // With one copy the last loop is the only one, masked throughout if the axis may end within a vector.
   bool ragged = mod(extent, width) != 0;
   if (copies == 1 && ragged && whole != 0) {
-    values = loop(begin, stop, whole, values, [&](Dim vector, ValueRange now) { return step(vector, false, 0, now); });
+    values = over(stop, whole, false, values, mostLeft);
     begin = max(begin, stop);
+    mostLeft = 1;
   }
-  return loop(begin, end, vectors, values, [&](Dim vector, ValueRange now) { return step(vector, ragged, 0, now); });
+  return over(end, vectors, ragged, values, mostLeft);
 }
 
 void Emitter::vectorLoop(Dim extent, Dim begin, Dim end, int64_t copies, llvm::function_ref<void(Dim)> body) {

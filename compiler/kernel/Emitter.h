@@ -50,8 +50,8 @@ public:
   Value evaluate(Dim dim);
   bool isUniform(ArrayRef<Dim> dims);
 
-  /// Over [begin, end), which must lie within [0, extent).
-  Values loop(Dim begin, Dim end, Dim extent, ValueRange carried, Body body);
+  /// Over [begin, end), which must lie within [0, extent). `mostTrips` is for a bound that the algebra cannot see.
+  Values loop(Dim begin, Dim end, Dim extent, ValueRange carried, Body body, int64_t mostTrips = kAnySize.most);
   void loop(Dim begin, Dim end, Dim extent, llvm::function_ref<void(Dim)> body);
   void loop(Dim extent, llvm::function_ref<void(Dim)> body) { loop(0, extent, extent, body); }
   /// Over every index of `shape`, the last axis innermost.

@@ -3,6 +3,7 @@
 #include "compiler/ir/Quantized.h"
 #include "compiler/kernel/Arithmetic.h"
 #include "compiler/kernel/Kernel.h"
+#include "compiler/kernel/Sums.h"
 #include "compiler/support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -193,38 +194,45 @@ Value Kernel::reduce(graph::ReduceOp op, ArrayRef<Dim> index) {
   };
   Value identity = emit.splat(emitIdentity(emit.b, op.getCombiner(), type));
 
+  bool adds = op.getCombiner() == graph::Combiner::Sum;
   // Where the lanes already hold different results, each sums its own. Otherwise they share the last reduced axis.
-  // Each axis has a sum of its own, which keeps the rounding of a large one small.
-  std::function<Value(Index)> overRest = [&](Index inner) {
-    if (inner.size() == extents.size())
-      return input(inner);
-    Dim extent = extents[inner.size()];
+  bool sharesLanes = emit.isUniform(index) && !extents.empty();
+
+  auto overLanes = [&](Index inner) {
+    Dim extent = extents.back();
     inner.emplace_back();
-    return emit.loop(0, extent, extent, identity, [&](Dim position, ValueRange total) {
-      inner.back() = position;
-      return Values{combine(total[0], overRest(inner))};
-    })[0];
-  };
-  if (!emit.isUniform(index) || extents.empty())
-    return overRest({});
-  Dim extent = extents.pop_back_val();
-  int64_t copies = config.registerTile[0];
-  Values totals = emit.loopNest(extents, Values(copies, identity), [&](Index inner, ValueRange carried) {
-    inner.emplace_back();
-    return emit.vectorLoop(extent, 0, ceilDiv(extent, emit.width), copies, carried, [&](Dim last, ValueRange total) {
+    auto step = [&](Dim last, ValueRange total) {
       inner.back() = last;
       return Values{emit.select(emit.mask(), combine(total[0], input(inner)), total[0])};
-    });
-  });
-  for (size_t pair = 0; pair + 1 < totals.size(); pair += 2)
-    totals.push_back(combine(totals[pair], totals[pair + 1]));
-  return combineLanes(emit, op.getCombiner(), type, totals.back());
+    };
+    int64_t copies = config.registerTile[0];
+    Values totals(copies, identity);
+    totals = adds ? sumVectors(emit, extent, copies, totals, step)
+                  : emit.vectorLoop(extent, 0, ceilDiv(extent, emit.width), copies, totals, step);
+    for (size_t pair = 0; pair + 1 < totals.size(); pair += 2)
+      totals.push_back(combine(totals[pair], totals[pair + 1]));
+    return totals.back();
+  };
+  // Each axis has a sum of its own, which keeps the rounding of a large one small.
+  std::function<Value(Index)> overRest = [&](Index inner) {
+    if (inner.size() + sharesLanes == extents.size())
+      return sharesLanes ? overLanes(inner) : input(inner);
+    Dim extent = extents[inner.size()];
+    inner.emplace_back();
+    auto step = [&](Dim position, ValueRange total) {
+      inner.back() = position;
+      return Values{combine(total[0], overRest(inner))};
+    };
+    return adds ? sumLoop(emit, 0, extent, extent, identity, step)[0] : emit.loop(0, extent, extent, identity, step)[0];
+  };
+  Value total = overRest({});
+  return sharesLanes ? combineLanes(emit, op.getCombiner(), type, total) : total;
 }
 
 Value Kernel::window(graph::WindowOp op, ArrayRef<Dim> index) {
   Value identity = emitIdentity(emit.b, op.getCombiner(), elementOf(op));
   Value start = emit.isUniform(index) ? identity : emit.splat(identity);
-  return emit.loopNest(Shape(op.getSizes()), start, [&](const Index &tap, ValueRange total) {
+  auto step = [&](const Index &tap, ValueRange total) {
     Index source;
     for (size_t axis = 0; axis < index.size(); ++axis)
       source.push_back(index[axis] * op.getStrides()[axis] + tap[axis] * op.getDilations()[axis] - op.getLow()[axis]);
@@ -233,7 +241,10 @@ Value Kernel::window(graph::WindowOp op, ArrayRef<Dim> index) {
       return Values{emitCombine(emit.b, op.getCombiner(), elementOf(op), pair[0], pair[1])};
     };
     return emit.branch(emit.isInside(source, shapeOf(op.getInput())), combined, [&] { return Values(total); });
-  })[0];
+  };
+  Shape taps(op.getSizes());
+  return op.getCombiner() == graph::Combiner::Sum ? sumNest(emit, taps, start, step)[0]
+                                                  : emit.loopNest(taps, start, step)[0];
 }
 
 } // namespace pliant::kernel

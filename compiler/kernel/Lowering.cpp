@@ -1,5 +1,6 @@
 #include "compiler/kernel/Lowering.h"
 
+#include "compiler/kernel/Checkpoints.h"
 #include "compiler/kernel/Passes.h"
 #include "compiler/support/Error.h"
 
@@ -33,7 +34,9 @@ void registerKernelDialects(mlir::DialectRegistry &registry) {
 
 std::unique_ptr<llvm::Module> kernel::lowerToLlvm(mlir::func::FuncOp entry, llvm::LLVMContext &context) {
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(entry.getLoc());
-  module->push_back(entry.clone());
+  mlir::func::FuncOp copy = entry.clone();
+  module->push_back(copy);
+  placeCheckpoints(copy);
 
   mlir::LLVMTypeConverter types(entry.getContext());
   mlir::RewritePatternSet patterns(entry.getContext());
@@ -52,6 +55,7 @@ std::unique_ptr<llvm::Module> kernel::lowerToLlvm(mlir::func::FuncOp entry, llvm
     lowered = mlir::translateModuleToLLVMIR(module.get(), context, entry.getName());
   if (!lowered)
     throw InternalError("kernel " + entry.getName().str() + " cannot be lowered to LLVM");
+  expandCheckpoints(*lowered->getFunction(entry.getName()));
   return lowered;
 }
 

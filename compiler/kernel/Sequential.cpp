@@ -13,13 +13,17 @@ Launch scan(Kernel &kernel, graph::ScanOp op) {
   Emitter &emit = kernel.emit;
   Shape lines(shapeOf(op));
   Dim length = std::exchange(lines[op.getAxis()], 1);
+  // A running sum has no blocks to keep its rounding small, so it is kept in f64, whose additions take no longer.
+  Type type = elementOf(op),
+       wide = type.isF32() && op.getCombiner() == graph::Combiner::Sum ? emit.b.getF64Type() : type;
+  auto convert = [&](Type from, Type to, Value x) { return emitFunction(emit.b, graph::Function::Cast, from, to, x); };
   Dim tasks = kernel.forEachTask(lines, [&](Index index) {
-    Value identity = emitIdentity(emit.b, op.getCombiner(), elementOf(op));
+    Value identity = emitIdentity(emit.b, op.getCombiner(), wide);
     emit.loop(0, length, length, identity, [&](Dim position, ValueRange before) {
       index[op.getAxis()] = position;
-      Value total =
-          emitCombine(emit.b, op.getCombiner(), elementOf(op), before[0], kernel.element(op.getInput(), index));
-      kernel.finishFrom(op, index, total);
+      Value next = convert(type, wide, kernel.element(op.getInput(), index));
+      Value total = emitCombine(emit.b, op.getCombiner(), wide, before[0], next);
+      kernel.finishFrom(op, index, convert(wide, type, total));
       return Values{total};
     });
   });

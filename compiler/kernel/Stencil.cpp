@@ -1,6 +1,7 @@
 #include "compiler/kernel/Stencil.h"
 
 #include "compiler/kernel/Arithmetic.h"
+#include "compiler/kernel/Sums.h"
 #include "compiler/kernel/Tile.h"
 
 namespace pliant::kernel {
@@ -43,14 +44,17 @@ private:
   Values tile(Dim first, bool clipped) {
     emit.vectorLoop(input.back(), 0, ceilDiv(input.back(), emit.width), 1, [&](Dim channel) {
       Shape outerTaps(ArrayRef(stencil.taps).drop_back());
-      Values totals = emit.loopNest(outerTaps, Values(pixels, identity()), [&](const Index &tap, ValueRange before) {
+      auto addLine = [&](const Index &tap, ValueRange before) {
         Index source = line;
         for (size_t axis = 0; axis < last; ++axis)
           source[axis + 1] = stencil.source(axis, line[axis + 1], tap[axis]);
         return emit.branch(
             emit.isInside(source, input.drop_back(2)),
             [&] { return addTaps(source, tap, first, channel, clipped, before); }, [&] { return Values(before); });
-      });
+      };
+      Values totals(pixels, identity());
+      totals = !window || window.getCombiner() == graph::Combiner::Sum ? sumNest(emit, outerTaps, totals, addLine)
+                                                                       : emit.loopNest(outerTaps, totals, addLine);
       for (auto [pixel, total] : llvm::enumerate(totals)) {
         Dim x = first + static_cast<int64_t>(pixel);
         emit.when(clipped ? emit.isNonNegative(width - 1 - x) : nullptr, [&] {

@@ -1,6 +1,7 @@
 #include "compiler/kernel/Streaming.h"
 
 #include "compiler/kernel/Formula.h"
+#include "compiler/kernel/Sums.h"
 
 namespace pliant::kernel {
 namespace {
@@ -38,17 +39,15 @@ void streamKeys(Kernel &kernel, const Product &product, ArrayRef<Dim> batch, con
     emit.loop(width, [&](Dim lane) {
       Dim key = emit.nameIndex(min(vector * width + lane, keys - 1), keys), ahead = keyAhead(kernel, key, keys);
       Values zeros(rows, emit.splat(emit.zero(element)));
-      Values sums =
-          emit.vectorLoop(product.depth, 0, ceilDiv(product.depth, width), 1, zeros, [&](Dim step, Values totals) {
-            Dim start = emit.currentVector() * width;
-            prefetchSource(kernel,
-                           {product.right, product.rightIndex(batch, emit.nameIndex(start, product.depth), ahead)});
-            Value own = emit.splat(kernel.element(product.right, product.rightIndex(batch, step, key)));
-            for (auto [total, query] : llvm::zip(totals, queries))
-              total = emit.select(emit.mask(), multiplyAdd(emit, element, emit.loadVector(query, start), own, total),
-                                  total);
-            return totals;
-          });
+      Values sums = sumVectors(emit, product.depth, 1, zeros, [&](Dim step, Values totals) {
+        Dim start = emit.currentVector() * width;
+        prefetchSource(kernel, {product.right, product.rightIndex(batch, emit.nameIndex(start, product.depth), ahead)});
+        Value own = emit.splat(kernel.element(product.right, product.rightIndex(batch, step, key)));
+        for (auto [total, query] : llvm::zip(totals, queries))
+          total =
+              emit.select(emit.mask(), multiplyAdd(emit, element, emit.loadVector(query, start), own, total), total);
+        return totals;
+      });
       for (int64_t row = 0; row < rows; ++row)
         emit.storeVector(squares, (row * width + lane) * width, sums[row]);
     });
@@ -73,7 +72,7 @@ void streamValues(Kernel &kernel, const Product &mix, ArrayRef<Dim> batch, const
     Shape own = llvm::map_to_vector(llvm::seq(vectors),
                                     [&](int64_t j) { return emit.nameIndex(min(block * vectors + j, all - 1), all); });
     Values zeros(weights.size() * vectors, emit.splat(emit.zero(element)));
-    Values totals = emit.loop(begin, end, mix.depth, zeros, [&](Dim key, Values next) {
+    Values totals = sumLoop(emit, begin, end, mix.depth, zeros, [&](Dim key, Values next) {
       Dim ahead = keyAhead(kernel, key, mix.depth);
       for (auto [j, vector] : llvm::enumerate(own)) {
         prefetchSource(kernel, {mix.right, mix.rightIndex(batch, ahead, vector * emit.width)});

@@ -3,6 +3,7 @@
 #include "compiler/kernel/Arithmetic.h"
 #include "compiler/kernel/ByteDot.h"
 #include "compiler/kernel/HalfDot.h"
+#include "compiler/kernel/Sums.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -97,14 +98,16 @@ Values Tile::multiply(Kernel &kernel, Dim steps, Dim bound, ValueRange sums) con
   if (members > 1 && rows.size() > 1 && !isWidened &&
       std::ssize(columns) * (std::ssize(rows) + 2) + 2 > kernel.target.vectorRegisters)
     again = llvm::map_to_vector(columns, [&](const Buffer &column) { return emit.unrelated(column); });
-  Dim trips = floorDiv(steps, unroll);
-  Values totals = emit.loop(0, trips, floorDiv(bound, unroll), sums, [&](Dim trip, Values values) {
-    for (int64_t copy = 0; copy < unroll; ++copy)
-      values = addStep(kernel, trip * unroll + copy, again, values);
-    return values;
+  return sumInBlocks(emit, 0, steps, bound, kLongestSum, sums, [&](Dim first, Dim end, ValueRange start) {
+    Dim trips = floorDiv(end - first, unroll);
+    Values totals = emit.loop(0, trips, floorDiv(bound, unroll), start, [&](Dim trip, Values values) {
+      for (int64_t copy = 0; copy < unroll; ++copy)
+        values = addStep(kernel, first + trip * unroll + copy, again, values);
+      return values;
+    });
+    auto single = [&](Dim step, ValueRange values) { return addStep(kernel, step, again, values); };
+    return emit.loop(first + trips * unroll, end, bound, totals, single, /*mostTrips=*/unroll);
   });
-  return emit.loop(trips * unroll, steps, bound, totals,
-                   [&](Dim step, ValueRange values) { return addStep(kernel, step, again, values); });
 }
 
 void forRowCount(Emitter &emit, Dim count, Dim allRows, int64_t tileRows, llvm::function_ref<void(int64_t)> body) {

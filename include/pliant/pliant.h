@@ -182,13 +182,14 @@ PLIANT_API void pliant_tensor_destroy(pliant_tensor *tensor);
 
 typedef struct pliant_run_options {
   size_t struct_size;
-  /* No kernel is started later than this many seconds into the run. By default there is no limit. */
+  /* The run is stopped after this many seconds, even within a kernel. By default there is no limit. */
   double timeout;
   /* If set, pliant_model_kernel_count counters, to each of which the run adds its kernel's time. */
   uint64_t *kernel_nanoseconds;
   /* Passed to the two callbacks, which are called on the thread that runs the model. */
   void *context;
-  /* If set, it is asked before each kernel and each trip of a loop. An answer other than 0 cancels the run. */
+  /* If set, it is asked before each kernel and each trip of a loop, and every few milliseconds or sooner within a
+   * kernel. An answer other than 0 cancels the run. */
   int (*is_cancelled)(void *context);
   /* If set, it is shown each kernel's result. `kernel` is its position among the `kernels` of the description. */
   void (*observe)(void *context, size_t kernel, const void *data, size_t bytes);

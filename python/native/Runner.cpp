@@ -127,15 +127,22 @@ struct Watch {
     return (watch.cancellation && watch.cancellation->isSet) || (watch.isOnMainThread && watch.handlerRaised());
   }
 
-  bool handlerRaised() {
-    // Seldom, because another thread may keep the GIL for 5 ms.
-    constexpr int64_t kMillisecondsApart = 250;
+  static int64_t milliseconds() {
     timespec time{};
     clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    const int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
-    if (now < nextLook || std::exchange(nextLook, now + kMillisecondsApart) == 0)
+    return time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
+  }
+
+  bool handlerRaised() {
+    // A busy thread keeps the GIL for 5 ms at each look, so after a wait the next is put off for as long as Ctrl-C
+    // allows.
+    constexpr int64_t kApart = 10, kApartAfterWaiting = 36;
+    const int64_t now = milliseconds();
+    if (now < nextLook || std::exchange(nextLook, now + kApartAfterWaiting) == 0)
       return false;
     const nb::gil_scoped_acquire gil;
+    const int64_t later = milliseconds();
+    nextLook = later + (later == now ? kApart : kApartAfterWaiting);
     return raised = PyErr_CheckSignals() != 0;
   }
 

@@ -3,10 +3,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 add_library(PliantRuntime STATIC
-  Api.cpp Artifact.cpp CpuCount.cpp Executor.cpp ExecutorPool.cpp Host.cpp HostDevices.cpp KernelLibrary.cpp
+  Api.cpp Artifact.cpp CpuCount.cpp Deadline.cpp Executor.cpp ExecutorPool.cpp Host.cpp HostDevices.cpp KernelLibrary.cpp
   Memory.cpp Model.cpp NativeCall.cpp Program.cpp Signature.cpp State.cpp Team.cpp Tensor.cpp ThreadPool.cpp
   ../device/Cuda.cpp ../device/CudaLibraries.cpp ../device/Device.cpp ../device/Engine.cpp ../device/EngineCall.cpp
-  ../device/OpenCl.cpp ../device/Residents.cpp ../device/Streams.cpp ../device/Tables.cpp)
+  ../device/OpenCl.cpp ../device/Pacer.cpp ../device/Residents.cpp ../device/Streams.cpp ../device/Tables.cpp)
 target_link_libraries(PliantRuntime PUBLIC PliantFormat PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # libpliant: the same code as a shared library, which exports the C API and nothing else.

@@ -4,7 +4,6 @@
 #include "runtime/core/Tensor.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <cstring>
 
 namespace pliant::runtime {
@@ -47,8 +46,7 @@ void Host::releaseMemory() {
 void Host::begin(std::span<pliant_tensor *> results, const pliant_run_options &settings) {
   outputs = results;
   options = settings;
-  if (options.timeout > 0)
-    startTime = Clock::now();
+  deadline.start(options);
   chargedInAll = chargedForScratch = chargedForDeviceScratch = draws = 0;
   lastLaunched = Cpu;
   stayingOnCuda.clear();
@@ -103,8 +101,13 @@ void *Host::output(int64_t number, const int64_t *shape) {
 }
 
 void Host::copy(void *target, const void *source, int64_t bytes) {
-  if (byteCount(bytes) != 0)
-    std::memmove(target, source, bytes);
+  constexpr uint64_t kBetweenPolls = 16 << 20;
+  for (uint64_t done = 0, all = byteCount(bytes); done < all; done += kBetweenPolls) {
+    if (done != 0)
+      poll();
+    std::memmove(static_cast<std::byte *>(target) + done, static_cast<const std::byte *>(source) + done,
+                 std::min(all - done, kBetweenPolls));
+  }
 }
 
 void *Host::append(int64_t number, int64_t offset, const void *source, int64_t bytes) {
@@ -151,6 +154,7 @@ void Host::launch(const pliant_kernel_launch *launch) {
   for (int thread = 0; thread < threads; ++thread)
     if (statuses[thread].fault != 0) [[unlikely]]
       reportFault(*launch, statuses[thread]);
+  deadline.checkKernelsFinished();
 }
 
 void Host::observe(int64_t launch, const void *result, int64_t bytes) {
@@ -193,18 +197,9 @@ void Host::reserveScratch(uint64_t bytesPerThread) {
   scratchStride = stride;
 }
 
-void Host::poll() {
-  if (options.is_cancelled && options.is_cancelled(options.context) != 0)
-    throw Error(PLIANT_ERROR_LIMIT, "the run was cancelled");
-  if (options.timeout == 0 || std::chrono::duration<double>(Clock::now() - startTime).count() <= options.timeout)
-    return;
-  std::array<char, 32> seconds = {};
-  std::snprintf(seconds.data(), seconds.size(), "%g", options.timeout);
-  throw Error(PLIANT_ERROR_LIMIT, "the run was stopped by its timeout of " + std::string(seconds.data()) + " seconds");
-}
-
 void Host::reportFault(const pliant_kernel_launch &launch, format::KernelStatus status) {
-  std::ranges::fill(statuses, format::KernelStatus{});
+  for (format::KernelStatus &each : statuses)
+    each.fault = 0;
   for (int64_t place = 0; launch.faults && launch.faults[place]; ++place)
     if (status.fault == place + 1)
       failOutOfRange(status.index, status.extent, launch.faults[place]);

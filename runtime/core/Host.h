@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/core/Deadline.h"
 #include "runtime/core/Memory.h"
 #include "runtime/core/Signature.h"
 #include "runtime/core/ThreadPool.h"
@@ -63,7 +64,7 @@ public:
   bool observes() const { return options.observe != nullptr; }
   void observe(int64_t launch, const void *result, int64_t bytes);
   [[noreturn]] void refuse(const int64_t *values, const char *const *texts);
-  void poll();
+  void poll() { deadline.check(); }
   void transfer(void *target, const void *source, int64_t bytes, int64_t to, int64_t from);
   void launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups,
                       int64_t scratchBytes);
@@ -94,14 +95,14 @@ private:
   Streams streams;
   Block scratch;
   size_t scratchStride = 0;
-  std::vector<format::KernelStatus> statuses; ///< All zero between launches.
+  std::vector<format::KernelStatus> statuses; ///< Without faults between launches.
+  Deadline deadline{statuses};
 
   uint64_t mostCharged = 0; ///< By any run, within the limit.
 
   // The state of the current run.
   std::span<pliant_tensor *> outputs;
   pliant_run_options options = {};
-  Clock::time_point startTime;
   uint64_t draws = 0;
   uint64_t chargedInAll = 0; ///< What this run has asked for, whatever earlier runs left allocated.
   uint64_t chargedForScratch = 0, chargedForDeviceScratch = 0;

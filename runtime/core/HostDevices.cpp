@@ -33,13 +33,12 @@ void Host::launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, 
   const format::Device device = lastLaunched = residents.kernel(kernel).device();
   if (groups <= 0)
     return;
-  // A queue takes a whole model in an instant, so a deadline means something only if each kernel is waited for.
-  if (options.kernel_nanoseconds || options.timeout > 0)
+  if (options.kernel_nanoseconds)
     streams.on(device).finish();
   poll();
   charge(chargedForDeviceScratch, byteCount(scratchBytes));
   const Clock::time_point before = options.kernel_nanoseconds ? Clock::now() : Clock::time_point();
-  streams.launch(kernel, buffers, sizes, groups, scratchBytes);
+  streams.launch(kernel, buffers, sizes, groups, scratchBytes, [this] { poll(); });
   if (options.kernel_nanoseconds) {
     streams.on(device).finish();
     options.kernel_nanoseconds[launch] += std::chrono::nanoseconds(Clock::now() - before).count();

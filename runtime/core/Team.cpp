@@ -22,6 +22,7 @@ constexpr auto kSpinBeforeSleep = 1ms;
 constexpr auto kSpinBeforeYield = 100us;
 /// With more threads than cores, moving off the caller's never helps for long.
 constexpr auto kBetweenMoves = 10ms;
+constexpr auto kBetweenWatches = 2ms;
 
 void relax() {
 #ifdef __x86_64__
@@ -109,7 +110,8 @@ void Team::run(const KernelCall &call, int participants, uint32_t units) {
     wake(seats[thread]);
 
   const uint32_t after = before + units - workFrom(0, claim(seats[0], Side::Front));
-  spinUntil([&] { return finished.load(std::memory_order_acquire) == after; }, Clock::duration::max());
+  while (!spinUntil([&] { return finished.load(std::memory_order_acquire) == after; }, kBetweenWatches))
+    call.keepWatch();
 }
 
 Team::Units Team::claim(Seat &seat, Side side) {

@@ -34,6 +34,11 @@ struct KernelCall {
   void run(int thread, int64_t begin, int64_t end) const {
     kernel(buffers, symbols, begin, end, scratch + thread * scratchStride, statuses + thread);
   }
+  /// Only thread 0 can find out that a run is to stop, so it does this while it waits for the others.
+  void keepWatch() const {
+    if (statuses->must_stop)
+      statuses->must_stop(statuses);
+  }
 };
 
 /// Tasks are grouped into *units*, and each thread is dealt a contiguous share of the units. It takes half of what is

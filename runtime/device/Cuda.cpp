@@ -12,7 +12,7 @@
 namespace pliant::runtime {
 namespace {
 
-constexpr int kOutOfMemory = 2, kMajorAttribute = 75, kMinorAttribute = 76;
+constexpr int kOutOfMemory = 2, kMultiprocessorsAttribute = 16, kMajorAttribute = 75, kMinorAttribute = 76;
 
 struct Api {
   format::SharedLibrary library{{"libcuda.so.1"}};
@@ -58,7 +58,10 @@ public:
     api.check(api.cuInit(0), "find a GPU for this model");
     api.check(api.cuDeviceGet(&id, 0), "find a GPU for this model");
     api.check(api.cuDevicePrimaryCtxRetain(&context, id), "open its GPU");
+    api.cuDeviceGetAttribute(&multiprocessors, kMultiprocessorsAttribute, id);
   }
+
+  int64_t groupsAtOnce() const override { return std::max(multiprocessors, 1) * kGroupsInMultiprocessor; }
 
   /// A failure shows in the next call, which is checked.
   std::shared_ptr<void> enter() override {
@@ -109,7 +112,7 @@ private:
     api.cuMemFree(memory);
   }
 
-  int id = 0;
+  int id = 0, multiprocessors = 0;
   void *context = nullptr;
 };
 

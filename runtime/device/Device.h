@@ -16,6 +16,9 @@ namespace pliant::runtime {
 
 class Device;
 
+/// A multiprocessor of a GPU holds up to 2048 threads, and a workgroup usually has 256.
+inline constexpr int64_t kGroupsInMultiprocessor = 8;
+
 /// The first index that a stream's kernels found out of range. They write it as five 64-bit words.
 struct DeviceStatus {
   int64_t hasFault, kernel, site, index, extent;
@@ -86,6 +89,8 @@ public:
   /// Lets the calling thread use it until the result is destroyed. Its streams need that.
   [[nodiscard]] virtual std::shared_ptr<void> enter() { return nullptr; }
   virtual std::string name() const = 0;
+  /// About how many workgroups keep it busy. At least 1.
+  virtual int64_t groupsAtOnce() const = 0;
   virtual std::unique_ptr<Stream> createStream() = 0;
   virtual std::shared_ptr<void> load(std::span<const std::byte> binary, const char *text) = 0;
   /// Throws now if a routine's library is missing, and not in the middle of a run.

@@ -61,9 +61,12 @@ public:
     cl_int status = CL_SUCCESS;
     context = api.clCreateContext(nullptr, 1, &id, nullptr, nullptr, &status);
     check(status, "open its device");
+    const bool isCpu = property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
+    groups = std::max(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS), 1U) * (isCpu ? 1 : kGroupsInMultiprocessor);
   }
 
   std::string name() const override { return nameOf(id); }
+  int64_t groupsAtOnce() const override { return groups; }
   std::unique_ptr<Stream> createStream() override;
 
   std::shared_ptr<void> load(std::span<const std::byte>, const char *text) override {
@@ -176,6 +179,7 @@ private:
                 "PLIANT_OPENCL_DEVICE is '" + std::string(wanted) + "', but the devices are " + names);
   }
 
+  int64_t groups;
   std::shared_mutex buffersMutex;
   std::vector<cl_mem> buffers{nullptr};
   std::vector<uintptr_t> unused;

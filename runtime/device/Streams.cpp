@@ -44,16 +44,13 @@ void Streams::copy(void *target, format::Device to, const void *source, format::
   }
 }
 
-void Streams::launch(int64_t number, void *const *buffers, const int64_t *sizes, int64_t groups, size_t scratchBytes) {
+void Streams::launch(int64_t number, void *const *buffers, const int64_t *sizes, int64_t groups, size_t scratchBytes,
+                     const std::function<void()> &poll) {
   if (groups > INT32_MAX)
     throw Error(PLIANT_ERROR_LIMIT,
                 "these inputs need " + std::to_string(groups) + " workgroups, more than one launch can have");
   const format::DeviceKernel &kernel = residents.kernel(number);
   Lane &own = lane(kernel.device());
-  // A long loop would otherwise fill memory with its queue, and could not be cancelled.
-  constexpr int64_t kLongestQueue = 4096;
-  if (++own.launches % kLongestQueue == 0)
-    own.stream->finish();
   if (scratchBytes != 0)
     reserve(own.scratch, kernel.device(), scratchBytes);
   if (kernel.faults() && kernel.faults()->size() != 0) {
@@ -61,14 +58,16 @@ void Streams::launch(int64_t number, void *const *buffers, const int64_t *sizes,
       own.stream->upload(own.status.data(), &clear, sizeof clear);
     own.mayHaveFault = own.isStatusClear = true;
   }
-  own.stream->launch({kernel,
-                      residents.moduleOf(number),
-                      number,
-                      {buffers, kernel.buffers()},
-                      {sizes, kernel.sizes()},
-                      groups,
-                      own.scratch.data(),
-                      own.status.data()});
+  own.pacer.launch(*own.device, *own.stream,
+                   {kernel,
+                    residents.moduleOf(number),
+                    number,
+                    {buffers, kernel.buffers()},
+                    {sizes, kernel.sizes()},
+                    groups,
+                    own.scratch.data(),
+                    own.status.data()},
+                   poll);
 }
 
 void Streams::checkFaults(Lane &own) {
@@ -109,6 +108,7 @@ void Streams::end() {
     if (own.device) {
       checkFaults(own);
       own.stream->finish();
+      own.pacer.drained();
       own.borrowed.clear();
       own.entered.reset();
       own.device = nullptr;

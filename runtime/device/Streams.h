@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/device/Pacer.h"
 #include "runtime/device/Residents.h"
 
 #include <array>
@@ -14,7 +15,9 @@ public:
   Stream &on(format::Device device) { return *lane(device).stream; }
   /// Either side may be the CPU. A download throws for any fault before it, since its data might decide sizes.
   void copy(void *target, format::Device to, const void *source, format::Device from, size_t bytes);
-  void launch(int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups, size_t scratchBytes);
+  /// `poll` gets a chance to throw after every few milliseconds of the device's work.
+  void launch(int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups, size_t scratchBytes,
+              const std::function<void()> &poll);
   /// Makes a block at least this large, and keeps its first bytes.
   void reserve(DeviceBlock &block, format::Device device, size_t bytes, size_t kept = 0);
   /// Memory that lasts until the end of the run.
@@ -33,7 +36,7 @@ private:
     std::unique_ptr<Stream> stream;
     Device *device = nullptr;      ///< Set while a run uses it.
     std::shared_ptr<void> entered; ///< From Device::enter, for as long.
-    int64_t launches = 0;
+    Pacer pacer;
     bool mayHaveFault = false, isStatusClear = false;
   };
 

@@ -15,7 +15,7 @@ bool isWellFormed(const format::DeviceKernel &kernel, std::span<const format::De
     return kernel.device() == format::Device::Cuda && kernel.buffers() == 3 &&
            kernel.sizes() - (kernel.routine() == format::Routine::Matmul ? 4 : 16) <= 1;
   return kernel.device() != format::Device::Cpu && kernel.code() < modules.size() &&
-         modules[kernel.code()]->device() == kernel.device();
+         modules[kernel.code()]->device() == kernel.device() && (!kernel.divisible() || kernel.sizes() >= 2);
 }
 
 } // namespace

@@ -16,7 +16,7 @@
 /* Arenas, scratch and weights start at a multiple of this. Inputs and outputs need only their element's alignment. */
 enum { PLIANT_ALIGNMENT = 64 };
 
-/* One for each thread, which the launcher has zeroed when the thread first calls the kernel in a launch. */
+/* One for each thread. `fault` and `prepared` are 0 when the thread first calls the kernel in a launch. */
 typedef struct pliant_kernel_status {
   /* An index that is out of range. The kernel reads nothing there and carries on. */
   int64_t fault;  /* 0, or one more than the position of the message in the launch's `faults`. */
@@ -24,6 +24,11 @@ typedef struct pliant_kernel_status {
   int64_t extent; /* The size of the axis that it indexed. */
   /* For the kernel to note what its last call left in the thread's scratch. */
   int64_t prepared;
+  /* The work that kernels may still do before they ask `must_stop`. They count it down and renew it. */
+  int64_t credit;
+  /* May be NULL. On an answer other than 0 the kernel returns, and leaves its result unfinished. */
+  int (*must_stop)(struct pliant_kernel_status *);
+  void *context; /* For `must_stop`. */
 } __attribute__((aligned(128))) pliant_kernel_status;
 
 /* Runs tasks [begin, end). Tasks are independent, and the result is the same however they are split among threads.

@@ -58,7 +58,8 @@ typedef struct pliant_export_options {
   /* The greatest `count` for `parallel_for`. Without that, everything runs on the caller. */
   int threads;
   pliant_export_parallel_for *parallel_for;
-  /* If set, it is asked before each kernel and each trip of a loop. An answer other than 0 cancels the run. */
+  /* If set, it is asked before each kernel and each trip of a loop, and every few milliseconds or sooner within a
+   * kernel. Any thread of `parallel_for` may ask, but never two at once. An answer other than 0 cancels the run. */
   int (*is_cancelled)(void *context);
   void *context; /* For both callbacks. */
 

@@ -108,10 +108,12 @@ static inline int64_t pliant_serve_draw(pliant_host *host) {
   return (int64_t)((*((pliant_run *)host)->next_draw)++ % (UINT64_C(1) << 47));
 }
 
+static inline void pliant_cancel(pliant_run *run) { PLIANT_FAIL(run, PLIANT_EXPORT_LIMIT, "the run was cancelled"); }
+
 static inline void pliant_serve_poll(pliant_host *host) {
   pliant_run *run = (pliant_run *)host;
   if (run->options->is_cancelled && run->options->is_cancelled(run->options->context) != 0)
-    PLIANT_FAIL(run, PLIANT_EXPORT_LIMIT, "the run was cancelled");
+    pliant_cancel(run);
 }
 
 static inline void pliant_serve_launch(pliant_host *host, const pliant_kernel_launch *launch) {
@@ -127,8 +129,14 @@ static inline void pliant_serve_launch(pliant_host *host, const pliant_kernel_la
   if (host->stopped || host->planning)
     return;
 
-  pliant_job job = {launch, run->workers, run->scratch->data, run->scratch->size / threads / grain * grain, 0, 0};
-  pliant_run_job(&job, run->options);
+  pliant_job job = {.launch = launch,
+                    .workers = run->workers,
+                    .scratch = run->scratch->data,
+                    .scratch_stride = run->scratch->size / threads / grain * grain,
+                    .options = run->options};
+  pliant_run_job(&job);
+  if (job.state == PLIANT_JOB_CANCELLED)
+    pliant_cancel(run);
   for (int64_t worker = 0; worker < job.count; ++worker) {
     pliant_kernel_status *status = &run->workers[worker].status;
     if (status->fault != 0 && !host->stopped)
