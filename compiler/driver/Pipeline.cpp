@@ -23,7 +23,9 @@
 #include "compiler/plan/Halves.h"
 #include "compiler/plan/Layout.h"
 #include "compiler/plan/Placement.h"
+#include "compiler/plan/PlainConvolutions.h"
 #include "compiler/plan/Requantize.h"
+#include "compiler/plan/Sharing.h"
 #include "compiler/plan/Transfers.h"
 #include "compiler/support/Error.h"
 #include "compiler/tuning/Apply.h"
@@ -108,7 +110,10 @@ const std::vector<Step> kSteps = {
     {"plan", "halve-weights", "Store weights in 16 bits, where the model or --precision allows", halve},
     {"plan", "write-concats-in-place", "Let contractions write the parts of a concat", plain<writeConcatsInPlace>},
     {"plan", "place", "Give each op a device", plain<placeOps>},
+    {"plan", "mark-plain-convolutions", "Keep Winograd's method from convolutions whose exact zeros matter",
+     plain<markPlainConvolutions>},
     {"plan", "fuse", "Group ops into kernels and outline them", plain<fuse>},
+    {"plan", "share-kernels", "Make one kernel of those that differ only in their offsets", plain<shareKernels>},
     {"plan", "insert-transfers", "Copy values to the devices that read them", plain<insertTransfers>},
     {"configure", "configure-kernels", "Give each kernel a target and a compilation_info", configure},
     {"configure", "apply-tuning", "Put the variants of a tuning file before those", tune},

@@ -31,7 +31,8 @@ bool suitsWinograd(graph::ConvOp conv) {
   auto isOne = [](int64_t value) { return value == 1; };
   return filter && filter->size() == 4 && (*filter)[0] == 3 && (*filter)[1] == 3 &&
          std::min((*filter)[2], (*filter)[3]) >= kLeastChannels && elementOf(conv).isF32() && conv.getGroups() == 1 &&
-         llvm::all_of(conv.getStrides(), isOne) && llvm::all_of(conv.getDilations(), isOne);
+         llvm::all_of(conv.getStrides(), isOne) && llvm::all_of(conv.getDilations(), isOne) &&
+         !conv->hasAttr(kPlainAttr);
 }
 
 } // namespace pliant

@@ -22,6 +22,9 @@ struct Stencil {
   ArrayRef<Dim> low;
 };
 
+/// On a convolution that must be computed by the plain formula, though its shape suits Winograd's method.
+inline constexpr llvm::StringLiteral kPlainAttr = "pliant.plain";
+
 /// Whether Winograd's method applies to it, and is worth its transforms.
 bool suitsWinograd(graph::ConvOp conv);
 

@@ -4,12 +4,21 @@
 //   for each task: a block of patches, and one register tile's output channels
 //     transform the block's input, unless this thread's last task has
 //     for each point: multiply the block by that point's panels
-//     for each patch: transform its products back, and run the epilogue
+//     for each patch:
+//       transform its products back
+//       if that may have spoilt a pixel, compute the patch again by the plain formula
+//       run the epilogue
+//
+// The transforms mix a whole patch, so each pixel's error goes with the patch's largest value, and an infinity or a NaN
+// reaches pixels whose windows do not hold it. The second computation keeps those where they belong, and gives exactly
+// 0 for a window of zeros.
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Tile.h"
 #include "compiler/kernel/TileMoves.h"
 #include "compiler/kernel/Weights.h"
 #include "compiler/kernel/WinogradTransforms.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace pliant::kernel {
 namespace {
@@ -39,6 +48,7 @@ public:
     transformed = kernel.allocate(element, mostPatches * transformedStride());
     products = kernel.allocate(element, mostPatches * productStride());
     half = kernel.allocate(element, points * max(line + kPanel, tileColumns));
+    pixels = kernel.allocate(element, side * side * tileColumns);
     zeros = kernel.allocateZeros(element, line);
 
     Dim tasks = kernel.forEachTask({blocks, columnBlocks}, [&](const Index &task) {
@@ -49,7 +59,11 @@ public:
       columnBlock = task[1];
       kernel.prepareOnce(task[0], [&] { emit.loop(count, [&](Dim patch) { transformPatch(patch); }); });
       emit.loop(points, [&](Dim point) { multiply(point); });
-      emit.loop(count, [&](Dim patch) { finishPatch(patch); });
+      emit.loop(count, [&](Dim patch) {
+        Index place = placeOf(patch);
+        emit.when(transformProducts(patch, place), [&] { computePlainly(place); });
+        finishPatch(place);
+      });
     });
     return {tasks, winogradCycles(conv, side, emit.width)};
   }
@@ -76,23 +90,33 @@ private:
       emit.storeVector(buffer, offset + static_cast<int64_t>(i) * stride, lanes.value);
   }
 
+  Lanes lanes(Value value) { return {&emit.b, value}; }
+  Lanes splat(double number) { return lanes(emit.splat(emit.zero(elementOf(conv)))).constant(number); }
+  Dim firstVector() const { return columnBlock * tileVectors; }
+  Dim ownVectors() const { return min(vectors - firstVector(), tileVectors); }
+  /// How many of a patch's rows (axis 1) or columns (axis 2) lie inside the output.
+  Dim inside(const Index &place, int axis) const { return min(output[axis] - place[axis] * side, side); }
+
+  /// The channels of one of the pixels that a patch reads.
+  Buffer inputPixel(const Index &place, Dim y, Dim x) {
+    Index index{place[0], place[1] * side + y - conv.getLow()[0], place[2] * side + x - conv.getLow()[1], 0};
+    Buffer pixel = emit.at(kernel.bufferOf(conv.getInput()), offsetOf(index, input));
+    return {emit.select(emit.isInside(index, input), pixel.pointer, zeros.pointer), pixel.element};
+  }
+
   /// Down the columns into `half`, and then along its rows.
   void transformPatch(Dim patch) {
     Index place = placeOf(patch);
     Dim width = emit.width, pitch = line + kPanel;
     emit.loop(span, [&](Dim x) {
-      auto pixels = llvm::map_to_vector(llvm::seq(span), [&](int64_t y) {
-        Index index{place[0], place[1] * side + y - conv.getLow()[0], place[2] * side + x - conv.getLow()[1], 0};
-        Buffer pixel = emit.at(kernel.bufferOf(conv.getInput()), offsetOf(index, input));
-        return Buffer{emit.select(emit.isInside(index, input), pixel.pointer, zeros.pointer), pixel.element};
-      });
+      auto sources = llvm::map_to_vector(llvm::seq(span), [&](int64_t y) { return inputPixel(place, y, x); });
       emit.loop(ceilDiv(channels, width), [&](Dim vector) {
         Values column = emit.atVector(channels, vector, true, [&](Dim channel) {
-          return llvm::map_to_vector(pixels,
+          return llvm::map_to_vector(sources,
                                      [&](const Buffer &pixel) { return emit.splat(emit.load(pixel, channel)); });
         });
-        auto lanes = llvm::map_to_vector(column, [&](Value value) { return Lanes{&emit.b, value}; });
-        storeLine(half, x * pitch + vector * width, span * pitch, transformInput(lanes));
+        storeLine(half, x * pitch + vector * width, span * pitch,
+                  transformInput(llvm::map_to_vector(column, [&](Value value) { return lanes(value); })));
       });
     });
     emit.loop(span, [&](Dim y) {
@@ -108,12 +132,12 @@ private:
   }
 
   void multiply(Dim point) {
-    Dim firstVector = columnBlock * tileVectors, tiles = ceilDiv(count, tileRows);
+    Dim tiles = ceilDiv(count, tileRows);
     Dim nextVector = mod(columnBlock + floorDiv(point + 1, points), columnBlocks) * tileVectors;
     Tile tile;
     SmallVector<Buffer> next;
     for (int64_t j = 0; j < tileVectors; ++j) {
-      tile.columns.push_back(panelAt(min(firstVector + j, vectors - 1), point));
+      tile.columns.push_back(panelAt(min(firstVector() + j, vectors - 1), point));
       if (j * emit.width % kPanel == 0)
         next.push_back(panelAt(nextVector + j, mod(point + 1, points)));
     }
@@ -134,23 +158,80 @@ private:
     });
   }
 
-  void finishPatch(Dim patch) {
-    Index place = placeOf(patch);
-    Dim firstVector = columnBlock * tileVectors, ownVectors = min(vectors - firstVector, tileVectors);
+  /// Into `pixels`. Returns whether they are in doubt: one is not finite, or is tiny beside the others in every lane.
+  Value transformProducts(Dim patch, const Index &place) {
+    constexpr double kTiny = 0x1p-12, kInfinity = std::numeric_limits<double>::infinity();
     Dim width = emit.width, pitch = span * tileColumns;
     emit.loop(span * tileVectors, [&](Dim vector) {
       storeLine(half, vector * width, pitch,
                 transformOutput(loadLine(products, patch * productStride() + vector * width, pitch)));
     });
-    emit.loop(0, min(output[1] - place[1] * side, side), side, [&](Dim y) {
+    Values start{splat(0).value, splat(kInfinity).value};
+    Values sizes = emit.loop(0, inside(place, 1), side, start, [&](Dim y, ValueRange before) {
+      Values own = emit.loop(0, tileVectors, tileVectors, Values(side, splat(0).value), [&](Dim vector, Values sums) {
+        SmallVector<Lanes> row = transformOutput(loadLine(half, y * pitch + vector * width, tileColumns));
+        storeLine(pixels, y * side * tileColumns + vector * width, tileColumns, row);
+        for (auto [sum, pixel] : llvm::zip_equal(sums, row))
+          sum = (lanes(sum) + abs(pixel)).value;
+        return sums;
+      });
+      Lanes all = lanes(before[0]), least = lanes(before[1]);
+      for (int64_t x = 0; x < side; ++x) {
+        all = all + lanes(own[x]);
+        least = atMost(least, lanes(emit.select(emit.isNonNegative(inside(place, 2) - 1 - x), own[x], own[0])));
+      }
+      return Values{all.value, least.value};
+    });
+    Lanes all = lanes(sizes[0]), least = lanes(sizes[1]);
+    auto inEveryLane = [&](Lanes condition) {
+      return lanes(mlir::vector::ReductionOp::create(emit.b, mlir::vector::CombiningKind::AND, condition.value));
+    };
+    Lanes isUneven = inEveryLane(least <= all * kTiny) & (inEveryLane(equal(all, 0)) ^ 1);
+    return (isUneven | (inEveryLane(all < kInfinity) ^ 1)).value;
+  }
+
+  /// Into `pixels`. The artifact may hold only the transformed filter, so the taps are worked out from that.
+  void computePlainly(const Index &place) {
+    emit.loopNest({span, span}, {}, [&](const Index &at, ValueRange) {
+      Buffer source = inputPixel(place, at[0], at[1]);
+      emit.loop(channels, [&](Dim channel) {
+        emit.store(half, channel * points + at[0] * span + at[1], emit.load(source, channel));
+      });
+      return Values();
+    });
+    emit.loopNest({inside(place, 1), tileVectors}, {}, [&](const Index &at, ValueRange) {
+      Buffer panel = panelAt(min(firstVector() + at[1], vectors - 1), 0);
+      Values row = emit.loop(0, channels, channels, Values(side, splat(0).value), [&](Dim channel, Values sums) {
+        for (int64_t dy = 0; dy < 3; ++dy) {
+          SmallVector<Lanes> taps = recoverTaps(side, [&](int64_t x) {
+            return recoverTaps(side, [&](int64_t y) {
+              return lanes(emit.loadVector(panel, ((y * span + x) * channels + channel) * kPanel));
+            })[dy];
+          });
+          for (auto [x, sum] : llvm::enumerate(sums))
+            for (auto [dx, tap] : llvm::enumerate(taps)) {
+              Dim offset = channel * points + (at[0] + dy) * span + static_cast<int64_t>(x + dx);
+              sum = fma(tap, lanes(emit.splat(emit.load(half, offset))), lanes(sum)).value;
+            }
+        }
+        return sums;
+      });
+      storeLine(pixels, at[0] * side * tileColumns + at[1] * emit.width, tileColumns,
+                llvm::map_to_vector(row, [&](Value value) { return lanes(value); }));
+      return Values();
+    });
+  }
+
+  void finishPatch(const Index &place) {
+    emit.loop(0, inside(place, 1), side, [&](Dim y) {
       Dim row = emit.nameIndex(place[1] * side + y, output[1]);
-      emit.loop(0, ownVectors, tileVectors, [&](Dim vector) {
-        SmallVector<Lanes> pixels = transformOutput(loadLine(half, y * pitch + vector * width, tileColumns));
-        emit.atVector(output[3], firstVector + vector, true, [&](Dim channel) {
+      emit.loop(0, ownVectors(), tileVectors, [&](Dim vector) {
+        emit.atVector(output[3], firstVector() + vector, true, [&](Dim channel) {
           for (int64_t x = 0; x < side; ++x) {
             Dim column = place[2] * side + x;
             emit.when(emit.isNonNegative(output[2] - 1 - column), [&] {
-              kernel.finishFrom(conv, {place[0], row, emit.nameIndex(column, output[2]), channel}, pixels[x].value);
+              kernel.finishFrom(conv, {place[0], row, emit.nameIndex(column, output[2]), channel},
+                                emit.loadVector(pixels, (y * side + x) * tileColumns + vector * emit.width));
             });
           }
           return Values();
@@ -166,7 +247,7 @@ private:
   int64_t side, span, points, tileRows, tileVectors, tileColumns, blockTiles;
   Shape grid;
   Dim patches, channels, line, vectors, columnBlocks;
-  Buffer weights, transformed, products, half, zeros;
+  Buffer weights, transformed, products, half, pixels, zeros;
 
   // The task at hand.
   Dim first, count, columnBlock;

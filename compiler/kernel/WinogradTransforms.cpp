@@ -24,6 +24,12 @@ SmallVector<std::array<double, 3>> filterTransform(int64_t side) {
   return rows;
 }
 
+SmallVector<Lanes> recoverTaps(int64_t side, llvm::function_ref<Lanes(int64_t)> weight) {
+  auto rows = filterTransform(side);
+  Lanes atZero = weight(0), positive = weight(1), negative = weight(2);
+  return {atZero * (1 / rows[0][0]), (positive - negative) * (0.5 / rows[1][1]), weight(side + 1)};
+}
+
 SmallVector<Lanes> transformInput(ArrayRef<Lanes> inputs) {
   ArrayRef<Lanes> d = inputs;
   if (d.size() == 4)

@@ -16,5 +16,7 @@ SmallVector<std::array<double, 3>> filterTransform(int64_t side);
 /// Each takes `side + 2` values.
 SmallVector<formula::Lanes> transformInput(ArrayRef<formula::Lanes> inputs);
 SmallVector<formula::Lanes> transformOutput(ArrayRef<formula::Lanes> products);
+/// Undoes `filterTransform`, but for rounding, given a way to read each product's weight.
+SmallVector<formula::Lanes> recoverTaps(int64_t side, llvm::function_ref<formula::Lanes(int64_t)> weight);
 
 } // namespace pliant::kernel

@@ -59,7 +59,7 @@ Value permuteOp(GraphBuilder &b, Operation *op, ArrayRef<int64_t> order) {
       .Default(Value());
 }
 
-/// A transposed convolution moves its result's pixels about with such views.
+/// A transposed convolution joins its phases, and then moves their pixels about with such views.
 bool keepsChannelsLast(Operation *view) {
   auto transpose = dyn_cast<graph::TransposeOp>(view);
   return !transpose || transpose.getPermutation().empty() || transpose.getPermutation().back() == rankOf(transpose) - 1;
@@ -76,8 +76,8 @@ void sinkTransposes(ArrayRef<Operation *> ops) {
     if ((isa<graph::ConvOp>(op) && isByteProduct(op)) ||
         (isa<graph::MapOp>(op) && llvm::any_of(op->getOperands(), isSum)))
       sumsOfBytes.insert(op->getResult(0));
-    if (isa<graph::ConvOp>(op) || isSum(op->getResult(0)) ||
-        (isView(op) && keepsChannelsLast(op) && channelLast.contains(op->getOperand(0))))
+    bool rearranges = (isView(op) && keepsChannelsLast(op)) || isa<graph::ConcatOp>(op);
+    if (isa<graph::ConvOp>(op) || isSum(op->getResult(0)) || (rearranges && channelLast.contains(op->getOperand(0))))
       channelLast.insert(op->getResult(0));
     if (Value form = groups.visit(op)) {
       auto order = llvm::to_vector(llvm::seq(rankOf(form)));

@@ -47,6 +47,8 @@ struct Cudnn {
   static constexpr const char *kName = "cuDNN";
   static constexpr int kFloat32 = 0, kChannelLast = 1, kCrossCorrelation = 1, kDefaultMath = 0, kFmaMath = 3,
                        kDeterministic = 1, kAlgorithms = 8;
+  /// The algorithms from this one on, by FFT and by Winograd's method, spread a NaN and leave noise where 0 is due.
+  static constexpr int kFirstTransform = 4;
   struct Performance {
     int algorithm, status;
     float time;
@@ -230,7 +232,7 @@ private:
       // The ranking's own figure may be for another math type.
       size_t bytes = 0;
       made.algorithm = each.algorithm;
-      if (each.status == 0 && each.determinism == Cudnn::kDeterministic &&
+      if (each.status == 0 && each.algorithm < Cudnn::kFirstTransform && each.determinism == Cudnn::kDeterministic &&
           api.cudnnGetConvolutionForwardWorkspaceSize(handle.get(), made.input.get(), made.filter.get(), operation,
                                                       made.result.get(), each.algorithm, &bytes) == 0 &&
           bytes <= kWorkspaceBytes)

@@ -76,41 +76,57 @@ Tensor bySpreading(const Convolution &conv, Tensor filter, const Shape &sizes) {
   return conv.slide(x, filter, Axes(window.rank, 1), low, sizes);
 }
 
-/// Without the products with zeros: each position within a stride has its own share of the taps, and so becomes an
-/// output channel of one convolution, whose result is then interleaved.
+/// The filter is [phases..., out, in, taps...], and the result [images, coarse..., phases..., out].
+Tensor convolvePhases(const Convolution &conv, Tensor filter, const Shape &coarse) {
+  int64_t rank = conv.window.rank;
+  Shape shape = prefixed({conv.x.size(0)}, coarse), taps(filter.shape().take_back(rank));
+  llvm::append_range(shape, filter.shape().take_front(rank + 1));
+  if (product(taps) == 0)
+    return filter.scalarLike(0).expand(shape);
+  filter = filter.reshape(prefixed({product(filter.shape().take_front(rank + 1)), filter.size(rank + 1)}, taps));
+  for (int64_t axis : llvm::seq(rank))
+    filter = filter.flip(axis + 2);
+  Shape low = llvm::map_to_vector(taps, [](Dim count) { return count - 1; });
+  return conv.slide(conv.x, filter, Axes(rank, 1), low, coarse).reshape(shape);
+}
+
+/// The same, without the zeros that pad the filter to whole strides along this axis and later ones: a tap of 0 would
+/// pass a NaN on. The phases that have one tap more than the rest get a convolution of their own.
+Tensor convolveOwnTaps(const Convolution &conv, Tensor filter, const Shape &coarse, int64_t axis = 0) {
+  const Window &window = conv.window;
+  if (axis == window.rank)
+    return convolvePhases(conv, filter, coarse);
+  int64_t stride = window.strides[axis], longer = window.taps[axis] % stride;
+  if (longer == 0)
+    return convolveOwnTaps(conv, filter, coarse, axis + 1);
+  Tensor shorter =
+      filter.slice(axis, longer, stride - longer).slice(window.rank + 2 + axis, 0, window.taps[axis] / stride);
+  Tensor first = convolveOwnTaps(conv, filter.slice(axis, 0, longer), coarse, axis + 1);
+  return concat({first, convolveOwnTaps(conv, shorter, coarse, axis + 1)}, 1 + window.rank + axis);
+}
+
+/// Without the products with zeros: each position within a stride, its phase, has its own share of the taps. Phases
+/// become output channels of an ordinary convolution, whose result is then interleaved.
 Tensor byPhases(const Convolution &conv, Tensor filter, const Shape &sizes) {
   const Window &window = conv.window;
   Dim out = filter.size(0), in = filter.size(1);
-  Shape whole{out, in}, split{out, in}, taps, low, coarse, phases, fine;
+  Shape whole{out, in}, split{out, in}, coarse, together{conv.x.size(0)};
   Axes phasesFirst, tapsLast{0, 1}, interleaved{0};
   for (int64_t axis : llvm::seq(window.rank)) {
-    Dim stride = window.strides[axis];
-    taps.push_back(ceilDiv(window.taps[axis], stride));
-    whole.push_back(taps.back() * stride);
-    split.append({taps.back(), stride});
+    Dim stride = window.strides[axis], taps = ceilDiv(window.taps[axis], stride);
+    whole.push_back(taps * stride);
+    split.append({taps, stride});
     phasesFirst.push_back(2 * axis + 3);
     tapsLast.push_back(2 * axis + 2);
-    low.push_back(taps.back() - 1);
     coarse.push_back(ceilDiv(sizes[axis] + window.low[axis], stride));
-    phases.push_back(stride);
-    fine.push_back(coarse.back() * stride);
+    together.push_back(coarse.back() * stride);
     interleaved.append({1 + axis, 1 + window.rank + axis});
   }
   phasesFirst.append(tapsLast);
   interleaved.push_back(1 + 2 * window.rank);
-  filter = filter.pad(Shape(filter.rank(), 0), whole, filter.scalarLike(0)).reshape(split).transpose(phasesFirst);
-  filter = filter.reshape(prefixed({product(phases) * out, in}, taps));
-  for (int64_t axis : llvm::seq(window.rank))
-    filter = filter.flip(axis + 2);
-
-  Shape apart = prefixed({conv.x.size(0)}, coarse), together = prefixed({conv.x.size(0)}, fine);
-  apart.append(phases);
-  apart.push_back(out);
   together.push_back(out);
-  Tensor y = conv.slide(conv.x, filter, Axes(window.rank, 1), low, coarse)
-                 .reshape(apart)
-                 .transpose(interleaved)
-                 .reshape(together);
+  filter = filter.pad(Shape(filter.rank(), 0), whole, filter.scalarLike(0)).reshape(split).transpose(phasesFirst);
+  Tensor y = convolveOwnTaps(conv, filter, coarse).transpose(interleaved).reshape(together);
   for (int64_t axis : llvm::seq(window.rank))
     y = y.slice(axis + 1, window.low[axis], sizes[axis]);
   return y;
