@@ -1,73 +1,91 @@
 #include "runtime/core/Artifact.h"
 
+#include "runtime/core/CpuCount.h"
 #include "runtime/core/Descriptor.h"
 #include "runtime/core/Memory.h"
+#include "runtime/core/Placement.h"
 
+#include <atomic>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <system_error>
+#include <thread>
 
 namespace pliant::runtime {
+namespace {
+
+/// Returns 0 or an errno, which is ENODATA if the file ends too soon.
+int readAt(int file, size_t offset, std::span<std::byte> target) {
+  for (size_t done = 0; done < target.size();) {
+    const ssize_t got = pread(file, target.data() + done, target.size() - done, static_cast<off_t>(offset + done));
+    if (got == 0 || (got < 0 && errno != EINTR))
+      return got == 0 ? ENODATA : errno;
+    done += std::max<ssize_t>(got, 0);
+  }
+  return 0;
+}
+
+/// As readAt, from the start. Supplying fresh pages and filling them is work for the CPU, so threads share a large
+/// file.
+int readAll(int file, std::span<std::byte> target) {
+  constexpr size_t kPiece = 4 << 20, kMostThreads = 8;
+  std::atomic<size_t> next = 0;
+  std::atomic<int> failure = 0;
+  const auto work = [&] {
+    for (size_t offset = 0; failure == 0 && (offset = next.fetch_add(kPiece)) < target.size();)
+      if (const int code = readAt(file, offset, target.subspan(offset, std::min(kPiece, target.size() - offset))))
+        failure = code;
+  };
+  const size_t pieces = target.size() / kPiece;
+  const size_t threads = pieces < 2 ? 1 : std::min({pieces, static_cast<size_t>(availableCpus()), kMostThreads});
+  std::vector<std::jthread> helpers;
+  try {
+    while (helpers.size() + 1 < threads)
+      moveOffThisCpu(helpers.emplace_back(work).native_handle());
+  } catch (const std::system_error &) { // NOLINT(bugprone-empty-catch): fewer threads will do.
+  }
+  work();
+  helpers.clear();
+  return failure;
+}
+
+} // namespace
 
 Artifact::Artifact(const std::string &path, Holding holding) : path(path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
   if (file.number < 0 || fstat(file.number, &status) != 0)
-    failToRead();
+    failToRead(errno);
   if (!S_ISREG(status.st_mode))
     throw format::ArtifactError(path + " is not a Pliant artifact: it is " +
                                 (S_ISDIR(status.st_mode) ? "a folder" : "not a regular file"));
-  // A large file of another kind should cost nothing.
-  std::array<std::byte, sizeof(format::Header)> start{};
   const size_t size = status.st_size;
-  format::readHeader(read(file.number, 0, std::span(start).first(std::min(size, start.size()))), size, path);
-  if (holding == Holding::Copy)
-    copy(file.number, size);
-  else
-    map(file.number, size);
-}
 
-void Artifact::copy(int file, size_t size) {
-  // Each piece is checked while it is still in the CPU's cache.
-  constexpr size_t kPiece = 256 << 10;
-  mapping = {mapHugePages(size), Unmap{size}};
-  format::Checksum checksum;
-  for (size_t offset = 0; offset < size; offset += kPiece) {
-    const std::span piece(mapping.get() + offset, std::min(kPiece, size - offset));
-    if (read(file, offset, piece).size() != piece.size())
-      throw format::ArtifactError(path + " was cut short while it was being read");
-    checksum.add(piece.subspan(offset == 0 ? sizeof(format::Header) : 0));
+  // The header comes first, so that a large file of another kind costs nothing.
+  std::vector<std::byte> header(std::min(size, sizeof(format::Header)));
+  if (const int code = readAt(file.number, 0, header))
+    failToRead(code);
+  format::readHeader(header, size, path);
+
+  if (holding == Holding::Copy) {
+    mapping = {mapHugePages(size), Unmap{size}};
+    if (const int code = readAll(file.number, {mapping.get(), size}))
+      failToRead(code);
+    mprotect(mapping.get(), size, PROT_READ);
+  } else {
+    void *start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
+    if (start == MAP_FAILED)
+      failToRead(errno);
+    mapping = {static_cast<std::byte *>(start), Unmap{size}};
   }
-  mprotect(mapping.get(), size, PROT_READ);
-  root = &format::readContainer(bytes(), checksum, path);
-}
-
-void Artifact::map(int file, size_t size) {
-  void *start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (start == MAP_FAILED)
-    failToRead();
-  mapping = {static_cast<std::byte *>(start), Unmap{size}};
   root = &format::readContainer(bytes(), path);
 }
 
-std::span<std::byte> Artifact::read(int file, size_t offset, std::span<std::byte> target) const {
-  size_t done = 0;
-  while (done < target.size()) {
-    const ssize_t got = pread(file, target.data() + done, target.size() - done, static_cast<off_t>(offset + done));
-    if (got == 0)
-      break;
-    if (got < 0 && errno != EINTR)
-      failToRead();
-    done += std::max<ssize_t>(got, 0);
-  }
-  return target.first(done);
-}
-
-void Artifact::failToRead() const {
-  const std::string cause = std::generic_category().message(errno);
-  throw format::ArtifactError("cannot read " + path + ": " + cause);
+void Artifact::failToRead(int code) const {
+  throw format::ArtifactError("cannot read " + path + ": " +
+                              (code == ENODATA ? "it was cut short meanwhile" : std::generic_category().message(code)));
 }
 
 void Artifact::failDamaged(const std::string &cause) const {

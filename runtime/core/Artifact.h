@@ -35,11 +35,7 @@ private:
     void operator()(std::byte *start) const;
   };
 
-  void copy(int file, size_t size);
-  void map(int file, size_t size);
-  /// Returns the part of `target` that the file had bytes for.
-  std::span<std::byte> read(int file, size_t offset, std::span<std::byte> target) const;
-  [[noreturn]] void failToRead() const;
+  [[noreturn]] void failToRead(int code) const;
 
   std::string path;
   std::unique_ptr<std::byte, Unmap> mapping;

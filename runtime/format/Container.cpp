@@ -80,11 +80,6 @@ const Model &readContainer(std::span<const std::byte> file, const std::string &n
   const Header header = readHeader(file, file.size(), name);
   Checksum checksum;
   checksum.add(file.subspan(sizeof header));
-  return readContainer(file, checksum, name);
-}
-
-const Model &readContainer(std::span<const std::byte> file, Checksum &checksum, const std::string &name) {
-  const Header header = readHeader(file, file.size(), name);
   if (checksum.finish(header) != header.checksum)
     throw ArtifactError(name + " is damaged: its checksum does not match its contents");
 

@@ -65,7 +65,5 @@ Header readHeader(std::span<const std::byte> start, uint64_t fileSize, const std
 /// Checks the header, the checksum, the flatbuffer and the place of every blob. The result points into `file`, which
 /// must be 8-byte aligned. `name` is for the message of the ArtifactError.
 const Model &readContainer(std::span<const std::byte> file, const std::string &name);
-/// The same, for a reader that has added all that follows the header to the checksum already.
-const Model &readContainer(std::span<const std::byte> file, Checksum &checksum, const std::string &name);
 
 } // namespace pliant::format
