@@ -7,7 +7,7 @@ import sys
 
 from bench.workloads import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "bench/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(?:<!-- (file|not run): (.+) -->\n)?```(\w*)\n((?:.*\n)*?)```$", re.MULTILINE)
 
 
