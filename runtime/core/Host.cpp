@@ -4,7 +4,6 @@
 #include "runtime/core/Tensor.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace pliant::runtime {
 
@@ -100,12 +99,15 @@ void *Host::output(int64_t number, const int64_t *shape) {
   return tensor->data.data();
 }
 
-void Host::copy(void *target, const void *source, int64_t bytes) {
+void Host::copy(void *target, const void *source, int64_t bytes) { copyInParts(target, Cpu, source, Cpu, bytes); }
+
+/// The two are the same buffer, or lie apart.
+void Host::copyInParts(void *target, format::Device to, const void *source, format::Device from, int64_t bytes) {
   constexpr uint64_t kBetweenPolls = 16 << 20;
   for (uint64_t done = 0, all = byteCount(bytes); done < all; done += kBetweenPolls) {
     if (done != 0)
       poll();
-    std::memmove(static_cast<std::byte *>(target) + done, static_cast<const std::byte *>(source) + done,
+    streams.copy(static_cast<std::byte *>(target) + done, to, static_cast<const std::byte *>(source) + done, from,
                  std::min(all - done, kBetweenPolls));
   }
 }
@@ -122,7 +124,7 @@ void *Host::append(int64_t number, int64_t offset, const void *source, int64_t b
     std::copy_n(arena.block.data(), offset, larger.data());
     arena.block = std::move(larger);
   }
-  streams.copy(arena.data() + offset, arena.device, source, arena.device, bytes);
+  copyInParts(arena.data() + offset, arena.device, source, arena.device, bytes);
   return arena.data();
 }
 

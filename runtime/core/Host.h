@@ -82,6 +82,7 @@ private:
     std::byte *data() const { return device == format::Device::Cpu ? block.data() : onDevice.data(); }
   };
 
+  void copyInParts(void *target, format::Device to, const void *source, format::Device from, int64_t bytes);
   void charge(uint64_t &account, uint64_t bytes);
   void reserveScratch(uint64_t bytesPerThread);
   [[noreturn]] void reportFault(const pliant_kernel_launch &launch, format::KernelStatus status);

@@ -25,7 +25,7 @@ void Host::transfer(void *target, const void *source, int64_t bytes, int64_t to,
     const auto device = static_cast<format::Device>(assumed);
     return device == Cpu && std::ranges::count(stayingOnCuda, address) != 0 ? Cuda : device;
   };
-  streams.copy(target, where(target, to), source, where(source, from), byteCount(bytes));
+  copyInParts(target, where(target, to), source, where(source, from), bytes);
 }
 
 void Host::launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups,
