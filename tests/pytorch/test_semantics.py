@@ -119,7 +119,7 @@ def test_random_numbers_are_eagers():
             torch.rand_like(x.t()),
             torch.randint(3, 100, x.shape),
             torch.randperm(x.shape[1]),
-            functional.dropout(x, 0.3),
+            functional.dropout(x.t(), 0.3),
             torch.normal(x, p),
             torch.bernoulli(p),
             torch.multinomial(p, 1),

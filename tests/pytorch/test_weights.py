@@ -68,6 +68,17 @@ def test_an_edit_through_an_alias_is_noticed(alias, is_early):
     check(compiled, module)
 
 
+@pytest.mark.parametrize("alias", [np.asarray, np.from_dlpack])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_an_alias_of_a_frozen_weight_itself_is_noticed(alias, mode):
+    with mode():
+        compiled = compile(module := layer().requires_grad_(False))
+        held = alias(module.weight)
+        for _ in range(2):
+            check(compiled, module)
+            held[3, 5] += 1
+
+
 @pytest.mark.parametrize("is_mapped", [False, True])
 def test_numpys_memory_is_an_input(is_mapped, compiles, tmp_path):
     np.save(tmp_path / "w.npy", np.ones((8, 8), np.float32))

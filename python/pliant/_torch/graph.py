@@ -181,21 +181,22 @@ class Graph(OnnxGraph):
         is_size = is_size and guard_or_true(number < _LONGEST_AXIS)
         key, get = (number.node.expr, None if is_size else dtype), formula(number)
         if key not in self._fed:
-            exact = _TYPES[number.node.pytype]
-            self.feeds.append(
-                Feed(self.new_value(torch.float32), [number, 0], lambda call: torch.empty(get(call), 0, **_FLOATS))
+            feed = (
+                Feed(self.new_value(torch.int8), [number, 0], lambda call: _empty(get(call)))
                 if is_size
-                else Feed(self.new_value(dtype), [], lambda call: _scalar(get(call), exact).to(dtype))
+                else Feed(self.new_value(dtype), [], lambda call: _scalar(get(call)).to(dtype))
             )
-            self._fed[key] = self.feeds[-1].value
+            self.feeds.append(feed)
+            self._fed[key] = feed.value
         return self._size(self._fed[key], 0).to(dtype) if is_size else self._fed[key]
 
 
-_FLOATS = {"dtype": torch.float32, "device": "cpu"}
+def _empty(size: int) -> torch.Tensor:
+    return torch.empty(size, 0, dtype=torch.int8, device="cpu")
 
 
-def _scalar(number: Any, dtype: torch.dtype) -> torch.Tensor:
-    return torch.scalar_tensor(number, dtype=dtype, device="cpu")
+def _scalar(number: Any) -> torch.Tensor:
+    return torch.scalar_tensor(number, dtype=_TYPES[type(number)], device="cpu")
 
 
 def least_and_most(size: torch.SymInt) -> tuple[int, int]:

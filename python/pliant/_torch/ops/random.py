@@ -8,7 +8,7 @@ import torch
 from pliant._torch.graph import Graph
 from pliant._torch.onnx_graph import UnsupportedError, Value
 from pliant._torch.ops.table import decomposition, rule
-from pliant._torch.sizes import Call, formula
+from pliant._torch.sizes import Call, formula, is_known
 
 aten = torch.ops.aten
 
@@ -34,14 +34,20 @@ def _draw(fill: str, skipped: int, g: Graph, out: torch.Tensor, *arguments: Any)
     return g.feed(out, lambda call: call.tensors[key])
 
 
-rule("rand.default rand_like.default uniform")(partial(_draw, "uniform_", 1))
-rule("randn.default randn_like.default normal_functional")(partial(_draw, "normal_", 1))
+def _fill(method: str, g: Graph, out: torch.Tensor, x: Value, *parameters: Any) -> Value:
+    """For an operator that stands for a change in place, where the layout of `x` decides which element gets what."""
+    return _draw(method, 0, g, out if any(is_known(stride == 0) for stride in x.fake.stride()) else x.fake, *parameters)
+
+
+rule("rand.default rand_like.default")(partial(_draw, "uniform_", 1))
+rule("randn.default randn_like.default")(partial(_draw, "normal_", 1))
+rule("normal_functional")(partial(_fill, "normal_"))
 rule("normal.float_float")(partial(_draw, "normal_", 0))
 rule("randint.default randint.low")(partial(_draw, "random_", 0))
-rule("randint_like.default randint_like.low_dtype random")(partial(_draw, "random_", 1))
+rule("randint_like.default randint_like.low_dtype")(partial(_draw, "random_", 1))
 rule("randperm.default")(partial(_draw, "randperm", 1))
-for _name in ("bernoulli.p", "cauchy", "exponential", "geometric", "log_normal"):
-    rule(_name)(partial(_draw, f"{_name.removesuffix('.p')}_", 1))
+for _name in ("bernoulli.p", "cauchy", "exponential", "geometric", "log_normal", "random", "uniform"):
+    rule(_name)(partial(_fill, f"{_name.removesuffix('.p')}_"))
 
 
 def _uniform_in_order(like: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -72,8 +78,15 @@ def _normal(mean: Any, deviation: Any, generator: None) -> torch.Tensor:
 def _dropout(x: torch.Tensor, p: float, is_training: bool | None) -> tuple[torch.Tensor, torch.Tensor]:
     if is_training is False:
         return x.clone(), torch.ones_like(x, dtype=torch.bool)
-    kept = aten.bernoulli.p(x, 1 - p) if p != 1 else torch.zeros_like(x)
+    kept = aten.bernoulli.p(torch.empty_like(x), 1 - p) if p != 1 else torch.zeros_like(x)
     return x * (kept / (1 - p) if p != 1 else kept), kept.bool()
+
+
+@decomposition("rrelu_with_noise_functional")
+def _random_slope(x: torch.Tensor, noise: torch.Tensor, least: Any, most: Any, is_training: bool, _: None) -> Any:
+    if is_training:
+        raise UnsupportedError("in training, where the number of draws depends on data")
+    return torch.nn.functional.leaky_relu(x, (least + most) / 2), noise.clone()
 
 
 @decomposition("multinomial")
@@ -85,5 +98,5 @@ def _multinomial(p: torch.Tensor, count: Any, replaces: bool, generator: None) -
         draws = torch.rand(*p.shape[:-1], count, dtype=torch.float64, device=p.device)
         return torch.searchsorted((totals / totals[..., -1:]).double(), draws)
     # The winners of a race with exponential times.
-    speeds = p / aten.exponential(p)
+    speeds = p / aten.exponential(torch.empty_like(p))
     return speeds.argmax(-1, True) if count == 1 else speeds.topk(count).indices
