@@ -1,16 +1,18 @@
 """A temporary folder that goes away even if this process is killed."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 
-# Its input ends without a line only if this process has died. A compiler that is dying too may get in the way at first.
+# It waits for a line, or for this process to die. A compiler that is dying too may get in the way at first.
 _JANITOR = """
 trap "" INT TERM HUP
-read -r _ || rm -rf -- "$0" 2>/dev/null || { sleep 1; rm -rf -- "$0"; }
+read -r _
+[ ! -e "$0" ] || rm -rf -- "$0" 2>/dev/null || { sleep 1; rm -rf -- "$0"; }
 """
 
 _janitors: set["subprocess.Popen[bytes]"] = set()
@@ -29,11 +31,12 @@ os.register_at_fork(after_in_child=_leave_janitors_to_the_parent)
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    with ExitStack() as afterwards, TemporaryDirectory(prefix="pliant-") as name:
-        # A system with no shell does without.
-        with suppress(OSError):
+    """The janitor starts before the folder exists and ends after it has gone, so no moment is uncovered."""
+    folder = Path(gettempdir(), f"pliant-{os.urandom(12).hex()}")
+    with ExitStack() as afterwards:
+        with suppress(OSError):  # A system with no shell does without.
             janitor = subprocess.Popen(
-                ["/bin/sh", "-c", _JANITOR, name],
+                ["/bin/sh", "-c", _JANITOR, folder],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
@@ -42,4 +45,6 @@ def scratch_folder() -> Iterator[Path]:
             _janitors.add(janitor)
             afterwards.callback(janitor.communicate, b"\n")
             afterwards.callback(_janitors.discard, janitor)
-        yield Path(name)
+        folder.mkdir(0o700)
+        afterwards.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
