@@ -32,15 +32,17 @@ Value choosePivot(GraphBuilder &b, Value x, ArrayRef<int64_t> axes) {
   return b.map(Function::Select, {areClose, first, number(0)});
 }
 
-bool appliesPivot(Operation *op) {
-  auto map = dyn_cast<graph::MapOp>(op);
-  if (!map || (map.getFunction() != Function::Sub && map.getFunction() != Function::Add))
-    return false;
-  Value areClose = operandOfMap(behindViews(map.getInputs()[1]), Function::Select, 0);
-  Value widened = operandOfMap(areClose, Function::Less, 0);
+bool isPivot(Value value) {
+  Value widened = operandOfMap(operandOfMap(value, Function::Select, 0), Function::Less, 0);
   Value gap = operandOfMap(widened, Function::Mul, 0);
   return mapOf(operandOfMap(gap, Function::Abs, 0), Function::Sub) &&
          floatSplatOf(operandOfMap(widened, Function::Mul, 1)) == kLeastOffset;
+}
+
+bool appliesPivot(Operation *op) {
+  auto map = dyn_cast<graph::MapOp>(op);
+  return map && (map.getFunction() == Function::Sub || map.getFunction() == Function::Add) &&
+         isPivot(behindViews(map.getInputs()[1]));
 }
 
 } // namespace pliant

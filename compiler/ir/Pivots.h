@@ -12,6 +12,8 @@ namespace pliant {
 /// they are close it is one of them, and otherwise 0, so that an outlier never costs the other elements their low bits.
 Value choosePivot(GraphBuilder &b, Value x, ArrayRef<int64_t> axes);
 
+/// Whether `choosePivot` made it.
+bool isPivot(Value value);
 /// Whether `op` takes a pivot from its first operand, or adds one back.
 bool appliesPivot(Operation *op);
 

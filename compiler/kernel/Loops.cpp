@@ -7,6 +7,7 @@
 // If the vector axis is not one of the row's, the lanes hold different rows, and its loop goes outside instead.
 #include "compiler/ir/Access.h"
 #include "compiler/ir/Functions.h"
+#include "compiler/ir/Pivots.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/support/Error.h"
 
@@ -21,7 +22,8 @@ struct Rows {
   bool isPart; ///< Of a larger tensor, so that only its last axis need be contiguous.
   Index root;
   llvm::MapVector<Value, Accesses> accesses;
-  /// The reductions that a row shares, and the costly values that several passes over it read, in program order.
+  /// The reductions and pivots that a row shares, and the costly values that several passes over it read, in program
+  /// order.
   SmallVector<Value> hoisted;
   /// Which axes pick a row. All do if nothing is hoisted.
   SmallVector<bool> outer;
@@ -29,6 +31,9 @@ struct Rows {
 private:
   llvm::DenseSet<Value> findShared(ArrayRef<Value> reductions) const;
 };
+
+/// Of a hoisted value: whether it is one number for the whole row.
+bool isPerRow(Value value) { return value.getDefiningOp<graph::ReduceOp>() || isPivot(value); }
 
 /// What `from` is computed from, short of any reduction's input.
 llvm::DenseSet<Value> ingredientsOf(Value from) {
@@ -53,6 +58,10 @@ Rows::Rows(mlir::func::FuncOp function)
     }
   }
   llvm::DenseSet<Value> shared = findShared(reductions);
+  for (graph::MapOp map : function.getOps<graph::MapOp>())
+    if (const Accesses &all = accesses[map];
+        !reductions.empty() && isPivot(map) && all.size() == 1 && hoistingAxes(all[0], root) == outer)
+      shared.insert(map);
   for (Operation &op : function.front().without_terminator())
     if (Value value = op.getResult(0); shared.contains(value) || llvm::is_contained(reductions, value))
       hoisted.push_back(value);
@@ -120,7 +129,7 @@ public:
     // Rows of no elements need no reductions either.
     tasks.push_back(min(product(select(space, false, 1)), 1));
     for (Value value : rows.hoisted)
-      if (!acrossRows && !value.getDefiningOp<graph::ReduceOp>())
+      if (!acrossRows && !isPerRow(value))
         caches[value] = kernel.allocate(elementOf(value), product(select(space, false, 1)));
 
     Dim count = kernel.forEachTask(tasks, [&](Index index) {
@@ -208,7 +217,7 @@ private:
 
   void row(const Index &index) {
     for (Value value : rows.hoisted) {
-      if (value.getDefiningOp<graph::ReduceOp>())
+      if (isPerRow(value))
         kernel.element(value, accessAt(value, index));
       else if (caches.contains(value))
         cache(value, index);

@@ -1,6 +1,7 @@
 #include "compiler/plan/PlainConvolutions.h"
 
 #include "compiler/interpret/Elements.h"
+#include "compiler/ir/Pivots.h"
 #include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Splat.h"
@@ -63,11 +64,13 @@ bool isComputedFrom(Value value, Value source, int depth = 6) {
                              }));
 }
 
-/// An activation such as PRelu or Elu compares a value only to choose between two functions of it, which meet.
+/// An activation such as PRelu or Elu compares a value only to choose between two functions of it, which meet. A
+/// norm does so to choose a pivot, and either will do.
 bool choosesBetweenFunctionsOf(graph::MapOp comparison, Value value) {
   return llvm::all_of(comparison->getUsers(), [&](Operation *user) {
     graph::MapOp select = mapOf(user->getNumResults() == 1 ? user->getResult(0) : nullptr, Function::Select);
-    return select && llvm::all_of(select.getInputs().drop_front(), [&](Value x) { return isComputedFrom(x, value); });
+    auto isFunction = [&](Value x) { return isComputedFrom(x, value); };
+    return select && (isPivot(select) || llvm::all_of(select.getInputs().drop_front(), isFunction));
   });
 }
 
