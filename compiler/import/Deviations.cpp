@@ -60,8 +60,8 @@ bool dividesBy(Function scaling, Value factor, Dim count) {
 /// A read of the mean of a row.
 struct Mean {
   static std::optional<Mean> behind(Trail trail) {
-    graph::MapOp scaling = mapOf(trail.at.tensor, Function::Div);
-    if (!scaling && !(scaling = mapOf(trail.at.tensor, Function::Mul)))
+    auto scaling = trail.at.tensor.getDefiningOp<graph::MapOp>();
+    if (!scaling || (scaling.getFunction() != Function::Div && scaling.getFunction() != Function::Mul))
       return std::nullopt;
     unsigned side = scaling.getFunction() == Function::Mul && foldedSplatOf(scaling.getInputs()[0]) ? 1 : 0;
     size_t scaledAt = trail.passed.size();
