@@ -6,11 +6,13 @@ using graph::Combiner;
 
 Text combineSteps(Code &code, Combiner combiner, Type element, Dim length, AddStep add, Dim start, int64_t stride) {
   Text total = code.variable(typeName(element), identityOf(combiner, element));
-  if (combiner != Combiner::Sum || !isLongSum(element, ceilDiv(length, stride))) {
+  // The threads of a team share a block, unless that would leave each only a few terms.
+  constexpr int64_t kLeastTerms = 256;
+  int64_t block = std::max(kLongestSum / stride, kLeastTerms) * stride;
+  if (combiner != Combiner::Sum || !element.isFloat() || provablyLessEqual(length, block)) {
     code.loop(length, [&](Dim step) { add(step, total); }, start, stride);
     return total;
   }
-  int64_t block = kLongestSum * stride;
   code.loop(ceilDiv(length, block), [&](Dim number) {
     Text part = code.variable(typeName(element), "0");
     auto addOne = [&](Dim step) { add(code.name(code.index(number * block + step), length), part); };
