@@ -1,5 +1,7 @@
 # What a wheel holds besides its Python sources. NVIDIA's own wheels and the engine plug-ins are found beside it.
-set(beside "$ORIGIN/../nvidia/cu13/lib" "$ORIGIN/../nvidia/cudnn/lib" "$ORIGIN/lib")
+set(beside cu13 cublas cuda_nvrtc cudnn)
+list(TRANSFORM beside REPLACE ".+" "$ORIGIN/../nvidia/\\0/lib")
+list(APPEND beside "$ORIGIN/lib")
 set_target_properties(PliantPython PROPERTIES INSTALL_RPATH "${beside}")
 install(TARGETS PliantPython LIBRARY DESTINATION pliant COMPONENT wheel)
 add_custom_target(wheel DEPENDS PliantPython)

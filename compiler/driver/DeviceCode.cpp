@@ -1,5 +1,7 @@
 #include "compiler/driver/DeviceCode.h"
 
+#include "compiler/codegen/TemporaryFolder.h"
+#include "compiler/driver/Pipeline.h"
 #include "compiler/engine/Encoder.h"
 #include "compiler/gpu/Nvrtc.h"
 #include "compiler/gpu/Passes.h"
@@ -45,6 +47,7 @@ void describeVariants(FuncOp function, std::vector<Module> &modules, format::Mod
     kernel.sizes = variant.sizes.size();
     if (info.generator >= Generator::CublasLt) {
       kernel.routine = info.generator == Generator::Cudnn ? format::Routine::Convolution : format::Routine::Matmul;
+      kernel.stand_in = hasStandIn(infos, number) ? infos.size() - 1 - number : 0;
       continue;
     }
     kernel.code =
@@ -64,6 +67,26 @@ std::unique_ptr<format::EnginePortT> describePort(mlir::Attribute name, Type typ
   port->type = storedType(formatElement(tensor.getElementType()), tensor);
   port->rank = tensor.getRank();
   return port;
+}
+
+/// An engine is built only when the artifact is loaded, where there is no compiler. So the cluster is also compiled
+/// now, for the targets that run the rest of the model.
+std::unique_ptr<format::Blob> storeStandIn(mlir::ModuleOp module, const std::string &onnx,
+                                           format::ArtifactWriter &writer) try {
+  TemporaryFolder folder;
+  std::filesystem::path source = folder.write("cluster.onnx", onnx), artifact = folder.pathOf("cluster.pliant");
+  CompileOptions options;
+  Texts &targets = options.edit<DeviceOptions>().targets;
+  llvm::append_range(targets, llvm::map_range(targetsOf(module), std::mem_fn(&StringRef::str)));
+  llvm::append_range(targets, llvm::map_range(acceleratorsOf(module), std::mem_fn(&AcceleratorTarget::name)));
+  const Task &task = registry().plainTask("onnx-to-executable");
+  Task::Module cluster = task.read(*module.getContext(), source, options);
+  for (Texts stages = task.stages(); const std::string &stage : llvm::drop_begin(stages))
+    task.runStage(stage, cluster.get(), options);
+  task.write(task, cluster.get(), artifact, options);
+  return store(writer, folder.read("cluster.pliant"));
+} catch (const CompileError &) {
+  return nullptr; // Such as for ranks that only the engine can work out. It may well take the cluster.
 }
 
 Texts settingsFor(const TensorRtOptions &options) {
@@ -95,6 +118,7 @@ void writeDeviceKernels(mlir::ModuleOp source, format::ArtifactWriter &writer, f
     stored.device = storedDevice(module.device);
     stored.binary = store(writer, forms.cubin);
     stored.text = store(writer, forms.ptx);
+    stored.cuda_version = forms.version;
   }
 }
 
@@ -112,8 +136,10 @@ void writeEngines(mlir::ModuleOp module, const CompileOptions &options, format::
     engine.backend = printValue(engineOf(cluster));
     engine.device = storedDevice(deviceOf(engineOf(cluster)));
     engine.onnx = store(writer, onnx);
-    if (engineOf(cluster) == Engine::TensorRt)
+    if (engineOf(cluster) == Engine::TensorRt) {
       engine.settings = settingsFor(options.get<TensorRtOptions>());
+      engine.stand_in = storeStandIn(module, onnx, writer);
+    }
     for (auto [number, type] : llvm::enumerate(cluster.getArgumentTypes())) {
       auto &port = *engine.inputs.emplace_back(describePort(cluster.getArgAttr(number, kPortNameAttr), type));
       port.host_tensor = cluster.getArgAttr(number, kHostTensorAttr) != nullptr;

@@ -77,7 +77,10 @@ bool suitsWindow(graph::WindowOp window) {
     if (window.getSizes()[axis] != 1 || window.getStrides()[axis] != 1 || window.getLow()[axis] != 0 ||
         shapeOf(window)[axis] != shapeOf(window.getInput())[axis])
       return false;
+  // TensorRT rejects a larger window, and some versions of its parser crash on one.
+  constexpr int64_t kMostTaps = 99'999;
   return (window.getCombiner() == Combiner::Max || window.getCombiner() == Combiner::Sum) &&
+         provablyLessEqual(product(Shape(window.getSizes())), kMostTaps) &&
          llvm::all_of(window.getDilations(), [](int64_t dilation) { return dilation == 1; });
 }
 

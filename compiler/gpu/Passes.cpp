@@ -62,6 +62,9 @@ SmallVector<Variant> chooseVariants(FuncOp function) {
       offer(variant.info, min(variant.guard, smallnessOf(function)));
     }
   offer(generated.back().info, 0);
+  // A library may turn out to have no algorithm for its sizes, so generated code stands by.
+  if (variants.back().info.translation.generator >= Generator::CublasLt)
+    variants.push_back({generated.back().info});
   return variants;
 }
 
@@ -127,6 +130,16 @@ void generateVariants(FuncOp function, ArrayRef<mlir::func::CallOp> calls) {
     add(kernel.source(deviceEntryName(function, number)), kernel.usedBuffers(), kernel.sizes(grid), grid,
         kernel.scratchBytes());
   }
+  // A library also takes what its stand-in does, as artifact.fbs says.
+  for (size_t number = 0; number < variants.size(); ++number)
+    if (hasStandIn(variants, number)) {
+      LibraryCall call = *findLibraryCall(function);
+      llvm::append_range(call.buffers, cast<mlir::DenseI64ArrayAttr>(buffers.back()).asArrayRef());
+      llvm::append_range(call.sizes, cast<graph::DimsAttr>(sizes.back()).getDims());
+      call.sizes.push_back(groups.back());
+      buffers[number] = b.getDenseI64ArrayAttr(call.buffers);
+      sizes[number] = b.getAttr<graph::DimsAttr>(call.sizes);
+    }
   setKernelDims(function, kSymbolsAttr, symbolsIn(function));
   setKernelDims(function, kTasksAttr, groups);
   setKernelDims(function, kCyclesAttr, Shape(variants.size(), 0));
@@ -180,6 +193,11 @@ void generateDeviceKernels(mlir::ModuleOp module) {
   for (FuncOp function : functions)
     blamingTuning(function, [&] { generateVariants(function, calls[function.getName()]); });
   removeRedundantOps(mainOf(module));
+}
+
+bool hasStandIn(ArrayRef<CompilationInfo> variants, size_t number) {
+  return variants[number].translation.generator >= Generator::CublasLt &&
+         variants.back().translation.generator < Generator::CublasLt;
 }
 
 std::string deviceEntryName(FuncOp function, size_t variant) { return "pliant_" + cWord(entryName(function, variant)); }

@@ -16,6 +16,9 @@ void offerDeviceMoves(Moves &moves, mlir::func::FuncOp function);
 /// Writes each variant as text that both OpenCL and CUDA compile, or as a library call.
 void generateDeviceKernels(mlir::ModuleOp module);
 
+/// Whether a variant is a library's, for which the last one runs if the library cannot.
+bool hasStandIn(ArrayRef<CompilationInfo> variants, size_t number);
+
 /// What the text of a variant calls its kernel.
 std::string deviceEntryName(mlir::func::FuncOp function, size_t variant);
 

@@ -42,6 +42,9 @@ typedef struct pliant_engine_cluster {
   const char *const *settings; /* Each is "NAME=VALUE", up to a NULL. */
   const char *device;          /* Its model, such as "NVIDIA H100 (9.0)", or "cpu". */
   int64_t threads;             /* The most that one run may use. */
+  /* Before `create` fails, it sets this to 1 if the engine works but cannot take this cluster. Pliant then runs the
+   * cluster on its own kernels, if the artifact has them. */
+  int *is_refused;
 } pliant_engine_cluster;
 
 /* One run. Tensors are dense and row-major, and on a GPU aligned to 256 bytes. The callbacks return NULL or 0 on
@@ -55,7 +58,7 @@ struct pliant_engine_call {
   void *stream;
   /* The memory for an output, to be asked for once for each. */
   void *(*output)(const pliant_engine_call *, size_t index, const int64_t *shape);
-  /* On a GPU, memory that lasts until this run's work is done. */
+  /* On a GPU, memory that lasts until this run's work is done. It counts towards the model's memory limit. */
   void *(*scratch)(const pliant_engine_call *, size_t bytes);
   /* Copies to device memory, in the stream's order. Host memory may be reused as soon as it returns. */
   int (*copy)(const pliant_engine_call *, void *target, const void *source, size_t bytes, int from_host);
@@ -67,6 +70,8 @@ typedef struct pliant_engine_functions {
   /* Several threads may run one engine at once, each with a stream of its own. */
   const char *(*run)(void *engine, const pliant_engine_call *call);
   void (*destroy)(void *engine);
+  /* Frees whatever the engine keeps for this stream, which has no work left. It may be NULL. */
+  void (*release)(void *engine, void *stream);
 } pliant_engine_functions;
 
 PLIANT_API const pliant_engine_functions *pliant_engine(void);

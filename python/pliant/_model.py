@@ -103,8 +103,8 @@ class Model:
         """Returns new arrays, in the order of the graph's outputs.
 
         Each input must have exactly the model's dtype. It is copied only if it is not contiguous, aligned and in this
-        machine's byte order. No kernel is started later than `timeout` seconds into the run, or once `cancellation`
-        is cancelled.
+        machine's byte order. The run stops with a `LimitError` after `timeout` seconds, or once `cancellation` is
+        cancelled, even within a kernel.
         """
         return (self._runner or self._start()).run(inputs, timeout, cancellation, False)
 

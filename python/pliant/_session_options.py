@@ -1,12 +1,14 @@
 """ONNX Runtime's options, and what Pliant makes of them. Its own option objects are read in the same way."""
 
-import ctypes
 import os
+import subprocess
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any
@@ -204,17 +206,27 @@ def cancellation_of(options: Any) -> Iterator[Cancellation]:
         done.set()
 
 
+_ASK_THE_DRIVER = """
+import ctypes
+driver, major, minor = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_int()
+if not (driver.cuInit(0) or driver.cuDeviceGetAttribute(ctypes.byref(major), 75, 0)):
+    driver.cuDeviceGetAttribute(ctypes.byref(minor), 76, 0)
+    print(f"cuda:sm_{major.value}{minor.value}")
+"""
+
+
+@cache
+def _first_gpu(_visible_devices: str | None) -> str | None:
+    """Another process asks, because one that has started CUDA leaves it unusable in the children of its forks."""
+    answer = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _ASK_THE_DRIVER], capture_output=True, text=True, check=False
+    )
+    return answer.stdout.strip() or None
+
+
 def cuda_target() -> str | None:
     """That of the first GPU, if there is one."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
-    major, minor, major_attribute = ctypes.c_int(), ctypes.c_int(), 75
-    fails = driver.cuInit(0) or any(
-        driver.cuDeviceGetAttribute(ctypes.byref(part), major_attribute + i, 0) for i, part in enumerate((major, minor))
-    )
-    return None if fails else f"cuda:sm_{major.value}{minor.value}"
+    return _first_gpu(os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
 def get_available_providers() -> list[str]:

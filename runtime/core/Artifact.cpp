@@ -80,8 +80,12 @@ Artifact::Artifact(const std::string &path, Holding holding) : path(path) {
       failToRead(errno);
     mapping = {static_cast<std::byte *>(start), Unmap{size}};
   }
-  root = &format::readContainer(bytes(), path);
+  contents = {mapping.get(), size};
+  root = &format::readContainer(contents, path);
 }
+
+Artifact::Artifact(const Artifact &outer, const format::Blob &blob)
+    : path(outer.path), contents(outer.bytes(blob)), root(&format::readContainer(contents, path)) {}
 
 void Artifact::failToRead(int code) const {
   throw format::ArtifactError("cannot read " + path + ": " +

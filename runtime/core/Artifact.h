@@ -18,10 +18,12 @@ public:
 
   /// Throws a format::ArtifactError, or a limit error if there is no memory for the copy.
   explicit Artifact(const std::string &path, Holding holding = Holding::Copy);
+  /// One that lies in a blob of another, which must outlive it.
+  Artifact(const Artifact &outer, const format::Blob &blob);
 
   const std::string &name() const { return path; }
   const format::Model &model() const { return *root; }
-  std::span<const std::byte> bytes() const { return {mapping.get(), mapping.get_deleter().size}; }
+  std::span<const std::byte> bytes() const { return contents; }
   std::span<const std::byte> bytes(const format::Blob &blob) const {
     return bytes().subspan(blob.offset(), blob.size());
   }
@@ -39,6 +41,7 @@ private:
 
   std::string path;
   std::unique_ptr<std::byte, Unmap> mapping;
+  std::span<const std::byte> contents;
   const format::Model *root = nullptr;
 };
 

@@ -46,7 +46,7 @@ void Host::begin(std::span<pliant_tensor *> results, const pliant_run_options &s
   outputs = results;
   options = settings;
   deadline.start(options);
-  chargedInAll = chargedForScratch = chargedForDeviceScratch = draws = 0;
+  chargedInAll = chargedForScratch = chargedForDeviceScratch = chargedForEngines = draws = 0;
   lastLaunched = Cpu;
   stayingOnCuda.clear();
   for (Arena &arena : arenas)
@@ -92,6 +92,7 @@ void *Host::output(int64_t number, const int64_t *shape) {
   destroyTensor(std::exchange(outputs[number], tensor));
   if (stays) {
     streams.reserve(tensor->onDevice, format::Device::Cuda, bytes);
+    tensor->onDevice.lend();
     tensor->data = {tensor->onDevice.data(), bytes};
     stayingOnCuda.push_back(tensor->onDevice.data());
   }

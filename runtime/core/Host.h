@@ -106,7 +106,7 @@ private:
   pliant_run_options options = {};
   uint64_t draws = 0;
   uint64_t chargedInAll = 0; ///< What this run has asked for, whatever earlier runs left allocated.
-  uint64_t chargedForScratch = 0, chargedForDeviceScratch = 0;
+  uint64_t chargedForScratch = 0, chargedForDeviceScratch = 0, chargedForEngines = 0;
   format::Device lastLaunched = format::Device::Cpu; ///< Until its result has been observed.
   /// Inputs and outputs that the program takes to be on the host, while the caller has them on the GPU.
   std::vector<const void *> stayingOnCuda;

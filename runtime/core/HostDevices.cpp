@@ -1,6 +1,8 @@
 // What a Host does with accelerators and engines.
+#include "runtime/core/Error.h"
 #include "runtime/core/Host.h"
 #include "runtime/device/EngineCall.h"
+#include "runtime/device/Tables.h"
 
 #include <algorithm>
 #include <numeric>
@@ -33,12 +35,27 @@ void Host::launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, 
   const format::Device device = lastLaunched = residents.kernel(kernel).device();
   if (groups <= 0)
     return;
+  const format::DeviceKernel &stored = residents.kernel(kernel);
+  std::span ownSizes(sizes, stored.sizes());
+  if (stored.routine() != format::Routine::Generated) {
+    const int64_t standIn = kernel + stored.stand_in();
+    if (standIn != kernel)
+      ownSizes = ownSizes.first(ownSizes.size() - residents.kernel(standIn).sizes() - 1);
+    const std::optional<size_t> needed = streams.on(device).scratchFor(stored.routine(), ownSizes);
+    const bool fits = needed && (memoryLimit == 0 || chargedInAll - chargedForDeviceScratch + *needed <= memoryLimit);
+    if (!fits && standIn != kernel)
+      return launchOnDevice(launch, standIn, buffers + kLibraryBuffers, sizes + ownSizes.size(),
+                            sizes[stored.sizes() - 1], 0);
+    if (!needed)
+      throw Error(PLIANT_ERROR_ARTIFACT, "NVIDIA's library has no algorithm for these sizes; compile the model again");
+    scratchBytes = static_cast<int64_t>(*needed);
+  }
   if (options.kernel_nanoseconds)
     streams.on(device).finish();
   poll();
   charge(chargedForDeviceScratch, byteCount(scratchBytes));
   const Clock::time_point before = options.kernel_nanoseconds ? Clock::now() : Clock::time_point();
-  streams.launch(kernel, buffers, sizes, groups, scratchBytes, [this] { poll(); });
+  streams.launch(kernel, buffers, ownSizes, groups, scratchBytes, [this] { poll(); });
   if (options.kernel_nanoseconds) {
     streams.on(device).finish();
     options.kernel_nanoseconds[launch] += std::chrono::nanoseconds(Clock::now() - before).count();
@@ -47,10 +64,12 @@ void Host::launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, 
 
 void Host::callEngine(int64_t engine, void *const *buffers, const int64_t *sizes, int64_t firstArena) {
   poll();
-  std::function<void *(size_t, int64_t)> allocate;
+  EngineServices services{.charge = [&](uint64_t bytes) { charge(chargedForEngines, bytes); }, .poll = [&] { poll(); }};
   if (firstArena >= 0)
-    allocate = [&](size_t output, int64_t bytes) { return arena(firstArena + static_cast<int64_t>(output), bytes); };
-  runEngine(residents.engine(engine), streams, buffers, sizes, allocate);
+    services.allocate = [&](size_t output, int64_t bytes) {
+      return arena(firstArena + static_cast<int64_t>(output), bytes);
+    };
+  runEngine(residents.engine(engine), streams, buffers, sizes, services);
 }
 
 } // namespace pliant::runtime

@@ -21,7 +21,8 @@ int threadCount(int64_t requested) {
 Model::Model(std::shared_ptr<const Artifact> source, const pliant_model_options &options)
     : artifact(std::move(source)), signature(*artifact), library(*artifact, options.max_cpu),
       program(decodeProgram(*artifact, library.number(), library.entries())), pool(threadCount(options.threads)),
-      residents(*artifact, program.buffers, pool.size()), executors([this, limit = options.memory_limit] {
+      residents(*artifact, program.buffers, {sizeof options, pool.size(), options.memory_limit, options.max_cpu}),
+      executors([this, limit = options.memory_limit] {
         return std::make_unique<Executor>(signature, program, residents, pool, limit);
       }) {
   if (artifact->model().symbols()->size() == 0)

@@ -2,6 +2,7 @@
 // It is declared here so that building needs no toolkit. Handles and addresses are pointers, and statuses ints.
 #include "runtime/core/Error.h"
 #include "runtime/device/CudaLibraries.h"
+#include "runtime/device/CudaVersions.h"
 #include "runtime/format/SharedLibrary.h"
 
 #include <algorithm>
@@ -12,12 +13,15 @@
 namespace pliant::runtime {
 namespace {
 
-constexpr int kOutOfMemory = 2, kMultiprocessorsAttribute = 16, kMajorAttribute = 75, kMinorAttribute = 76;
+constexpr int kOutOfMemory = 2, kNotInitialized = 3, kUnsupportedPtx = 222;
+constexpr int kMultiprocessorsAttribute = 16, kMajorAttribute = 75, kMinorAttribute = 76;
 
 struct Api {
   format::SharedLibrary library{{"libcuda.so.1"}};
 #define PLIANT_FIND(name, suffix, ...) int (*name)(__VA_ARGS__) = library.get<int(__VA_ARGS__)>(#name suffix)
   PLIANT_FIND(cuInit, "", unsigned);
+  PLIANT_FIND(cuDriverGetVersion, "", int *);
+  PLIANT_FIND(cuCtxSynchronize, "", void);
   PLIANT_FIND(cuGetErrorString, "", int, const char **);
   PLIANT_FIND(cuDeviceGet, "", int *, int);
   PLIANT_FIND(cuDeviceGetName, "", char *, int, int);
@@ -55,7 +59,12 @@ struct Api {
 class Cuda : public Device {
 public:
   Cuda() {
-    api.check(api.cuInit(0), "find a GPU for this model");
+    api.cuDriverGetVersion(&driverVersion);
+    requireDriver(driverVersion, kOldestCuda, "Pliant");
+    const int status = api.cuInit(0);
+    api.check(status, status == kNotInitialized
+                          ? "start, which it never can in the child of a fork whose parent has used it"
+                          : "find a GPU for this model");
     api.check(api.cuDeviceGet(&id, 0), "find a GPU for this model");
     api.check(api.cuDevicePrimaryCtxRetain(&context, id), "open its GPU");
     api.cuDeviceGetAttribute(&multiprocessors, kMultiprocessorsAttribute, id);
@@ -80,12 +89,21 @@ public:
 
   std::unique_ptr<Stream> createStream() override;
 
-  std::shared_ptr<void> load(std::span<const std::byte> binary, const char *text) override {
+  std::shared_ptr<void> load(const format::DeviceModule &stored, std::span<const std::byte> binary,
+                             const char *text) override {
+    const auto version = static_cast<int>(stored.cuda_version());
+    requireDriver(driverVersion, version, "this model's kernels", "compile them with the NVRTC");
     const auto current = enter();
     void *module = nullptr;
-    if (binary.empty() || api.cuModuleLoadData(&module, binary.data()) != 0)
-      api.check(api.cuModuleLoadData(&module, text),
-                ("load this model's kernels on " + name() + ", which may be older than their --target").c_str());
+    if (binary.empty() || api.cuModuleLoadData(&module, binary.data()) != 0) {
+      const int status = api.cuModuleLoadData(&module, text);
+      const std::string cause = status == kUnsupportedPtx
+                                    ? "whose driver, for CUDA " + versionText(driverVersion) +
+                                          ", is older than the NVRTC that compiled them; update the driver, or compile "
+                                          "with this GPU as the --target and an NVRTC of the driver's version"
+                                    : "which may be older than their --target";
+      api.check(status, ("load this model's kernels on " + name() + ", " + cause).c_str());
+    }
     return {module, [this](void *each) {
               if (!isUsable())
                 return;
@@ -94,11 +112,17 @@ public:
             }};
   }
 
-  void prepare(format::Routine routine) override { openLibraryFor(routine); }
+  void prepare(format::Routine routine) override { openLibraryFor(routine, driverVersion); }
 
   const Api api;
+  int driverVersion = 0;
 
 private:
+  void finishAll() override {
+    const auto current = enter();
+    api.check(api.cuCtxSynchronize(), "finish its work");
+  }
+
   std::byte *allocate(size_t bytes) override {
     const auto current = enter();
     void *memory = nullptr;
@@ -162,12 +186,8 @@ public:
   }
 
   void launch(const DeviceLaunch &launch) override {
-    if (const format::Routine kind = launch.kernel.routine(); kind != format::Routine::Generated) {
-      std::unique_ptr<Routine> &routine = routines[kind == format::Routine::Matmul];
-      if (!routine)
-        routine = kind == format::Routine::Matmul ? createMatmul(device, *this) : createConvolution(device, *this);
-      return routine->run(launch.buffers, launch.sizes);
-    }
+    if (const format::Routine kind = launch.kernel.routine(); kind != format::Routine::Generated)
+      return routineOf(kind).run(launch.buffers, launch.sizes, launch.scratch);
     void *&function = functions[launch.number];
     if (!function)
       api.check(api.cuModuleGetFunction(&function, launch.module, launch.kernel.name()->c_str()), "find a kernel");
@@ -188,6 +208,10 @@ public:
                 "launch a kernel");
   }
 
+  std::optional<size_t> scratchFor(format::Routine kind, std::span<const int64_t> sizes) override {
+    return routineOf(kind).workspaceFor(sizes);
+  }
+
   void finish() override {
     staged = 0;
     api.check(api.cuStreamSynchronize(stream), "finish its work");
@@ -197,6 +221,13 @@ public:
 
 private:
   static constexpr size_t kStagingBytes = 8 << 20, kPieceBytes = 1 << 20;
+
+  Routine &routineOf(format::Routine kind) {
+    std::unique_ptr<Routine> &routine = routines[kind == format::Routine::Matmul];
+    if (!routine)
+      routine = createRoutine(kind, *this, device.driverVersion);
+    return *routine;
+  }
 
   /// Pinned memory that no copy under way is using.
   void *stage(size_t bytes) {

@@ -3,6 +3,7 @@
 #include "runtime/device/CudaLibraries.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/device/CudaVersions.h"
 #include "runtime/format/KernelAbi.h"
 #include "runtime/format/SharedLibrary.h"
 
@@ -26,7 +27,10 @@ struct CublasLt {
     std::array<int, 4> reserved;
   };
 
-  format::SharedLibrary library{{"libcublasLt.so.13", "libcublasLt.so.12"}};
+  int driverVersion;
+  format::SharedLibrary library{majorOf(driverVersion) < 13
+                                    ? std::vector<std::string>{"libcublasLt.so.12"}
+                                    : std::vector<std::string>{"libcublasLt.so.13", "libcublasLt.so.12"}};
   PLIANT_FIND(cublasLtCreate, void **);
   PLIANT_FIND(cublasLtDestroy, void *);
   PLIANT_FIND(cublasLtMatmulDescCreate, void **, int, int);
@@ -57,7 +61,10 @@ struct Cudnn {
     std::array<int, 3> reserved;
   };
 
+  int driverVersion;
   format::SharedLibrary library{{"libcudnn.so.9"}};
+  /// Its builds for CUDA 12 and 13 have one name.
+  int builtFor = static_cast<int>(library.get<size_t()>("cudnnGetCudartVersion")());
   PLIANT_FIND(cudnnCreate, void **);
   PLIANT_FIND(cudnnDestroy, void *);
   PLIANT_FIND(cudnnSetStream, void *, void *);
@@ -84,12 +91,13 @@ struct Cudnn {
 constexpr float kOne = 1, kZero = 0;
 
 template <typename Library>
-const Library &open() try {
-  static const Library library;
+const Library &open(int driverVersion) try {
+  static const Library library{driverVersion};
   return library;
 } catch (const format::LibraryError &error) {
-  throw Error(PLIANT_ERROR_ARTIFACT,
-              std::string("this model needs ") + Library::kName + ", which is not installed: " + error.what());
+  throw Error(PLIANT_ERROR_ARTIFACT, std::string("this model needs ") + Library::kName +
+                                         ", which is not installed for CUDA " + std::to_string(majorOf(driverVersion)) +
+                                         " or earlier: " + error.what());
 }
 
 using Handle = std::shared_ptr<void>;
@@ -98,26 +106,20 @@ using Handle = std::shared_ptr<void>;
 template <typename Library, typename Plan>
 class Planned : public Routine {
 public:
-  Planned(Device &device, Stream &stream) : stream(stream), workspace(device, kWorkspaceBytes) {}
+  Planned(Stream &stream, int driverVersion) : api(open<Library>(driverVersion)), stream(stream) {}
 
-  void run(std::span<void *const> buffers, std::span<const int64_t> sizes) final {
-    constexpr size_t kMostPlans = 1024;
-    key.assign(sizes.begin(), sizes.end());
-    auto found = plans.find(key);
-    if (found == plans.end()) {
-      if (plans.size() == kMostPlans)
-        plans.clear();
-      found = plans.emplace(key, plan(sizes)).first;
-    }
-    execute(found->second, buffers[0], buffers[1], buffers[2]);
+  std::optional<size_t> workspaceFor(std::span<const int64_t> sizes) final {
+    const std::optional<Plan> &found = planFor(sizes);
+    return found ? std::optional(found->workspaceBytes) : std::nullopt;
+  }
+
+  void run(std::span<void *const> buffers, std::span<const int64_t> sizes, void *workspace) final {
+    execute(planFor(sizes).value(), buffers[0], buffers[1], buffers[2], workspace);
   }
 
 protected:
-  /// What NVIDIA recommends for cuBLASLt on Hopper.
-  static constexpr size_t kWorkspaceBytes = 32 << 20;
-
-  virtual Plan plan(std::span<const int64_t> sizes) = 0;
-  virtual void execute(const Plan &plan, const void *left, const void *right, void *result) = 0;
+  virtual std::optional<Plan> plan(std::span<const int64_t> sizes) = 0;
+  virtual void execute(const Plan &plan, const void *left, const void *right, void *result, void *workspace) = 0;
 
   static void check(int status) {
     if (status != 0)
@@ -130,18 +132,28 @@ protected:
     return {made, destroy};
   }
 
-  const Library &api = open<Library>();
+  const Library &api;
   Stream &stream;
-  DeviceBlock workspace;
 
 private:
+  const std::optional<Plan> &planFor(std::span<const int64_t> sizes) {
+    constexpr size_t kMostPlans = 1024;
+    key.assign(sizes.begin(), sizes.end());
+    if (const auto found = plans.find(key); found != plans.end())
+      return found->second;
+    if (plans.size() == kMostPlans)
+      plans.clear();
+    return plans.emplace(key, plan(sizes)).first->second;
+  }
+
   std::vector<int64_t> key;
-  std::map<std::vector<int64_t>, Plan> plans;
+  std::map<std::vector<int64_t>, std::optional<Plan>> plans;
 };
 
 struct MatmulPlan {
   Handle left, right, result, operation;
   CublasLt::Heuristic choice;
+  size_t workspaceBytes;
 };
 
 /// cuBLAS is column-major, so it is asked for the transposed result: the right operand times the left.
@@ -150,7 +162,8 @@ public:
   using Planned::Planned;
 
 private:
-  MatmulPlan plan(std::span<const int64_t> sizes) override {
+  std::optional<MatmulPlan> plan(std::span<const int64_t> sizes) override {
+    constexpr size_t kWorkspaceBytes = 32 << 20; // What NVIDIA recommends on Hopper.
     const auto batch = static_cast<int32_t>(sizes[0]);
     const int64_t rows = sizes[1], columns = sizes[2], depth = sizes[3];
     uint32_t alignment = format::kDeviceAlignment;
@@ -173,18 +186,19 @@ private:
       check(api.cublasLtMatmulPreferenceSetAttribute(wishes.get(), CublasLt::kFirstAlignment + matrix, &alignment,
                                                      sizeof alignment));
     int found = 0;
-    check(api.cublasLtMatmulAlgoGetHeuristic(handle.get(), made.operation.get(), made.right.get(), made.left.get(),
-                                             made.result.get(), made.result.get(), wishes.get(), 1, &made.choice,
-                                             &found));
-    if (found == 0)
-      throw Error(PLIANT_ERROR_ARTIFACT, "cuBLASLt has no algorithm for a matmul of these sizes");
+    const int status =
+        api.cublasLtMatmulAlgoGetHeuristic(handle.get(), made.operation.get(), made.right.get(), made.left.get(),
+                                           made.result.get(), made.result.get(), wishes.get(), 1, &made.choice, &found);
+    if (status != 0 || found == 0)
+      return std::nullopt;
+    made.workspaceBytes = made.choice.workspace;
     return made;
   }
 
-  void execute(const MatmulPlan &plan, const void *left, const void *right, void *result) override {
+  void execute(const MatmulPlan &plan, const void *left, const void *right, void *result, void *workspace) override {
     check(api.cublasLtMatmul(handle.get(), plan.operation.get(), &kOne, right, plan.right.get(), left, plan.left.get(),
                              &kZero, result, plan.result.get(), result, plan.result.get(), &plan.choice.algorithm,
-                             workspace.data(), kWorkspaceBytes, stream.handle()));
+                             workspace, plan.workspaceBytes, stream.handle()));
   }
 
   Handle handle = make(api.cublasLtCreate, api.cublasLtDestroy);
@@ -193,16 +207,18 @@ private:
 struct ConvolutionPlan {
   Handle input, filter, result, operation;
   int algorithm;
+  size_t workspaceBytes;
 };
 
 class Convolution : public Planned<Cudnn, ConvolutionPlan> {
 public:
-  Convolution(Device &device, Stream &stream) : Planned(device, stream) {
+  Convolution(Stream &stream, int driverVersion) : Planned(stream, driverVersion) {
     check(api.cudnnSetStream(handle.get(), stream.handle()));
   }
 
 private:
-  ConvolutionPlan plan(std::span<const int64_t> sizes) override {
+  std::optional<ConvolutionPlan> plan(std::span<const int64_t> sizes) override {
+    constexpr size_t kMostWorkspace = 1 << 30;
     enum { Input, Output, Taps, Padding, Stride, Dilation, Fields };
     const std::vector<int> all(sizes.begin(), sizes.end());
     const int images = all[0], inputs = all[1], outputs = all[2], groups = all[3], *y = &all[4], *x = y + Fields;
@@ -226,24 +242,25 @@ private:
 
     std::array<Cudnn::Performance, Cudnn::kAlgorithms> ranked = {};
     int found = 0;
-    check(api.cudnnGetConvolutionForwardAlgorithm_v7(handle.get(), made.input.get(), made.filter.get(), operation,
-                                                     made.result.get(), ranked.size(), &found, ranked.data()));
+    if (api.cudnnGetConvolutionForwardAlgorithm_v7(handle.get(), made.input.get(), made.filter.get(), operation,
+                                                   made.result.get(), ranked.size(), &found, ranked.data()) != 0)
+      return std::nullopt;
     for (const Cudnn::Performance &each : std::span(ranked).first(found)) {
       // The ranking's own figure may be for another math type.
-      size_t bytes = 0;
       made.algorithm = each.algorithm;
       if (each.status == 0 && each.algorithm < Cudnn::kFirstTransform && each.determinism == Cudnn::kDeterministic &&
           api.cudnnGetConvolutionForwardWorkspaceSize(handle.get(), made.input.get(), made.filter.get(), operation,
-                                                      made.result.get(), each.algorithm, &bytes) == 0 &&
-          bytes <= kWorkspaceBytes)
+                                                      made.result.get(), each.algorithm, &made.workspaceBytes) == 0 &&
+          made.workspaceBytes <= kMostWorkspace)
         return made;
     }
-    throw Error(PLIANT_ERROR_ARTIFACT, "cuDNN has no algorithm for a convolution of these sizes");
+    return std::nullopt;
   }
 
-  void execute(const ConvolutionPlan &plan, const void *left, const void *right, void *result) override {
+  void execute(const ConvolutionPlan &plan, const void *left, const void *right, void *result,
+               void *workspace) override {
     check(api.cudnnConvolutionForward(handle.get(), &kOne, plan.input.get(), left, plan.filter.get(), right,
-                                      plan.operation.get(), plan.algorithm, workspace.data(), kWorkspaceBytes, &kZero,
+                                      plan.operation.get(), plan.algorithm, workspace, plan.workspaceBytes, &kZero,
                                       plan.result.get(), result));
   }
 
@@ -252,19 +269,18 @@ private:
 
 } // namespace
 
-void openLibraryFor(format::Routine routine) {
+void openLibraryFor(format::Routine routine, int driverVersion) {
   if (routine == format::Routine::Matmul)
-    open<CublasLt>();
+    open<CublasLt>(driverVersion);
   else
-    open<Cudnn>();
+    requireDriver(driverVersion, open<Cudnn>(driverVersion).builtFor, "the cuDNN that is installed",
+                  "install the cuDNN");
 }
 
-std::unique_ptr<Routine> createMatmul(Device &device, Stream &stream) {
-  return std::make_unique<Matmul>(device, stream);
-}
-
-std::unique_ptr<Routine> createConvolution(Device &device, Stream &stream) {
-  return std::make_unique<Convolution>(device, stream);
+std::unique_ptr<Routine> createRoutine(format::Routine routine, Stream &stream, int driverVersion) {
+  if (routine == format::Routine::Matmul)
+    return std::make_unique<Matmul>(stream, driverVersion);
+  return std::make_unique<Convolution>(stream, driverVersion);
 }
 
 } // namespace pliant::runtime

@@ -13,14 +13,15 @@ public:
   Routine &operator=(const Routine &) = delete;
   virtual ~Routine() = default;
 
-  /// artifact.fbs says what they are.
-  virtual void run(std::span<void *const> buffers, std::span<const int64_t> sizes) = 0;
+  /// The bytes of workspace that `run` needs, or nothing if the library has no algorithm for these sizes. artifact.fbs
+  /// says what the sizes and the buffers are.
+  virtual std::optional<size_t> workspaceFor(std::span<const int64_t> sizes) = 0;
+  virtual void run(std::span<void *const> buffers, std::span<const int64_t> sizes, void *workspace) = 0;
 };
 
-/// Throws an artifact error that names the library if it is missing.
-void openLibraryFor(format::Routine routine);
+/// Throws an artifact error that names the library if it is missing, or too new for the driver.
+void openLibraryFor(format::Routine routine, int driverVersion);
 
-std::unique_ptr<Routine> createMatmul(Device &device, Stream &stream);
-std::unique_ptr<Routine> createConvolution(Device &device, Stream &stream);
+std::unique_ptr<Routine> createRoutine(format::Routine routine, Stream &stream, int driverVersion);
 
 } // namespace pliant::runtime

@@ -60,17 +60,29 @@ void Device::dropPool() {
   pooledBytes = 0;
 }
 
+void Device::settle() {
+  std::unique_lock lock(mutex);
+  const uint64_t before = returned;
+  if (settled == before)
+    return;
+  lock.unlock();
+  finishAll();
+  lock.lock();
+  settled = std::max(settled, before);
+}
+
 DeviceBlock::DeviceBlock(Device &device, size_t leastBytes) {
   const size_t bytes = sizeClass(leastBytes);
-  {
-    const std::scoped_lock lock(device.mutex);
-    if (const auto found = device.pool.lower_bound(bytes); found != device.pool.end() && found->first / 2 <= bytes) {
-      start = {found->second, Return{&device, found->first, device.era}};
-      device.pooledBytes -= found->first;
-      device.pool.erase(found);
-      return;
-    }
+  std::unique_lock lock(device.mutex);
+  if (const auto found = device.pool.lower_bound(bytes); found != device.pool.end() && found->first / 2 <= bytes) {
+    start = {found->second, Return{&device, found->first, device.era}};
+    device.pooledBytes -= found->first;
+    device.pool.erase(found);
+    lock.unlock();
+    device.settle();
+    return;
   }
+  lock.unlock();
   std::byte *memory = device.allocate(bytes);
   if (!memory) {
     device.dropPool();
@@ -89,6 +101,7 @@ void DeviceBlock::Return::operator()(std::byte *memory) const {
   if (era != device->era || device->pooledBytes + bytes > kMostPooledBytes)
     return device->release(memory);
   device->pool.emplace(bytes, memory);
+  device->returned += wasLent ? 1 : 0;
   device->pooledBytes += bytes;
 }
 

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <sys/types.h>
 
@@ -48,6 +49,8 @@ public:
   virtual void download(void *target, const void *source, size_t bytes) = 0;
   virtual void copy(void *target, const void *source, size_t bytes) = 0;
   virtual void launch(const DeviceLaunch &launch) = 0;
+  /// The scratch that a library's routine needs at these sizes, or nothing if it has no algorithm for them.
+  virtual std::optional<size_t> scratchFor(format::Routine, std::span<const int64_t>) { return std::nullopt; }
   virtual void finish() = 0;
   /// The vendor's own, for an engine.
   virtual void *handle() const = 0;
@@ -61,12 +64,16 @@ public:
 
   std::byte *data() const { return start.get(); }
   size_t size() const { return start ? start.get_deleter().bytes : 0; }
+  /// For memory that leaves Pliant's hands. Its owner may free it while streams that Pliant knows nothing of still read
+  /// it.
+  void lend() { start.get_deleter().wasLent = true; }
 
 private:
   struct Return {
     Device *device;
     size_t bytes;
     uint32_t era;
+    bool wasLent;
     void operator()(std::byte *memory) const;
   };
 
@@ -92,7 +99,8 @@ public:
   /// About how many workgroups keep it busy. At least 1.
   virtual int64_t groupsAtOnce() const = 0;
   virtual std::unique_ptr<Stream> createStream() = 0;
-  virtual std::shared_ptr<void> load(std::span<const std::byte> binary, const char *text) = 0;
+  virtual std::shared_ptr<void> load(const format::DeviceModule &stored, std::span<const std::byte> binary,
+                                     const char *text) = 0;
   /// Throws now if a routine's library is missing, and not in the middle of a run.
   virtual void prepare(format::Routine routine);
 
@@ -103,15 +111,21 @@ protected:
   /// Null if the device is out of memory.
   virtual std::byte *allocate(size_t bytes) = 0;
   virtual void release(std::byte *memory) noexcept = 0;
+  /// Waits for every stream of the process, whoever made it.
+  virtual void finishAll() {}
 
 private:
   friend DeviceBlock;
 
   void dropPool();
+  /// Waits until nothing reads the lent blocks that have come back.
+  void settle();
 
   const pid_t process;
   std::mutex mutex;
   std::multimap<size_t, std::byte *> pool;
+  /// How many lent blocks have come back, and how many had before the last `finishAll` began.
+  uint64_t returned = 0, settled = 0;
   size_t pooledBytes = 0;
   std::atomic<uint32_t> era = 0; ///< How often the pool has been dropped.
 };

@@ -1,9 +1,11 @@
 #include "runtime/device/Engine.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Model.h"
 #include "runtime/format/ElementTypes.h"
 #include "runtime/format/SharedLibrary.h"
 
+#include <cstdio>
 #include <cstring>
 
 namespace pliant::runtime {
@@ -18,7 +20,8 @@ const pliant_engine_functions *findPlugin(const std::string &backend) try {
 
 } // namespace
 
-Engine::Engine(const Artifact &artifact, const format::Engine &stored, int threads) : stored(stored) {
+Engine::Engine(const Artifact &artifact, const format::Engine &stored, const pliant_model_options &options)
+    : stored(stored) {
   for (const auto *list : {stored.inputs(), stored.outputs()})
     for (const format::EnginePort *port : *list) {
       auto &own = bounds.emplace_back(port->bounds() ? port->bounds()->size() : 0);
@@ -41,27 +44,34 @@ Engine::Engine(const Artifact &artifact, const format::Engine &stored, int threa
   }
   const std::span onnx = artifact.bytes(*stored.onnx());
   const size_t inputCount = stored.inputs()->size();
-  cluster = {sizeof cluster,
-             stored.name()->c_str(),
-             onnx.data(),
-             onnx.size(),
-             inputCount,
-             stored.outputs()->size(),
-             portAddresses.data(),
-             portAddresses.data() + inputCount,
-             settings.data(),
-             deviceName.c_str(),
-             threads};
+  cluster = {sizeof cluster,  stored.name()->c_str(),   onnx.data(),          onnx.size(),
+             inputCount,      stored.outputs()->size(), portAddresses.data(), portAddresses.data() + inputCount,
+             settings.data(), deviceName.c_str(),       options.threads,      &isRefused};
   const auto current = owner ? owner->enter() : nullptr;
-  if (const char *message = functions->create(&cluster, &state))
+  const char *message = functions->create(&cluster, &state);
+  if (!message)
+    return;
+  if (isRefused == 0 || !stored.stand_in())
     throw Error(PLIANT_ERROR_ARTIFACT, describe() + ": " + message);
+  std::fprintf(stderr, "warning: Pliant's own kernels take the place of %s: %s\n", describe().c_str(), message);
+  ownKernels = std::make_unique<Model>(std::make_shared<Artifact>(artifact, *stored.stand_in()), options);
 }
 
 Engine::~Engine() {
-  if (owner && !owner->isUsable())
+  if (ownKernels || (owner && !owner->isUsable()))
     return;
   const auto current = owner ? owner->enter() : nullptr;
   functions->destroy(state);
+}
+
+void Engine::release(void *stream) const {
+  if (ownKernels)
+    return ownKernels->releaseMemory();
+  if (!owner || !owner->isUsable() || functions->struct_size <= offsetof(pliant_engine_functions, release) ||
+      !functions->release)
+    return;
+  const auto current = owner->enter();
+  functions->release(state, stream);
 }
 
 std::string Engine::describe() const {

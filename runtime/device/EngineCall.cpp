@@ -1,7 +1,8 @@
 #include "runtime/device/EngineCall.h"
 
 #include "runtime/core/Error.h"
-#include "runtime/core/Host.h"
+#include "runtime/core/Model.h"
+#include "runtime/core/Tensor.h"
 
 #include <algorithm>
 #include <numeric>
@@ -15,9 +16,9 @@ struct Call : pliant_engine_call {
       throw Error(PLIANT_ERROR_INTERNAL, engine.describe() + " asked for an output that it has not, or has already");
     const pliant_engine_port &port = engine.outputs()[index];
     made[index] = true;
-    if (allocate)
-      return allocate(index,
-                      std::accumulate(shape, shape + port.rank, static_cast<int64_t>(port.element_bytes), multiply));
+    if (services.allocate)
+      return services.allocate(
+          index, std::accumulate(shape, shape + port.rank, static_cast<int64_t>(port.element_bytes), multiply));
     const size_t position = engine.inputs().size() + index;
     if (!std::equal(shape, shape + port.rank, shapes[position]))
       throw Error(PLIANT_ERROR_INTERNAL,
@@ -28,7 +29,8 @@ struct Call : pliant_engine_call {
   void *makeScratch(size_t bytes) {
     if (engine.device() == format::Device::Cpu)
       throw Error(PLIANT_ERROR_INTERNAL, engine.describe() + " asked for device memory on the CPU");
-    return streams.borrow(engine.device(), bytes);
+    services.charge(scratchBytes += bytes);
+    return streams.borrow(engine.device(), scratchBlocks++, bytes);
   }
 
   int copyIn(void *target, const void *source, size_t bytes, int fromHost) {
@@ -39,7 +41,8 @@ struct Call : pliant_engine_call {
   const Engine &engine;
   Streams &streams;
   void *const *buffers;
-  const std::function<void *(size_t, int64_t)> &allocate;
+  const EngineServices &services;
+  size_t scratchBlocks = 0, scratchBytes = 0;
   std::vector<const int64_t *> shapes;
   std::vector<bool> made;
   std::exception_ptr failure;
@@ -57,10 +60,58 @@ Result forward(const pliant_engine_call *table, Arguments... arguments) {
   }
 }
 
+/// The model has streams of its own, so each side waits for the other.
+void runStandIn(Model &model, Call &call) {
+  const format::Device device = call.engine.device();
+  const pliant_memory memory = device == format::Device::Cuda ? PLIANT_MEMORY_CUDA : PLIANT_MEMORY_HOST;
+  const auto finish = [&] {
+    if (device != format::Device::Cpu)
+      call.streams.on(device).finish();
+  };
+  std::vector<pliant_input> inputs;
+  std::vector<pliant_memory> places;
+  for (size_t i = 0; const pliant_engine_port &port : call.engine.inputs()) {
+    inputs.push_back({port.name, port.type, port.rank, call.shapes[i], call.inputs[i]});
+    places.push_back(port.host_tensor ? PLIANT_MEMORY_HOST : memory);
+    ++i;
+  }
+  const auto mustStop = [](void *context) {
+    Call &own = *static_cast<Call *>(context);
+    try {
+      own.services.poll();
+    } catch (...) {
+      own.failure = std::current_exception();
+    }
+    return own.failure ? 1 : 0;
+  };
+  std::vector<pliant_tensor *> results(call.made.size());
+  finish();
+  try {
+    model.run(inputs, results,
+              {.struct_size = sizeof(pliant_run_options),
+               .context = &call,
+               .is_cancelled = mustStop,
+               .output_memory = memory,
+               .input_memory = places.data()});
+  } catch (const Error &) {
+    if (call.failure)
+      return;
+    throw;
+  }
+  std::vector<std::unique_ptr<pliant_tensor, decltype(&destroyTensor)>> owned;
+  owned.reserve(results.size());
+  for (pliant_tensor *result : results)
+    owned.emplace_back(result, destroyTensor);
+  for (size_t i = 0; const pliant_tensor *result : results)
+    call.copyIn(call.makeOutput(i++, result->shape.data()), result->data.data(), result->data.size(),
+                !result->onDevice.data());
+  finish();
+}
+
 } // namespace
 
 void runEngine(const Engine &engine, Streams &streams, void *const *buffers, const int64_t *sizes,
-               const std::function<void *(size_t, int64_t)> &allocate) {
+               const EngineServices &services) {
   Call call{{.struct_size = sizeof(pliant_engine_call),
              .inputs = buffers,
              .stream = engine.device() == format::Device::Cpu ? nullptr : streams.on(engine.device()).handle(),
@@ -70,13 +121,16 @@ void runEngine(const Engine &engine, Streams &streams, void *const *buffers, con
             engine,
             streams,
             buffers,
-            allocate};
-  for (const std::span ports : {engine.inputs(), engine.outputs().first(allocate ? 0 : engine.outputs().size())})
+            services};
+  for (const std::span ports :
+       {engine.inputs(), engine.outputs().first(services.allocate ? 0 : engine.outputs().size())})
     for (const pliant_engine_port &port : ports)
       call.shapes.push_back(std::exchange(sizes, sizes + port.rank));
   call.input_shapes = call.shapes.data();
   call.made.resize(engine.outputs().size());
-  const char *message = engine.run(call);
+  const char *message = engine.standIn() ? nullptr : engine.run(call);
+  if (engine.standIn())
+    runStandIn(*engine.standIn(), call);
   if (call.failure)
     std::rethrow_exception(call.failure);
   if (message)

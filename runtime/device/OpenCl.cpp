@@ -69,7 +69,7 @@ public:
   int64_t groupsAtOnce() const override { return groups; }
   std::unique_ptr<Stream> createStream() override;
 
-  std::shared_ptr<void> load(std::span<const std::byte>, const char *text) override {
+  std::shared_ptr<void> load(const format::DeviceModule &, std::span<const std::byte>, const char *text) override {
     // The prelude has no constant of this type, and every kernel that uses it has one.
     if (property<cl_device_fp_config>(id, CL_DEVICE_DOUBLE_FP_CONFIG) == 0 && std::strstr(text, " const f64 "))
       throw Error(PLIANT_ERROR_ARTIFACT, "this model computes in float64, which " + name() + " does not have");

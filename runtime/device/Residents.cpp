@@ -2,6 +2,8 @@
 
 #include "runtime/format/KernelAbi.h"
 
+#include <algorithm>
+
 namespace pliant::runtime {
 namespace {
 
@@ -38,13 +40,13 @@ void upload(const Artifact &artifact, format::Device kind, std::span<void *> buf
 
 } // namespace
 
-Residents::Residents(const Artifact &artifact, std::span<void *> buffers, int threads) {
+Residents::Residents(const Artifact &artifact, std::span<void *> buffers, const pliant_model_options &options) {
   adopt(artifact);
   for (const format::Engine *stored : format::itemsOf(artifact.model().engines()))
-    engines.emplace_back(artifact, *stored, threads);
-  // The first kernel's module is the one for ordinary sizes. If the device cannot take it, that shows now.
-  if (!kernels.empty())
-    moduleOf(0);
+    engines.emplace_back(artifact, *stored, options);
+  // If the device cannot take the kernels, that shows now. Later modules may be for sizes that never come.
+  if (const auto first = std::ranges::find_if(kernels, &Kernel::module); first != kernels.end())
+    moduleOf(first - kernels.begin());
   for (const format::Device kind : {format::Device::OpenCl, format::Device::Cuda})
     upload(artifact, kind, buffers, weights);
 }
@@ -69,7 +71,7 @@ void *Residents::moduleOf(int64_t number) const {
   const std::scoped_lock lock(module->mutex);
   if (!module->loaded)
     module->loaded = Device::get(module->stored.device())
-                         .load(module->artifact.bytes(*module->stored.binary()),
+                         .load(module->stored, module->artifact.bytes(*module->stored.binary()),
                                reinterpret_cast<const char *>(module->artifact.bytes(*module->stored.text()).data()));
   return module->loaded.get();
 }

@@ -11,7 +11,7 @@ class Residents {
 public:
   /// Uploads the weights that belong on a device, and points their `buffers` there. decodeProgram must have checked the
   /// artifact.
-  Residents(const Artifact &artifact, std::span<void *> buffers, int threads);
+  Residents(const Artifact &artifact, std::span<void *> buffers, const pliant_model_options &options);
 
   /// Adds the device kernels of an artifact that outlives this, and returns the number of the first.
   int64_t adopt(const Artifact &artifact);
@@ -20,6 +20,10 @@ public:
   /// Compiles it at its first use. Null for a library's routine.
   void *moduleOf(int64_t number) const;
   const Engine &engine(int64_t number) const { return engines.at(number); }
+  void releaseEngines(void *stream) const {
+    for (const Engine &each : engines)
+      each.release(stream);
+  }
 
 private:
   struct Module {

@@ -44,8 +44,8 @@ void Streams::copy(void *target, format::Device to, const void *source, format::
   }
 }
 
-void Streams::launch(int64_t number, void *const *buffers, const int64_t *sizes, int64_t groups, size_t scratchBytes,
-                     const std::function<void()> &poll) {
+void Streams::launch(int64_t number, void *const *buffers, std::span<const int64_t> sizes, int64_t groups,
+                     size_t scratchBytes, const std::function<void()> &poll) {
   if (groups > INT32_MAX)
     throw Error(PLIANT_ERROR_LIMIT,
                 "these inputs need " + std::to_string(groups) + " workgroups, more than one launch can have");
@@ -63,7 +63,7 @@ void Streams::launch(int64_t number, void *const *buffers, const int64_t *sizes,
                     residents.moduleOf(number),
                     number,
                     {buffers, kernel.buffers()},
-                    {sizes, kernel.sizes()},
+                    sizes,
                     groups,
                     own.scratch.data(),
                     own.status.data()},
@@ -98,9 +98,11 @@ void Streams::reserve(DeviceBlock &block, format::Device device, size_t bytes, s
   block = std::move(larger);
 }
 
-void *Streams::borrow(format::Device device, size_t bytes) {
-  Lane &own = lane(device);
-  return own.borrowed.emplace_back(*own.device, bytes).data();
+void *Streams::borrow(format::Device device, size_t number, size_t bytes) {
+  std::vector<DeviceBlock> &blocks = lane(device).borrowed;
+  blocks.resize(std::max(blocks.size(), number + 1));
+  reserve(blocks[number], device, bytes);
+  return blocks[number].data();
 }
 
 void Streams::end() {
@@ -116,8 +118,11 @@ void Streams::end() {
 }
 
 void Streams::releaseMemory() {
-  for (Lane &own : lanes)
+  for (Lane &own : lanes) {
     own.scratch = {};
+    if (own.stream)
+      residents.releaseEngines(own.stream->handle());
+  }
 }
 
 void Streams::abandon() noexcept {
@@ -126,6 +131,7 @@ void Streams::abandon() noexcept {
       if (own.device)
         own.stream->finish();
     } catch (const std::exception &) {
+      residents.releaseEngines(own.stream->handle());
       own.stream.reset();
     }
     own.isStatusClear = own.mayHaveFault = false;

@@ -11,17 +11,20 @@ namespace pliant::runtime {
 class Streams {
 public:
   explicit Streams(const Residents &residents) : residents(residents) {}
+  Streams(const Streams &) = delete;
+  Streams &operator=(const Streams &) = delete;
+  ~Streams() { releaseMemory(); }
 
   Stream &on(format::Device device) { return *lane(device).stream; }
   /// Either side may be the CPU. A download throws for any fault before it, since its data might decide sizes.
   void copy(void *target, format::Device to, const void *source, format::Device from, size_t bytes);
   /// `poll` gets a chance to throw after every few milliseconds of the device's work.
-  void launch(int64_t kernel, void *const *buffers, const int64_t *sizes, int64_t groups, size_t scratchBytes,
+  void launch(int64_t kernel, void *const *buffers, std::span<const int64_t> sizes, int64_t groups, size_t scratchBytes,
               const std::function<void()> &poll);
   /// Makes a block at least this large, and keeps its first bytes.
   void reserve(DeviceBlock &block, format::Device device, size_t bytes, size_t kept = 0);
-  /// Memory that lasts until the end of the run.
-  void *borrow(format::Device device, size_t bytes);
+  /// An engine's scratch. The next call's block of the same `number` takes its place, since a stream keeps their order.
+  void *borrow(format::Device device, size_t number, size_t bytes);
 
   /// Waits for all work, and throws for a fault. A run must end with this or, if anything threw, with `abandon`.
   void end();

@@ -10,10 +10,21 @@ namespace {
                               " needs a newer Pliant: it uses a device or a library that this one lacks");
 }
 
-bool isWellFormed(const format::DeviceKernel &kernel, std::span<const format::DeviceModule *const> modules) {
-  if (kernel.routine() != format::Routine::Generated)
-    return kernel.device() == format::Device::Cuda && kernel.buffers() == 3 &&
-           kernel.sizes() - (kernel.routine() == format::Routine::Matmul ? 4 : 16) <= 1;
+/// `later` are the kernels from this one on.
+bool isWellFormed(std::span<const format::DeviceKernel *const> later,
+                  std::span<const format::DeviceModule *const> modules) {
+  const format::DeviceKernel &kernel = *later.front();
+  if (kernel.routine() != format::Routine::Generated) {
+    if (kernel.device() != format::Device::Cuda || kernel.stand_in() >= later.size())
+      return false;
+    const format::DeviceKernel *standIn = kernel.stand_in() != 0 ? later[kernel.stand_in()] : nullptr;
+    if (standIn && (standIn->routine() != format::Routine::Generated || standIn->device() != kernel.device()))
+      return false;
+    const int64_t extraSizes = int64_t{kernel.sizes()} - (standIn ? int64_t{standIn->sizes()} + 1 : 0) -
+                               (kernel.routine() == format::Routine::Matmul ? 4 : 16);
+    return kernel.buffers() == kLibraryBuffers + (standIn ? standIn->buffers() : 0) &&
+           (extraSizes == 0 || extraSizes == 1);
+  }
   return kernel.device() != format::Device::Cpu && kernel.code() < modules.size() &&
          modules[kernel.code()]->device() == kernel.device() && (!kernel.divisible() || kernel.sizes() >= 2);
 }
@@ -28,11 +39,12 @@ format::Device checkDevice(const Artifact &artifact, format::Device device) {
 
 void checkDeviceTables(const Artifact &artifact) {
   const auto modules = format::itemsOf(artifact.model().device_modules());
-  for (const format::DeviceKernel *kernel : format::itemsOf(artifact.model().device_kernels())) {
+  const auto kernels = format::itemsOf(artifact.model().device_kernels());
+  for (size_t number = 0; const format::DeviceKernel *kernel : kernels) {
     checkDevice(artifact, kernel->device());
     if (kernel->routine() > format::Routine::MAX)
       failTooNew(artifact);
-    if (!isWellFormed(*kernel, modules))
+    if (!isWellFormed(std::span(kernels).subspan(number++), modules))
       artifact.failDamaged("the kernel '" + kernel->name()->str() + "' does not fit its device");
   }
   for (const format::Engine *engine : format::itemsOf(artifact.model().engines())) {

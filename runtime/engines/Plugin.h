@@ -1,9 +1,10 @@
 // Makes an engine's C interface out of a class, with a constructor from the cluster and a `run`, which throw on
-// failure.
+// failure. One that keeps something for each stream also has a `release`.
 #pragma once
 
 #include "pliant/engine.h"
 
+#include <cstddef>
 #include <functional>
 #include <numeric>
 #include <stdexcept>
@@ -33,15 +34,34 @@ const char *messageOf(auto action) noexcept {
   }
 }
 
+/// Thrown by a constructor: the engine works, but cannot take the cluster.
+struct Refusal : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 template <typename Engine>
-inline constexpr pliant_engine_functions kFunctions{sizeof(pliant_engine_functions),
-                                                    [](const pliant_engine_cluster *cluster, void **engine) {
-                                                      return messageOf([&] { *engine = new Engine(*cluster); });
-                                                    },
-                                                    [](void *engine, const pliant_engine_call *call) {
-                                                      return messageOf(
-                                                          [&] { static_cast<Engine *>(engine)->run(*call); });
-                                                    },
-                                                    [](void *engine) { delete static_cast<Engine *>(engine); }};
+Engine *create(const pliant_engine_cluster &cluster) try {
+  return new Engine(cluster);
+} catch (const Refusal &) {
+  if (cluster.struct_size > offsetof(pliant_engine_cluster, is_refused))
+    *cluster.is_refused = 1;
+  throw;
+}
+
+template <typename Engine>
+inline constexpr pliant_engine_functions kFunctions{
+    sizeof(pliant_engine_functions),
+    [](const pliant_engine_cluster *cluster, void **engine) {
+      return messageOf([&] { *engine = create<Engine>(*cluster); });
+    },
+    [](void *engine, const pliant_engine_call *call) {
+      return messageOf([&] { static_cast<Engine *>(engine)->run(*call); });
+    },
+    [](void *engine) { delete static_cast<Engine *>(engine); },
+    [](void *engine, void *stream) {
+      if constexpr (requires(Engine each) { each.release(stream); })
+        static_cast<Engine *>(engine)->release(stream);
+    },
+};
 
 } // namespace pliant::engines

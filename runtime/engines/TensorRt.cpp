@@ -6,6 +6,8 @@
 #include <NvInfer.h>
 #include <NvOnnxParser.h>
 
+static_assert(NV_TENSORRT_VERSION >= 101100, "the plug-in needs the headers of TensorRT 10.11 or later");
+
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -34,10 +36,10 @@ Logger &logger() {
   return one;
 }
 
-template <typename Result>
+template <typename Failure = std::runtime_error, typename Result>
 Result require(Result result, const std::string &action) {
   if (!result)
-    throw std::runtime_error("TensorRT cannot " + action + std::exchange(Logger::errors, ""));
+    throw Failure("TensorRT cannot " + action + std::exchange(Logger::errors, ""));
   return result;
 }
 
@@ -75,10 +77,10 @@ void addBounds(trt::IOptimizationProfile &profile, const pliant_engine_port &por
     std::vector<int64_t> values;
     for (const pliant_engine_bounds &bounds : std::span(port.bounds, port.bound_count))
       values.push_back(bounds.*field);
-    require(port.host_tensor
-                ? profile.setShapeValuesV2(port.name, which, values.data(), static_cast<int32_t>(values.size()))
-                : profile.setDimensions(port.name, which, dimsOf(values)),
-            std::string("take the bounds of '") + port.name + "'");
+    require<Refusal>(port.host_tensor ? profile.setShapeValuesV2(port.name, which, values.data(),
+                                                                 static_cast<int32_t>(values.size()))
+                                      : profile.setDimensions(port.name, which, dimsOf(values)),
+                     std::string("take the bounds of '") + port.name + "'");
   }
 }
 
@@ -98,7 +100,7 @@ std::unique_ptr<trt::IHostMemory> build(const format::SharedLibrary &library, co
                                      .get<decltype(createNvOnnxParser_INTERNAL)>("createNvOnnxParser_INTERNAL")(
                                          network.get(), &logger(), NV_ONNX_PARSER_VERSION),
                                  "make a parser");
-  require(parser->parse(cluster.onnx, cluster.onnx_bytes), "read the cluster");
+  require<Refusal>(parser->parse(cluster.onnx, cluster.onnx_bytes), "read the cluster");
 
   const auto config = own<trt::IBuilderConfig>(builder->createBuilderConfig(), "make a configuration");
   config->setBuilderOptimizationLevel(std::stoi(settingOf(cluster, "level")));
@@ -109,8 +111,9 @@ std::unique_ptr<trt::IHostMemory> build(const format::SharedLibrary &library, co
   trt::IOptimizationProfile *profile = require(builder->createOptimizationProfile(), "make a profile");
   for (size_t i = 0; i < cluster.input_count; ++i)
     addBounds(*profile, *cluster.inputs[i], *require(network->getInput(static_cast<int32_t>(i)), "find an input"));
-  require(config->addOptimizationProfile(profile) >= 0, "take the profile");
-  return own<trt::IHostMemory>(builder->buildSerializedNetwork(*network, *config), "build the cluster");
+  require<Refusal>(config->addOptimizationProfile(profile) >= 0, "take the profile");
+  return std::unique_ptr<trt::IHostMemory>(
+      require<Refusal>(builder->buildSerializedNetwork(*network, *config), "build the cluster"));
 }
 
 /// For an output whose size the data decides: TensorRT asks for room first, and tells the shape afterwards.
@@ -170,12 +173,20 @@ public:
                   context.setOutputTensorAddress(name, isLate ? nullptr : granted(call.output(&call, i, shape.d))),
               std::string("take the output '") + name + "'");
     }
+    // With Pliant's memory, and not TensorRT's own, a context is small, and a run counts towards the memory limit.
+    const auto bytes = static_cast<int64_t>(context.updateDeviceMemorySizeForShapes());
+    context.setDeviceMemoryV2(granted(call.scratch(&call, bytes)), bytes);
     require(context.enqueueV3(static_cast<cudaStream_t>(call.stream)), "run the cluster");
     for (const size_t i : pending) {
       const LateOutput &late = execution.late[i];
       granted(call.copy(&call, granted(call.output(&call, i, late.shape.d)), late.memory,
                         bytesOf(*cluster.outputs[i], late.shape.d), 0));
     }
+  }
+
+  void release(void *stream) {
+    const std::scoped_lock lock(mutex);
+    executions.erase(stream);
   }
 
 private:
@@ -185,7 +196,9 @@ private:
     Execution &execution = executions[stream];
     if (!execution.context)
       execution = {std::vector<LateOutput>(cluster.output_count),
-                   own<trt::IExecutionContext>(engine->createExecutionContext(), "make a context")};
+                   own<trt::IExecutionContext>(
+                       engine->createExecutionContext(trt::ExecutionContextAllocationStrategy::kUSER_MANAGED),
+                       "make a context")};
     return execution;
   }
 

@@ -99,7 +99,7 @@ const Model &readContainer(std::span<const std::byte> file, const std::string &n
                                             text.size() == 0 || file[text.offset() + text.size() - 1] != std::byte{0})
       throw ArtifactError(name + " is damaged: its code for a device is misplaced");
   for (const Engine *engine : itemsOf(model.engines()))
-    if (!liesWithin(*engine->onnx(), file))
+    if (!liesWithin(*engine->onnx(), file) || (engine->stand_in() && !liesWithin(*engine->stand_in(), file)))
       throw ArtifactError(name + " is damaged: a cluster is misplaced");
   return model;
 }

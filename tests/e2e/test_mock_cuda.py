@@ -1,6 +1,7 @@
 """The CUDA path on a device made of the CPU, and what a user is told where a part of CUDA or OpenCL is missing."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -18,7 +19,16 @@ LOAD = """if True:
 
 
 def test_the_device_suite():
-    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "test_devices.py", "test_cuda.py"]
+    arguments = [
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "test_devices.py",
+        "test_cuda.py",
+        "mock_cuda_cases.py",
+    ]
     report = run_python(*arguments, LD_LIBRARY_PATH=MOCK_CUDA, PLIANT_TEST_TARGET="cuda:sm_90")
     assert "skipped" not in report
 
@@ -75,3 +85,14 @@ def test_a_missing_nvrtc_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(broken(tmp_path, "libnvrtc.so.13", "libnvrtc.so.12")))
     with pytest.raises(pliant.CompileError, match="needs NVRTC"):
         pliant.compile(layers(), target="cuda:sm_90")
+
+
+def test_tensorrt_headers_that_do_not_suit_leave_the_plug_in_out(tmp_path):
+    for name in ("NvInfer.h", "NvOnnxParser.h", "cuda_runtime_api.h"):
+        (tmp_path / name).write_text("#define NV_TENSORRT_VERSION 101000\n")
+    headers = [f"-DPLIANT_{kind}_HEADERS={tmp_path}" for kind in ("TENSORRT", "CUDA")]
+    command = ["cmake", "-S", MOCK_CUDA.parents[1], "-B", tmp_path, "-G", "Ninja", "-DPLIANT_RUNTIME_ONLY=ON", *headers]
+    assert "10.11 or later" in " ".join(
+        subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    )
+    assert "pliant_engine_tensorrt" not in (tmp_path / "build.ninja").read_text()

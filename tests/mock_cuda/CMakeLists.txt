@@ -10,6 +10,6 @@ target_link_libraries(MockTensorRt PRIVATE MockCuda PliantFormat)
 set_target_properties(MockTensorRt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} OUTPUT_NAME pliant_engine_tensorrt)
 
 file(MAKE_DIRECTORY ${folder})
-foreach(name libcuda.so.1 libcublasLt.so.13 libcudnn.so.9 libnvrtc.so.13)
+foreach(name libcuda.so.1 libcublasLt.so.12 libcublasLt.so.13 libcudnn.so.9 libnvrtc.so.12 libnvrtc.so.13)
   file(CREATE_LINK libMockCuda.so ${folder}/${name} SYMBOLIC)
 endforeach()

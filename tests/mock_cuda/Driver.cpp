@@ -1,12 +1,16 @@
 // Contexts, memory and streams.
 #include "tests/mock_cuda/Mock.h"
 
+#include <atomic>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <set>
+#include <string>
+#include <unistd.h>
 #include <utility>
 #include <vector>
 
@@ -17,7 +21,20 @@ namespace {
 constexpr uintptr_t kDeviceBit = uintptr_t{1} << 60;
 constexpr size_t kLargestAllocation = size_t{1} << 32;
 
-using Stream = std::vector<std::function<void()>>;
+struct Stream {
+  void drain() {
+    const std::scoped_lock lock(mutex);
+    for (const auto &each : std::exchange(work, {}))
+      each();
+  }
+
+  std::mutex mutex;
+  std::vector<std::function<void()>> work;
+};
+
+std::mutex &streamsMutex = *new std::mutex;
+std::set<Stream *> &streams = *new std::set<Stream *>;
+std::atomic<pid_t> starter = 0; ///< The process that called cuInit first.
 
 struct Allocations {
   char *add(size_t bytes) {
@@ -76,7 +93,13 @@ char *reach(const void *address, size_t bytes) {
 
 void enqueue(void *stream, std::function<void()> work) {
   requireContext();
-  static_cast<Stream *>(stream)->push_back(std::move(work));
+  const std::scoped_lock lock(static_cast<Stream *>(stream)->mutex);
+  static_cast<Stream *>(stream)->work.push_back(std::move(work));
+}
+
+long long setting(const char *name, long long otherwise) {
+  const char *text = std::getenv((std::string("MOCK_CUDA_") + name).c_str());
+  return text ? std::stoll(text) : otherwise;
 }
 
 } // namespace mock
@@ -86,16 +109,37 @@ using namespace mock;
 // NOLINTBEGIN(readability-identifier-naming): these are NVIDIA's names.
 extern "C" {
 
-int cuInit(unsigned) { return std::getenv("MOCK_CUDA_HAS_NO_DEVICE") ? 100 : 0; }
+/// For tests: how much of the device's memory is allocated.
+size_t mockAllocatedBytes() {
+  const std::scoped_lock lock(device.mutex);
+  size_t total = 0;
+  for (const auto &[start, bytes] : device.sizes)
+    total += bytes;
+  return total;
+}
+
+int cuInit(unsigned) {
+  if (pid_t first = 0; !starter.compare_exchange_strong(first, getpid()) && first != getpid())
+    return 3;
+  return setting("HAS_NO_DEVICE", 0) != 0 ? 100 : 0;
+}
+
+int cuDriverGetVersion(int *version) {
+  *version = static_cast<int>(setting("DRIVER", 13000));
+  return 0;
+}
 
 int cuGetErrorString(int status, const char **text) {
-  *text = status == 100 ? "no CUDA-capable device is detected" : "out of memory";
+  *text = status == 100 ? "no CUDA-capable device is detected" : status == 2 ? "out of memory" : "error";
   return 0;
 }
 
 int cuDeviceGet(int *number, int ordinal) { return *number = ordinal; }
 int cuDeviceGetName(char *name, int room, int) { return std::snprintf(name, room, "Mock") < 0; }
-int cuDeviceGetAttribute(int *value, int, int) { return *value = 0; }
+int cuDeviceGetAttribute(int *value, int which, int) {
+  *value = which == 75 ? 9 : 0; // Its architecture is sm_90.
+  return 0;
+}
 
 int cuDevicePrimaryCtxRetain(void **context, int) {
   *context = &device;
@@ -150,19 +194,29 @@ int cuMemcpyDtoDAsync_v2(void *target, const void *source, size_t bytes, void *s
 
 int cuStreamCreate(void **stream, unsigned) {
   requireContext();
-  *stream = new Stream;
+  const std::scoped_lock lock(streamsMutex);
+  *stream = *streams.insert(new Stream).first;
   return 0;
 }
 
 int cuStreamSynchronize(void *stream) {
   requireContext();
-  for (const auto &work : std::exchange(*static_cast<Stream *>(stream), {}))
-    work();
+  static_cast<Stream *>(stream)->drain();
+  return 0;
+}
+
+int cuCtxSynchronize() {
+  requireContext();
+  const std::scoped_lock lock(streamsMutex);
+  for (Stream *stream : streams)
+    stream->drain();
   return 0;
 }
 
 int cuStreamDestroy_v2(void *stream) {
-  require(static_cast<Stream *>(stream)->empty(), "work was left in a stream");
+  const std::scoped_lock lock(streamsMutex);
+  require(static_cast<Stream *>(stream)->work.empty(), "work was left in a stream");
+  streams.erase(static_cast<Stream *>(stream));
   delete static_cast<Stream *>(stream);
   return 0;
 }

@@ -5,12 +5,16 @@
 #include "tests/mock_cuda/Mock.h"
 
 #include <cstdint>
+#include <map>
+#include <mutex>
 #include <vector>
 
 namespace {
 
 using namespace pliant::engines;
 using mock::require;
+
+constexpr size_t kContextBytes = 1 << 20;
 
 void *reachAligned(const void *address, size_t bytes) {
   require(address && reinterpret_cast<uintptr_t>(address) % 256 == 0,
@@ -29,12 +33,26 @@ void requireInProfile(const pliant_engine_port &port, const void *data, const in
 
 class Engine {
 public:
-  explicit Engine(const pliant_engine_cluster &cluster) : cluster(cluster) { check(inner->create(&cluster, &state)); }
+  explicit Engine(const pliant_engine_cluster &cluster) : cluster(cluster) {
+    if (mock::setting("REFUSES", 0) != 0)
+      throw Refusal("the mock refuses the cluster");
+    check(inner->create(&cluster, &state));
+  }
   Engine(const Engine &) = delete;
   Engine &operator=(const Engine &) = delete;
   ~Engine() { inner->destroy(state); }
 
+  void release(void *stream) {
+    const std::scoped_lock lock(mutex);
+    if (const auto context = contexts.extract(stream))
+      cuMemFree_v2(context.mapped());
+  }
+
+  /// Like TensorRT's, it keeps a context for each stream, and takes the memory for its activations from the call.
   void run(const pliant_engine_call &call) {
+    if (const std::scoped_lock lock(mutex); !contexts.contains(call.stream))
+      cuMemAlloc_v2(&contexts[call.stream], kContextBytes);
+    granted(call.scratch(&call, mock::setting("ACTIVATIONS", 256)));
     cuStreamSynchronize(call.stream);
     std::vector<const void *> inputs(call.inputs, call.inputs + cluster.input_count);
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -76,6 +94,8 @@ private:
   const pliant_engine_functions *inner = pliant::format::SharedLibrary({"libpliant_engine_onnxruntime.so"})
                                              .get<decltype(pliant_engine)>("pliant_engine")();
   void *state = nullptr;
+  std::mutex mutex;
+  std::map<void *, void *> contexts;
 };
 
 } // namespace

@@ -74,6 +74,11 @@ int nvrtcCreateProgram(const char **program, const char *source, const char *, i
   return 0;
 }
 
+int nvrtcVersion(int *major, int *minor) {
+  *major = static_cast<int>(mock::setting("NVRTC", 13));
+  return *minor = 0;
+}
+
 int nvrtcDestroyProgram(const char **) { return 0; }
 int nvrtcCompileProgram(const char *, int, const char *const *) { return 0; }
 
@@ -89,6 +94,8 @@ int nvrtcGetCUBINSize(const char *program, size_t *size) { return nvrtcGetPTXSiz
 int nvrtcGetCUBIN(const char *program, char *text) { return nvrtcGetPTX(program, text); }
 
 int cuModuleLoadData(Module **module, const char *source) {
+  if (const long long status = mock::setting("LOAD_STATUS", 0))
+    return static_cast<int>(status);
   *module = new Module;
   void *library = compile(withLaunchers(source, **module));
   for (auto &[name, function] : **module)

@@ -2,8 +2,10 @@
 #include "tests/mock_cuda/Mock.h"
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 namespace {
 
@@ -38,6 +40,8 @@ struct Convolution {
     return 1 + (size + 2 * padding[axis] - (taps - 1) * dilation[axis] - 1) / stride[axis];
   }
 };
+
+std::atomic<int> convolutions = 0;
 
 struct Context {
   void *stream;
@@ -99,7 +103,7 @@ int cublasLtMatrixLayoutSetAttribute(Layout *layout, int which, const void *valu
 
 int cublasLtMatmulAlgoGetHeuristic(Context *, int *, Layout *, Layout *, Layout *, Layout *, int *, int, void *,
                                    int *found) {
-  *found = 1;
+  *found = static_cast<int>(mock::setting("ALGORITHMS", 1));
   return 0;
 }
 
@@ -152,28 +156,36 @@ int cudnnSetConvolution2dDescriptor(Convolution *how, int top, int left, int u, 
   return top < 0 || left < 0 || mode != 1 || type != 0;
 }
 
+/// For tests: how many cuDNN has run.
+int mockConvolutions() { return convolutions; }
+
+size_t cudnnGetCudartVersion() { return mock::setting("CUDNN", 13000); }
+
 int cudnnGetConvolutionForwardAlgorithm_v7(Context *, Tensor *, Tensor *, Convolution *, Tensor *, int, int *found,
                                            int *ranked) {
   constexpr std::array kDeterministic{1, 0, 0, 0, 0, 0, 1};
   std::memcpy(ranked, kDeterministic.data(), sizeof kDeterministic);
-  *found = 1;
+  *found = static_cast<int>(mock::setting("ALGORITHMS", 1));
   return 0;
 }
 
 int cudnnGetConvolutionForwardWorkspaceSize(Context *, Tensor *, Tensor *, Convolution *, Tensor *, int,
                                             size_t *bytes) {
-  *bytes = 0;
+  *bytes = mock::setting("WORKSPACE", 4096);
   return 0;
 }
 
 int cudnnConvolutionForward(Context *handle, const float *alpha, const Tensor *from, const void *input,
-                            const Tensor *taps, const void *filter, const Convolution *given, int, void *, size_t,
-                            const float *beta, const Tensor *to, void *output) {
+                            const Tensor *taps, const void *filter, const Convolution *given, int, void *workspace,
+                            size_t bytes, const float *beta, const Tensor *to, void *output) {
   require(given->math == 3 || std::getenv("MOCK_CUDA_MAY_ROUND"),
           "without CUDNN_FMA_MATH the factors would be rounded to TF32");
   require(*alpha == 1 && *beta == 0 && from->c == taps->c * given->groups && to->c == taps->n && to->n == from->n &&
               to->h == given->sizeAfter(0, from->h, taps->h) && to->w == given->sizeAfter(1, from->w, taps->w),
           "the tensors must fit");
+  require(std::cmp_greater_equal(bytes, mock::setting("WORKSPACE", 4096)) && mock::reach(workspace, bytes),
+          "cuDNN needs its workspace");
+  ++convolutions;
   mock::enqueue(handle->stream, [=, x = *from, w = *taps, y = *to, how = *given] {
     const float *pixels = x.in(input), *weights = w.in(filter);
     float *next = y.in(output);

@@ -12,8 +12,15 @@ void require(bool holds, const char *rule);
 /// Where the mock itself can reach these bytes of the device's memory. Null stays null.
 char *reach(const void *address, size_t bytes = 0);
 
+/// The number in the environment variable MOCK_CUDA_`name`, by which a test changes the device.
+long long setting(const char *name, long long otherwise);
+
 void enqueue(void *stream, std::function<void()> work);
 
 } // namespace mock
 
-extern "C" int cuStreamSynchronize(void *stream);
+extern "C" {
+int cuStreamSynchronize(void *stream);
+int cuMemAlloc_v2(void **address, size_t bytes);
+int cuMemFree_v2(void *address);
+}
