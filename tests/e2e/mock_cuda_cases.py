@@ -103,7 +103,8 @@ def test_asking_for_the_providers_leaves_cuda_to_a_forked_child():
         from small_models import layers
         providers = pliant.get_available_providers()
         if os.fork() == 0:
-            print(pliant.InferenceSession(layers().SerializeToString(), providers=providers).get_providers(), flush=True)
+            session = pliant.InferenceSession(layers().SerializeToString(), providers=providers)
+            print(session.get_providers(), flush=True)
             os._exit(0)
         os.wait()
     """
