@@ -31,6 +31,8 @@ VERDICTS = {
     "untraced": "never reach a backend, or differ under PyTorch's own aot_eager too",
 }
 """An operator gets the first that any of its samples has."""
+OTHER_STRIDES = {"unique", "unique_consecutive"}
+"""Along an axis, PyTorch's tracing gives these other strides than its kernels do, and a backend sees only those."""
 
 
 def observe(function: Callable[..., Any], sample: Any) -> tuple[Any, list[Any]]:
@@ -97,7 +99,7 @@ def compare(operator: Any, function: Callable[..., Any], samples: list[Any], bac
             got, expected = tree_map_only(torch.Tensor, torch.zeros_like, (got, expected))
         for ours, theirs, error in zip(got, expected, rounding_errors(function, sample, expected), strict=True):
             torch.testing.assert_close(ours, theirs, equal_nan=True, rtol=1e-4, atol=1e-5 + 4 * error)
-        if layouts != expected_layouts:
+        if layouts != expected_layouts and operator.name not in OTHER_STRIDES:
             raise AssertionError(f"strides and aliases are {layouts}, not {expected_layouts}")
     return int(counter.frame_count)
 
