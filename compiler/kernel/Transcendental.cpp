@@ -3,6 +3,9 @@
 // polynomials are Taylor series.
 #include "compiler/kernel/Transcendental.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 #include <array>
 #include <cmath>
 #include <numbers>
@@ -16,6 +19,7 @@ using std::numbers::ln2;
 using std::numbers::log2e;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kPiLow = 0x1.1a62633145c07p-53; ///< What rounding takes from pi.
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 /// exp(r) for |r| <= ln(2)/2, to 9.2e-8.
@@ -171,14 +175,49 @@ Lanes positivePower(Lanes x, Lanes y) {
   return exponential(product.high, inverseFactorials(0, 13), select(abs(product.high) < 1000, product.low, 0));
 }
 
+/// x/(2 pi), less whole turns, to about 100 bits. The products of x and each 52 bits of 1/(2 pi) are exact as pairs, so
+/// their whole turns can be dropped one by one. It loops only for lanes that are not 0.
+Pair fractionOfTurn(Lanes x) {
+  constexpr std::array<double, 23> kDigits{
+      0x0.28be60db93910p0, 0x0.54a7f09d5f47dp0, 0x0.4d377036d8a56p0, 0x0.64f10e4107f94p0, 0x0.58eaf7aef1586p0,
+      0x0.dc91b8e909374p0, 0x0.b801924bba827p0, 0x0.464873f877ac7p0, 0x0.2c4a69cfba208p0, 0x0.d7d4baed1213ap0,
+      0x0.671c09ad17df9p0, 0x0.04e64758e60d4p0, 0x0.ce7d272117e2ep0, 0x0.f7e4a0ec7fe25p0, 0x0.fff7816603fbcp0,
+      0x0.bc462d6829b47p0, 0x0.db4d9fb3c9f2cp0, 0x0.26dd3d18fd9a7p0, 0x0.97fa8b5d49eebp0, 0x0.1faf97c5ecf41p0,
+      0x0.ce7de294a4ba9p0, 0x0.afed7ec47e357p0, 0x0.421580cc11bf1p0};
+  constexpr double kNegligible = 0x1p-120;
+  mlir::ImplicitLocOpBuilder &b = *x.builder;
+  auto fraction = [](Lanes turns) { return turns - turns.apply<math::RoundEvenOp>(); };
+  auto step = [&](const State &state) -> State {
+    auto type = mlir::VectorType::get(kDigits.size(), x.element());
+    Value table = arith::ConstantOp::create(b, mlir::DenseElementsAttr::get(type, ArrayRef(kDigits)));
+    Value digit = mlir::LLVM::ExtractElementOp::create(b, table, state[0].value);
+    if (isa<mlir::VectorType>(x.value.getType()))
+      digit = mlir::vector::BroadcastOp::create(b, x.value.getType(), digit);
+    Lanes scaled = state[1], high = state[2], low = state[3], product = scaled * Lanes{&b, digit};
+    for (Lanes term : {fraction(product), fraction(fma(scaled, Lanes{&b, digit}, -product))}) {
+      Lanes sum = high + term, taken = sum - high;
+      low = low + ((high - (sum - taken)) + (term - taken));
+      high = fraction(sum);
+    }
+    scaled = scaled * 0x1p-52;
+    return {state[0] + 1, select(abs(scaled) > kNegligible, scaled, 0), high, low};
+  };
+  State start{{&b, arith::ConstantIntOp::create(b, 0, 32)}, x, x.constant(0), x.constant(0)};
+  State end = repeatWhile(start, [](const State &state) { return unequal(state[1], 0); }, step);
+  return {end[2], end[3]};
+}
+
 /// sin(x + phase*pi), as plus or minus the sine of what is left over from the nearest multiple of pi. All in f64.
 Lanes shiftedSine(Lanes x, double phase) {
-  Lanes r = widen(x);
-  Lanes shifted = fma(r, std::numbers::inv_pi, phase) + kDouble.shifter();
+  constexpr double kLargestPlainAngle = 1e14;
+  Lanes r = widen(x), isHuge = (abs(r) > kLargestPlainAngle) & (abs(r) < kInfinity);
+  Pair ofHuge = fractionOfTurn(select(isHuge, r, 0));
+  Lanes shifted = select(isHuge, fma(ofHuge.high, 2, phase), fma(r, std::numbers::inv_pi, phase)) + kDouble.shifter();
   Lanes turns = shifted - kDouble.shifter() - phase;
-  for (double partOfPi : {std::numbers::pi, 0x1.1a62633145c07p-53, -0x1.f1976b7ed8fbcp-109})
+  for (double partOfPi : {std::numbers::pi, kPiLow, -0x1.f1976b7ed8fbcp-109})
     r = fma(turns, -partOfPi, r);
-  r = atLeast(atMost(r, 1.6), -1.6); // Binds only where x is too large for `turns` to be right.
+  Lanes halfTurns = fma(ofHuge.high, 2, -turns);
+  r = select(isHuge, fma(halfTurns, std::numbers::pi, fma(halfTurns, kPiLow, ofHuge.low * (2 * std::numbers::pi))), r);
   Lanes square = r * -r;
   Lanes sine = fma(r * square, polynomial(square, inverseFactorials(3, isSingle(x) ? 13 : 21, 2)), r);
   sine = narrowLike(floatLike(sine.bits() ^ (shifted.bits() << 63), sine), x);

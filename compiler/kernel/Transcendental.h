@@ -19,13 +19,13 @@ Lanes log(Lanes x);
 Lanes tanh(Lanes x);
 Lanes erf(Lanes x);
 
-/// Accurate up to a magnitude of 1e14, and within [-1, 1] beyond.
+/// Beyond a magnitude of 1e14 they loop, as fmod does.
 Lanes sin(Lanes x);
 Lanes cos(Lanes x);
 
 Lanes pow(Lanes x, Lanes y);
 
-/// The only one that branches: it loops once for each mantissa's worth of bits in the quotient.
+/// It loops once for each mantissa's worth of bits in the quotient.
 Lanes fmod(Lanes x, Lanes y);
 
 } // namespace pliant::kernel::formula

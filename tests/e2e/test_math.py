@@ -27,7 +27,6 @@ UNARY = {
     "round": (np.rint, 0, 0),
 }
 BINARY = {"pow": (np.power, 0.6, 1.5), "rem": (np.fmod, 0, 0), "div": (np.divide, 0.5, 0.5)}
-LARGEST_ANGLE = 1e14
 
 
 @pytest.fixture(params=["cpu", "cpu:x86-64-v3"])
@@ -80,7 +79,7 @@ def test_unary_functions_meet_their_bounds(run, dtype):
         special_values(dtype),
         np.linspace(-7, 7, 100_001),
         np.linspace(-1.3 * overflow, 1.1 * overflow, 30_001),
-        np.geomspace(1e-9, LARGEST_ANGLE, 30_001),
+        np.geomspace(1e-9, 1e16, 30_001),
         np.arange(-5000, 5000) * (np.pi / 2),
         any_floats(random, dtype, 30_000),
     ]
@@ -90,10 +89,7 @@ def test_unary_functions_meet_their_bounds(run, dtype):
     results = run(program, [program.map(name, operand) for name in UNARY], x)
 
     for (name, (reference, *bounds)), actual in zip(UNARY.items(), results, strict=True):
-        vague = np.isfinite(x) & (np.abs(x) > LARGEST_ANGLE) & (name in ("sin", "cos"))
-        assert np.all(np.abs(actual[vague]) <= 1)
-        exact = reference(x[~vague].astype(np.longdouble))
-        assert_within(bounds[FLOATS.index(dtype)], actual[~vague], exact, name, x[~vague])
+        assert_within(bounds[FLOATS.index(dtype)], actual, reference(x.astype(np.longdouble)), name, x)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
