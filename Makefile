@@ -1,10 +1,11 @@
 # Each target first installs whatever it lacks, on Debian 12.
 BENCHMARKS := decoding figures frameworks placements precision scaling stablehlo tuning
-.PHONY: build test test-torch torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) libraries pretrained generate gpu lint format clean
+.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) libraries pretrained generate gpu-kit gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
 GPU_VENV := build/gpu-venv
+KIT_VENV := build/kit-venv
 LIBRARIES_VENV := build/libraries-venv
 TORCH_VENV := build/torch-venv
 # Without this sloppiness ccache gives up on every file that uses a precompiled header.
@@ -77,22 +78,25 @@ build/zoo/smollm2.onnx: | $(BENCH_VENV)/requirements.txt
 generate: build build/zoo/smollm2.onnx
 	$(PYTHON) examples/generate_text.py build/zoo/smollm2.onnx HuggingFaceTB/SmolLM2-135M-Instruct $(ARGS)
 
-# All that needs an NVIDIA GPU: the device suite, the zoo's answers, and the race.
-GPU_LIBRARIES = LD_LIBRARY_PATH=$$(printf '%s:' $(CURDIR)/$(GPU_VENV)/lib/*/site-packages/{nvidia/*/lib,tensorrt_libs})$$LD_LIBRARY_PATH
-GPU_TARGET = cuda:sm_$$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader --id=0 | tr -d .)
-gpu: SHELL := bash
-gpu: build
-	@nvidia-smi -L || { echo "error: make gpu needs an NVIDIA GPU and its driver" >&2; exit 1; }
-	$(MAKE) $(GPU_VENV)/requirements.txt
-	$(GPU_LIBRARIES) PLIANT_TEST_TARGET=$(GPU_TARGET) $(PYTHON) -m pytest tests/e2e/test_devices.py tests/e2e/test_cuda.py
-	$(GPU_LIBRARIES) PYTHONPATH=build/python $(GPU_VENV)/bin/python -m bench.placements --target $(GPU_TARGET)
-	$(GPU_LIBRARIES) PYTHONPATH=build/python $(GPU_VENV)/bin/python -m bench.gpu $(ARGS)
+gpu-kit: build
+	@scripts/setup.sh gpu-kit
+	scripts/gpu_kit.sh
+
+# The kit's first stage, on OpenCL.
+test-gpu-kit: gpu-kit $(KIT_VENV)/requirements.txt
+	PYTHON=$(KIT_VENV)/bin/python dist/gpu-kit/run build/gpu-report --target opencl machine
+
+# The kit on this machine's GPU, as in: make gpu ARGS=race
+gpu: gpu-kit $(GPU_VENV)/requirements.txt
+	PYTHON=$(GPU_VENV)/bin/python dist/gpu-kit/run build/gpu-report $(ARGS)
 
 $(BENCH_VENV)/requirements.txt: bench/requirements.txt | build
-$(GPU_VENV)/requirements.txt: bench/requirements-gpu.txt | build
+$(GPU_VENV)/requirements.txt: bench/requirements-gpu.txt | gpu-kit
+$(KIT_VENV)/requirements.txt: gpu_kit/requirements.txt | gpu-kit
+$(GPU_VENV)/requirements.txt $(KIT_VENV)/requirements.txt: private PYTHON := build/python3.12/bin/python3.12
 $(LIBRARIES_VENV)/requirements.txt: bench/requirements-libraries.txt | build
 $(TORCH_VENV)/requirements.txt: tests/pytorch/requirements.txt | build
-$(addsuffix /requirements.txt,$(BENCH_VENV) $(GPU_VENV) $(LIBRARIES_VENV) $(TORCH_VENV)):
+$(addsuffix /requirements.txt,$(BENCH_VENV) $(GPU_VENV) $(KIT_VENV) $(LIBRARIES_VENV) $(TORCH_VENV)):
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --upgrade -r $<
 	cp $< $@

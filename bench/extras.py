@@ -55,8 +55,8 @@ def iree(model: Path, threads: int) -> Run:
     return run
 
 
-def torch_compile(model: Path, threads: int, device: str = "cpu") -> Run:
-    """Rebuilds the module that was exported, from the same seed, and compiles it anew for each shape."""
+def pytorch(model: Path, threads: int, compiled: bool = True, device: str = "cpu") -> Run:
+    """Rebuilds the module that was exported, from the same seed. If `compiled`, it is so anew for each shape."""
     if WORKLOADS[model.stem].download:
         raise ValueError("the model is only an ONNX file")
     import torch
@@ -66,10 +66,12 @@ def torch_compile(model: Path, threads: int, device: str = "cpu") -> Run:
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = False
-    compiled = torch.compile(build(model.stem).to(device), dynamic=False, options={"freezing": True})
+    module = build(model.stem).to(device)
+    if compiled:
+        module = torch.compile(module, dynamic=False, options={"freezing": True})
 
     def run(feed: Feed) -> list[Array]:
-        outputs = compiled(*(torch.from_numpy(array).to(device) for array in feed.values()))
+        outputs = module(*(torch.from_numpy(array).to(device) for array in feed.values()))
         return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 
     return run

@@ -1,36 +1,34 @@
-"""Races Pliant on an NVIDIA GPU against whichever of its rivals run there, and prints a Markdown table.
+"""The entrants and shapes of the race on a GPU, which the GPU kit runs.
 
 Every engine takes and gives arrays on the host, and computes in float32 with TF32 off.
 """
 
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
 from bench import engines, extras, table
-from bench.arguments import common_parser, model_names
 from bench.engines import Run
-from bench.race import Engine, race
-from bench.turns import EngineError
-from bench.workloads import Array, Feed, model_file, profile_of
+from bench.race import Engine
+from bench.workloads import Array, Feed, Shape, profile_of
 
-
-def ask_driver(question: str) -> str:
-    command = ["nvidia-smi", f"--query-gpu={question}", "--format=csv,noheader"]
-    try:
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[0]
-    except (OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"error: there is no NVIDIA GPU here: {error}")
+# A small batch, where launches take the time, and one that fills a GPU. The decoder's are a step and a long prompt.
+SHAPES: dict[str, list[Shape]] = {
+    **{name: [(1, 224), (32, 224)] for name in ("resnet18", "resnet50", "mobilenet_v2", "vit_small")},
+    **{name: [(1, 16), (32, 128)] for name in ("minilm", "bert_base")},
+    "llama_135m": [(1, 300), (512, 0)],
+    "mlp": [(1,), (16384,)],
+}
 
 
 def pliant_offloaded(model: Path, threads: int, target: str) -> Run:
-    return engines.pliant(model, threads, target=target, offload="tensorrt", dims=profile_of(model))
+    return engines.pliant(model, threads, target=target, offload="tensorrt", dims=profile_of(model, SHAPES[model.stem]))
 
 
 def onnxruntime_cuda(model: Path, threads: int) -> Run:
     import onnxruntime as ort
 
+    if "CUDAExecutionProvider" not in ort.get_available_providers():
+        raise RuntimeError("this build of it has no CUDA provider")
     session = ort.InferenceSession(model, providers=[("CUDAExecutionProvider", {"use_tf32": 0})])
     if "CUDAExecutionProvider" not in session.get_providers():
         raise RuntimeError("its CUDA provider does not load")
@@ -48,7 +46,7 @@ def tensorrt(model: Path, threads: int) -> Run:
     parser = trt.OnnxParser(network, logger)
     if not parser.parse_from_file(str(model)):
         raise RuntimeError(str(parser.get_error(0)))
-    graph, bounds = onnx.load(model, load_external_data=False).graph, profile_of(model)
+    graph, bounds = onnx.load(model, load_external_data=False).graph, profile_of(model, SHAPES[model.stem])
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
     config.clear_flag(trt.BuilderFlag.TF32)
     for port in graph.input:
@@ -75,38 +73,16 @@ def tensorrt(model: Path, threads: int) -> Run:
     return run
 
 
-def main() -> None:
-    arguments = common_parser(__doc__).parse_args()
-    target = "cuda:sm_" + ask_driver("compute_cap").replace(".", "")
-    rivals: dict[str, Engine] = {
-        "torch.compile": partial(extras.torch_compile, device="cuda"),
+def entrants(target: str) -> dict[str, Engine]:
+    """None of the rivals uses OpenCL, so beside that target there is only eager PyTorch, on the CPU."""
+    ours: dict[str, Engine] = {table.OURS: partial(engines.pliant, target=target)}
+    if target == "opencl":
+        return {**ours, "PyTorch on the CPU": partial(extras.pytorch, compiled=False)}
+    return {
+        **ours,
+        "Pliant with TensorRT": partial(pliant_offloaded, target=target),
+        "PyTorch": partial(extras.pytorch, compiled=False, device="cuda"),
+        "torch.compile": partial(extras.pytorch, device="cuda"),
         "ONNX Runtime CUDA": onnxruntime_cuda,
         "TensorRT": tensorrt,
     }
-    others: dict[str, Engine] = {"Pliant with TensorRT": partial(pliant_offloaded, target=target), **rivals}
-    entrants: dict[str, Engine] = {
-        table.OURS: partial(engines.pliant, target=target, **dict(arguments.option)),
-        **others,
-    }
-    rows: list[table.Row] = []
-    notes: list[str] = []
-    print(table.header(list(entrants)), flush=True)
-    for name in model_names(arguments.models):
-        for row in race(
-            model_file(arguments.folder, name), entrants, max(arguments.threads), arguments.turns, notes, others
-        ):
-            rows.append(row)
-            print(table.line(row, list(entrants), list(rivals)), flush=True)
-    print(f"\n{ask_driver('name')}, {table.machine()}.\n")
-    for rival in rivals:
-        if met := [row for row in rows if rival in row.times]:
-            print(f"- {table.summary(met, [rival])}")
-    for note in notes:
-        print(f"- {note}")
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except EngineError as failure:
-        sys.exit(f"error: {failure}")

@@ -70,9 +70,9 @@ class Llama(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         ids, *cache = inputs
-        seen = torch.arange(cache[0].shape[2] + ids.shape[1])
-        position = torch.arange(ids.shape[1]) + cache[0].shape[2]
-        angle = position[:, None] * (1e4 ** (-torch.arange(32) / 32)).repeat(2)
+        seen = torch.arange(cache[0].shape[2] + ids.shape[1], device=ids.device)
+        position = torch.arange(ids.shape[1], device=ids.device) + cache[0].shape[2]
+        angle = position[:, None] * (1e4 ** (-torch.arange(32, device=ids.device) / 32)).repeat(2)
         x, present = self.embed(ids), []
         for layer, keys, values in zip(self.layers, cache[::2], cache[1::2], strict=True):
             x, *grown = layer(x, angle, seen <= position[:, None], keys, values)

@@ -35,17 +35,18 @@ def summary(compiled: pliant.Model) -> str:
     return ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
 
 
-def answers_right(model: Path, target: str) -> bool:
+def errors_of(compiled: pliant.Model, model: Path) -> list[float]:
+    """At each of the workload's shapes, against unoptimised ONNX Runtime."""
     workload, reference = WORKLOADS[model.stem], engines.onnxruntime(model, 2, optimize=False)
-    feeds = [workload.feed(*shape) for shape in workload.shapes]
-    expected = list(map(reference, feeds))
+    feeds = (workload.feed(*shape) for shape in workload.shapes)
+    return [engines.relative_error(list(compiled.run(feed).values()), reference(feed)) for feed in feeds]
+
+
+def answers_right(model: Path, target: str) -> bool:
     errors = []
     for name, options in placements(model, target).items():
         compiled = pliant.compile(model, **options)
-        own = [
-            engines.relative_error(list(compiled.run(feed).values()), answer)
-            for feed, answer in zip(feeds, expected, strict=True)
-        ]
+        own = errors_of(compiled, model)
         print(f"| {model.stem} | {name} | {summary(compiled)} | error {max(own):.1e} |", flush=True)
         errors += own
     return all(error <= WORKLOADS[model.stem].tolerance for error in errors)

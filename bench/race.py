@@ -6,7 +6,7 @@ One artifact serves all the shapes of a model. The exit status is 1 if Pliant or
 import argparse
 import sys
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -27,7 +27,7 @@ PEERS: dict[str, Engine] = {"ONNX Runtime": engines.onnxruntime, "OpenVINO": eng
 EXTRAS: dict[str, Engine] = {
     "ORT-optimised": extras.optimized_onnxruntime,
     "IREE": extras.iree,
-    "torch.compile": extras.torch_compile,
+    "torch.compile": extras.pytorch,
 }
 PACKAGES = {
     "ONNX Runtime": "onnxruntime",
@@ -45,8 +45,12 @@ def race(
     notes: list[str],
     optional: Container[str] = EXTRAS,
     shapes: Sequence[Shape] = (),
+    timing: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Iterator[Row]:
-    """Yields a row for each shape. An optional engine that fails is left out from then on, with a reason in `notes`."""
+    """Yields a row for each shape. An optional engine that fails is left out from then on, with a reason in `notes`.
+
+    The turns are timed inside a `timing()`.
+    """
     reference = engines.onnxruntime(model, 1, optimize=False)
     workload = WORKLOADS[model.stem]
     runners: dict[str, Runner] = {}
@@ -69,7 +73,8 @@ def race(
         for shape in shapes or workload.shapes:
             feed = workload.feed(*shape)
             check(feed)
-            rounds = [{name: runner.turn() for name, runner in runners.items()} for _ in range(turns)]
+            with timing():
+                rounds = [{name: runner.turn() for name, runner in runners.items()} for _ in range(turns)]
             # Other values in the same shape show whatever an earlier run left behind.
             check({name: np.flip(value, -1).copy() for name, value in feed.items()})
             yield Row(model.stem, shape, threads, {name: [times[name] for times in rounds] for name in runners})

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -179,8 +179,8 @@ def model_file(folder: Path, name: str) -> Path:
     return path
 
 
-def named_shapes(model: Path) -> list[dict[str, int]]:
-    """For each of the model's workloads, the size of each dimension."""
+def named_shapes(model: Path, shapes: Sequence[Shape] = ()) -> list[dict[str, int]]:
+    """For each of `shapes`, by default the workload's, the size of each dimension."""
     import onnx
 
     workload, ports = WORKLOADS[model.stem], onnx.load(model, load_external_data=False).graph.input
@@ -191,12 +191,12 @@ def named_shapes(model: Path) -> list[dict[str, int]]:
             for axis, size in zip(port.type.tensor_type.shape.dim, feed[port.name].shape, strict=True)
             if axis.dim_param
         }
-        for feed in (workload.feed(*shape) for shape in workload.shapes)
+        for feed in (workload.feed(*shape) for shape in shapes or workload.shapes)
     ]
 
 
-def profile_of(model: Path) -> dict[str, tuple[int, int, int]]:
-    """For each dimension: its least size among the model's workloads, its first, and one more than its most."""
-    shapes = named_shapes(model)
-    sizes = {name: [shape[name] for shape in shapes] for name in shapes[0]}
+def profile_of(model: Path, shapes: Sequence[Shape] = ()) -> dict[str, tuple[int, int, int]]:
+    """For each dimension: its least size among `named_shapes`, its first, and one more than its most."""
+    named = named_shapes(model, shapes)
+    sizes = {name: [shape[name] for shape in named] for name in named[0]}
     return {name: (min(met), met[0], max(met) + 1) for name, met in sizes.items()}

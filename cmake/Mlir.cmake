@@ -2,12 +2,23 @@
 set(PLIANT_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM, MLIR and LLD 22 are installed")
 find_library(PLIANT_LLVM_LIBRARY LLVM PATHS ${PLIANT_LLVM_ROOT}/lib NO_DEFAULT_PATH REQUIRED)
 find_library(PLIANT_MLIR_LIBRARY MLIR PATHS ${PLIANT_LLVM_ROOT}/lib NO_DEFAULT_PATH REQUIRED)
-# A wheel takes only what it uses from the archives, and so needs none of LLVM's own dependencies. It loads no plugins.
-if(SKBUILD)
-  file(GLOB PLIANT_LLVM_LIBRARY ${PLIANT_LLVM_ROOT}/lib/libLLVM?*.a)
-  file(GLOB PLIANT_MLIR_LIBRARY ${PLIANT_LLVM_ROOT}/lib/libMLIR?*.a)
-  list(APPEND PLIANT_LLVM_LIBRARY z zstd)
-endif()
+
+# Each program chooses between the shared libraries and the archives, so one set of objects serves both kinds.
+set(PLIANT_IS_STANDALONE $<BOOL:$<TARGET_PROPERTY:PLIANT_STANDALONE>>)
+foreach(project LLVM MLIR)
+  file(GLOB archives ${PLIANT_LLVM_ROOT}/lib/lib${project}?*.a)
+  add_library(Pliant${project}Archives INTERFACE)
+  target_link_libraries(Pliant${project}Archives INTERFACE ${archives} z zstd)
+  set(PLIANT_${project}_LIBRARY $<IF:${PLIANT_IS_STANDALONE},Pliant${project}Archives,${PLIANT_${project}_LIBRARY}>)
+endforeach()
+
+# The program takes what it uses from the archives, and so needs none of LLVM's own dependencies. It loads no plugins.
+function(pliant_standalone target)
+  set_target_properties(${target} PROPERTIES PLIANT_STANDALONE ON)
+  # Debian's LLD calls on Polly to optimise bitcode, and Pliant gives it only machine code.
+  target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:--defsym=_Z18getPollyPluginInfov=0)
+endfunction()
+
 find_program(PLIANT_TABLEGEN mlir-tblgen PATHS ${PLIANT_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
 
 add_library(PliantLLVM INTERFACE)

@@ -15,8 +15,7 @@ endforeach()
 
 if(PLIANT_BUILD_COMPILER)
   target_compile_definitions(PliantTask PRIVATE PLIANT_STATIC_MLIR)
-  # Debian's LLD calls on Polly to optimise bitcode, and Pliant gives it only machine code.
-  target_link_options(pliant PRIVATE LINKER:--gc-sections LINKER:--defsym=_Z18getPollyPluginInfov=0)
+  pliant_standalone(pliant)
   list(TRANSFORM beside REPLACE "ORIGIN" "ORIGIN/..")
   set_target_properties(pliant PROPERTIES INSTALL_RPATH "${beside}")
   install(TARGETS pliant RUNTIME DESTINATION pliant/bin COMPONENT wheel)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what Pliant needs and this Debian 12 lacks: system packages, then a Python environment in .venv.
-# With the argument "lint", also the C++ linters.
+# With the argument "lint", also the C++ linters. With "gpu-kit", also the kit's Python, in build/python3.12.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -33,4 +33,18 @@ if ! cmp -s requirements.txt .venv/requirements.txt; then
   [[ -x .venv/bin/pip ]] || /usr/bin/python3 -m venv .venv
   .venv/bin/python -m pip install --disable-pip-version-check -r requirements.txt
   cp requirements.txt .venv/requirements.txt
+fi
+
+# Debian 12 has no Python 3.12.
+if [[ ${1:-} == gpu-kit && ! -f build/python3.12/include/python3.12/Python.h ]]; then
+  mkdir -p build && rm -rf build/python3.12
+  if prefix=$(python3.12 -c 'import sys; print(sys.base_prefix)' 2>/dev/null) &&
+    [[ -f $prefix/include/python3.12/Python.h ]]; then
+    ln -s "$prefix" build/python3.12
+  elif command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$PWD/build/python3.12" --channel conda-forge python=3.12
+  else
+    echo "error: the GPU kit needs python3.12 with its headers, or micromamba to install it, on the PATH" >&2
+    exit 1
+  fi
 fi

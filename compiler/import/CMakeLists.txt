@@ -1,5 +1,6 @@
 find_program(PLIANT_PROTOC protoc REQUIRED)
 find_library(PLIANT_PROTOBUF_LIBRARY protobuf-lite REQUIRED)
+find_library(PLIANT_PROTOBUF_ARCHIVE libprotobuf-lite.a REQUIRED)
 
 # The `onnx` Python package carries a newer schema than the system's libonnx.
 execute_process(
@@ -12,7 +13,8 @@ add_custom_command(
   VERBATIM)
 add_library(PliantOnnxProto STATIC ${CMAKE_CURRENT_BINARY_DIR}/onnx-ml.pb.cc)
 target_compile_options(PliantOnnxProto PRIVATE -O1 -g0 -w)
-target_link_libraries(PliantOnnxProto PUBLIC ${PLIANT_PROTOBUF_LIBRARY})
+target_link_libraries(PliantOnnxProto PUBLIC
+  $<IF:${PLIANT_IS_STANDALONE},${PLIANT_PROTOBUF_ARCHIVE},${PLIANT_PROTOBUF_LIBRARY}>)
 
 pliant_mlir_library(PliantImport LINK PliantCodegen PliantIR PliantInterpret PliantNpy PliantOnnxProto)
 # Nothing refers to a family of operators by name, so the linker must be told to keep them.

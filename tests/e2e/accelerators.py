@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 MOCK_CUDA = Path(__file__).parents[2] / "build/mock_cuda"
-IS_MOCKED = str(MOCK_CUDA) in os.environ.get("LD_LIBRARY_PATH", "")
+IS_MOCKED = MOCK_CUDA.name in os.environ.get("LD_LIBRARY_PATH", "")
 
 
 def find_targets():

@@ -1,7 +1,6 @@
 """Writes programs in the `graph` dialect, and runs them on the reference interpreter."""
 
 import subprocess
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-PLIANT_OPT = Path(sys.executable).with_name("pliant-opt")
+from small_models import PLIANT
+
+PLIANT_OPT = PLIANT.with_name("pliant-opt")
 
 
 class InterpreterError(Exception):

@@ -1,5 +1,6 @@
 """Small models for testing what surrounds the compiler: the runtime, the options and the command line."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,8 @@ import numpy as np
 import onnx
 from onnx import numpy_helper, parser
 
-PLIANT = Path(sys.executable).parent / "pliant"
+# The GPU kit has its own.
+PLIANT = Path(os.environ.get("PLIANT_TEST_PROGRAMS", Path(sys.executable).parent)) / "pliant"
 WIDTH = 256
 
 _random = np.random.default_rng(0)

@@ -1,0 +1,110 @@
+"""A pytest plug-in that makes its process one of a stage's workers.
+
+The workers share a folder. Each collects every test, and runs those that it is the first to claim. It appends what
+happens to its own journal, a line of JSON at a time, so that a crash loses nothing.
+"""
+
+import faulthandler
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import pliant
+from gpu_kit import smallest
+
+TARGET = os.environ["PLIANT_TEST_TARGET"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--journal", type=Path)
+    parser.addoption("--only", help="the one test to run")
+    parser.addoption("--one-test", action="store_true", help="leave after one test")
+    parser.addoption("--patience", type=float, help="the seconds after which a test ends the process")
+    parser.addoption("--accelerate", action="store_true", help="make the accelerator the default target")
+    parser.addoption("--only-accelerated", action="store_true", help="leave out tests that do not take the target")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.pluginmanager.register(Worker(config))
+
+
+def takes_target(item: pytest.Item) -> bool:
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return any(TARGET in str(value) for value in values)
+
+
+def device_works() -> bool:
+    try:
+        smallest.check(TARGET)
+    except (AssertionError, pliant.Error):
+        return False
+    return True
+
+
+class Worker:
+    def __init__(self, config: pytest.Config) -> None:
+        self.options, self.failed = config.option, False
+        self.stderr = os.dup(2)  # pytest captures that during a test.
+
+    def write(self, event: str, **details: Any) -> None:
+        with self.options.journal.open("a") as file:
+            file.write(json.dumps({"event": event, **details}) + "\n")
+
+    def claim(self, item: pytest.Item) -> bool:
+        try:
+            self.options.journal.with_name(hashlib.sha256(item.nodeid.encode()).hexdigest()).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+    @pytest.fixture(autouse=True)
+    def default_target(self, monkeypatch: pytest.MonkeyPatch) -> None:
+        if self.options.accelerate:
+            monkeypatch.setattr(pliant, "compile", partial(pliant.compile, target=TARGET))
+
+    @pytest.fixture
+    def measured(self) -> Callable[..., None]:
+        """Adds its keyword arguments to the report, as one of the stage's measurements."""
+        return partial(self.write, "measured")
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.write("failed", test=report.nodeid, reason=report.longreprtext)
+
+    def claims(self, items: list[pytest.Item]) -> Iterator[pytest.Item]:
+        if self.options.only_accelerated:
+            items = list(filter(takes_target, items))
+        if self.options.only:
+            items = [item for item in items if self.options.only in (item.nodeid, item.nodeid.partition("::")[0])]
+        self.write("collected", tests=[item.nodeid for item in items])
+        return filter(self.claim, items)
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        for item in self.claims(session.items):
+            self.write("started", test=item.nodeid)
+            self.failed = False
+            if self.options.patience:
+                faulthandler.dump_traceback_later(self.options.patience, exit=True, file=self.stderr)
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+            # After a fault such as a bad address, CUDA fails every later call in the process.
+            must_leave = self.options.one_test or (self.failed and not device_works())
+            faulthandler.cancel_dump_traceback_later()
+            if must_leave:
+                break
+        return True
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self.failed = True
+            self.write("failed", test=report.nodeid, reason=f"{report.longreprtext}\n{report.capstderr}".strip())
+        elif report.skipped:
+            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.wasxfail
+            self.write("skipped", test=report.nodeid, reason=reason.removeprefix("Skipped: "))
+        elif report.when == "call":
+            self.write("passed", test=report.nodeid)
