@@ -1,4 +1,5 @@
-// The kit's pliant-opt, whose only pass is the reference interpreter: the whole of it would not fit beside the compiler.
+// The kit's pliant-opt, whose only pass is the reference interpreter: the whole of it would not fit beside the
+// compiler.
 #include "compiler/interpret/InterpretPass.h"
 #include "compiler/ir/Graph.h"
 

@@ -8,6 +8,7 @@ import faulthandler
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -34,9 +35,14 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Worker(config))
 
 
-def takes_target(item: pytest.Item) -> bool:
-    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    return any(TARGET in str(value) for value in values)
+def takes(item: pytest.Item, value: str) -> bool:
+    """Whether it is in one of the test's parameters."""
+    return hasattr(item, "callspec") and any(value in str(each) for each in item.callspec.params.values())
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.config.option.only_accelerated and takes(item, "emitc") and not shutil.which("cc"):
+        pytest.skip("the host target emitc needs a C compiler")
 
 
 def device_works() -> bool:
@@ -79,7 +85,7 @@ class Worker:
 
     def claims(self, items: list[pytest.Item]) -> Iterator[pytest.Item]:
         if self.options.only_accelerated:
-            items = list(filter(takes_target, items))
+            items = [item for item in items if takes(item, TARGET)]
         if self.options.only:
             items = [item for item in items if self.options.only in (item.nodeid, item.nodeid.partition("::")[0])]
         self.write("collected", tests=[item.nodeid for item in items])
