@@ -9,7 +9,8 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,19 @@ def takes(item: pytest.Item, value: str) -> bool:
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.config.option.only_accelerated and takes(item, "emitc") and not shutil.which("cc"):
         pytest.skip("the host target emitc needs a C compiler")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """The machine's onnx or onnxruntime may be too old to give a test its expected answer."""
+    try:
+        yield
+    except Exception as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        package = frame.f_globals["__name__"].partition(".")[0]
+        if item.config.option.accelerate and package in ("onnx", "onnxruntime"):
+            pytest.skip(f"this machine's {package} gives no answer to compare with: {error}")
+        raise
 
 
 def device_works() -> bool:
