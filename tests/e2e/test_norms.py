@@ -1,7 +1,5 @@
 """Norms and variances of rows that are constant, or whose offset dwarfs their spread."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -110,9 +108,11 @@ def test_a_flat_image_after_a_convolution():
 
 
 def test_jax_norms():
+    import jax  # The GPU kit runs this file's other tests without it.
+
     def norms(x):
         centred = x - x.mean(-1, keepdims=True)
-        return centred * jax.lax.rsqrt(jnp.var(x, -1, keepdims=True) + 1e-12), jax.nn.standardize(x, epsilon=1e-12)
+        return centred * jax.lax.rsqrt(jax.numpy.var(x, -1, keepdims=True) + 1e-12), jax.nn.standardize(x, epsilon=1e-12)
 
     assert_normalises(pliant.from_jax(norms, weights(ROWS, 1, 5), shapes=f"{ROWS}, 1, width"), [37, 768])
 
