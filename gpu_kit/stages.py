@@ -89,8 +89,8 @@ STAGES = {
     ),
     "pytorch": Stage(
         "the backend on CUDA tensors, and DLPack across PyTorch's streams",
-        ["tests/pytorch/test_cuda_tensors.py", "gpu_kit/tests/test_streams.py"],
-        needs=[cuda, partial(packages, ["torch"])],
+        ["-p", "gpu_kit.older_torch", "gpu_kit/tests/test_pytorch.py", "tests/pytorch/test_cuda_tensors.py"],
+        needs=[partial(packages, ["torch"])],
     ),
     "tensorrt": Stage(
         "offloaded clusters",

@@ -46,7 +46,7 @@ class Worker:
         self.journal, self.output = stem.with_suffix(".journal"), stem.with_suffix(".output")
         self.journal.touch()
         pytest = [sys.executable, "-m", "pytest", "-p", "gpu_kit.worker", "-p", "no:cacheprovider", "-q", "--tb=short"]
-        options = [f"--journal={self.journal}", f"--basetemp={stem}", f"--rootdir={ROOT}", "--capture=sys"]
+        options = [f"--journal={self.journal}", f"--basetemp={stem}", f"--rootdir={ROOT}", "--capture=no"]
         options += [f"--only={only}"] * bool(only) + ["--one-test"] * bool(stage.wrapper)
         options += [f"--patience={stage.patience}"] * bool(stage.patience)
         with self.output.open("w") as output:

@@ -70,7 +70,6 @@ def device_works() -> bool:
 class Worker:
     def __init__(self, config: pytest.Config) -> None:
         self.options, self.failed = config.option, False
-        self.stderr = os.dup(2)  # pytest captures that during a test.
 
     def write(self, event: str, **details: Any) -> None:
         with self.options.journal.open("a") as file:
@@ -110,7 +109,7 @@ class Worker:
             self.write("started", test=item.nodeid)
             self.failed = False
             if self.options.patience:
-                faulthandler.dump_traceback_later(self.options.patience, exit=True, file=self.stderr)
+                faulthandler.dump_traceback_later(self.options.patience, exit=True)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
             # After a fault such as a bad address, CUDA fails every later call in the process.
             must_leave = self.options.one_test or (self.failed and not device_works())
@@ -122,7 +121,7 @@ class Worker:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
             self.failed = True
-            self.write("failed", test=report.nodeid, reason=f"{report.longreprtext}\n{report.capstderr}".strip())
+            self.write("failed", test=report.nodeid, reason=report.longreprtext)
         elif report.skipped:
             reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.wasxfail
             self.write("skipped", test=report.nodeid, reason=reason.removeprefix("Skipped: "))

@@ -32,15 +32,25 @@ def test_answers(target, name, measured):
 def alone():
     """The workers export and compile side by side, but one times only while all the others wait."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    with (FOLDER / "timing.lock").open("w") as lock:
+    with (FOLDER / "machine.lock").open("w") as machine, (FOLDER / "queue.lock").open("w") as queue:
+
+        def share():
+            # Those who wait to time go first. Otherwise they would wait out each other's compiles, one by one.
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(queue, fcntl.LOCK_UN)
+            fcntl.flock(machine, fcntl.LOCK_SH)
 
         @contextmanager
         def exclusively():
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(machine, fcntl.LOCK_UN)
+            fcntl.flock(queue, fcntl.LOCK_SH)
+            fcntl.flock(machine, fcntl.LOCK_EX)
             yield
-            fcntl.flock(lock, fcntl.LOCK_SH)
+            fcntl.flock(machine, fcntl.LOCK_UN)
+            fcntl.flock(queue, fcntl.LOCK_UN)
+            share()
 
-        fcntl.flock(lock, fcntl.LOCK_SH)
+        share()
         yield exclusively
 
 

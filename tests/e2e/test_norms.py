@@ -112,7 +112,9 @@ def test_jax_norms():
 
     def norms(x):
         centred = x - x.mean(-1, keepdims=True)
-        return centred * jax.lax.rsqrt(jax.numpy.var(x, -1, keepdims=True) + 1e-12), jax.nn.standardize(x, epsilon=1e-12)
+        return centred * jax.lax.rsqrt(jax.numpy.var(x, -1, keepdims=True) + 1e-12), jax.nn.standardize(
+            x, epsilon=1e-12
+        )
 
     assert_normalises(pliant.from_jax(norms, weights(ROWS, 1, 5), shapes=f"{ROWS}, 1, width"), [37, 768])
 
