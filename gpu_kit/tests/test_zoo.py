@@ -70,3 +70,5 @@ def test_race(target, name, measured, alone):
             left_out=notes,
             kernel_microseconds={k["name"]: round(s * 1e6, 1) for k, s in zip(kernels, seconds, strict=True)},
         )
+    # Pliant with TensorRT may be missing, as any rival may, but not wrong.
+    assert not [note for note in notes if note.startswith(table.OURS) and "wrong" in note]
