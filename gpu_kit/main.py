@@ -83,13 +83,14 @@ def command_to_repeat(program: Path, out: Path, target: str, stage: str, test: s
 def stage_report(outcome: Outcome, repeat: Callable[[str], str]) -> Report:
     reasons = dict.fromkeys(outcome.skipped.values())
     status = "unfinished" if OUT_OF_TIME in reasons else "passed" if outcome.passed else "skipped"
+    reason = {"unfinished": OUT_OF_TIME, "skipped": "; ".join(reasons)}.get(status)
     return {
         "status": "failed" if outcome.failed else status,
         "failures": [{"test": test, "error": why, "repeat": repeat(test)} for test, why in outcome.failed.items()],
         "skipped": [{"test": test, "reason": why} for test, why in outcome.skipped.items()],
         "passed": sorted(outcome.passed),
         "measurements": outcome.measurements,
-        **({"reason": "; ".join(reasons)} if status != "passed" and reasons else {}),
+        **({"reason": reason} if reason else {}),
     }
 
 

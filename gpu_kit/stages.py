@@ -79,7 +79,7 @@ STAGES = {
         "the device suite",
         [*e2e("devices", "convolution_windows", "long_*", "norms"), "--only-accelerated", "-k", f"not ({MIXED})"],
     ),
-    "nodes": Stage("ONNX's node tests", [*e2e("node_suite"), "--accelerate"]),
+    "nodes": Stage("ONNX's node tests", ["gpu_kit/tests/test_nodes.py"]),
     "cases": Stage("the operators' hard cases", [*e2e("operators_*"), "--accelerate"]),
     "memcheck": under("memcheck"),
     "racecheck": under("racecheck"),

@@ -41,18 +41,23 @@ def array_of(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_node(case):
+def check(case, **options):
     inputs, outputs = (list(map(array_of, values)) for values in case.data_sets[0])
     feed = {port.name: array for port, array in zip(case.model.graph.input, inputs, strict=True)}
     constants = {name: feed.pop(name) for name in ("axis", "axes") if name in feed}
     if inputs and inputs[0].dtype == np.float32:
         for dimension in case.model.graph.input[0].type.tensor_type.shape.dim:
             dimension.Clear()
-    for got, expected in zip(pliant.compile(case.model, constants=constants).run(feed).values(), outputs, strict=True):
+    compiled = pliant.compile(case.model, constants=constants, **options)
+    for got, expected in zip(compiled.run(feed).values(), outputs, strict=True):
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind in "biu":
             np.testing.assert_array_equal(got, expected)
         else:
             slack = 10 if expected.itemsize <= 2 else 1
             np.testing.assert_allclose(got.astype(float), expected.astype(float), 1e-3 * slack, 1e-5 * slack**2)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_node(case):
+    check(case)
