@@ -120,10 +120,10 @@ int cublasLtMatmul(Context *, int *, const float *alpha, const void *a, const La
     for (int64_t each = 0; each < z.batch; ++each)
       for (int64_t column = 0; column < z.columns; ++column)
         for (int64_t row = 0; row < z.rows; ++row) {
-          float sum = 0;
+          double sum = 0; // One running float would lose more on a long sum than the tests allow.
           for (int64_t k = 0; k < x.columns; ++k)
             sum += left[each * x.stride + k * x.leading + row] * right[each * y.stride + column * y.leading + k];
-          result[each * z.stride + column * z.leading + row] = sum;
+          result[each * z.stride + column * z.leading + row] = static_cast<float>(sum);
         }
   });
   return 0;
