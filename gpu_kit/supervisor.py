@@ -16,7 +16,7 @@ from gpu_kit.stages import ROOT, Stage
 
 # Each holds a context on the device, and the libraries' handles.
 MOST_WORKERS = 8
-MOST_CHARACTERS = 4000
+KEPT_AT_EACH_END = 2000
 OUT_OF_TIME = "the stage's time ran out"
 
 
@@ -36,7 +36,10 @@ class Outcome:
 
     def fail(self, test: str, reason: str) -> None:
         self.passed.discard(test)
-        self.failed.setdefault(test, reason[-MOST_CHARACTERS:])
+        # The cause is at the start of a crash's trace, and at the end of an exception's.
+        if len(reason) > 2 * KEPT_AT_EACH_END:
+            reason = f"{reason[:KEPT_AT_EACH_END]}\n[...]\n{reason[-KEPT_AT_EACH_END:]}"
+        self.failed.setdefault(test, reason)
 
 
 class Worker:
