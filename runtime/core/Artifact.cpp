@@ -2,6 +2,7 @@
 
 #include "runtime/core/CpuCount.h"
 #include "runtime/core/Descriptor.h"
+#include "runtime/core/LeasedCopy.h"
 #include "runtime/core/Memory.h"
 #include "runtime/core/Placement.h"
 
@@ -14,17 +15,6 @@
 
 namespace pliant::runtime {
 namespace {
-
-/// Returns 0 or an errno, which is ENODATA if the file ends too soon.
-int readAt(int file, size_t offset, std::span<std::byte> target) {
-  for (size_t done = 0; done < target.size();) {
-    const ssize_t got = pread(file, target.data() + done, target.size() - done, static_cast<off_t>(offset + done));
-    if (got == 0 || (got < 0 && errno != EINTR))
-      return got == 0 ? ENODATA : errno;
-    done += std::max<ssize_t>(got, 0);
-  }
-  return 0;
-}
 
 /// As readAt, from the start. Supplying fresh pages and filling them is work for the CPU, so threads share a large
 /// file.
@@ -61,6 +51,12 @@ Artifact::Artifact(const std::string &path, Holding holding) : path(path) {
   if (!S_ISREG(status.st_mode))
     throw format::ArtifactError(path + " is not a Pliant artifact: it is " +
                                 (S_ISDIR(status.st_mode) ? "a folder" : "not a regular file"));
+  // A smaller file is copied in a few milliseconds.
+  constexpr off_t kWorthLeasing = 32 << 20;
+  if (holding == Holding::Copy && status.st_size >= kWorthLeasing) {
+    copying = LeasedCopy::tryLease(file.number);
+    fstat(file.number, &status);
+  }
   const size_t size = status.st_size;
 
   // The header comes first, so that a large file of another kind costs nothing.
@@ -69,7 +65,11 @@ Artifact::Artifact(const std::string &path, Holding holding) : path(path) {
     failToRead(code);
   format::readHeader(header, size, path);
 
-  if (holding == Holding::Copy) {
+  if (copying) {
+    mapping = {mapHugePages(size), Unmap{size}};
+    if (mmap(mapping.get(), size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file.number, 0) == MAP_FAILED)
+      failToRead(errno);
+  } else if (holding == Holding::Copy) {
     mapping = {mapHugePages(size), Unmap{size}};
     if (const int code = readAll(file.number, {mapping.get(), size}))
       failToRead(code);
@@ -82,6 +82,23 @@ Artifact::Artifact(const std::string &path, Holding holding) : path(path) {
   }
   contents = {mapping.get(), size};
   root = &format::readContainer(contents, path);
+  if (!copying)
+    return;
+  copying->start({mapping.get(), size}, [copy = contents, header, path] {
+    try {
+      format::readContainer(copy, path);
+    } catch (const format::ArtifactError &) {
+      return false;
+    }
+    return std::ranges::equal(header, copy.first(header.size()));
+  });
+}
+
+Artifact::~Artifact() = default;
+
+void Artifact::checkIntact() const {
+  if (copying && copying->hasFailed())
+    throw format::ArtifactError(path + " changed or could not be read before its copy was complete; load it again");
 }
 
 Artifact::Artifact(const Artifact &outer, const format::Blob &blob)

@@ -8,6 +8,8 @@
 
 namespace pliant::runtime {
 
+class LeasedCopy;
+
 /// The contents of a file that have passed the container's checks.
 class Artifact {
 public:
@@ -20,6 +22,12 @@ public:
   explicit Artifact(const std::string &path, Holding holding = Holding::Copy);
   /// One that lies in a blob of another, which must outlive it.
   Artifact(const Artifact &outer, const format::Blob &blob);
+  Artifact(const Artifact &) = delete;
+  Artifact &operator=(const Artifact &) = delete;
+  ~Artifact();
+
+  /// Throws a format::ArtifactError if the file changed before it had been copied, which takes a stopped process.
+  void checkIntact() const;
 
   const std::string &name() const { return path; }
   const format::Model &model() const { return *root; }
@@ -41,6 +49,7 @@ private:
 
   std::string path;
   std::unique_ptr<std::byte, Unmap> mapping;
+  std::unique_ptr<LeasedCopy> copying;
   std::span<const std::byte> contents;
   const format::Model *root = nullptr;
 };

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+#include <span>
 #include <unistd.h>
 
 namespace pliant::runtime {
@@ -16,5 +20,16 @@ struct Descriptor {
 
   const int number;
 };
+
+/// Returns 0 or an errno, which is ENODATA if the file ends too soon.
+inline int readAt(int file, size_t offset, std::span<std::byte> target) {
+  for (size_t done = 0; done < target.size();) {
+    const ssize_t got = pread(file, target.data() + done, target.size() - done, static_cast<off_t>(offset + done));
+    if (got == 0 || (got < 0 && errno != EINTR))
+      return got == 0 ? ENODATA : errno;
+    done += std::max<ssize_t>(got, 0);
+  }
+  return 0;
+}
 
 } // namespace pliant::runtime

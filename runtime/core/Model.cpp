@@ -40,6 +40,7 @@ Model::~Model() { releaseMemory(); }
 
 void Model::run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> outputs,
                 const pliant_run_options &options) {
+  artifact->checkIntact();
   const ExecutorPool::Loan executor(executors);
   executor->interceptor = interceptor;
   try {

@@ -41,6 +41,18 @@ def contents():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
+def test_a_large_model_is_safe_while_it_is_being_copied():
+    table = np.arange(10 << 20, dtype=np.int32).reshape(-1, 1024)
+    compiled, rows = pliant.compile(model("int64[n] i", "y = Gather(table, i)", table=table)), [0, 5000, -1]
+    for change in (os.utime, lambda path: os.truncate(path, 0), lambda path: shutil.copyfile("m.pliant", path)):
+        compiled.save("large.pliant")
+        loaded = pliant.load("large.pliant")
+        change("large.pliant")
+        os.truncate("large.pliant", 64)
+        np.testing.assert_array_equal(loaded.run({"i": np.array(rows)})["y"], table[rows])
+        assert os.path.abspath("large.pliant") not in Path("/proc/self/maps").read_text()
+
+
 @pytest.mark.parametrize("scale", [0, 0.5, 1, 2])
 def test_a_loaded_model_does_not_depend_on_its_file(scale):
     whole = Path("m.pliant").read_bytes()

@@ -19,8 +19,10 @@ void enqueue(void *stream, std::function<void()> work);
 
 } // namespace mock
 
+// NOLINTBEGIN(readability-identifier-naming): these are NVIDIA's names.
 extern "C" {
 int cuStreamSynchronize(void *stream);
 int cuMemAlloc_v2(void **address, size_t bytes);
 int cuMemFree_v2(void *address);
 }
+// NOLINTEND(readability-identifier-naming)
