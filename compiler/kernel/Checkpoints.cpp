@@ -17,8 +17,8 @@ using mlir::Value;
 
 constexpr llvm::StringLiteral kMarker = "pliant.checkpoint";
 /// The most ops that a loop runs without a checkpoint, and those between two calls of `must_stop`. The second is about
-/// 0.1 ms of arithmetic, or 10 ms of cache misses and page faults.
-constexpr int64_t kUnwatchedOps = 1 << 18, kCredit = 1 << 20;
+/// 0.02 ms of arithmetic, or a few milliseconds of cache misses and page faults.
+constexpr int64_t kUnwatchedOps = 1 << 18, kCredit = 1 << 17;
 /// The generators' while loops halve something, or go through the bits of a number.
 constexpr int64_t kWhileTrips = 64;
 
