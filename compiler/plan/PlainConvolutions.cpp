@@ -30,7 +30,7 @@ bool isTrainedChannel(ArrayRef<float> filter, size_t outputs, size_t channel) {
   bool hasFraction = false;
   for (size_t tap = 0; tap < kTaps; ++tap) {
     bool isUsed = false;
-    for (size_t at = channel; at < perTap && !(isUsed && hasFraction && sizes.size() > kTaps); at += outputs)
+    for (size_t at = channel; at < perTap && (!isUsed || !hasFraction || sizes.size() <= kTaps); at += outputs)
       if (float weight = filter[tap * perTap + at]; weight != 0) {
         isUsed = true;
         hasFraction |= weight != std::trunc(weight);
