@@ -8,6 +8,14 @@ from pathlib import Path
 
 MOCK_CUDA = Path(__file__).parents[2] / "build/mock_cuda"
 IS_MOCKED = MOCK_CUDA.name in os.environ.get("LD_LIBRARY_PATH", "")
+# A script that loads an artifact, and prints why it cannot.
+LOAD = """if True:
+    import sys, pliant
+    try:
+        pliant.load(sys.argv[1])
+    except pliant.ArtifactError as error:
+        print(error)
+"""
 
 
 def find_targets():

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 
 import pliant
-from accelerators import MOCK_CUDA, run_python
+from accelerators import LOAD, MOCK_CUDA, run_python
 from engine_models import OFFLOADED
 from onnx_text import assert_matches_reference, model, sizes, weights
 
 TARGET = "cuda:sm_90"
 MOCK = ctypes.CDLL("libcuda.so.1")
 MOCK.mockAllocatedBytes.restype = ctypes.c_size_t
-LOAD = "import sys, pliant\ntry: pliant.load(sys.argv[1])\nexcept pliant.ArtifactError as error: print(error)"
 
 
 def products(rows="n"):

@@ -1,6 +1,5 @@
 """A run stops within a kernel. These kernels would take many minutes, so the tests need no clock."""
 
-import signal
 import threading
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 
 import pliant
 from accelerators import TARGETS
+from interrupts import assert_ctrl_c_stops
 from onnx_text import model
 
 ATTENTION = "_t = Transpose(x) \n _s = MatMul(x, _t) \n _p = Softmax(_s) \n y = MatMul(_p, x)"
@@ -45,13 +45,8 @@ def test_another_thread_cancels_it():
 
 
 def test_ctrl_c_stops_it():
-    network, before = compiled(ONE_TASK), signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.05)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            network.run(LONG)
-    finally:
-        signal.signal(signal.SIGALRM, before)
+    network = compiled(ONE_TASK)
+    assert_ctrl_c_stops(lambda: network.run(LONG), after=0.05)
 
 
 @pytest.mark.parametrize("target", ["cpu", *TARGETS])

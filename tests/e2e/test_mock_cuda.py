@@ -6,16 +6,8 @@ import subprocess
 import pytest
 
 import pliant
-from accelerators import MOCK_CUDA, run_python
+from accelerators import LOAD, MOCK_CUDA, run_python
 from small_models import layers
-
-LOAD = """if True:
-    import sys, pliant
-    try:
-        pliant.load(sys.argv[1])
-    except pliant.ArtifactError as error:
-        print(error)
-"""
 
 
 def test_the_device_suite():

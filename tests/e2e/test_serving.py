@@ -1,7 +1,6 @@
 """Runs that must be stopped, and memory that must be given back. The model works afterwards."""
 
 import mmap
-import signal
 import threading
 import time
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 
 import pliant
+from interrupts import assert_ctrl_c_stops
 from onnx_text import model
 
 
@@ -46,13 +46,7 @@ def test_another_thread_cancels_a_loop(counter):
 
 
 def test_a_signal_handler_ends_a_loop(counter):
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            counter.run(ENDLESS)
-    finally:
-        signal.signal(signal.SIGALRM, before)
+    assert_ctrl_c_stops(lambda: counter.run(ENDLESS), after=0.1)
 
 
 @pytest.mark.parametrize("grows", ["Concat<axis = 0>(state, state)", "Neg(state)"])
