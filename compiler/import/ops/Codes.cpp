@@ -50,4 +50,13 @@ Tensor centredProduct(Tensor a, std::optional<Tensor> aZero, Tensor b, std::opti
   return matmul(a.cast(type), b.cast(type));
 }
 
+Tensor scaledSums(Tensor sums, Tensor scale) {
+  return sums.cast(scale.expectFloats().element()) * scale.expand(sums.shape());
+}
+
+Tensor dynamicProduct(Tensor x, Tensor weights, Tensor scale, std::optional<Tensor> zero) {
+  auto [codes, ownScale, ownZero] = quantizeDynamically(x);
+  return scaledSums(centredProduct(codes, ownZero, weights.expectIntegers(), zero), ownScale * scale);
+}
+
 } // namespace pliant::importer

@@ -19,5 +19,9 @@ std::array<Tensor, 3> quantizeDynamically(Tensor x);
 /// A vector holds a value for each row of a left operand.
 Tensor forRows(Tensor parameter);
 Tensor centredProduct(Tensor a, std::optional<Tensor> aZero, Tensor b, std::optional<Tensor> bZero);
+/// The floats that a product's integer sums stand for.
+Tensor scaledSums(Tensor sums, Tensor scale);
+/// Quantises `x` dynamically, and multiplies it by quantised weights. Their scale and zero point may be by column.
+Tensor dynamicProduct(Tensor x, Tensor weights, Tensor scale, std::optional<Tensor> zero);
 
 } // namespace pliant::importer

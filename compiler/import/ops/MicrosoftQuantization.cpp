@@ -1,8 +1,6 @@
 // What ONNX Runtime's quantisers and optimisers write beside the standard operators.
 #include "compiler/import/ops/Bias.h"
 #include "compiler/import/ops/Codes.h"
-#include "compiler/ir/Indexing.h"
-#include "compiler/ir/Quantized.h"
 
 namespace pliant::importer {
 namespace {
@@ -45,10 +43,6 @@ Tensor quantizedConcat(Node &node) {
   return concat(parts, node.integer("axis"));
 }
 
-Tensor scaledSums(Tensor sums, Tensor scale) {
-  return sums.cast(scale.expectFloats().element()) * scale.expand(sums.shape());
-}
-
 Tensor quantizedGemm(Node &node) {
   auto operand = [&](size_t position, StringRef flag) {
     Tensor x = node.input(position).expectIntegers().expectRank(2, 2);
@@ -63,9 +57,7 @@ Tensor quantizedGemm(Node &node) {
 }
 
 Tensor dynamicQuantizeMatmul(Node &node) {
-  auto [codes, scale, zero] = quantizeDynamically(node.input(0));
-  Tensor sums = centredProduct(codes, zero, node.input(1).expectIntegers(), node.optionalInput(3));
-  return plusOptional(node, scaledSums(sums, scale * node.input(2)), 4);
+  return plusOptional(node, dynamicProduct(node.input(0), node.input(1), node.input(2), node.optionalInput(3)), 4);
 }
 
 /// ONNX Runtime fuses this from a Mul by two scales in either order, so both broadcast against the result, and a vector
@@ -80,49 +72,9 @@ Tensor matmulIntegerToFloat(Node &node) {
   return plusOptional(node, scaledSums(sums, scale * node.input(3)), 6);
 }
 
-/// `count` fields of `bits` bits for each of `rows` rows, which each start at a byte and have room for `room` of them.
-Tensor fieldsOf(Tensor bytes, int64_t rows, int64_t room, int64_t count, int64_t bits, StringRef what) {
-  if (!bytes.element().isUnsignedInteger(8))
-    refuse(what, " must be uint8, not ", bytes.element());
-  Dim length = ceilDiv(room * bits, 8);
-  return unpackBits(bytes.flatten().conform(rows * length, what).reshape({rows, length}), bits, count);
-}
-
-Tensor matmulNBits(Node &node) {
-  int64_t depth = node.count("K"), columns = node.count("N"), bits = node.count("bits", 4);
-  int64_t block = node.count("block_size"), blocks = llvm::divideCeilSigned(depth, block);
-  if (bits != 2 && bits != 4 && bits != 8)
-    refuse("its weights have ", bits, " bits, and not 2, 4 or 8");
-  if (block < Coding::kLeastBlock || !llvm::isPowerOf2_64(block))
-    refuse("its 'block_size' is ", block, ", but must be a power of two from 16 up");
-  if (node.integer("weight_prepacked", 0) != 0)
-    refuse("its weights are prepacked for another runtime's kernels");
-  Tensor x = node.input(0).expectFloats();
-  std::optional<Tensor> groups = node.optionalInput(4);
-  auto forSteps = [&](Tensor perBlock, StringRef what) {
-    perBlock = perBlock.flatten().conform(Dim(columns) * blocks, what).reshape({columns, blocks}).cast(x.element());
-    return groups ? perBlock.take(groups->expectIntegers().conform(Dim(depth), "g_idx"), 1)
-                  : repeatedAlong(perBlock, 1, block, depth);
-  };
-  Tensor zero = x.scalarLike(1 << (bits - 1));
-  if (std::optional<Tensor> given = node.optionalInput(3))
-    zero =
-        forSteps(given->element().isFloat() ? *given : fieldsOf(*given, columns, blocks, blocks, bits, "zero_points"),
-                 "zero_points");
-  Tensor codes = fieldsOf(node.input(1), columns, blocks * block, depth, bits, "B");
-  Tensor weights = (codes.cast(x.element()) - zero) * forSteps(node.input(2).expectFloats(), "scales");
-  Tensor y = matmul(x, weights.transpose({1, 0}));
-  constexpr int64_t kInt8Level = 4;
-  if (auto product = underlying(y.value()).getDefiningOp<graph::MatmulOp>();
-      node.integer("accuracy_level", 0) == kInt8Level && product && x.element().isF32())
-    product.setRounding(std::min(block, Coding::kMostBlock));
-  return plusOptional(node, y, 5);
-}
-
 constexpr Operator kOperators[] = {
     {"com.microsoft.DynamicQuantizeMatMul", dynamicQuantizeMatmul},
     {"com.microsoft.MatMulIntegerToFloat", matmulIntegerToFloat},
-    {"com.microsoft.MatMulNBits", matmulNBits},
     {"com.microsoft.QGemm", quantizedGemm},
     {"com.microsoft.QLinearAdd", [](Node &node) { return codesBy(node, 6, valuesAt(node, 0) + valuesAt(node, 3)); }},
     {"com.microsoft.QLinearConcat", quantizedConcat},

@@ -1,6 +1,6 @@
 // Layers that carry a state along a sequence. Each is a loop, with as much as possible computed ahead of it.
 #include "compiler/import/Loop.h"
-#include "compiler/import/ops/Heads.h"
+#include "compiler/import/ops/Codes.h"
 
 namespace pliant::importer {
 namespace {
@@ -56,12 +56,37 @@ private:
   size_t taken = 0;
 };
 
+/// One direction's W or R, with a column for each output.
+struct Matrix {
+  /// With a scale the weights are codes, and `x` is quantised as a whole before it meets them.
+  Tensor times(Tensor x) const { return scale ? dynamicProduct(x, weights, *scale, zero) : matmul(x, weights); }
+
+  Tensor weights;
+  std::optional<Tensor> scale = std::nullopt, zero = std::nullopt;
+};
+
+/// Of W, at `position` 1, or R, at 2. `shape` is [directions, outputs, inputs].
+Matrix plainMatrix(Node &node, size_t position, ArrayRef<Dim> shape, int64_t number) {
+  return {node.input(position).conform(shape, position == 1 ? "W" : "R").at(0, number).moveAxis(0, 1)};
+}
+
+/// These are stored transposed. A scale and a zero point are for a whole direction, or for each of its outputs.
+Matrix quantizedMatrix(Node &node, size_t position, ArrayRef<Dim> shape, int64_t number) {
+  auto parameter = [&](size_t own, StringRef what) {
+    Tensor all = node.input(own).expectRank(1, 2);
+    return all.conform(shape.take_front(all.rank()), what).at(0, number);
+  };
+  return {node.input(position).conform({shape[0], shape[2], shape[1]}, position == 1 ? "W" : "R").at(0, number),
+          parameter(6 + 2 * position, "a scale"), parameter(7 + 2 * position, "a zero point")};
+}
+
 /// One direction's parameters. The gates lie side by side along the last axis of each.
 struct Direction {
   Node &node;
   int64_t number;
   Dim hidden;
-  Tensor recurrence, stateBias;
+  Matrix recurrence;
+  Tensor stateBias;
   Activations &activations;
 
   Tensor gate(Tensor all, int64_t position, int64_t count = 1) const {
@@ -81,7 +106,7 @@ using Cell = std::function<Tensors(Tensor projected, const Tensors &state)>;
 
 Cell plainCell(const Direction &d) {
   return [d, f = d.clipped("tanh")](Tensor x, const Tensors &state) -> Tensors {
-    return {f(x + matmul(state[0], d.recurrence) + d.stateBias)};
+    return {f(x + d.recurrence.times(state[0]) + d.stateBias)};
   };
 }
 
@@ -89,7 +114,7 @@ Cell gatedCell(const Direction &d) {
   bool resetsLast = d.node.integer("linear_before_reset", 0) != 0;
   return [d, resetsLast, f = d.clipped("sigmoid"), g = d.clipped("tanh")](Tensor x, const Tensors &state) -> Tensors {
     auto project = [&](Tensor h, int64_t first, int64_t count) {
-      return matmul(h, d.gate(d.recurrence, first, count)) + d.gate(d.stateBias, first, count);
+      return matmul(h, d.gate(d.recurrence.weights, first, count)) + d.gate(d.stateBias, first, count);
     };
     Tensor h = state[0], projected = project(h, 0, resetsLast ? 3 : 2);
     Tensor update = f(d.gate(x, 0) + d.gate(projected, 0)), reset = f(d.gate(x, 1) + d.gate(projected, 1));
@@ -105,7 +130,7 @@ Cell memoryCell(const Direction &d) {
   bool coupled = d.node.flag("input_forget");
   return [d, peepholes, coupled, f = d.clipped("sigmoid"), g = d.clipped("tanh"),
           h = d.activations.next("tanh")](Tensor x, const Tensors &state) -> Tensors {
-    Tensor gates = x + matmul(state[0], d.recurrence) + d.stateBias;
+    Tensor gates = x + d.recurrence.times(state[0]) + d.stateBias;
     auto open = [&](int64_t position, Tensor memory) {
       return f(peepholes ? d.gate(gates, position) + d.gate(*peepholes, position) * memory : d.gate(gates, position));
     };
@@ -134,16 +159,15 @@ Tensors unroll(const Cell &cell, Tensor projected, const Tensors &initial, std::
   return results;
 }
 
-template <Cell (*MakeCell)(const Direction &), int64_t Gates, size_t States>
+template <Cell (*MakeCell)(const Direction &), int64_t Gates, size_t States, auto MatrixAt = plainMatrix>
 Outputs recurrent(Node &node) {
   bool batchFirst = node.flag("layout");
   StringRef order = node.choice("direction", {"forward", "reverse", "bidirectional"});
   int64_t directions = order == "bidirectional" ? 2 : 1;
   Tensor x = node.input(0).expectFloats().expectRank(3, 3).moveAxis(batchFirst, 0), zero = x.scalarLike(0);
-  Dim hidden = node.has("hidden_size") ? node.count("hidden_size") : node.input(2).size(-1), batch = x.size(1),
-      width = Gates * hidden;
-  Tensor weights = node.input(1).conform({directions, width, node.input(1).size(-1)}, "W");
-  Tensor recurrence = node.input(2).conform({directions, width, hidden}, "R");
+  Dim hidden =
+          node.has("hidden_size") ? node.count("hidden_size") : node.input(2).size(MatrixAt == plainMatrix ? 2 : 1),
+      batch = x.size(1), width = Gates * hidden;
   Tensor bias =
       node.optionalInput(3).value_or(zero.expand({directions, 2 * width})).conform({directions, 2 * width}, "B");
   std::optional<Tensor> lengths = node.optionalInput(4);
@@ -161,9 +185,9 @@ Outputs recurrent(Node &node) {
                 : zero.expand({batch, hidden}));
     }
     Tensor biases = bias.at(0, number),
-           projected = matmul(x, weights.at(0, number).moveAxis(0, 1)) + biases.slice(0, 0, width);
-    Cell cell = MakeCell(
-        {node, number, hidden, recurrence.at(0, number).moveAxis(0, 1), biases.slice(0, width, width), activations});
+           projected = MatrixAt(node, 1, {directions, width, x.size(2)}, number).times(x) + biases.slice(0, 0, width);
+    Cell cell = MakeCell({node, number, hidden, MatrixAt(node, 2, {directions, width, hidden}, number),
+                          biases.slice(0, width, width), activations});
     for (auto [all, own] :
          llvm::zip(parts, unroll(cell, projected, initial, lengths, order == "reverse" || number == 1)))
       all.push_back(own.unsqueeze(-3));
@@ -172,63 +196,11 @@ Outputs recurrent(Node &node) {
       parts, [&](const Tensors &all) { return std::optional(concat(all, -3).moveAxis(-2, batchFirst ? 0 : -2)); });
 }
 
-Outputs linearAttention(Node &node) {
-  node.ignore({"chunk_size"});
-  StringRef rule = node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
-  Dim heads = node.integer("v_num_heads", 0) == 0 ? node.count("kv_num_heads") : node.count("v_num_heads");
-  Tensor queries = splitHeads(node.input(0).expectFloats(), node.count("q_num_heads"));
-  queries = shareHeads(queries, max(heads, queries.size(1)));
-  Dim batch = queries.size(0), steps = queries.size(2), size = queries.size(3);
-  auto perHead = [&](Tensor x, Dim length) { return x.conform({batch, heads, steps, length}, "an input, in heads,"); };
-  Tensor keys = perHead(shareHeads(splitHeads(node.input(1), node.count("kv_num_heads")), heads), size);
-  Tensor values = splitHeads(node.input(2), heads);
-  values = perHead(values, values.size(3));
-  std::optional<Tensor> decay, rate, past = node.optionalInput(3);
-  if (rule.starts_with("gated"))
-    decay = exp(splitHeads(node.input(4), heads)).expand(keys.shape());
-  if (rule.ends_with("delta"))
-    rate = node.input(5).expand({batch, steps, heads}).moveAxis(2, 1).unsqueeze(3);
-  Shape shape{batch, heads, size, values.size(3)};
-  Tensor initial =
-      past ? past->conform(shape, "the past state").cast(keys.element()) : keys.scalarLike(0).expand(shape);
-
-  Looped looped = repeat(node.emitter(), steps, initial, [&](Dim step, const Tensors &before) {
-    auto now = [&](Tensor x) { return x.slice(2, step, 1); };
-    Tensor state = decay ? before[0] * now(*decay).moveAxis(3, 2) : before[0];
-    state =
-        state + now(keys).moveAxis(3, 2) * (rate ? now(*rate) * (now(values) - matmul(now(keys), state)) : now(values));
-    Trip trip{{state}, {matmul(now(queries), shareHeads(state, queries.size(1)))}};
-    if (node.wants(2))
-      trip.rows.push_back(state);
-    return trip;
-  });
-  double scale = node.real("scale", 0);
-  Tensor y = mergeHeads(looped.stacked[0].squeeze(3).moveAxis(0, 2));
-  DataType stateType = past.value_or(node.input(0)).dataType();
-  return {scale == 0 ? y * (1 / sqrt(y.scalarLike(0) + size)) : y * scale, looped.state[0].labelled(stateType),
-          looped.stacked.back().moveAxis(0, 1).labelled(stateType)};
-}
-
-Outputs causalConvolution(Node &node) {
-  Tensor x = node.input(0).expectFloats().expectRank(3, 3), filter = node.input(1).expectRank(3, 3);
-  Dim taps = filter.size(2), length = x.size(2), dilation = node.count("dilation", 1);
-  filter = filter.conform({x.size(1), 1, taps}, "the filter");
-  Dim history = node.emitter().requireSize(taps - 1, "its filter is empty") * dilation;
-  Tensor past = node.optionalInput(3).value_or(x.scalarLike(0).expand(x.shapeWith(2, history)));
-  Tensor all = concat({past.conform(x.shapeWith(2, history), "the past state"), x}, 2);
-  Type i64 = node.emitter().getI64Type();
-  Tensor reached = arange(node.emitter(), taps, i64).unsqueeze(1) * dilation + arange(node.emitter(), length, i64);
-  Tensor y = (all.take(reached, 2) * filter.moveAxis(2, 1)).sum(2).squeeze(2);
-  if (std::optional<Tensor> bias = node.optionalInput(2))
-    y = y + bias->conform(x.size(1), "the bias").unsqueeze(1);
-  return {node.choice("activation", {"none", "silu", "swish"}) == "none" ? y : y * sigmoid(y),
-          all.slice(2, length, history)};
-}
-
 constexpr Operator kOperators[] = {
-    {"CausalConvWithState", causalConvolution}, {"GRU", recurrent<gatedCell, 3, 1>},
-    {"LSTM", recurrent<memoryCell, 4, 2>},      {"LinearAttention", linearAttention},
+    {"GRU", recurrent<gatedCell, 3, 1>},
+    {"LSTM", recurrent<memoryCell, 4, 2>},
     {"RNN", recurrent<plainCell, 1, 1>},
+    {"com.microsoft.DynamicQuantizeLSTM", recurrent<memoryCell, 4, 2, quantizedMatrix>},
 };
 const Family kFamily("Recurrent", kOperators);
 
