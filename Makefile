@@ -1,12 +1,12 @@
 # Each target first installs whatever it lacks, on Debian 12.
 BENCHMARKS := decoding figures frameworks placements precision scaling stablehlo tuning
-.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) libraries pretrained generate gpu-kit gpu lint format clean
+.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) models pretrained generate gpu-kit gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
 GPU_VENV := build/gpu-venv
 KIT_VENV := build/kit-venv
-LIBRARIES_VENV := build/libraries-venv
+MODELS_VENV := build/models-venv
 TORCH_VENV := build/torch-venv
 # Without this sloppiness ccache gives up on every file that uses a precompiled header.
 LAUNCHER := env;CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime;ccache
@@ -66,8 +66,12 @@ torch-operators: build $(TORCH_VENV)/requirements.txt
 $(BENCHMARKS): build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.$@ $(ARGS)
 
-libraries: build $(LIBRARIES_VENV)/requirements.txt
-	PYTHONPATH=build/python $(LIBRARIES_VENV)/bin/python -m bench.libraries
+models: build $(MODELS_VENV)/genai
+	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models $(ARGS)
+
+# onnxruntime-genai's builder needs a newer transformers than Optimum allows.
+$(MODELS_VENV)/genai: | $(MODELS_VENV)/requirements.txt
+	$(MODELS_VENV)/bin/python -m pip install --disable-pip-version-check --no-warn-conflicts --target $@ transformers
 
 pretrained:
 	$(MAKE) bench ARGS="--models pretrained --peers 'ONNX Runtime' $(ARGS)"
@@ -94,9 +98,9 @@ $(BENCH_VENV)/requirements.txt: bench/requirements.txt | build
 $(GPU_VENV)/requirements.txt: bench/requirements-gpu.txt | gpu-kit
 $(KIT_VENV)/requirements.txt: gpu_kit/requirements.txt | gpu-kit
 $(GPU_VENV)/requirements.txt $(KIT_VENV)/requirements.txt: private PYTHON := build/python3.12/bin/python3.12
-$(LIBRARIES_VENV)/requirements.txt: bench/requirements-libraries.txt | build
+$(MODELS_VENV)/requirements.txt: bench/models/requirements.txt | build
 $(TORCH_VENV)/requirements.txt: tests/pytorch/requirements.txt | build
-$(addsuffix /requirements.txt,$(BENCH_VENV) $(GPU_VENV) $(KIT_VENV) $(LIBRARIES_VENV) $(TORCH_VENV)):
+$(addsuffix /requirements.txt,$(BENCH_VENV) $(GPU_VENV) $(KIT_VENV) $(MODELS_VENV) $(TORCH_VENV)):
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --upgrade -r $<
 	cp $< $@

@@ -36,18 +36,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _line(cells: list[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+def cells(texts: list[str]) -> str:
+    return f"| {' | '.join(texts)} |"
 
 
 def header(engines: list[str]) -> str:
     titles = ["Model", "Shape", "Threads", *(f"{name} (ms)" for name in engines), "Speed-up"]
-    return f"{_line(titles)}\n{_line(['---'] * 2 + ['---:'] * (len(titles) - 2))}"
+    return f"{cells(titles)}\n{cells(['---'] * 2 + ['---:'] * (len(titles) - 2))}"
 
 
 def line(row: Row, engines: list[str], peers: list[str]) -> str:
     times = [f"{median(row.times[name]) * 1e3:.4g}" if name in row.times else "-" for name in engines]
-    return _line([row.model, ", ".join(map(str, row.shape)), str(row.threads), *times, f"{row.speedup(peers):.2f}x"])
+    return cells([row.model, ", ".join(map(str, row.shape)), str(row.threads), *times, f"{row.speedup(peers):.2f}x"])
 
 
 def summary(rows: list[Row], rivals: list[str]) -> str:

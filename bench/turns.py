@@ -18,6 +18,7 @@ from bench.engines import Run
 from bench.workloads import Array, Feed
 
 TURN_SECONDS = 0.1
+Opener = Callable[[], Run]
 
 
 class EngineError(Exception):
@@ -31,10 +32,10 @@ def seconds_of(run: Callable[[Feed], object], feed: Feed) -> float:
 
 
 def median_seconds(run: Callable[[Feed], object], feed: Feed) -> float:
-    """The median over one turn."""
+    """The median over one turn, which has at least three runs unless fewer fill half a second."""
     end = time.perf_counter() + TURN_SECONDS
     times: list[float] = []
-    while len(times) < 3 or time.perf_counter() < end:
+    while (len(times) < 3 and sum(times) < 0.5) or time.perf_counter() < end:
         times.append(seconds_of(run, feed))
     return median(times)
 
@@ -43,25 +44,30 @@ def median_ratio(numerators: list[float], denominators: list[float]) -> float:
     return median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
-def _serve(pipe: Connection, open_engine: Callable[[], Run]) -> None:
-    """Answers a feed with its outputs, and None with the time of a turn on the latest feed."""
+def _serve(pipe: Connection, open_engine: Opener | None) -> None:
+    """Answers a feed with its outputs, and None with the time of a turn on the latest feed. An opener replaces the engine."""
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # An engine's chatter must stay out of the table.
-    feed = pipe.recv()
-    try:
-        run = open_engine()
-        while True:
-            pipe.send(run(feed))
-            while (request := pipe.recv()) is None:
-                pipe.send(median_seconds(run, feed))
-            feed = request
-    except Exception as error:
-        pipe.send(EngineError(f"{type(error).__name__}: {error}".splitlines()[0]))
+    run: Run | None = None
+    feed: Feed = {}
+    while True:
+        request = pipe.recv()
+        try:
+            if callable(request):
+                open_engine, run = request, None
+                pipe.send(None)
+                continue
+            assert open_engine is not None
+            run = run or open_engine()
+            feed = feed if request is None else request
+            pipe.send(median_seconds(run, feed) if request is None else run(feed))
+        except Exception as error:
+            pipe.send(EngineError(f"{type(error).__name__}: {error}".splitlines()[0]))
 
 
 class Runner:
     """An engine in a process that runs only while it is being asked something."""
 
-    def __init__(self, open_engine: Callable[[], Run]) -> None:
+    def __init__(self, open_engine: Opener | None = None) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs, open_engine))
@@ -76,6 +82,9 @@ class Runner:
         self._process.join()
         self._pipe.close()
 
+    def switch_to(self, open_engine: Opener) -> None:
+        self._ask(open_engine)
+
     def outputs(self, feed: Feed) -> list[Array]:
         return list(self._ask(feed))
 
@@ -83,7 +92,7 @@ class Runner:
         """The median seconds of a run on the feed last given to `outputs`."""
         return float(self._ask(None))
 
-    def _ask(self, request: Feed | None) -> Any:
+    def _ask(self, request: Feed | Opener | None) -> Any:
         assert self._process.pid is not None
         try:
             os.kill(self._process.pid, signal.SIGCONT)
