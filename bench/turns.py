@@ -45,7 +45,7 @@ def median_ratio(numerators: list[float], denominators: list[float]) -> float:
 
 
 def _serve(pipe: Connection, open_engine: Opener | None) -> None:
-    """Answers a feed with its outputs, and None with the time of a turn on the latest feed. An opener replaces the engine."""
+    """Answers a feed with its outputs, and None with the time of a turn on the latest feed. An opener starts anew."""
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # An engine's chatter must stay out of the table.
     run: Run | None = None
     feed: Feed = {}

@@ -127,9 +127,8 @@ def speak_as_piper(folder: Path) -> Call:
 
 def speak_as_kokoro(folder: Path) -> Call:
     """As its model card does, in a voice of seeded numbers."""
-    from tokenizers import Tokenizer
-
-    session, ids = _session(folder), Tokenizer.from_file(str(folder / "tokenizer.json")).encode(inputs.PHONEMES).ids
+    session, vocabulary = _session(folder), json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
+    ids = [0, *(vocabulary[phoneme] for phoneme in inputs.PHONEMES), 0]
     feed = {"input_ids": [ids], "style": noise(1, 256) / 10, "speed": np.ones(1, np.float32)}
     return lambda: session.run(None, feed)
 

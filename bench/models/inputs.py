@@ -5,7 +5,7 @@ import numpy as np
 from bench.workloads import Array, noise
 
 SENTENCE = "The old lighthouse keeper climbed the stairs every evening to light the lamp for the passing ships."
-PHONEMES = "ðə ʃˈɪps kˈAm hˈOm æt nˈIt."
+PHONEMES = "ðə ʃˈɪps kˈAm hˈOm æt nˈIt."  # noqa: RUF001
 """Kokoro's spelling of "The ships came home at night." """
 FEATURES = 128
 
