@@ -12,6 +12,20 @@ from pliant._model import Model, State, load
 from pliant._native import Cancellation, CompilationInfo, LoweringConfig, TranslationInfo
 from pliant._native import version as _version
 from pliant._session import InferenceSession, ModelMetadata, NodeArg
+from pliant._session_globals import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_build_info,
+    get_device,
+    get_version_string,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
+    set_seed,
+)
 from pliant._session_options import (
     ExecutionMode,
     ExecutionOrder,
@@ -19,7 +33,6 @@ from pliant._session_options import (
     IgnoredOptionWarning,
     RunOptions,
     SessionOptions,
-    get_available_providers,
 )
 from pliant._tune import Tuning, TuningSite, tune
 
@@ -54,8 +67,19 @@ __all__ = [
     "UsageError",
     "__version__",
     "compile",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
     "from_jax",
+    "get_all_providers",
     "get_available_providers",
+    "get_build_info",
+    "get_device",
+    "get_version_string",
     "load",
+    "preload_dlls",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
+    "set_seed",
     "tune",
 ]

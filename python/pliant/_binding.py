@@ -3,6 +3,8 @@
 import ctypes
 import math
 from collections.abc import Sequence
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,35 @@ from pliant._errors import InputError, UsageError
 
 Array = NDArray[Any]
 # By their numbers in ONNX.
-_ELEMENTS = dict(enumerate(["f4", "u1", "i1", "u2", "i2", "i4", "i8", "U", "?", "f2", "f8", "u4", "u8"], 1))
+_ELEMENTS = {
+    1: "float32",
+    2: "uint8",
+    3: "int8",
+    4: "uint16",
+    5: "int16",
+    6: "int32",
+    7: "int64",
+    8: "object",
+    9: "bool",
+    10: "float16",
+    11: "float64",
+    12: "uint32",
+    13: "uint64",
+    16: "bfloat16",
+    17: "float8_e4m3fn",
+    18: "float8_e4m3fnuz",
+    19: "float8_e5m2",
+    20: "float8_e5m2fnuz",
+    24: "float8_e8m0fnu",
+}
+_DLPACK_CPU = (1, 0)
 
 
 def type_name(dtype: str) -> str:
     """As in "tensor(float)"."""
-    return f"tensor({ {'float32': 'float', 'float64': 'double'}.get(dtype, dtype.replace('_', '')) })"
+    return (
+        f"tensor({ {'float32': 'float', 'float64': 'double', 'object': 'string'}.get(dtype, dtype.replace('_', '')) })"
+    )
 
 
 def _require_host(device_type: str) -> None:
@@ -26,9 +51,16 @@ def _require_host(device_type: str) -> None:
 
 
 def _dtype_of(element_type: Any) -> np.dtype[Any]:
-    if isinstance(element_type, int) and element_type not in _ELEMENTS:
-        raise UsageError(f"give the element type {element_type} as a NumPy dtype")
-    return np.dtype(_ELEMENTS[element_type] if isinstance(element_type, int) else element_type)
+    given = element_type
+    if isinstance(given, int):
+        if given not in _ELEMENTS:
+            raise UsageError(f"give the element type {given} as a NumPy dtype")
+        name = _ELEMENTS[given]
+        given = name if name in np.sctypeDict else getattr(import_module("ml_dtypes"), name)
+    dtype: np.dtype[Any] = np.dtype(given)
+    if dtype.kind in "OSU":
+        raise UsageError("Pliant binds only numbers, not strings")
+    return dtype
 
 
 def _view(element_type: Any, shape: Sequence[int] | None, pointer: int) -> Array:
@@ -57,13 +89,37 @@ class OrtValue:
         self._array = array
 
     @classmethod
-    def ortvalue_from_numpy(cls, numpy_obj: Array, device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
+    def ortvalue_from_numpy(
+        cls, numpy_obj: Array, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+    ) -> "OrtValue":
         _require_host(device_type)
         return cls(np.asarray(numpy_obj, order="C"))
 
     @classmethod
+    def ortvalue_from_numpy_with_onnx_type(cls, data: Array, onnx_element_type: int) -> "OrtValue":
+        """Takes the bits of `data` as that type, such as those of uint16 as bfloat16."""
+        dtype = _dtype_of(onnx_element_type)
+        if dtype.itemsize != data.itemsize:
+            raise UsageError(f"elements of {data.dtype} cannot be taken as {dtype}, which has another size")
+        return cls(np.asarray(data, order="C").view(dtype))
+
+    @classmethod
+    def from_dlpack(cls, data: Any) -> "OrtValue":
+        """Shares the memory of an array on the host, or of a DLPack capsule."""
+        source: Any = data
+        if not hasattr(data, "__dlpack__"):
+            source = SimpleNamespace(__dlpack__=lambda **_: data, __dlpack_device__=lambda: _DLPACK_CPU)
+        try:
+            array = np.from_dlpack(source)
+        except (BufferError, RuntimeError, ValueError) as error:
+            raise UsageError(f"Pliant binds only arrays on the host that NumPy can share: {error}") from None
+        if not array.flags.c_contiguous:
+            raise UsageError("an OrtValue shares only contiguous memory")
+        return cls(array)
+
+    @classmethod
     def ortvalue_from_shape_and_type(
-        cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
+        cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> "OrtValue":
         _require_host(device_type)
         return cls(np.zeros(shape, _dtype_of(element_type)))
@@ -71,11 +127,30 @@ class OrtValue:
     def numpy(self) -> Array:
         return self._array
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)
+
+    def __dlpack__(self, **keywords: Any) -> Any:
+        return self._array.__dlpack__(**keywords)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
     def shape(self) -> list[int]:
         return list(self._array.shape)
 
     def data_type(self) -> str:
         return type_name(self._array.dtype.name)
+
+    def element_type(self) -> int:
+        """Its number in ONNX."""
+        for number, name in _ELEMENTS.items():
+            if name == self._array.dtype.name:
+                return number
+        raise UsageError(f"ONNX has no element type that is laid out as {self._array.dtype} is")
+
+    def tensor_size_in_bytes(self) -> int:
+        return self._array.nbytes
 
     def data_ptr(self) -> int:
         return self._array.ctypes.data
@@ -86,8 +161,16 @@ class OrtValue:
     def is_tensor(self) -> bool:
         return True
 
-    def update_inplace(self, np_arr: Array) -> None:
-        fill(self._array, np_arr, "the value")
+    has_value = is_tensor
+
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+    is_tensor_sequence = is_sparse_tensor
+
+    def update_inplace(self, np_arr: Any) -> None:
+        """Copies from an array or another OrtValue."""
+        fill(self._array, np_arr if isinstance(np_arr, np.ndarray) else array_of(np_arr), "the value")
 
 
 def fill(buffer: Array, array: Array, what: str) -> None:

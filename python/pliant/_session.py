@@ -11,7 +11,7 @@ import numpy as np
 from pliant._binding import Array, IOBinding, OrtValue, array_of, type_name
 from pliant._compile import compile
 from pliant._compiler import Source
-from pliant._errors import Error, InputError, UsageError
+from pliant._errors import CompileError, Error, InputError, UsageError
 from pliant._model import Model, from_bytes, is_artifact, load
 from pliant._session_options import (
     CPU,
@@ -31,11 +31,11 @@ _ORT_KEYWORDS = ("disabled_optimizers", "enable_fallback", "read_config_from_mod
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or an output. A size that varies is a name or a formula."""
+    """An input or an output. A size that varies is a name or a formula, or None if the model gives it no name."""
 
     name: str
     type: str
-    shape: list[int | str]
+    shape: list[int | str | None]
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,20 @@ class ModelMetadata:
     graph_description: str
     version: int
     custom_metadata_map: dict[str, str]
+
+
+def _compile_with_overrides(source: Source, options: Mapping[str, Any], overrides: Mapping[str, int]) -> Model:
+    """Programs give one set of overrides to all their models, so a name that this one lacks is no error.
+
+    Only the compiler reads the model. It refuses such a name before it does any work.
+    """
+    try:
+        return compile(source, **{"dims": overrides, **options})
+    except CompileError as error:
+        kept = {name: size for name, size in overrides.items() if f"--dim names '{name}'," not in str(error)}
+        if len(kept) == len(overrides):
+            raise
+    return _compile_with_overrides(source, options, kept)
 
 
 class InferenceSession:
@@ -69,29 +83,33 @@ class InferenceSession:
         self._model_bytes = None if is_path else path_or_bytes
         self._sess_options = SessionOptions() if sess_options is None else sess_options
         ignored = [f"{name} = {value!r}" for name in _ORT_KEYWORDS if (value := options.pop(name, None))]
-        if dims := getattr(self._sess_options, "_dims", None):
-            options.setdefault("dims", dims)
         self._options = options
         report(ignored + ignored_in(self._sess_options) + self._open(providers, provider_options), 2)
 
     def _open(self, providers: Sequence[Provider] | None, settings: Sequence[Mapping[str, Any]] | None) -> list[str]:
         source: Any = self._model_bytes if self._model_path is None else self._model_path
         chosen, ignored = choose_provider(providers, settings)
-        threads = self._sess_options.intra_op_num_threads or None
+        asked = self._sess_options.intra_op_num_threads
+        threads = asked if asked > 0 else None
+        overrides = getattr(self._sess_options, "_dims", {})
         if is_artifact(source):
-            if self._options:
-                raise UsageError(f"the model is compiled already, so it takes no {', '.join(self._options)}")
+            if refused := [*self._options, *(f"size for '{name}'" for name in overrides)]:
+                raise UsageError(f"the model is compiled already, so it takes no {', '.join(refused)}")
             self.model = load(source, threads) if self._model_path else from_bytes(source, threads)
         else:
-            self.model = compile(source, **{"cache_dir": default_cache(), **chosen, **self._options})._with(threads)
+            options = {"cache_dir": default_cache(), **chosen, **self._options}
+            self.model = _compile_with_overrides(source, options, overrides)._with(threads)
         description = self.model.inspect()
         self._source = description["source"]
         self._inputs, self._outputs = description["inputs"], description["outputs"]
         self._output_names = [port["name"] for port in self._outputs]
-        self._dtypes = {port["name"]: port["dtype"] for port in self._inputs}
+        feedable = [*self._inputs, *self._source.get("overridable", ())]
+        self._dtypes = {port["name"]: port["dtype"] for port in feedable}
+        self._scalars = [port["name"] for port in feedable if not port["shape"]]
         on_gpu = any(target["name"].startswith("cuda") for target in description["targets"])
         offloads = any(engine["backend"] == "tensorrt" for engine in description["engines"])
         self._providers = [TENSORRT] * offloads + [CUDA] * on_gpu + [CPU]
+        self._provider_options = self.get_provider_options()  # insightface reads it.
         if providers and bool(chosen) != on_gpu:
             ignored.append(f"the providers: the model is compiled for {self._providers[0]}")
         return ignored
@@ -102,8 +120,19 @@ class InferenceSession:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Array]:
-        """With no names, gives every output. A list becomes an array of the input's type."""
-        feed = {name: x if isinstance(x, np.ndarray) else self._array(name, x) for name, x in input_feed.items()}
+        """With no names, gives every output.
+
+        A list becomes an array of the input's type, and None counts as not fed. A scalar input takes any array of one
+        element.
+        """
+        feed = {
+            name: x if isinstance(x, np.ndarray) else self._array(name, x)
+            for name, x in input_feed.items()
+            if x is not None
+        }
+        for name in self._scalars:
+            if isinstance(x := feed.get(name), np.ndarray) and x.size == 1:
+                feed[name] = x.reshape(())
         if isinstance(output_names, str):
             raise UsageError(f"output_names must be a list, such as ['{output_names}']")
         for name in output_names or ():
@@ -171,14 +200,19 @@ class InferenceSession:
         iobinding._deliver(self.run(list(iobinding._buffers), iobinding._inputs, run_options))
 
     def get_inputs(self) -> list[NodeArg]:
-        return [NodeArg(port["name"], type_name(port["dtype"]), list(port["shape"])) for port in self._inputs]
+        return list(map(self._describe, self._inputs))
 
     def get_outputs(self) -> list[NodeArg]:
-        return [NodeArg(port["name"], type_name(port["dtype"]), list(port["shape"])) for port in self._outputs]
+        return list(map(self._describe, self._outputs))
+
+    def _describe(self, port: Mapping[str, Any]) -> NodeArg:
+        made_up = [f"{each['name']}.dim" for each in self._inputs]
+        shape = [None if any(stem in str(size) for stem in made_up) else size for size in port["shape"]]
+        return NodeArg(port["name"], type_name(port["dtype"]), shape)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """There are none: an initializer is compiled in."""
-        return []
+        """The first run that feeds one compiles the model again."""
+        return list(map(self._describe, self._source.get("overridable", ())))
 
     def get_modelmeta(self) -> ModelMetadata:
         header = self._source.get("header", {})
@@ -210,6 +244,10 @@ class InferenceSession:
 
     def enable_fallback(self) -> None:
         report(["enable_fallback"], 2)
+
+    def get_profiling_start_time_ns(self) -> int:
+        """0, as in ONNX Runtime while it does not profile."""
+        return 0
 
     def end_profiling(self) -> str:
         """No profile is written. `model.profile` and `pliant explain` give one."""

@@ -229,11 +229,6 @@ def cuda_target() -> str | None:
     return _first_gpu(os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
-def get_available_providers() -> list[str]:
-    """As ONNX Runtime's, for this machine."""
-    return [CUDA] * (cuda_target() is not None) + [CPU]
-
-
 def choose_provider(
     providers: Sequence[Provider] | None, settings: Sequence[Mapping[str, Any]] | None
 ) -> tuple[dict[str, Any], list[str]]:

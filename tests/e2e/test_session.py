@@ -79,12 +79,62 @@ def test_options_are_honoured_or_reported(source, library):
 
 def test_a_fixed_dimension_and_misspelt_options(source):
     options = pliant.SessionOptions()
-    options.add_free_dimension_override_by_name("seq", 3)
+    for name in ("absent", "seq", "also absent"):
+        options.add_free_dimension_override_by_name(name, 3)
     assert pliant.InferenceSession(source, options).get_inputs()[0].shape == ["batch", 3]
     with pytest.raises(AttributeError):
         options.intra_op_threads = 2
     with pytest.raises(pliant.CompileError, match="precision"):
         pliant.InferenceSession(source, precison="bf16")
+    with pytest.raises(pliant.CompileError, match="names 'absent'"):
+        pliant.InferenceSession(source, options, dims={"absent": 3})
+
+
+def test_the_habits_of_onnx_runtimes_callers():
+    proto = build("scaled (float[?, 3] x, float k) => (float[?, 3] y) { y = Mul(x, k) }")
+    sessions = []
+    for library in (pliant, ort):
+        options = library.SessionOptions()
+        options.intra_op_num_threads = -1
+        sessions.append(library.InferenceSession(proto.SerializeToString(), options))
+    ours, theirs = ([port.shape for port in [*each.get_inputs(), *each.get_outputs()]] for each in sessions)
+    assert ours == theirs == [[None, 3], [], [None, 3]]
+    feed = {"x": np.ones((2, 3), np.float32), "k": np.array([2], np.float32), "speaker": None}
+    assert_same(*(each.run(None, feed)[0] for each in sessions))
+    with pytest.raises(pliant.InputError, match=r"input 'k' has shape \[2\]"):
+        sessions[0].run(None, {**feed, "k": np.ones(2, np.float32)})
+
+
+def test_the_modules_functions():
+    with warnings.catch_warnings(action="error"):
+        pliant.set_default_logger_severity(3)
+        pliant.preload_dlls()
+        pliant.disable_telemetry_events()
+    assert set(pliant.get_available_providers()) <= set(pliant.get_all_providers()) <= set(ort.get_all_providers())
+    assert pliant.get_device() == ("GPU" if "CUDAExecutionProvider" in pliant.get_available_providers() else "CPU")
+    with pytest.warns(pliant.IgnoredOptionWarning, match="seed"):
+        pliant.set_seed(1)
+    with pytest.raises(pliant.UsageError, match="from 0"):
+        pliant.set_default_logger_severity(5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.float16, np.bool_])
+def test_ort_values_share_memory_through_dlpack(dtype):
+    array = np.ones((2, 3), dtype)
+    theirs = ort.OrtValue.ortvalue_from_numpy(array)
+    for source in (array, array.__dlpack__(), theirs):
+        ours = pliant.OrtValue.from_dlpack(source)
+        for query in ("element_type", "data_type", "shape", "data_ptr", "tensor_size_in_bytes", "has_value"):
+            assert getattr(ours, query)() == getattr(theirs, query)()
+    ours = pliant.OrtValue.from_dlpack(array)
+    assert np.from_dlpack(ours).ctypes.data == np.asarray(ours).ctypes.data == array.ctypes.data
+    with pytest.raises(pliant.UsageError, match="contiguous"):
+        pliant.OrtValue.from_dlpack(array.T)
+
+
+def test_an_ort_value_of_a_type_that_numpy_lacks():
+    ours = pliant.OrtValue.ortvalue_from_numpy_with_onnx_type(np.array([0x3F80], np.uint16), onnx.TensorProto.BFLOAT16)
+    assert (ours.element_type(), ours.data_type(), ours.numpy()[0]) == (16, "tensor(bfloat16)", 1)
 
 
 @pytest.mark.parametrize("library", [pliant, ort])
