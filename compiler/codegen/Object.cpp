@@ -1,5 +1,6 @@
 #include "compiler/codegen/Object.h"
 
+#include "compiler/codegen/InnerLoops.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -7,6 +8,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -26,6 +28,8 @@ void initializeBackEnds() {
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmParser();
   LLVMInitializeAArch64AsmPrinter();
+  // The inner loops have had this pass by then, and the back ends take no other switch for it.
+  llvm::cl::getRegisteredOptions().at("disable-lsr")->addOccurrence(0, "", "true");
 }
 
 std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
@@ -54,6 +58,9 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine, std::string_vi
   builder.crossRegisterProxies(loops, functions, components, modules);
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  llvm::FunctionPassManager last;
+  addInnerLoopPasses(last);
+  passes.addPass(llvm::createModuleToFunctionPassAdaptor(std::move(last)));
   passes.run(module, modules);
 }
 

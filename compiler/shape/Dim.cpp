@@ -5,6 +5,7 @@
 #include "compiler/support/Error.h"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <unordered_map>
 #include <unordered_set>
@@ -146,8 +147,15 @@ Dim rebuild(Dim dim, const Replacement &replacement, std::unordered_map<const At
 } // namespace
 
 Dim::Dim(int64_t value) {
-  static const Polynomial *zero = internCanonical({});
-  polynomial = value == 0 ? zero : internCanonical({Term{value, {}}});
+  // Most numbers are small, and these need neither the lock nor memory.
+  constexpr int64_t kSmall = 128;
+  static const auto small = [] {
+    std::array<const Polynomial *, 2 * kSmall + 1> all{};
+    for (int64_t each = -kSmall; each <= kSmall; ++each)
+      all[each + kSmall] = each == 0 ? internCanonical({}) : internCanonical({Term{each, {}}});
+    return all;
+  }();
+  polynomial = value >= -kSmall && value <= kSmall ? small[value + kSmall] : internCanonical({Term{value, {}}});
 }
 
 Dim Dim::symbol(std::string_view name, Range range) {
@@ -228,6 +236,8 @@ Dim operator+(Dim a, Dim b) {
 }
 
 Dim operator*(Dim a, Dim b) {
+  if (a == 1 || b == 1)
+    return a == 1 ? b : a;
   std::vector<Term> terms;
   for (const Term &x : a.terms())
     for (const Term &y : b.terms()) {
