@@ -9,7 +9,10 @@
 #include "compiler/host/Llvm.h"
 #include "compiler/interpret/Interpreter.h"
 #include "compiler/kernel/Objects.h"
+#include "compiler/support/Progress.h"
 #include "runtime/format/ArtifactWriter.h"
+
+#include <future>
 
 namespace pliant {
 namespace {
@@ -49,14 +52,31 @@ format::ProgramT programThatCalls(const HostInterface &interface, const NativeNe
   return program;
 }
 
-void addLibrary(StringRef targetName, format::ArtifactWriter &writer, format::ModelT &model,
-                llvm::function_ref<std::string(const Target &, format::LibraryT &)> compile) {
+/// Returns the library's code, which is still to be stored.
+std::string addLibrary(StringRef targetName, format::ModelT &model,
+                       llvm::function_ref<std::string(const Target &, format::LibraryT &)> compile) {
   Target target = findTarget(targetName);
   auto &library = *model.libraries.emplace_back(std::make_unique<format::LibraryT>());
   library.target = target.name;
   library.features = target.features;
-  std::string code = compile(target, library);
-  library.code = std::make_unique<format::Blob>(writer.append(std::as_bytes(std::span(code))));
+  return compile(target, library);
+}
+
+void storeLibraries(ArrayRef<std::string> codes, format::ArtifactWriter &writer, format::ModelT &model) {
+  for (auto [library, code] : llvm::zip_equal(model.libraries, codes))
+    library->code = std::make_unique<format::Blob>(writer.append(std::as_bytes(std::span(code))));
+}
+
+std::vector<std::unique_ptr<format::WeightT>> storeWeights(const HostInterface &interface,
+                                                           format::ArtifactWriter &writer) {
+  std::vector<std::unique_ptr<format::WeightT>> weights;
+  for (auto [number, value] : llvm::enumerate(interface.weights)) {
+    auto &weight = *weights.emplace_back(std::make_unique<format::WeightT>());
+    weight.data = std::make_unique<format::Blob>(writer.append(evaluateConstant(value).bytes()));
+    weight.buffer = interface.firstWeightBuffer() + number;
+    weight.device = storedDevice(deviceOf(value));
+  }
+  return weights;
 }
 
 } // namespace
@@ -65,9 +85,8 @@ void writeKernelsAlone(mlir::ModuleOp module, const std::filesystem::path &path,
   format::ArtifactWriter writer(path);
   format::ModelT model;
   if (!functionsOn(module, Device::Cpu).empty())
-    addLibrary(targetsOf(module).front(), writer, model, [&](const Target &target, format::LibraryT &library) {
-      return codeForExecutor(module, target, library);
-    });
+    storeLibraries(addLibrary(targetsOf(module).front(), model, std::bind_front(codeForExecutor, module)), writer,
+                   model);
   writeDeviceKernels(module, writer, model);
   model.program = std::make_unique<format::ProgramT>();
   model.description = description;
@@ -85,20 +104,21 @@ void writeArtifact(const HostInterface &interface, const std::filesystem::path &
       symbol->typical = promised->second.typical.value_or(-1);
 
   format::ArtifactWriter writer(path);
+  // Packing keeps only one core busy, so it goes on while the code is compiled. Until then the writer is its own.
+  std::future weights = std::async(std::launch::async, [&] { return storeWeights(interface, writer); });
   NativeNeeds needs; // The same for every target.
+  std::vector<std::string> codes;
   for (StringRef name : targetsOf(interface.module))
-    addLibrary(name, writer, model, [&](const Target &target, format::LibraryT &library) {
+    codes.push_back(addLibrary(name, model, [&](const Target &target, format::LibraryT &library) {
       return isNative ? nativeCode(interface, target, host, library, needs)
                       : codeForExecutor(interface.module, target, library);
-    });
+    }));
   model.program = std::make_unique<format::ProgramT>(isNative ? programThatCalls(interface, needs)
                                                               : translateToExecutor(interface));
-  for (auto [number, value] : llvm::enumerate(interface.weights)) {
-    auto &weight = *model.weights.emplace_back(std::make_unique<format::WeightT>());
-    weight.data = std::make_unique<format::Blob>(writer.append(evaluateConstant(value).bytes()));
-    weight.buffer = interface.firstWeightBuffer() + number;
-    weight.device = storedDevice(deviceOf(value));
-  }
+  Progress::set("packing weights");
+  model.weights = weights.get();
+  storeLibraries(codes, writer, model);
+  Progress::set("finishing");
   writeDeviceKernels(interface.module, writer, model);
   writeEngines(interface.module, options, writer, model);
   model.description = describeModel(interface.module, providers, options);

@@ -5,8 +5,10 @@
 #include "compiler/driver/Cache.h"
 #include "compiler/driver/Exporting.h"
 #include "compiler/driver/Pipeline.h"
+#include "compiler/driver/ProgressLine.h"
 #include "compiler/ir/Signature.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/Progress.h"
 #include "runtime/format/AtomicFile.h"
 #include "runtime/format/Container.h"
 #include "runtime/format/ProtectedFiles.h"
@@ -44,6 +46,8 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
   if (!host.exportDir.empty() && host.exportName.empty())
     host.exportName = defaultExportName(source, host.exportDir);
 
+  Progress::set("reading the model");
+  std::jthread progress = showProgress();
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
   Task::Module module = task.read(*context, source, options);
   size_t first = task.findStage(stageOf(module.get()));
@@ -58,6 +62,7 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
   for (size_t stage = first; !debug.dumpDir.empty() && stage <= last; ++stage)
     format::refuseIfProtected(dumpOf(stage));
   for (size_t stage = first; stage <= last; ++stage) {
+    Progress::set("stage '" + stages[stage] + "'");
     if (stage > first)
       task.runStage(stages[stage], module.get(), options);
     if (!debug.dumpDir.empty()) {
@@ -69,6 +74,7 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
     task.write(task, module.get(), output, options);
   else
     writeIr(module.get(), output);
+  progress = {};
   if (auto notes = module.get()->getAttrOfType<mlir::StringAttr>(kTuningNotesAttr))
     llvm::errs() << notes.getValue();
 }

@@ -1,8 +1,9 @@
 #include "compiler/kernel/Objects.h"
 
 #include "compiler/codegen/Object.h"
-#include "compiler/ir/Kernels.h"
+#include "compiler/ir/Graph.h"
 #include "compiler/kernel/Lowering.h"
+#include "compiler/support/Progress.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/Support/ThreadPool.h"
@@ -14,13 +15,16 @@ namespace {
 /// a loop into a call to memset or memcpy.
 constexpr std::string_view kLlvmPasses =
     "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,reassociate,loop-mssa(licm,loop-rotate,licm),"
-    "gvn,instcombine<no-verify-fixpoint>,loop-mssa(indvars,loop-deletion,licm),simplifycfg)";
+    "early-cse<memssa>,instcombine<no-verify-fixpoint>)";
 
-std::string compileEntry(mlir::func::FuncOp entry, const Target &target, const std::string &symbol) {
+std::string compileFunction(mlir::func::FuncOp source, const Target &target,
+                            llvm::function_ref<std::string(StringRef)> symbolOf) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
-  std::unique_ptr<llvm::Module> module = kernel::lowerToLlvm(entry, context);
-  module->getFunction(entry.getName())->setName(symbol);
+  std::unique_ptr<llvm::Module> module = kernel::lowerToLlvm(source, context);
+  for (llvm::Function &function : *module)
+    if (!function.isIntrinsic())
+      function.setName(symbolOf(function.getName()));
   return compileObject(*module, target, kLlvmPasses);
 }
 
@@ -28,13 +32,20 @@ std::string compileEntry(mlir::func::FuncOp entry, const Target &target, const s
 
 std::vector<std::string> compileKernels(mlir::ModuleOp module, const Target &target,
                                         llvm::function_ref<std::string(StringRef)> symbolOf) {
-  SmallVector<mlir::func::FuncOp> entries = entriesFor(module, target.name);
-  std::vector<std::string> objects(entries.size());
+  auto code = module.lookupSymbol<mlir::ModuleOp>(target.name);
+  if (!code)
+    return {};
+  auto functions = llvm::to_vector(code.getOps<mlir::func::FuncOp>());
+  std::vector<std::string> objects(functions.size());
+  std::atomic<size_t> done = 0;
   // LLVM's pool is built without exceptions, so each job's are caught by its own future.
   std::vector<std::packaged_task<void()>> jobs;
-  jobs.reserve(entries.size());
-  for (size_t i = 0; i < entries.size(); ++i)
-    jobs.emplace_back([&, i] { objects[i] = compileEntry(entries[i], target, symbolOf(entries[i].getName())); });
+  jobs.reserve(functions.size());
+  for (size_t i = 0; i < functions.size(); ++i)
+    jobs.emplace_back([&, i] {
+      objects[i] = compileFunction(functions[i], target, symbolOf);
+      Progress::set(llvm::formatv("{0} of {1} kernels", ++done, functions.size()));
+    });
   llvm::DefaultThreadPool pool;
   for (auto &job : jobs)
     pool.async(std::ref(job));

@@ -6,8 +6,8 @@
 
 namespace pliant {
 
-/// Compiles each kernel that was generated for `target` into the bytes of an ELF object. `symbolOf` turns an entry's
-/// name into its symbol.
+/// Compiles each function that was generated for `target` into the bytes of an ELF object. `symbolOf` turns a
+/// function's name into its symbol.
 std::vector<std::string> compileKernels(mlir::ModuleOp module, const Target &target,
                                         llvm::function_ref<std::string(llvm::StringRef)> symbolOf);
 

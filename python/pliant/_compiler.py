@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Protocol, runtime_checkable
@@ -45,6 +45,21 @@ def source_file(model: object, folder: Path) -> str:
 
 
 @contextmanager
+def _terminal() -> Iterator[list[int]]:
+    """A new descriptor for standard error if that is a terminal, for a child to show its progress on. Otherwise none."""
+    descriptors = []
+    # It may have been closed, or replaced by None or by something that is no file.
+    with suppress(AttributeError, OSError, ValueError):
+        if sys.stderr.isatty():
+            descriptors.append(os.dup(sys.stderr.fileno()))
+    try:
+        yield descriptors
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+@contextmanager
 def running(arguments: list[str], folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
     """A command, with pipes to its input and from its output. On leaving, waits for it and raises its error.
 
@@ -52,10 +67,16 @@ def running(arguments: list[str], folder: Path) -> Iterator["subprocess.Popen[by
     """
     program, environment = compiler_and_environment()
     environment["PLIANT_PARENT"] = str(os.getpid())
-    with TemporaryFile() as errors:
+    with TemporaryFile() as errors, _terminal() as terminal:
+        environment["PLIANT_PROGRESS_FD"] = str(terminal[0] if terminal else -1)
         try:
             child = subprocess.Popen(
-                [program, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, env=environment
+                [program, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=environment,
+                pass_fds=terminal,
             )
         except OSError as error:
             raise InternalError(f"cannot start the compiler: {error}") from error
