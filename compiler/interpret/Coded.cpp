@@ -1,6 +1,7 @@
 #include "compiler/interpret/Coded.h"
 
 #include "compiler/interpret/Elements.h"
+#include "compiler/ir/Levels.h"
 #include "compiler/ir/Quantized.h"
 
 namespace pliant::interpreter {
@@ -13,6 +14,7 @@ Array unpack(graph::UnpackOp op, ArrayRef<Array> inputs) {
   std::vector<double> scales = readAll<double>(inputs[1]), values(countElements(shape));
   std::vector<double> zeros =
       op.getZeros() ? readAll<double>(inputs[2]) : std::vector(scales.size(), static_cast<double>(op.getZero()));
+  mlir::DenseF32ArrayAttr levels = levelsOf(op);
   const std::byte *codes = inputs[0].data.get();
   forEachIndex(ArrayRef(shape).drop_back(), [&](ArrayRef<int64_t> index, int64_t position) {
     int64_t row = index.back(), shift = row % coding.rowsInLine() / kBytesInWord * coding.bits;
@@ -22,7 +24,8 @@ Array unpack(graph::UnpackOp op, ArrayRef<Array> inputs) {
       int64_t own = (panel * coding.blocks + row / coding.block) * kColumns + column % kColumns;
       int code =
           std::to_integer<int>(codes[word * kBytesInWord + row % kBytesInWord]) >> shift & ((1 << coding.bits) - 1);
-      values[position * columns + column] = (code - zeros[own]) * scales[own];
+      values[position * columns + column] =
+          ((levels ? levels[code] : static_cast<double>(code)) - zeros[own]) * scales[own];
     }
   });
   return makeArray<double>(elementOf(op), shape, values);

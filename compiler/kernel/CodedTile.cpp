@@ -1,6 +1,8 @@
 #include "compiler/kernel/CodedTile.h"
 
+#include "compiler/ir/Levels.h"
 #include "compiler/kernel/ByteDot.h"
+#include "compiler/kernel/Codes.h"
 #include "compiler/kernel/Sums.h"
 #include "compiler/support/Error.h"
 
@@ -14,19 +16,20 @@ static_assert(Coding::kColumns == kPanel);
 } // namespace
 
 bool CodedTile::roundsRows(const Product &p) {
-  auto unpack = p.right.getDefiningOp<graph::UnpackOp>();
+  auto unpack = p.weights.getDefiningOp<graph::UnpackOp>();
   auto matmul = dyn_cast<graph::MatmulOp>(p.op);
-  return unpack && matmul && std::cmp_equal(matmul.getRounding().value_or(0), Coding(unpack).block);
+  return unpack && !levelsOf(unpack) && matmul &&
+         std::cmp_equal(matmul.getRounding().value_or(0), Coding(unpack).block);
 }
 
 bool CodedTile::suits(const Product &p, const LoweringConfig &config) {
   if (roundsRows(p) && config.packing != Packing::None)
     throw CompileError("illegal compilation_info: a matmul that rounds its rows needs packing = none");
-  return isa<graph::MatmulOp>(p.op) && p.right.getDefiningOp<graph::UnpackOp>() && config.packing == Packing::None;
+  return isa<graph::MatmulOp>(p.op) && p.weights.getDefiningOp<graph::UnpackOp>() && config.packing == Packing::None;
 }
 
 CodedTile::CodedTile(Kernel &kernel, const Product &p, Dim mostRows)
-    : kernel(kernel), emit(kernel.emit), p(p), op(p.right.getDefiningOp<graph::UnpackOp>()), coding(op),
+    : kernel(kernel), emit(kernel.emit), p(p), op(p.weights.getDefiningOp<graph::UnpackOp>()), coding(op),
       mostRows(mostRows) {
   for (Value operand : op->getOperands())
     streams.push_back({operand, streams.empty() ? coding.lines : coding.blocks});
@@ -46,8 +49,8 @@ void CodedTile::enter(ArrayRef<Dim> batchIndex, Dim first, Dim count, Dim firstV
   for (Stream &stream : streams) {
     Buffer whole = stream.tensor == op.getCodes() ? kernel.wordsOf(stream.tensor) : kernel.bufferOf(stream.tensor);
     auto at = [&](Dim vector) {
-      return emit.at(whole, offsetOf(batch, p.batch) * p.panels() * stream.steps * kPanel +
-                                panelOffset(vector, emit.width, stream.steps));
+      return emit.at(whole,
+                     p.firstPanel(batch) * stream.steps * kPanel + panelOffset(vector, emit.width, stream.steps));
     };
     stream.tile.columns.clear();
     stream.next.clear();
@@ -181,8 +184,8 @@ Values CodedTile::addFloats(Dim number, Dim first, int64_t count, ValueRange tot
     for (int64_t field = 0; field < coding.rowsInLine(); ++field) {
       Vectors weights;
       for (auto [word, scale, offset] : llvm::zip(words, scales, offsets)) {
-        Lanes code = (word >> coding.shiftOf(field).constant().value()) & ((1 << coding.bits) - 1);
-        weights.push_back(fma(code.convert<arith::SIToFPOp>(emit.b.getF32Type()), scale, offset));
+        Lanes code = valueOfCode(kernel, op, word >> coding.shiftOf(field).constant().value());
+        weights.push_back(fma(code, scale, offset));
       }
       for (int64_t row = 0; row < count; ++row) {
         Lanes x = lanes(left(first + row, step + field));

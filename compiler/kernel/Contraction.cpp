@@ -121,8 +121,8 @@ Buffer Contraction::panelAt(ArrayRef<Dim> batch, Dim vector, Dim step) {
   Buffer weights = p.group > 1 ? kernel.wordsOf(packed) : kernel.bufferOf(packed);
   if (p.half && p.half.isF16())
     weights.element = p.half;
-  return emit.at(weights, (offsetOf(batch, p.batch) * p.panels() * p.pitch() + step) * kPanel +
-                              panelOffset(vector, emit.width, p.pitch()));
+  return emit.at(weights,
+                 (p.firstPanel(batch) * p.pitch() + step) * kPanel + panelOffset(vector, emit.width, p.pitch()));
 }
 
 void Contraction::packGroup() {

@@ -13,7 +13,7 @@ namespace {
 
 /// Whether both operands can be widened ahead of the tiles, which then only multiply and add.
 bool widensBytes(const Product &p, const Target &target) {
-  return p.isBytes && isConstantParameter(p.right) && multipliesPairs(target, lanesOf(elementOf(p.left), target));
+  return p.isBytes && isConstantParameter(p.weights) && multipliesPairs(target, lanesOf(elementOf(p.left), target));
 }
 
 /// The target, less the registers that a tile of this product cannot give to its sums and panels.
@@ -76,7 +76,7 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   bool constant = canPackAhead(function);
   int64_t allVectors = std::max<int64_t>(ceilDiv(p.columns, width).constant().value_or(1), 1);
 
-  auto weightsFit = [&](int64_t room) { return constant && provablyLessEqual(typeOf(p.right).getBytes(), room); };
+  auto weightsFit = [&](int64_t room) { return constant && provablyLessEqual(typeOf(p.weights).getBytes(), room); };
   // After a short sum, a trip through scratch is a large part of the work.
   constexpr int64_t kShortSum = 128;
   Epilogue epilogue =

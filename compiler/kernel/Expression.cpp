@@ -2,6 +2,7 @@
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/Quantized.h"
 #include "compiler/kernel/Arithmetic.h"
+#include "compiler/kernel/Codes.h"
 #include "compiler/kernel/Kernel.h"
 #include "compiler/kernel/Sums.h"
 #include "compiler/support/Error.h"
@@ -125,12 +126,10 @@ Value Kernel::unpack(graph::UnpackOp op, ArrayRef<Dim> index) {
       emit.load(wordsOf(op.getCodes()), offsetOf(ArrayRef(byte).drop_back(), shapeOf(op.getCodes()).drop_back()));
   Value zero = op.getZeros() ? operand(op->getOpOperand(2), index)
                              : arith::ConstantOp::create(b, b.getF32FloatAttr(static_cast<float>(op.getZero())));
-  Values all = emit.alike({word, fromInteger(emit.evaluate(coding.shiftOf(index.end()[-2])), b.getI32Type()),
-                           arith::ConstantIntOp::create(b, (1 << coding.bits) - 1, 32), zero,
+  Values all = emit.alike({word, fromInteger(emit.evaluate(coding.shiftOf(index.end()[-2])), b.getI32Type()), zero,
                            operand(op.getScalesMutable(), index)});
-  Value code = arith::AndIOp::create(b, arith::ShRUIOp::create(b, all[0], all[1]), all[2]);
-  code = emitFunction(b, graph::Function::Cast, b.getI32Type(), b.getF32Type(), code);
-  return arith::MulFOp::create(b, arith::SubFOp::create(b, code, all[3]), all[4]);
+  Value code = valueOfCode(*this, op, {&b, arith::ShRUIOp::create(b, all[0], all[1])}).value;
+  return arith::MulFOp::create(b, arith::SubFOp::create(b, code, all[2]), all[3]);
 }
 
 std::pair<Index, Value> Kernel::locate(Operation *op, ValueRange indices, ArrayRef<int64_t> sources,

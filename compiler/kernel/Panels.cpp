@@ -12,7 +12,7 @@ constexpr int64_t kStepsAhead = 16;
 } // namespace
 
 bool runsAlongSteps(const Product &product) {
-  if (isa<graph::ConvOp>(product.op) || product.right.getDefiningOp<graph::UnpackOp>())
+  if (isa<graph::ConvOp>(product.op) || product.weights.getDefiningOp<graph::UnpackOp>())
     return false;
   Index index = loopIndex(shapeOf(product.right));
   Dim step = index.end()[-2], column = index.back();

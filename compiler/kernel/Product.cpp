@@ -1,5 +1,6 @@
 #include "compiler/kernel/Product.h"
 
+#include "compiler/ir/Columns.h"
 #include "compiler/ir/Halves.h"
 #include "compiler/ir/Quantized.h"
 #include "compiler/kernel/Weights.h"
@@ -18,10 +19,12 @@ bool hasContiguousTaps(graph::ConvOp conv) {
 } // namespace
 
 Product::Product(Operation *op, bool mayHalve)
-    : op(op), left(op->getOperand(0)), right(op->getOperand(1)), isBytes(isByteProduct(op)),
-      half(mayHalve && isConstantParameter(right) ? storedTypeOf(op) : nullptr), group(isBytes ? kBytesInWord
-                                                                                       : half && half.isBF16() ? 2
-                                                                                                               : 1) {
+    : op(op), left(op->getOperand(0)), right(op->getOperand(1)),
+      weights(isa<graph::MatmulOp>(op) ? columnsBehind(right).matrix : right),
+      firstColumn(weights == right ? 0 : columnsBehind(right).first), isBytes(isByteProduct(op)),
+      half(mayHalve && isConstantParameter(weights) ? storedTypeOf(op) : nullptr), group(isBytes ? kBytesInWord
+                                                                                         : half && half.isBF16() ? 2
+                                                                                                                 : 1) {
   ArrayRef<Dim> result = shapeOf(op->getResult(0));
   depth = floorDiv(shapeOf(right).end()[-2], group);
   auto conv = dyn_cast<graph::ConvOp>(op);
@@ -37,6 +40,10 @@ Product::Product(Operation *op, bool mayHalve)
   taps = Shape(shapeOf(right).drop_back(2));
   if (hasContiguousTaps(conv))
     depth = depth * std::exchange(taps.back(), 1);
+}
+
+Dim Product::firstPanel(ArrayRef<Dim> batchIndex) const {
+  return offsetOf(batchIndex, batch) * panels() + floorDiv(firstColumn, kPanel);
 }
 
 Index Product::resultIndex(ArrayRef<Dim> batchIndex, Dim row, Dim column) const {

@@ -26,9 +26,15 @@ struct Product {
   /// How many vectors each of a step's becomes, where the weights are widened.
   int64_t members() const { return group > 1 ? 2 : 1; }
   Dim panels() const { return ceilDiv(columns, kPanel); }
+  /// The same, and the first that the product reads, for `weights` packed as a whole.
+  Dim packedPanels() const { return weights == right ? panels() : ceilDiv(shapeOf(weights).back(), kPanel); }
+  Dim firstPanel(ArrayRef<Dim> batchIndex) const;
 
   Operation *op;
   Value left, right;
+  /// `right` is the columns of `weights` from `firstColumn` on, and nearly always all of them: see ir/Columns.h.
+  Value weights;
+  Dim firstColumn;
   bool isBytes;
   Type half;     ///< The type of the packed weights, if that is bf16 or f16.
   int64_t group; ///< The elements in a step.

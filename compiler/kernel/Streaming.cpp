@@ -15,12 +15,12 @@ Dim keyAhead(Kernel &kernel, Dim key, Dim keys) {
   return kernel.emit.nameIndex(min(next, keys - 1), keys);
 }
 
-/// Asks for the line behind an element. Of a cache and what is appended to it, that is the cache's.
+/// Asks for the line behind an element. Of a cache and what is appended to it or pads it, that is the cache's.
 void prefetchSource(Kernel &kernel, Element element) {
   if (kernel.config.lookahead == 0)
     return;
   element = skipViews(element);
-  while (llvm::isa_and_present<graph::ConcatOp, graph::MapOp>(element.tensor.getDefiningOp()))
+  while (llvm::isa_and_present<graph::ConcatOp, graph::MapOp, graph::PadOp>(element.tensor.getDefiningOp()))
     element = skipViews({element.tensor.getDefiningOp()->getOperand(0), element.index});
   if (isa<mlir::BlockArgument>(element.tensor))
     kernel.emit.prefetch(

@@ -48,17 +48,18 @@ Value pack(GraphBuilder &b, const Product &p, Value value, int64_t form) {
   }
   if (p.half)
     value = narrowTo(b, p.half, value);
+  Dim columns = p.weights == p.right ? p.columns : shapeOf(value).back();
   // A filter has its groups inside its steps.
   bool isFilter = isa<graph::ConvOp>(p.op);
   Dim outer = isFilter ? steps : batch, inner = isFilter ? batch : steps;
-  Shape padded{isFilter ? pitch : batch, isFilter ? batch : pitch, p.panels() * kPanel * p.group};
+  Shape padded{isFilter ? pitch : batch, isFilter ? batch : pitch, p.packedPanels() * kPanel * p.group};
   // The elements of a word lie side by side.
   if (p.group > 1)
     value =
         b.transpose(b.reshape(value, {isFilter ? steps : batch * steps, p.group, shapeOf(value).back()}), {0, 2, 1});
   value =
-      b.pad(b.reshape(value, {outer, inner, p.columns * p.group}), b.full(elementOf(value), {}, 0), {0, 0, 0}, padded);
-  return b.transpose(b.reshape(value, {padded[0], padded[1], p.panels(), kPanel * p.group}),
+      b.pad(b.reshape(value, {outer, inner, columns * p.group}), b.full(elementOf(value), {}, 0), {0, 0, 0}, padded);
+  return b.transpose(b.reshape(value, {padded[0], padded[1], p.packedPanels(), kPanel * p.group}),
                      {isFilter, 2, !isFilter, 3});
 }
 
@@ -72,7 +73,7 @@ bool isConstantParameter(Value value) {
 
 bool canPackAhead(mlir::func::FuncOp function) {
   Operation *op = findProduct(function);
-  return op && isConstantParameter(op->getOperand(1));
+  return op && isConstantParameter(Product(op).weights);
 }
 
 void packAhead(mlir::func::FuncOp function, ArrayRef<mlir::func::CallOp> calls, const CompilationInfo &info) {
@@ -80,7 +81,7 @@ void packAhead(mlir::func::FuncOp function, ArrayRef<mlir::func::CallOp> calls, 
     return;
   // Winograd's transforms would magnify the rounding of a form, so theirs stay f32.
   Product p(findProduct(function), /*mayHalve=*/formOf(info) == 0);
-  unsigned original = cast<mlir::BlockArgument>(p.right).getArgNumber();
+  unsigned original = cast<mlir::BlockArgument>(p.weights).getArgNumber();
   unsigned position = function.getNumArguments() - freeSymbolsOf(function).size();
   Value packed;
   for (mlir::func::CallOp call : calls) {

@@ -6,6 +6,7 @@
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Halves.h"
 #include "compiler/ir/Indexing.h"
+#include "compiler/ir/Levels.h"
 #include "compiler/ir/Pins.h"
 #include "compiler/ir/Quantized.h"
 #include "compiler/ir/Source.h"
@@ -47,8 +48,10 @@ mlir::Attribute formOf(graph::MatmulOp matmul) {
     Coding coding(unpack);
     if (mod(shapeOf(weights)[1], Coding::kColumns) != 0 || !dependsOnConstantsAlone(weights))
       return {};
-    return b.getDenseI64ArrayAttr({coding.bits, coding.block, unpack.getZeros() ? -1 : unpack.getZeroAttr().getInt(),
-                                   matmul.getRounding().has_value()});
+    mlir::Attribute layout =
+        b.getDenseI64ArrayAttr({coding.bits, coding.block, unpack.getZeros() ? -1 : unpack.getZeroAttr().getInt(),
+                                matmul.getRounding().has_value()});
+    return levelsOf(unpack) ? b.getArrayAttr({layout, levelsOf(unpack)}) : layout;
   }
   while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(weights.getDefiningOp()))
     weights = weights.getDefiningOp()->getOperand(0);
@@ -90,7 +93,9 @@ Value joinWeights(GraphBuilder &b, ArrayRef<graph::MatmulOp> siblings, bool stac
   for (unsigned number = 0; number < unpack->getNumOperands(); ++number)
     operands[number] =
         join(llvm::map_to_vector(weights, [&](Value each) { return each.getDefiningOp()->getOperand(number); }), 0);
-  return graph::UnpackOp::create(b, whole.getType(), operands[0], operands[1], operands[2], unpack.getZero());
+  auto joined = graph::UnpackOp::create(b, whole.getType(), operands[0], operands[1], operands[2], unpack.getZero());
+  joined->setDiscardableAttrs(unpack->getDiscardableAttrDictionary());
+  return joined;
 }
 
 void pair(ArrayRef<graph::MatmulOp> siblings) {

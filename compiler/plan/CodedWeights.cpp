@@ -1,6 +1,8 @@
 #include "compiler/plan/CodedWeights.h"
 
 #include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Columns.h"
+#include "compiler/ir/Levels.h"
 #include "compiler/ir/Pins.h"
 #include "compiler/ir/Quantized.h"
 #include "compiler/ir/Source.h"
@@ -21,9 +23,9 @@ struct Blocks {
 };
 
 /// The largest blocks within which neither changes.
-std::optional<Blocks> findBlocks(GraphBuilder &b, graph::MatmulOp matmul, const Dequantized &weights) {
-  int64_t depth = *shapeOf(matmul.getRhs())[0].constant();
-  Dim columns = shapeOf(matmul)[1], column = Dim::index("column", columns);
+std::optional<Blocks> findBlocks(GraphBuilder &b, graph::MatmulOp matmul, Value matrix, const Dequantized &weights) {
+  int64_t depth = *shapeOf(matrix)[0].constant();
+  Dim columns = shapeOf(matrix)[1], column = Dim::index("column", columns);
   for (int64_t size = Coding::kMostBlock; size >= Coding::kLeastBlock; size /= 2) {
     int64_t count = llvm::divideCeilSigned(depth, size);
     Dim block = Dim::index("block", count), row = block * size + Dim::index("row", std::min(size, depth));
@@ -55,14 +57,27 @@ Value packCodes(GraphBuilder &b, Value codes, int64_t rows, Dim panels, bool inH
   return b.transpose(b.reshape(codes, {lines, kBytesInWord, panels, kColumns}), {2, 0, 3, 1});
 }
 
+/// Null unless the matrix is made of constant codes.
+std::optional<Dequantized> findCodes(Value matrix) {
+  if (rankOf(matrix) != 2 || !typeOf(matrix).getStaticShape() || typeOf(matrix).getNumElements() == 0)
+    return std::nullopt;
+  if (std::optional<Dequantized> found = Dequantized::match(matrix))
+    return found->scale && dependsOnConstantsAlone(matrix) ? found : std::nullopt;
+  // Levels are gathered, so the matrix as a whole does not count as a constant.
+  std::optional<Dequantized> found = Dequantized::matchLevels(matrix);
+  for (Value view = matrix; found && isView(view.getDefiningOp()); view = view.getDefiningOp()->getOperand(0))
+    if (!symbolsIn(view.getDefiningOp()).empty())
+      return std::nullopt;
+  return found && dependsOnConstantsAlone(found->codes) && dependsOnConstantsAlone(found->scale) ? found : std::nullopt;
+}
+
 bool recode(graph::MatmulOp matmul) {
-  Value operand = matmul.getRhs();
-  std::optional<Dequantized> weights = Dequantized::match(operand);
-  if (!weights || !weights->scale || rankOf(operand) != 2 || !dependsOnConstantsAlone(operand) ||
-      typeOf(operand).getNumElements() == 0)
+  auto [operand, firstColumn] = columnsBehind(matmul.getRhs());
+  std::optional<Dequantized> weights = findCodes(operand);
+  if (!weights)
     return false;
   GraphBuilder b(matmul);
-  std::optional<Blocks> blocks = findBlocks(b, matmul, *weights);
+  std::optional<Blocks> blocks = findBlocks(b, matmul, operand, *weights);
   if (!blocks)
     return false;
 
@@ -85,9 +100,11 @@ bool recode(graph::MatmulOp matmul) {
   };
   codes = packCodes(b, weights->viewed(b, codes), rows, panels, range.most - range.least < 16);
   Value scales = inPanels(blocks->scales);
-  matmul.getRhsMutable().set(b.make<graph::UnpackOp>(f32, {rows, columns}, codes, scales,
-                                                     hasOneZero ? nullptr : inPanels(zeros),
-                                                     static_cast<uint64_t>(hasOneZero ? least : 0)));
+  Value all = b.make<graph::UnpackOp>(f32, {rows, columns}, codes, scales, hasOneZero ? nullptr : inPanels(zeros),
+                                      static_cast<uint64_t>(hasOneZero ? least : 0));
+  if (weights->levels)
+    all.getDefiningOp()->setDiscardableAttr(kLevelsAttr, weights->levels);
+  matmul.getRhsMutable().set(b.slice(all, {0, firstColumn}, {rows, shapeOf(matmul)[1]}));
   matmul.getLhsMutable().set(padTo(b, matmul.getLhs(), {rows}));
   return true;
 }
@@ -98,7 +115,7 @@ void keepWeightsCoded(mlir::ModuleOp module) {
   Pins pins(module);
   mlir::func::FuncOp main = mainOf(module);
   module.walk([&](graph::MatmulOp matmul) {
-    if (!matmul.getRhs().getDefiningOp<graph::UnpackOp>() &&
+    if (!columnsBehind(matmul.getRhs()).matrix.getDefiningOp<graph::UnpackOp>() &&
         (!main->isAncestor(matmul) || pins.wantedFor(matmul) != Device::Cpu || !recode(matmul)))
       matmul.removeRoundingAttr();
   });

@@ -1,6 +1,7 @@
 #include "compiler/plan/Dequantized.h"
 
 #include "compiler/interpret/Elements.h"
+#include "compiler/ir/Levels.h"
 #include "compiler/ir/Splat.h"
 #include "compiler/ir/Symbols.h"
 
@@ -37,6 +38,22 @@ Value applyViews(GraphBuilder &b, Value view, Value tensor) {
 }
 
 } // namespace
+
+std::optional<Dequantized> Dequantized::matchLevels(Value operand) {
+  auto product = mapOf(behindViews(operand), Function::Mul);
+  auto gather = product ? product.getInputs()[0].getDefiningOp<graph::GatherOp>() : nullptr;
+  mlir::DenseElementsAttr table = gather ? denseOf(gather.getInput()) : nullptr;
+  if (!table || !table.getElementType().isF32() || table.getType().getShape() != ArrayRef(kLevels) ||
+      gather.getIndices().size() != 1)
+    return std::nullopt;
+  Dequantized found;
+  found.operand = operand;
+  found.scale = product.getInputs()[1];
+  found.codes = gather.getIndices()[0];
+  found.levels = mlir::DenseF32ArrayAttr::get(operand.getContext(), llvm::to_vector(table.getValues<float>()));
+  bool fits = elementOf(found.codes).isUnsignedInteger(8) && found.range().most < kLevels;
+  return fits ? std::optional(found) : std::nullopt;
+}
 
 std::optional<Dequantized> Dequantized::match(Value operand) {
   Dequantized found;

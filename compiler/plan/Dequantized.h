@@ -10,11 +10,14 @@ class Dequantized {
 public:
   /// An f32 operand has a scale, and an i32 one has none.
   static std::optional<Dequantized> match(Value operand);
+  /// For `levels[code] * scale`, with codes of four bits.
+  static std::optional<Dequantized> matchLevels(Value operand);
 
   /// Tensors of the codes' shape. Either may be null.
   Value zero, scale;
   /// Of ui8 or i8, before the views.
   Value codes;
+  mlir::DenseF32ArrayAttr levels; ///< Null, except from `matchLevels`.
 
   /// The values that the codes can have.
   Range range() const;

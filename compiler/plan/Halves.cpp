@@ -1,6 +1,7 @@
 #include "compiler/plan/Halves.h"
 
 #include "compiler/ir/Cleanup.h"
+#include "compiler/ir/Columns.h"
 #include "compiler/ir/Halves.h"
 #include "compiler/ir/Pins.h"
 #include "compiler/ir/Source.h"
@@ -23,7 +24,7 @@ Type halfFor(Value weights, Precision precision) {
 }
 
 void markProduct(Operation *op, Precision precision, Device device) {
-  Value weights = op->getOperand(1);
+  Value weights = columnsBehind(op->getOperand(1)).matrix;
   auto conv = dyn_cast<graph::ConvOp>(op);
   if (!isWeight(weights) || !provablyLessEqual(kLeastLength, shapeOf(weights).end()[-2]))
     return;

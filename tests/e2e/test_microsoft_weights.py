@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import pliant
-from onnx_text import assert_matches_reference, model, sizes, weights
-from quantized_models import codes, scales
+from onnx_text import assert_matches_reference, assert_same, model, reference_session, sizes, weights
+from quantized_models import codes, rows, scales
 
 
 def narrow(dtype, *shape):
@@ -49,6 +49,46 @@ def test_a_table_stays_packed(data, tmp_path):
     compiled.save(tmp_path / "m.pliant")
     assert (tmp_path / "m.pliant").stat().st_size < 1.15 * proto.ByteSize()
     assert "4000" not in compiled.inspect()["workspace_bytes"]
+
+
+def bnb4(name, depth, columns, block, kind, x="x", more=""):
+    """A node, and its constants."""
+    attributes = f"K = {depth}, N = {columns}, block_size = {block}, quant_type = {kind}{more}"
+    return f"{name} = com.microsoft.MatMulBnb4<{attributes}>({x}, b{name}, s{name})\n", {
+        f"b{name}": codes("uint8", (depth * columns + 1) // 2),
+        f"s{name}": scales(-(-depth * columns // block)),
+    }
+
+
+def test_matmul_bnb4():
+    """Blocks end with the rows, or run on into the next in parts of 32 weights, or of any number."""
+    nodes = [
+        bnb4("whole", 96, 40, 32, 1),
+        bnb4("parts", 96, 33, 64, 0),
+        bnb4("odd", 33, 7, 16, 1, "parts"),
+    ]
+    constants = {name: value for _, own in nodes for name, value in own.items()}
+    proto = model("float[b, n, 96] x", "".join(line for line, _ in nodes), **constants)
+    assert_matches_reference(proto, sizes("b n", (1, 1), (1, 5), (3, 11)))
+
+
+def test_matmul_bnb4_backwards_is_by_the_transpose():
+    (forwards, constants), (backwards, _) = bnb4("y", 16, 32, 16, 0), bnb4("y", 16, 32, 16, 0, more=", transB = 0")
+    matrix = reference_session(model("float[16, 16] x", forwards, **constants)).run(None, {"x": np.eye(16, dtype="f")})
+    assert_same(
+        pliant.compile(model("float[3, 32] x", backwards, **constants)).run({"x": rows(3, 32)})["y"],
+        rows(3, 32) @ matrix[0].T,
+    )
+
+
+def test_bnb4_weights_stay_packed_for_every_instruction_set(tmp_path):
+    line, constants = bnb4("y", 512, 1024, 64, 1)
+    proto, artifact = model("float[2, 512] x", line, **constants), tmp_path / "m.pliant"
+    pliant.compile(proto, target="cpu:x86-64-all").save(artifact)
+    assert artifact.stat().st_size < 1.25 * proto.ByteSize()
+    feed = {"x": rows(2, 512)}
+    for cap in ("cpu", "cpu:x86-64-v3"):
+        assert_same(pliant.load(artifact, max_cpu=cap).run(feed)["y"], reference_session(proto).run(None, feed)[0])
 
 
 def test_dynamic_quantize_lstm():

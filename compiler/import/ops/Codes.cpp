@@ -1,5 +1,8 @@
 #include "compiler/import/ops/Codes.h"
 
+#include "compiler/ir/Indexing.h"
+#include "compiler/ir/Quantized.h"
+
 namespace pliant::importer {
 
 Tensor repeatedAlong(Tensor x, int64_t axis, int64_t block, Dim length) {
@@ -57,6 +60,51 @@ Tensor scaledSums(Tensor sums, Tensor scale) {
 Tensor dynamicProduct(Tensor x, Tensor weights, Tensor scale, std::optional<Tensor> zero) {
   auto [codes, ownScale, ownZero] = quantizeDynamically(x);
   return scaledSums(centredProduct(codes, ownZero, weights.expectIntegers(), zero), ownScale * scale);
+}
+
+std::optional<Tensor> optionalScalar(Node &node, size_t position) {
+  std::optional<Tensor> input = node.optionalInput(position);
+  return input ? std::optional(input->scalar()) : std::nullopt;
+}
+
+int64_t blockSize(Node &node, std::optional<int64_t> byDefault) {
+  int64_t block = node.integer("block_size", byDefault);
+  if (block < Coding::kLeastBlock || block > INT32_MAX || !llvm::isPowerOf2_64(block))
+    refuse("its 'block_size' is ", block, ", but must be a power of two from 16 up");
+  return block;
+}
+
+Tensor fieldsOf(Tensor bytes, int64_t bits, Dim count, StringRef what) {
+  if (!bytes.element().isUnsignedInteger(8))
+    refuse(what, " must be uint8, not ", bytes.element());
+  if (8 % bits == 0)
+    return unpackBits(bytes, bits, count);
+  // Eight fields fill whole bytes. `unpackBits` would gather those, and a gather hides that weights are constant.
+  Emitter &emitter = bytes.emitter();
+  Type wide = emitter.getIntegerType(bits <= 4 ? 32 : 64, /*isSigned=*/false);
+  Dim runs = ceilDiv(count, 8);
+  bytes = bytes.withLength(-1, runs * bits);
+  Tensor words = bytes.slice(-1, 0, runs, bits).cast(wide);
+  for (int64_t next = 1; next < bits; ++next)
+    words = words | bytes.slice(-1, next, runs, bits).cast(wide) << Dim(8 * next);
+  Tensor fields = (words.unsqueeze(-1) >> arange(emitter, 8, wide) * Dim(bits)).cast(bytes.element());
+  return (fields & Dim((1 << bits) - 1)).reshape(bytes.shapeWith(-1, 8 * runs)).slice(-1, 0, count);
+}
+
+Tensor packNibbles(Tensor fields) {
+  Dim pairs = ceilDiv(fields.size(-1), 2);
+  fields = fields.withLength(-1, 2 * pairs);
+  return fields.slice(-1, 0, pairs, 2) | fields.slice(-1, 1, pairs, 2) << 4;
+}
+
+bool asksForInt8(Node &node) {
+  constexpr int64_t kInt8Level = 4;
+  return node.integer("accuracy_level", 0) == kInt8Level;
+}
+
+void allowRounding(Tensor product, int64_t block) {
+  if (auto op = underlying(product.value()).getDefiningOp<graph::MatmulOp>(); op && product.element().isF32())
+    op.setRounding(std::min(block, Coding::kMostBlock));
 }
 
 } // namespace pliant::importer

@@ -24,4 +24,16 @@ Tensor scaledSums(Tensor sums, Tensor scale);
 /// Quantises `x` dynamically, and multiplies it by quantised weights. Their scale and zero point may be by column.
 Tensor dynamicProduct(Tensor x, Tensor weights, Tensor scale, std::optional<Tensor> zero);
 
+std::optional<Tensor> optionalScalar(Node &node, size_t position);
+/// The attribute 'block_size' of ONNX Runtime's operators on packed weights.
+int64_t blockSize(Node &node, std::optional<int64_t> byDefault = std::nullopt);
+/// The first `count` fields of `bits` bits in each row of uint8, the lowest bits first. `what` names the bytes.
+Tensor fieldsOf(Tensor bytes, int64_t bits, Dim count, StringRef what);
+/// The reverse, for fields of four bits.
+Tensor packNibbles(Tensor fields);
+/// Whether the node's 'accuracy_level' lets its input be rounded to int8.
+bool asksForInt8(Node &node);
+/// Lets the matmul behind `product` round each run of `block` elements of its left operand to int8.
+void allowRounding(Tensor product, int64_t block);
+
 } // namespace pliant::importer

@@ -1,5 +1,6 @@
 // Matrix products.
 #include "compiler/import/Loop.h"
+#include "compiler/import/ops/Groups.h"
 #include "compiler/import/ops/Operators.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -135,18 +136,16 @@ Tensor einsum(Node &node) {
 Tensor groupedMatmul(Node &node) {
   Tensor x = node.input(0).expectRank(2, 2), weights = node.input(1).expectRank(3, 3),
          choices = node.input(2).expectRank(2, 2);
-  weights = node.integer("transB", 0) == 0 ? weights : weights.moveAxis(1, 2);
-  Dim groups = weights.size(0), columns = weights.size(2), each = choices.size(1);
-  choices = choices.conform({x.size(0), each}, "the tensor of groups").expectWithin(0, groups - 1, "a group");
+  weights = node.integer("transB", 0) == 0 ? weights.moveAxis(1, 2) : weights;
+  Dim groups = weights.size(0), columns = weights.size(1);
+  choices =
+      choices.conform(choices.shapeWith(0, x.size(0)), "the tensor of groups").expectWithin(0, groups - 1, "a group");
   std::optional<Tensor> bias = node.optionalInput(3);
-  Looped looped = repeat(node.emitter(), groups, {}, [&](Dim group, const Tensors &) {
-    Tensor chosen = equal(choices, group).nonZero(node.name().str() + ".rows"),
-           y = matmul(x.take(chosen / each, 0), weights.at(0, group));
-    return Trip{.rows = {chosen, bias ? y + bias->conform({groups, columns}, "the bias").at(0, group) : y},
-                .joinsRows = true};
+  GroupedWeights all(stackGroups(weights), columns);
+  return byGroup(x, choices, groups, [&](Dim group, Tensor rows) {
+    Tensor y = all.times(rows, group);
+    return bias ? y + bias->conform({groups, columns}, "the bias").at(0, group) : y;
   });
-  Tensor places = looped.stacked[0].conform(choices.count(), "the list of rows");
-  return looped.stacked[1].take(inverted(places), 0).reshape({x.size(0), each, columns});
 }
 
 /// By Gaussian elimination with partial pivoting, in f64.

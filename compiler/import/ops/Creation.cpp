@@ -57,7 +57,7 @@ Tensor range(Node &node) {
   Emitter &emitter = node.emitter();
   node.ignore({"stash_type"}); // It concerns only 16-bit floats.
   Tensor start = node.input(0), limit = node.input(1).expectElementOf(start),
-         delta = node.input(2).expectElementOf(start);
+         delta = node.optionalInput(2).value_or(start.scalarLike(1)).expectElementOf(start);
   std::optional<Dim> first = wholeNumber(start), end = wholeNumber(limit), step = wholeNumber(delta);
   if (first && end && step) {
     emitter.require(-isEqual(*step, 0), "its step is 0");
@@ -105,6 +105,7 @@ constexpr Operator kOperators[] = {
     {"EyeLike", eyeLike},
     {"OneHot", oneHot},
     {"Range", range},
+    {"com.microsoft.Range", range},
     {"Shape", shape},
     {"Size", [](Node &node) { return vectorOf(node.emitter(), node.input(0).count()).scalar(); }},
     {"Trilu", trilu},

@@ -9,6 +9,12 @@ Tensor splitHeads(Tensor x, Dim heads) {
 
 Tensor mergeHeads(Tensor x) { return x.moveAxis(1, 2).reshape({x.size(0), x.size(2), x.size(1) * x.size(3)}); }
 
+std::array<Tensor, 3> splitProjections(Tensor all, ArrayRef<Dim> widths) {
+  all = all.conform(all.shapeWith(-1, widths[0] + widths[1] + widths[2]), "the tensor of all three projections");
+  return {all.slice(-1, 0, widths[0]), all.slice(-1, widths[0], widths[1]),
+          all.slice(-1, widths[0] + widths[1], widths[2])};
+}
+
 Tensor shareHeads(Tensor x, Dim heads) {
   if (x.size(1) == heads)
     return x;
@@ -33,14 +39,15 @@ Tensor weigh(Tensor weights, Tensor values) {
   return matmul(weights.cast(values.element()), shareHeads(values, weights.size(1)));
 }
 
-Tensor Visible::hideRest(Tensor scores) const {
-  if (!first && !last)
-    return scores;
+Tensor Visible::holds(Tensor scores) const {
   Tensor key = scores.positions(3);
-  Tensor seen = !first  ? lessEqual(key, *last)
-                : !last ? lessEqual(*first, key)
-                        : lessEqual(*first, key) & lessEqual(key, *last);
-  return scores + where(seen, scores.scalarLike(0), -kInfinity);
+  return !first  ? lessEqual(key, last.value())
+         : !last ? lessEqual(*first, key)
+                 : lessEqual(*first, key) & lessEqual(key, *last);
+}
+
+Tensor Visible::hideRest(Tensor scores) const {
+  return first || last ? scores + where(holds(scores), scores.scalarLike(0), -kInfinity) : scores;
 }
 
 Tensor rotate(Tensor x, Tensor cosines, Tensor sines, bool interleaved) {
@@ -56,6 +63,11 @@ Tensor rotate(Tensor x, Tensor cosines, Tensor sines, bool interleaved) {
   Tensor sign = (z.positions(within) * 2 - 1).cast(x.element());
   Tensor y = (z * spread(cosines) + z.flip(within) * sign * spread(sines)).reshape(x.shapeWith(3, turned));
   return rest == 0 ? y : concat({y, x.slice(3, turned, rest)}, 3).conform(x.shape(), "the result");
+}
+
+Tensor rotateAt(Node &node, Tensor x, Tensor positions, size_t firstTable, bool interleaved) {
+  auto angles = [&](size_t table) { return node.input(table).expectRank(2, 2).take(positions, 0); };
+  return rotate(x, angles(firstTable), angles(firstTable + 1), interleaved);
 }
 
 } // namespace pliant::importer

@@ -8,6 +8,8 @@ namespace pliant::importer {
 /// From [batch, positions, heads*size], and back.
 Tensor splitHeads(Tensor x, Dim heads);
 Tensor mergeHeads(Tensor x);
+/// Queries, keys and values of these widths, from a tensor that has them side by side.
+std::array<Tensor, 3> splitProjections(Tensor all, ArrayRef<Dim> widths);
 /// Repeats each head for its neighbours, until there are `heads`.
 Tensor shareHeads(Tensor x, Dim heads);
 /// Appends `x` to a cache, if there is one.
@@ -24,6 +26,8 @@ Tensor weigh(Tensor weights, Tensor values);
 struct Visible {
   void from(Tensor key) { first = first ? maximum(*first, key) : key; }
   void upTo(Tensor key) { last = last ? minimum(*last, key) : key; }
+  /// Whether each of the scores lies in the run, of which at least one end must be set.
+  Tensor holds(Tensor scores) const;
   /// Puts minus infinity outside the run.
   Tensor hideRest(Tensor scores) const;
 
@@ -32,5 +36,8 @@ struct Visible {
 
 /// Turns pairs of the first elements of each head. The angles are [batch or 1, positions, pairs].
 Tensor rotate(Tensor x, Tensor cosines, Tensor sines, bool interleaved);
+/// The same at `positions`, which are [batch or 1, positions]. The node's inputs from `firstTable` on are the cosines
+/// and the sines for each position.
+Tensor rotateAt(Node &node, Tensor x, Tensor positions, size_t firstTable, bool interleaved);
 
 } // namespace pliant::importer

@@ -25,12 +25,14 @@ Tensor sliceAxis(Tensor x, int64_t axis, Dim start, Dim end, Dim step) {
   return x.slice(axis, start, size, provablyLessEqual(size, 1) ? 1 : stride);
 }
 
+/// The bounds are inputs from opset `Since` on.
+template <int64_t Since>
 Tensor slice(Node &node) {
   Tensor x = node.input(0);
-  std::optional<Shape> starts = node.list("starts", 1, 10), ends = node.list("ends", 2, 10);
+  std::optional<Shape> starts = node.list("starts", 1, Since), ends = node.list("ends", 2, Since);
   if (!starts || !ends)
     refuse("lacks its starts or ends");
-  Axes axes = normalizeAxes(node.axes("axes", 3, 10).value_or(axisRange(0, std::ssize(*starts))), x.rank());
+  Axes axes = normalizeAxes(node.axes("axes", 3, Since).value_or(axisRange(0, std::ssize(*starts))), x.rank());
   Shape steps = (node.opset() < 10 ? std::nullopt : node.list("steps", 4, 10)).value_or(Shape(axes.size(), 1));
   if (!llvm::all_equal({starts->size(), ends->size(), axes.size(), steps.size()}))
     refuse("needs as many starts, ends, axes and steps");
@@ -99,7 +101,8 @@ constexpr Operator kOperators[] = {
     {"GatherND", gatherND},
     {"NonZero", nonZero},
     {"ReverseSequence", reverseSequence},
-    {"Slice", slice},
+    {"Slice", slice<10>},
+    {"DynamicSlice", slice<1>},
 };
 const Family kFamily("Indexing", kOperators);
 

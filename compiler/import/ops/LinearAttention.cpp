@@ -1,66 +1,189 @@
-// The layers that stand in for softmax attention in hybrid models, and keep a state of fixed size.
-#include "compiler/import/Loop.h"
+// The layers that stand in for softmax attention in hybrid models, and keep a state of fixed size. ONNX has taken two
+// of them over from ONNX Runtime, with small changes.
 #include "compiler/import/ops/Heads.h"
+#include "compiler/import/ops/States.h"
 
 namespace pliant::importer {
 namespace {
 
-Outputs linearAttention(Node &node) {
+StringRef updateRule(Node &node) {
   node.ignore({"chunk_size"});
-  StringRef rule = node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
-  Dim heads = node.integer("v_num_heads", 0) == 0 ? node.count("kv_num_heads") : node.count("v_num_heads");
+  return node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+}
+
+Tensor scaledOutputs(Node &node, Tensor outputs, Dim keySize) {
+  double scale = node.real("scale", 0);
+  return scale == 0 ? outputs * (1 / sqrt(outputs.scalarLike(0) + keySize)) : outputs * scale;
+}
+
+void expectZero(Node &node, StringRef attribute) {
+  if (node.integer(attribute, 0) != 0)
+    refuse("Pliant supports its attribute '", attribute, "' only as 0");
+}
+
+/// `heads` counts those of the values and the state.
+Outputs linearAttention(Node &node, Dim keyHeads, Dim heads) {
+  StringRef rule = updateRule(node);
   Tensor queries = splitHeads(node.input(0).expectFloats(), node.count("q_num_heads"));
   queries = shareHeads(queries, max(heads, queries.size(1)));
   Dim batch = queries.size(0), steps = queries.size(2), size = queries.size(3);
   auto perHead = [&](Tensor x, Dim length) { return x.conform({batch, heads, steps, length}, "an input, in heads,"); };
-  Tensor keys = perHead(shareHeads(splitHeads(node.input(1), node.count("kv_num_heads")), heads), size);
   Tensor values = splitHeads(node.input(2), heads);
-  values = perHead(values, values.size(3));
-  std::optional<Tensor> decay, rate, past = node.optionalInput(3);
-  if (rule.starts_with("gated"))
-    decay = exp(splitHeads(node.input(4), heads)).expand(keys.shape());
+  Recurrence recurrence{queries, perHead(shareHeads(splitHeads(node.input(1), keyHeads), heads), size),
+                        perHead(values, values.size(3))};
+  if (rule.starts_with("gated")) {
+    Tensor decay = splitHeads(node.input(4), heads);
+    recurrence.decay = decay.expand({batch, heads, steps, decay.size(3) == 1 ? 1 : size});
+  }
   if (rule.ends_with("delta"))
-    rate = node.input(5).expand({batch, steps, heads}).moveAxis(2, 1).unsqueeze(3);
+    recurrence.rate = node.input(5).expand({batch, steps, heads}).moveAxis(2, 1).unsqueeze(3);
+  std::optional<Tensor> past = node.optionalInput(3);
   Shape shape{batch, heads, size, values.size(3)};
   Tensor initial =
-      past ? past->conform(shape, "the past state").cast(keys.element()) : keys.scalarLike(0).expand(shape);
+      past ? past->conform(shape, "the past state").cast(queries.element()) : queries.scalarLike(0).expand(shape);
 
-  Looped looped = repeat(node.emitter(), steps, initial, [&](Dim step, const Tensors &before) {
-    auto now = [&](Tensor x) { return x.slice(2, step, 1); };
-    Tensor state = decay ? before[0] * now(*decay).moveAxis(3, 2) : before[0];
-    state =
-        state + now(keys).moveAxis(3, 2) * (rate ? now(*rate) * (now(values) - matmul(now(keys), state)) : now(values));
-    Trip trip{{state}, {matmul(now(queries), shareHeads(state, queries.size(1)))}};
-    if (node.wants(2))
-      trip.rows.push_back(state);
-    return trip;
-  });
-  double scale = node.real("scale", 0);
-  Tensor y = mergeHeads(looped.stacked[0].squeeze(3).moveAxis(0, 2));
+  Recurrence::Result result = recurrence.run(initial, node.wants(2));
   DataType stateType = past.value_or(node.input(0)).dataType();
-  return {scale == 0 ? y * (1 / sqrt(y.scalarLike(0) + size)) : y * scale, looped.state[0].labelled(stateType),
-          looped.stacked.back().moveAxis(0, 1).labelled(stateType)};
+  Outputs outputs{scaledOutputs(node, mergeHeads(result.outputs), size), result.state.labelled(stateType)};
+  if (node.wants(2))
+    outputs.push_back(result.history.value().moveAxis(0, 1).labelled(stateType));
+  return outputs;
 }
 
-Outputs causalConvolution(Node &node) {
-  Tensor x = node.input(0).expectFloats().expectRank(3, 3), filter = node.input(1).expectRank(3, 3);
-  Dim taps = filter.size(2), length = x.size(2), dilation = node.count("dilation", 1);
-  filter = filter.conform({x.size(1), 1, taps}, "the filter");
+Outputs standardLinearAttention(Node &node) {
+  Dim keyHeads = node.count("kv_num_heads");
+  return linearAttention(node, keyHeads, node.integer("v_num_heads", 0) == 0 ? keyHeads : node.count("v_num_heads"));
+}
+
+/// Here `kv_num_heads` counts the values' heads, and the keys have as many as their width holds.
+Outputs microsoftLinearAttention(Node &node) {
+  expectZero(node, "state_window");
+  for (size_t mayBeUnused : {4, 5})
+    node.optionalInput(mayBeUnused);
+  Dim size = floorDiv(node.input(0).size(-1), node.count("q_num_heads"));
+  return linearAttention(node, floorDiv(node.input(1).size(-1), max(size, 1)), node.count("kv_num_heads"));
+}
+
+/// GatedDeltaNet's decay, in the layout of `given`: [batch, tokens, heads, 1 or the size of a key].
+Tensor activatedDecay(Node &node, Tensor given) {
+  StringRef kind = node.choice("gate_activation", {"none", "softplus", "qwen", "sigmoid", "kda"});
+  if (kind == "none")
+    return given;
+  Dim heads = given.size(2);
+  Tensor speed = exp(node.input(7).conform(heads, "a_log")).unsqueeze(1), bias = node.input(8);
+  Tensor shifted = given + bias.reshape({heads, floorDiv(bias.count(), max(heads, 1))}).expand(given.shape());
+  return kind == "softplus" || kind == "qwen" ? -speed * softplus(shifted)
+                                              : sigmoid(speed * shifted) * node.real("gate_lower_bound", -5);
+}
+
+/// Its sequences are [batch, tokens, heads, size], or have the first two of those axes as one. Its state has the values
+/// before the keys.
+Outputs gatedDeltaNet(Node &node) {
+  expectZero(node, "state_update_capacity");
+  node.ignore({"gate_activation", "gate_lower_bound", "beta_activation"});
+  StringRef rule = updateRule(node);
+  Tensor first = node.input(0).expectFloats();
+  bool isPacked = !node.optionalInput(1);
+  // Only sequences of rank 4 say enough about the state's shape.
+  Tensor past =
+      node.optionalInput(6) || isPacked || first.rank() != 4
+          ? node.input(6).expectRank(4, 4)
+          : first.scalarLike(0).expand({first.size(0), node.input(2).size(2), node.input(2).size(3), first.size(3)});
+  Shape leading(first.expectRank(isPacked ? 2 : 3, isPacked ? 3 : 4).shape().drop_back(isPacked ? 1 : 2));
+  Dim batch = past.size(0), heads = past.size(1), valueSize = past.size(2), size = past.size(3);
+  Dim tokens = leading.size() == 2 ? leading[1] : floorDiv(leading[0], max(batch, 1));
+  Dim keyWidth = isPacked ? floorDiv(first.size(-1) - heads * valueSize, 2) : first.size(-2) * size;
+  keyWidth = node.emitter().requireSize(keyWidth, "its packed input ", first.shape(), " is too narrow for its state");
+  auto [queries, keys, values] = isPacked ? splitProjections(first, {keyWidth, keyWidth, heads * valueSize})
+                                          : std::array{first, node.input(1), node.input(2)};
+  auto inHeads = [&](Tensor x) {
+    constexpr double kEpsilon = 1e-12;
+    x = x.reshape({batch, tokens, floorDiv(keyWidth, max(size, 1)), size}).moveAxis(2, 1);
+    return shareHeads(node.flag("qk_l2_norm") ? x * (1 / sqrt((x * x).sum(3) + kEpsilon)) : x, heads);
+  };
+  Recurrence recurrence{inHeads(queries), inHeads(keys),
+                        values.reshape({batch, tokens, heads, valueSize}).moveAxis(2, 1)};
+  if (rule.starts_with("gated")) {
+    Tensor given = node.input(4);
+    given = given.reshape({batch, tokens, heads, given.rank() == std::ssize(leading) + 2 ? size : 1});
+    recurrence.decay = activatedDecay(node, given).moveAxis(2, 1);
+  }
+  if (rule.ends_with("delta")) {
+    Tensor rate = node.input(5).reshape({batch, tokens, heads, 1}).moveAxis(2, 1);
+    recurrence.rate = node.choice("beta_activation", {"none", "sigmoid"}) == "none" ? rate : sigmoid(rate);
+  }
+  Recurrence::Result result = recurrence.run(past.moveAxis(3, 2));
+  leading.append({heads, valueSize});
+  return {scaledOutputs(node, result.outputs.moveAxis(1, 2).reshape(leading), size),
+          result.state.moveAxis(3, 2).labelled(past.dataType())};
+}
+
+Outputs linearAttentionGate(Node &node) {
+  Tensor a = node.input(0).expectFloats().expectRank(1, kHighestRank);
+  auto perHead = [&](size_t position, StringRef what) { return node.input(position).conform(a.size(-1), what); };
+  std::optional<Tensor> b = node.optionalInput(3);
+  return {perHead(2, "decay_scale") * softplus(a + perHead(1, "dt_bias")),
+          b ? std::optional(sigmoid(b->conform(a.shape(), "b"))) : std::nullopt};
+}
+
+/// `x` and `past` are [batch, channels, positions], or have the last two the other way round if `time` is 1.
+Outputs causalConvolution(Node &node, Tensor x, std::optional<Tensor> past, int64_t time) {
+  Tensor filter = node.input(1).expectRank(3, 3);
+  Dim channels = x.expectFloats().expectRank(3, 3).size(3 - time), length = x.size(time);
+  Dim taps = filter.size(2), dilation = node.count("dilation", 1);
+  filter = filter.conform({channels, 1, taps}, "the filter").squeeze(1).moveAxis(1, 0);
   Dim history = node.emitter().requireSize(taps - 1, "its filter is empty") * dilation;
-  Tensor past = node.optionalInput(3).value_or(x.scalarLike(0).expand(x.shapeWith(2, history)));
-  Tensor all = concat({past.conform(x.shapeWith(2, history), "the past state"), x}, 2);
-  Type i64 = node.emitter().getI64Type();
-  Tensor reached = arange(node.emitter(), taps, i64).unsqueeze(1) * dilation + arange(node.emitter(), length, i64);
-  Tensor y = (all.take(reached, 2) * filter.moveAxis(2, 1)).sum(2).squeeze(2);
+  Shape kept = x.shapeWith(time, history);
+  Tensor all = concat({past ? past->conform(kept, "the past state") : x.scalarLike(0).expand(kept), x}, time);
+
+  Tensor y = x;
+  if (constexpr int64_t kMostUnrolled = 8; taps.constant() && taps.constant() <= kMostUnrolled) {
+    for (int64_t tap : llvm::seq(taps.constant().value())) {
+      Tensor term = all.slice(time, tap * dilation, length) * filter.at(0, tap).along(3 - time, 3);
+      y = tap == 0 ? term : y + term;
+    }
+  } else {
+    Type i64 = node.emitter().getI64Type();
+    Tensor reached = arange(node.emitter(), taps, i64).unsqueeze(1) * dilation + arange(node.emitter(), length, i64);
+    y = (all.take(reached, time).moveAxis(time, 1) * filter.unsqueeze(time)).sum(1).squeeze(1);
+  }
   if (std::optional<Tensor> bias = node.optionalInput(2))
-    y = y + bias->conform(x.size(1), "the bias").unsqueeze(1);
+    y = y + bias->conform(channels, "the bias").along(3 - time, 3);
   return {node.choice("activation", {"none", "silu", "swish"}) == "none" ? y : y * sigmoid(y),
-          all.slice(2, length, history)};
+          all.slice(time, length, history)};
+}
+
+Outputs standardCausalConvolution(Node &node) {
+  return causalConvolution(node, node.input(0), node.optionalInput(3), 2);
+}
+
+/// With `channels_last`, all the axes after the positions hold channels.
+Outputs microsoftCausalConvolution(Node &node) {
+  for (StringRef attribute :
+       {"state_window", "state_update_capacity", "state_length", "input_channels", "input_channel_offset"})
+    expectZero(node, attribute);
+  if (node.integer("ndim", 1) != 1 || node.integer("state_channels_last", -1) != -1)
+    refuse("Pliant supports only one spatial axis, and a state with the input's layout");
+  if (!node.flag("channels_last"))
+    return standardCausalConvolution(node);
+  auto flat = [](Tensor x) {
+    return x.expectRank(3, kHighestRank).reshape({x.size(0), x.size(1), product(x.shape().drop_front(2))});
+  };
+  Tensor x = node.input(0);
+  std::optional<Tensor> past = node.optionalInput(3);
+  Outputs outputs = causalConvolution(node, flat(x), past ? std::optional(flat(*past)) : std::nullopt, 1);
+  for (std::optional<Tensor> &each : outputs)
+    each = each.value().reshape(x.shapeWith(1, each.value().size(1)));
+  return outputs;
 }
 
 constexpr Operator kOperators[] = {
-    {"CausalConvWithState", causalConvolution},
-    {"LinearAttention", linearAttention},
+    {"CausalConvWithState", standardCausalConvolution},
+    {"LinearAttention", standardLinearAttention},
+    {"com.microsoft.CausalConvWithState", microsoftCausalConvolution},
+    {"com.microsoft.GatedDeltaNet", gatedDeltaNet},
+    {"com.microsoft.LinearAttention", microsoftLinearAttention},
+    {"com.microsoft.LinearAttentionGate", linearAttentionGate},
 };
 const Family kFamily("LinearAttention", kOperators);
 

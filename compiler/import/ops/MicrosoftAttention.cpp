@@ -1,77 +1,134 @@
 // The attention operators that ONNX Runtime's optimisers write, with the meaning that its CPU kernels give them.
+#include "compiler/import/Contents.h"
+#include "compiler/import/ops/Bias.h"
+#include "compiler/import/ops/Codes.h"
 #include "compiler/import/ops/Heads.h"
 #include "compiler/import/ops/Window.h"
 
 namespace pliant::importer {
 namespace {
 
-/// Optimisers write attributes out even where they have their default.
-void expectDefault(Node &node, StringRef attribute, int64_t byDefault = 0) {
-  if (node.integer(attribute, byDefault) != byDefault)
-    refuse("Pliant supports its attribute '", attribute, "' only as ", byDefault);
-}
-
-/// Which keys a mask keeps. One of rank 1 holds each item's length, and then perhaps each item's start.
+/// Which keys a mask keeps. One of rank 1 holds each item's length. Then may come each item's start, or else two lists
+/// of `batch + 1` offsets that say nothing more.
 Tensor keptBy(Tensor mask, Tensor scores) {
   Dim batch = scores.size(0), keys = scores.size(3);
   if (mask.expectIntegers().expectRank(1, 3).rank() > 1)
     return less(0, (mask.rank() == 2 ? mask.unsqueeze(1) : mask).unsqueeze(1))
         .expand({batch, 1, mask.rank() == 2 ? 1 : scores.size(2), keys});
-  mask.emitter().require(-min(abs(mask.size(0) - batch), abs(mask.size(0) - 2 * batch)), "its mask ", mask.shape(),
-                         " does not fit a batch of ", batch);
+  Dim size = mask.size(0);
+  mask.emitter().require(-min(min(abs(size - batch), abs(size - 2 * batch)), abs(size - 3 * batch - 2)), "its mask ",
+                         mask.shape(), " does not fit a batch of ", batch);
   Tensor bounds = mask.withLength(0, 2 * batch).cast(mask.emitter().getI64Type()), key = scores.positions(3);
-  return less(key, bounds.slice(0, 0, batch).along(0, 4)) & lessEqual(bounds.slice(0, batch, batch).along(0, 4), key);
+  Tensor starts = bounds.slice(0, batch, batch) * isEqual(size, 2 * batch);
+  return less(key, bounds.slice(0, 0, batch).along(0, 4)) & lessEqual(starts.along(0, 4), key);
 }
 
-/// What Attention and MultiHeadAttention share. The keys and values include the past.
-Tensor attend(Node &node, Tensor queries, Tensor keys, Tensor values, size_t maskPosition, Dim past) {
-  Tensor scores = scoresOf(queries, keys, node.real("scale", 0));
-  if (std::optional<Tensor> bias = node.optionalInput(5))
+/// What comes before the new keys and values.
+struct Past {
+  std::optional<Tensor> keys = std::nullopt, values = std::nullopt;
+  /// With `past_present_share_buffer`, they have a fixed size, of which this many positions are in use.
+  std::optional<Tensor> length = std::nullopt;
+  /// [batch / beams, beams, positions]: in a beam search, which beam's cache holds each position of each beam.
+  std::optional<Tensor> beams = std::nullopt;
+
+  Dim positions() const {
+    if (!keys)
+      return 0;
+    keys->expectRank(4, 4);
+    if (!length)
+      return keys->size(2);
+    Dim given = length->expectIntegers().onlyElement();
+    return keys->emitter().requireSize(given, "its past length is ", given);
+  }
+
+  /// What the queries attend, and the next call's cache.
+  std::pair<Tensor, Tensor> append(std::optional<Tensor> cache, Tensor x) const {
+    if (!cache || !length)
+      return {afterCache(cache, x), afterCache(cache, x)};
+    Dim used = positions(), room = cache->expectRank(4, 4).size(2);
+    Dim rest = x.emitter().requireSize(room - used - x.size(2), "its cache has room for ", room, " positions, not for ",
+                                       used, " and ", x.size(2), " more");
+    Tensor before = cache->slice(2, 0, used);
+    Tensor present = concat({before, x, cache->slice(2, room - rest, rest)}, 2);
+    return {concat({beams ? ofOwnBeams(before, x.size(2)) : before, x}, 2),
+            present.conform(cache->shape(), "the present")};
+  }
+
+private:
+  /// A prompt, which has more than one new position, comes before the beams part.
+  Tensor ofOwnBeams(Tensor cache, Dim fresh) const {
+    Emitter &emitter = cache.emitter();
+    Dim width = beams->expectIntegers().expectRank(3, 3).size(1), used = cache.size(2);
+    emitter.require(beams->size(2) - used, "its cache_indirection ", beams->shape(), " is shorter than its past");
+    Tensor from = beams->slice(2, 0, used).expectWithin(0, width - 1, "a beam").cast(emitter.getI64Type());
+    from = where(equal(scalarOf(emitter, fresh), 1), from, from.positions(1)) + from.positions(0) * width;
+    return cache.gather(from.reshape({cache.size(0), 1, used, 1}), {-1, 1, 2, 3}, cache.shape());
+  }
+};
+
+/// Gives the result, the present keys and values, and the scores. The arguments are in heads.
+Outputs attend(Node &node, ArrayRef<Tensor> heads, const Past &past, std::optional<Tensor> mask,
+               std::optional<Tensor> bias) {
+  if (past.keys.has_value() != past.values.has_value())
+    refuse("needs past keys and past values together");
+  auto [keys, presentKeys] = past.append(past.keys, heads[1]);
+  auto [values, presentValues] = past.append(past.values, heads[2]);
+  Tensor scores = scoresOf(heads[0], keys, node.real("scale", 0));
+  if (bias)
     scores = scores + bias->expand(scores.shape());
   double hidden = node.real("mask_filter_value", -10000);
-  if (std::optional<Tensor> mask = node.optionalInput(maskPosition))
+  if (mask)
     scores = scores + where(keptBy(*mask, scores), scores.scalarLike(0), hidden);
   Visible visible;
   if (node.flag("unidirectional"))
-    visible.upTo(scores.positions(2) + (queries.size(2) == 1 ? keys.size(2) : past));
-  return mergeHeads(weigh(softmax(visible.hideRest(scores), 3), values));
+    visible.upTo(scores.positions(2) + (heads[0].size(2) == 1 ? keys.size(2) : past.positions()));
+  scores = visible.hideRest(scores);
+  return {mergeHeads(weigh(softmax(scores, 3), values)), presentKeys, presentValues,
+          maximum(scores, std::numeric_limits<float>::lowest())};
 }
 
-/// The sizes of queries, keys and values that lie side by side.
-std::array<Tensor, 3> splitProjections(Tensor all, ArrayRef<Dim> sizes) {
-  all = all.conform(all.shapeWith(-1, sizes[0] + sizes[1] + sizes[2]), "the tensor of all three projections");
-  return {all.slice(-1, 0, sizes[0]), all.slice(-1, sizes[0], sizes[1]), all.slice(-1, sizes[0] + sizes[1], sizes[2])};
+/// For the operators that project their own input, into `all`, and keep keys and values in one tensor.
+Outputs attendProjected(Node &node, Tensor all, std::optional<Tensor> cache, std::optional<Tensor> length,
+                        std::optional<Tensor> mask, std::optional<Tensor> bias) {
+  if (node.flag("do_rotary"))
+    refuse("Pliant supports its attribute 'do_rotary' only as 0");
+  node.ignore({"rotary_embedding_dim"});
+  all = plusOptional(node, all, 2);
+  Shape sizes = node.has("qkv_hidden_sizes") ? Shape(ArrayRef(boundedList(node, "qkv_hidden_sizes", 3, 1, {})))
+                                             : Shape(3, floorDiv(all.size(2), 3));
+  std::array<Tensor, 3> heads = splitProjections(all, sizes);
+  for (Tensor &each : heads)
+    each = splitHeads(each, node.count("num_heads"));
+  Past past;
+  bool sharesBuffer = node.flag("past_present_share_buffer");
+  if (cache) {
+    if (sharesBuffer && !length)
+      refuse("its 'past_present_share_buffer' needs the input past_sequence_length");
+    cache = cache->expectRank(5, 5).conform(cache->shapeWith(0, 2), "the past");
+    past = {cache->at(0, 0), cache->at(0, 1), sharesBuffer ? length : std::nullopt};
+  }
+  Outputs outputs = attend(node, heads, past, mask, bias);
+  if (!node.wants(1))
+    return {outputs[0]};
+  return {outputs[0], concat({outputs[1].value().unsqueeze(0), outputs[2].value().unsqueeze(0)}, 0)};
 }
 
 Outputs attention(Node &node) {
-  expectDefault(node, "do_rotary");
-  expectDefault(node, "past_present_share_buffer");
-  node.ignore({"rotary_embedding_dim"});
-  Tensor all = matmul(node.input(0).expectRank(3, 3), node.input(1).expectRank(2, 2));
-  if (std::optional<Tensor> bias = node.optionalInput(2))
-    all = all + bias->conform(all.size(2), "the bias");
-  Shape sizes = node.has("qkv_hidden_sizes") ? Shape(ArrayRef(boundedList(node, "qkv_hidden_sizes", 3, 1, {})))
-                                             : Shape(3, floorDiv(all.size(2), 3));
-  auto [queries, keys, values] = splitProjections(all, sizes);
-  for (Tensor *each : {&queries, &keys, &values})
-    *each = splitHeads(*each, node.count("num_heads"));
-  std::optional<Tensor> past = node.optionalInput(4);
-  if (past) {
-    past = past->expectRank(5, 5).conform(past->shapeWith(0, 2), "the past");
-    keys = afterCache(past->at(0, 0), keys);
-    values = afterCache(past->at(0, 1), values);
-  }
-  Outputs outputs{attend(node, queries, keys, values, 3, past ? past->size(3) : 0)};
-  if (node.wants(1))
-    outputs.push_back(concat({keys.unsqueeze(0), values.unsqueeze(0)}, 0));
-  return outputs;
+  return attendProjected(node, matmul(node.input(0).expectRank(3, 3), node.input(1).expectRank(2, 2)),
+                         node.optionalInput(4), node.optionalInput(6), node.optionalInput(3), node.optionalInput(5));
 }
 
-Outputs multiHeadAttention(Node &node) {
-  Dim heads = node.count("num_heads");
-  std::optional<Tensor> bias = node.optionalInput(3), pastKeys = node.optionalInput(6);
+Outputs quantizedAttention(Node &node) {
+  Tensor sums = centredProduct(node.input(0).expectIntegers().expectRank(3, 3), optionalScalar(node, 6),
+                               node.input(1).expectIntegers().expectRank(2, 2), node.optionalInput(7));
+  return attendProjected(node, scaledSums(sums, node.input(3).scalar() * node.input(4)), node.optionalInput(8),
+                         std::nullopt, node.optionalInput(5), std::nullopt);
+}
+
+/// The first three inputs, with their shares of `bias`.
+Tensors headsOf(Node &node, std::optional<Tensor> bias) {
+  Dim heads = node.count("num_heads"), start = 0;
   Tensors parts;
-  Dim start = 0;
   for (size_t position : {0, 1, 2}) {
     // Keys and values that are already in heads are a cache, which has had its bias.
     Tensor x = node.input(position).expectRank(3, position == 0 ? 3 : 4);
@@ -83,88 +140,29 @@ Outputs multiHeadAttention(Node &node) {
     start = start + (x.rank() == 3 ? x.size(2) : heads * x.size(3));
     parts.push_back(x.rank() == 3 ? splitHeads(x, heads) : x);
   }
-  Tensor keys = afterCache(pastKeys, parts[1]), values = afterCache(node.optionalInput(7), parts[2]);
-  return {attend(node, parts[0], keys, values, 4, pastKeys ? pastKeys->size(2) : 0), keys, values};
+  return parts;
 }
 
-/// `positions` is [batch or 1, positions]. The node's inputs from `firstTable` are the cosines and sines.
-Tensor rotateAt(Node &node, Tensor x, Tensor positions, size_t firstTable, bool interleaved) {
-  auto angles = [&](size_t table) { return node.input(table).expectRank(2, 2).take(positions, 0); };
-  return rotate(x, angles(firstTable), angles(firstTable + 1), interleaved);
+Outputs multiHeadAttention(Node &node) {
+  Past past{node.optionalInput(6), node.optionalInput(7), node.optionalInput(8), node.optionalInput(9)};
+  return attend(node, headsOf(node, node.optionalInput(3)), past, node.optionalInput(4), node.optionalInput(5));
 }
 
-/// A cache of `length` that holds each item's first `used` past positions, then the new ones, and then zeros.
-Tensor writeAfter(std::optional<Tensor> past, Tensor x, Tensor used, Dim length) {
-  Shape shape = x.shapeWith(2, length);
-  Tensor own = arange(x.emitter(), length, used.element()).along(2, 4) - used;
-  Tensor fresh = where(less(own, x.size(2)), x.gather(clamp(own, 0, x.size(2) - 1), {0, 1, -1, 3}, shape), 0);
-  return past ? where(less(own, 0), past->conform(x.shapeWith(2, past->size(2)), "the past").withLength(2, length),
-                      fresh)
-              : fresh;
+Outputs decoderMaskedAttention(Node &node) {
+  node.ignore({"output_qk"});
+  node.optionalInput(8); // The number of beams, which the shape of the next input gives too.
+  Past past{node.optionalInput(5), node.optionalInput(6), node.optionalInput(7), node.optionalInput(9)};
+  if (!node.flag("past_present_share_buffer"))
+    past.length.reset();
+  else if (past.keys && !past.length)
+    refuse("its 'past_present_share_buffer' needs the input past_sequence_length");
+  return attend(node, headsOf(node, node.optionalInput(10)), past, node.optionalInput(3), node.optionalInput(4));
 }
 
-Outputs groupQueryAttention(Node &node) {
-  Emitter &emitter = node.emitter();
-  expectDefault(node, "smooth_softmax", node.integer("smooth_softmax", 0) < 0 ? -1 : 0);
-  expectDefault(node, "causal", 1);
-  expectDefault(node, "qk_output");
-  expectDefault(node, "sliding_window_cache");
-  node.choice("k_quant_type", {"NONE"});
-  node.choice("v_quant_type", {"NONE"});
-  node.ignore({"qk_norm_epsilon"}); // It belongs to inputs that are refused.
-  Dim heads = node.count("num_heads"), shared = node.count("kv_num_heads");
-  Dim size = floorDiv(node.input(0).size(-1), heads + 2 * shared);
-  auto [queries, keys, values] = node.optionalInput(1)
-                                     ? std::array{node.input(0), node.input(1), node.input(2)}
-                                     : splitProjections(node.input(0), {heads * size, shared * size, shared * size});
-  queries = splitHeads(queries, heads);
-  keys = splitHeads(keys, shared);
-  values = splitHeads(values, shared);
-  std::optional<Tensor> pastKeys = node.optionalInput(3);
-  Dim batch = queries.size(0), fresh = queries.size(2), room = pastKeys ? pastKeys->size(2) : 0,
-      total = node.input(6).expectIntegers().onlyElement();
-  Dim length = max(total, room);
-  // Each item's last position. In a first prompt, padding follows it; later, the new positions end with it.
-  Tensor last = node.input(5)
-                    .reshape(batch)
-                    .cast(emitter.getI64Type())
-                    .along(0, 4)
-                    .expectWithin(0, length - 1, "an item's last position");
-  Tensor isFirstPrompt = equal(scalarOf(emitter, total), fresh);
-  Tensor used = where(isFirstPrompt, 0, last + 1 - fresh).expectWithin(0, room, "an item's past length");
-  Tensor position = queries.positions(2) + used;
-  bool interleaved = node.flag("rotary_interleaved");
-  if (node.flag("do_rotary")) {
-    Tensor ids = position.squeeze({1, 3});
-    // In a first prompt, every item counts up from the very first id.
-    if (std::optional<Tensor> given = node.optionalInput(9)) {
-      Tensor all = given->expectIntegers().expectRank(2, 2).cast(ids.element());
-      ids = where(isFirstPrompt, ids + all.flatten().withLength(0, 1), all.expand(ids.shape()));
-    }
-    queries = rotateAt(node, queries, ids, 7, interleaved);
-    keys = rotateAt(node, keys, ids, 7, interleaved);
-  } else {
-    for (size_t unused : {7, 8, 9})
-      node.optionalInput(unused);
-  }
-  keys = writeAfter(pastKeys, keys, used, length);
-  values = writeAfter(node.optionalInput(4), values, used, length);
-
-  Tensor scores = softcapped(scoresOf(queries, keys, node.real("scale", 0)), node.real("softcap", 0));
-  if (std::optional<Tensor> bias = node.optionalInput(10))
-    scores = scores + bias->withLength(-1, length).expand(scores.shape());
-  Visible visible;
-  visible.upTo(position);
-  if (node.integer("local_window_size", -1) != -1)
-    visible.from(position - Dim(node.count("local_window_size") - 1));
-  return {mergeHeads(weigh(softmax(visible.hideRest(scores), 3), values)), keys, values};
-}
-
-Tensor rotaryEmbedding(Node &node) {
-  expectDefault(node, "is_packed_batching");
-  if (node.real("scale", 1) != 1)
-    refuse("Pliant does not support its attribute 'scale'");
-  Tensor x = node.input(0).expectRank(3, 4), ids = node.input(1).expectIntegers().expectRank(0, 2);
+/// Splits the input into heads, and joins them again after `turn`. The inputs from 2 on are the cosines and sines.
+Tensor turnHeads(Node &node, llvm::function_ref<Tensor(Tensor)> turn) {
+  node.ignore({"is_packed_batching"}); // Each token has its own position either way.
+  Tensor x = node.input(0).expectRank(3, 4);
   Dim pairs = node.input(2).size(-1);
   bool isPartial = node.integer("rotary_embedding_dim", 0) != 0;
   if (isPartial)
@@ -175,17 +173,48 @@ Tensor rotaryEmbedding(Node &node) {
   if (!isPartial)
     node.emitter().requireEqual(2 * pairs, split.size(3), "its tables have ", pairs,
                                 " columns, but its heads the size ", split.size(3));
-  // One number is the position of the first token.
-  Tensor positions =
-      ids.rank() == 2 ? ids : ids.scalar() + arange(node.emitter(), split.size(2), ids.element()).unsqueeze(0);
-  Tensor y = rotateAt(node, split, positions, 2, node.flag("interleaved"));
-  return x.rank() == 3 ? mergeHeads(y).conform(x.shape(), "the result") : y;
+  return x.rank() == 3 ? mergeHeads(turn(split)).conform(x.shape(), "the result") : turn(split);
+}
+
+Tensor rotaryEmbedding(Node &node) {
+  node.ignore({"scale"}); // As ONNX Runtime's kernel does.
+  Tensor ids = node.input(1).expectIntegers().expectRank(0, 2);
+  return turnHeads(node, [&](Tensor x) {
+    // One number is the position of the first token.
+    Tensor positions =
+        ids.rank() == 2 ? ids : ids.scalar() + arange(node.emitter(), x.size(2), ids.element()).unsqueeze(0);
+    return rotateAt(node, x, positions, 2, node.flag("interleaved"));
+  });
+}
+
+/// Each token has a position in time, height and width, and each pair of a head turns by one of those.
+Tensor multimodalRotaryEmbedding(Node &node) {
+  Axes sections = boundedList(node, "mrope_section", 3, 0, {});
+  Dim pairs = node.input(2).expectRank(2, 2).size(1);
+  node.emitter().requireEqual(sections[0] + sections[1] + sections[2], pairs, "its 'mrope_section' ",
+                              Shape(ArrayRef(sections)), " does not add up to the ", pairs, " columns of its tables");
+  Tensor ids = node.input(1).expectIntegers().expectRank(3, 3).unsqueeze(3);
+  ids = ids.conform(ids.shapeWith(0, 3), "position_ids");
+  Tensor pair = arange(node.emitter(), pairs, node.emitter().getI64Type()), positions = ids.at(0, 0);
+  bool alternates = node.flag("mrope_layout");
+  for (int64_t axis : {1, 2}) {
+    Tensor isOwn = alternates ? equal(pair % 3, Dim(axis)) & less(pair, Dim(3 * sections[axis]))
+                              : lessEqual(Dim(sections[0] + (axis - 1) * sections[1]), pair);
+    positions = where(isOwn, ids.at(0, axis), positions);
+  }
+  auto angles = [&](size_t position) {
+    Tensor table = node.input(position).conform(node.input(2).shape(), "a table of angles");
+    return scaled(table.gather(positions, {-1, 2}, positions.shape()), node.real("scale", 1));
+  };
+  return turnHeads(node, [&](Tensor x) { return rotate(x, angles(2), angles(3), node.flag("interleaved")); });
 }
 
 constexpr Operator kOperators[] = {
     {"com.microsoft.Attention", attention},
-    {"com.microsoft.GroupQueryAttention", groupQueryAttention},
+    {"com.microsoft.DecoderMaskedMultiHeadAttention", decoderMaskedAttention},
+    {"com.microsoft.MRotaryEmbedding", multimodalRotaryEmbedding},
     {"com.microsoft.MultiHeadAttention", multiHeadAttention},
+    {"com.microsoft.QAttention", quantizedAttention},
     {"com.microsoft.RotaryEmbedding", rotaryEmbedding},
 };
 const Family kFamily("MicrosoftAttention", kOperators);

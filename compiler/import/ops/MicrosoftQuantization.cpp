@@ -1,14 +1,10 @@
 // What ONNX Runtime's quantisers and optimisers write beside the standard operators.
 #include "compiler/import/ops/Bias.h"
 #include "compiler/import/ops/Codes.h"
+#include "compiler/import/ops/Window.h"
 
 namespace pliant::importer {
 namespace {
-
-std::optional<Tensor> optionalScalar(Node &node, size_t position) {
-  std::optional<Tensor> input = node.optionalInput(position);
-  return input ? std::optional(input->scalar()) : std::nullopt;
-}
 
 /// Of an input that its scale and zero point follow.
 Tensor valuesAt(Node &node, size_t position) {
@@ -26,6 +22,22 @@ Tensor codesBy(Node &node, size_t position, Tensor values) {
 Tensor globalAveragePool(Node &node) {
   Tensor x = valuesAt(node, 0).expectRank(3, kHighestRank);
   return codesBy(node, 3, x.mean(node.flag("channels_last") ? axisRange(1, x.rank() - 1) : axisRange(2, x.rank())));
+}
+
+Tensor quantizedAveragePool(Node &node) {
+  int64_t channels = node.flag("channels_last") ? -1 : 1;
+  return codesBy(node, 3, averagePool(node, valuesAt(node, 0).moveAxis(channels, 1)).moveAxis(1, channels));
+}
+
+Tensor channelLastMaxPool(Node &node) {
+  return maxPool(node, node.input(0).moveAxis(-1, 1))[0].value().moveAxis(1, -1);
+}
+
+Tensor quantizedMean(Node &node) {
+  Tensor x = valuesAt(node, 0);
+  Axes axes = node.integers("axes", Axes());
+  axes = axes.empty() ? axisRange(0, x.rank()) : normalizeAxes(axes, x.rank());
+  return codesBy(node, 3, node.flag("keepdims", true) ? x.mean(axes) : x.mean(axes).squeeze(axes));
 }
 
 Tensor quantizedSoftmax(Node &node) {
@@ -75,13 +87,16 @@ Tensor matmulIntegerToFloat(Node &node) {
 constexpr Operator kOperators[] = {
     {"com.microsoft.DynamicQuantizeMatMul", dynamicQuantizeMatmul},
     {"com.microsoft.MatMulIntegerToFloat", matmulIntegerToFloat},
+    {"com.microsoft.NhwcMaxPool", channelLastMaxPool},
     {"com.microsoft.QGemm", quantizedGemm},
     {"com.microsoft.QLinearAdd", [](Node &node) { return codesBy(node, 6, valuesAt(node, 0) + valuesAt(node, 3)); }},
+    {"com.microsoft.QLinearAveragePool", quantizedAveragePool},
     {"com.microsoft.QLinearConcat", quantizedConcat},
     {"com.microsoft.QLinearGlobalAveragePool", globalAveragePool},
     {"com.microsoft.QLinearLeakyRelu",
      [](Node &node) { return codesBy(node, 3, leaky(valuesAt(node, 0), node.real("alpha", 0.01F))); }},
     {"com.microsoft.QLinearMul", [](Node &node) { return codesBy(node, 6, valuesAt(node, 0) * valuesAt(node, 3)); }},
+    {"com.microsoft.QLinearReduceMean", quantizedMean},
     {"com.microsoft.QLinearSigmoid", [](Node &node) { return codesBy(node, 3, sigmoid(valuesAt(node, 0))); }},
     {"com.microsoft.QLinearSoftmax", quantizedSoftmax},
     {"com.microsoft.QLinearWhere",

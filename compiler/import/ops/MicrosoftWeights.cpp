@@ -1,8 +1,9 @@
 // ONNX Runtime's operators on weights that are quantised in blocks and packed into bytes.
 #include "compiler/import/ops/Bias.h"
 #include "compiler/import/ops/Codes.h"
-#include "compiler/ir/Indexing.h"
 #include "compiler/ir/Quantized.h"
+
+#include <numeric>
 
 namespace pliant::importer {
 namespace {
@@ -14,19 +15,10 @@ int64_t codeBits(Node &node) {
   return bits;
 }
 
-int64_t blockSize(Node &node, std::optional<int64_t> byDefault = std::nullopt) {
-  int64_t block = node.integer("block_size", byDefault);
-  if (block < Coding::kLeastBlock || block > INT32_MAX || !llvm::isPowerOf2_64(block))
-    refuse("its 'block_size' is ", block, ", but must be a power of two from 16 up");
-  return block;
-}
-
-/// `count` fields of `bits` bits for each of `rows` rows, which each start at a byte and have room for `room` of them.
-Tensor fieldsOf(Tensor bytes, int64_t rows, int64_t room, int64_t count, int64_t bits, StringRef what) {
-  if (!bytes.element().isUnsignedInteger(8))
-    refuse(what, " must be uint8, not ", bytes.element());
+/// `count` fields for each of `rows` rows, which each start at a byte and have room for `room` of them.
+Tensor rowsOfFields(Tensor bytes, int64_t rows, int64_t room, int64_t count, int64_t bits, StringRef what) {
   Dim length = ceilDiv(room * bits, 8);
-  return unpackBits(bytes.flatten().conform(rows * length, what).reshape({rows, length}), bits, count);
+  return fieldsOf(bytes.flatten().conform(rows * length, what).reshape({rows, length}), bits, count, what);
 }
 
 Tensor matmulNBits(Node &node) {
@@ -43,17 +35,52 @@ Tensor matmulNBits(Node &node) {
   };
   Tensor zero = x.scalarLike(1 << (bits - 1));
   if (std::optional<Tensor> given = node.optionalInput(3))
-    zero =
-        forSteps(given->element().isFloat() ? *given : fieldsOf(*given, columns, blocks, blocks, bits, "zero_points"),
-                 "zero_points");
-  Tensor codes = fieldsOf(node.input(1), columns, blocks * block, depth, bits, "B");
+    zero = forSteps(given->element().isFloat() ? *given
+                                               : rowsOfFields(*given, columns, blocks, blocks, bits, "zero_points"),
+                    "zero_points");
+  Tensor codes = rowsOfFields(node.input(1), columns, blocks * block, depth, bits, "B");
   Tensor weights = (codes.cast(x.element()) - zero) * forSteps(node.input(2).expectFloats(), "scales");
   Tensor y = matmul(x, weights.transpose({1, 0}));
-  constexpr int64_t kInt8Level = 4;
-  if (auto product = underlying(y.value()).getDefiningOp<graph::MatmulOp>();
-      node.integer("accuracy_level", 0) == kInt8Level && product && x.element().isF32())
-    product.setRounding(std::min(block, Coding::kMostBlock));
+  if (asksForInt8(node))
+    allowRounding(y, block);
   return plusOptional(node, y, 5);
+}
+
+/// What the codes of bitsandbytes stand for: floats of four bits, and quantiles of the normal distribution.
+constexpr std::array<float, 16> kFp4Levels = {0,    1.0F / 192,  2.0F / 3,  1,  1.0F / 3,  0.5,  1.0F / 6,  0.25,
+                                              -0.0, -1.0F / 192, -2.0F / 3, -1, -1.0F / 3, -0.5, -1.0F / 6, -0.25};
+constexpr std::array<float, 16> kNf4Levels = {
+    -1,         -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+    0.0795803F, 0.1609302F,  0.2461123F,   0.33791524F, 0.44070983F,  0.562617F,    0.72295684F,   1};
+
+/// Its blocks run on from each row of the [N, K] weights into the next, and a byte has its first code in its upper
+/// half.
+Tensor matmulBnb4(Node &node) {
+  Emitter &emitter = node.emitter();
+  node.ignore({"training_mode"});
+  int64_t depth = node.count("K"), columns = node.count("N"), block = blockSize(node),
+          kind = node.integer("quant_type");
+  if (kind != 0 && kind != 1)
+    refuse("its 'quant_type' is ", kind, ", but must be 0 for FP4 or 1 for NF4");
+  Tensor x = node.input(0).expectFloats(), bytes = node.input(1);
+  if (!bytes.element().isUnsignedInteger(8))
+    refuse("B must be uint8, not ", bytes.element());
+  Dim count = Dim(depth) * columns;
+  bytes = bytes.flatten().conform(ceilDiv(count, 2), "B");
+  Tensor codes = (bytes.unsqueeze(1) >> (4 - 4 * arange(emitter, 2, bytes.element()))) & 15;
+  Tensor scales = node.input(2).expectElementOf(x).flatten().conform(ceilDiv(count, block), "absmax");
+  // Kernels want blocks that end with each row, so those that do not are cut into smaller ones.
+  if (int64_t part = std::gcd(depth, block); part >= Coding::kLeastBlock && block <= Coding::kMostBlock * part) {
+    scales = concat(Tensors(block / part, scales.unsqueeze(1)), 1).flatten();
+    block = part;
+  }
+  auto type = mlir::RankedTensorType::get(std::ssize(kFp4Levels), emitter.getF32Type());
+  Tensor levels(emitter, emitter.constant(
+                             mlir::DenseElementsAttr::get(type, ArrayRef<float>(kind == 0 ? kFp4Levels : kNf4Levels))));
+  Tensor weights =
+      (levels.cast(x.element()).take(codes.flatten().slice(0, 0, count), 0) * repeatedAlong(scales, 0, block, count))
+          .reshape({columns, depth});
+  return matmul(x, node.flag("transB", true) ? weights.transpose({1, 0}) : weights);
 }
 
 /// `table.take(indices, axis)`. Values of a narrow type are carried in a wider one, so the table is first brought back
@@ -65,10 +92,7 @@ Tensor takeNarrow(Tensor table, Tensor indices, int64_t axis) {
   Tensor bits = encode(table);
   if (bitsOf(type) != 4 || axis == table.rank() - 1)
     return decode(bits.take(indices, axis), type);
-  Dim length = table.size(-1), pairs = ceilDiv(length, 2);
-  bits = bits.withLength(-1, 2 * pairs);
-  Tensor bytes = bits.slice(-1, 0, pairs, 2) | bits.slice(-1, 1, pairs, 2) << 4;
-  return decode(unpackBits(bytes.take(indices, axis), 4, length), type);
+  return decode(unpackBits(packNibbles(bits).take(indices, axis), 4, table.size(-1)), type);
 }
 
 Tensor gatherBlockQuantized(Node &node) {
@@ -131,6 +155,7 @@ Tensor gatherBlockQuantized(Node &node) {
 
 constexpr Operator kOperators[] = {
     {"com.microsoft.GatherBlockQuantized", gatherBlockQuantized},
+    {"com.microsoft.MatMulBnb4", matmulBnb4},
     {"com.microsoft.MatMulNBits", matmulNBits},
 };
 const Family kFamily("MicrosoftWeights", kOperators);

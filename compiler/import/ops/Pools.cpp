@@ -34,26 +34,6 @@ Tensor findMaxima(Tensor x, Tensor maxima, const Window &window) {
   return where(matches, position, product(x.shape().drop_front(2))).reduce(Combiner::Min, tapAxes).squeeze(tapAxes);
 }
 
-Outputs maxPool(Node &node) {
-  Tensor x = node.input(0).expectNumbers();
-  Window window(node, x);
-  Shape sizes = window.slideOver(x, node.flag("ceil_mode"));
-  Tensor maxima = slide(x, Combiner::Max, window, window.low, sizes);
-  bool columnMajor = node.flag("storage_order");
-  if (!node.wants(1))
-    return {maxima};
-  Tensor position = findMaxima(x, maxima, window);
-  if (columnMajor) {
-    Tensor rest = std::exchange(position, position.scalarLike(0));
-    for (Dim size : llvm::reverse(x.shape().drop_front(2))) {
-      position = position * size + rest % size;
-      rest = rest / size;
-    }
-  }
-  return {maxima,
-          (maxima.positions(0) * x.size(1) + maxima.positions(1)) * product(x.shape().drop_front(2)) + position};
-}
-
 /// The indices count through the whole output, whatever its shape, as in PyTorch and ONNX Runtime.
 Tensor maxUnpool(Node &node) {
   Tensor x = node.input(0), indices = node.input(1).conform(x.shape(), "the tensor of indices");
@@ -77,24 +57,6 @@ Tensor lpPool(Node &node) {
   return pow(slide(powers, Combiner::Sum, window, window.low, sizes), 1 / p);
 }
 
-Tensor averagePool(Node &node) {
-  Tensor x = node.input(0).expectFloats();
-  Window window(node, x);
-  bool roundUp = node.flag("ceil_mode"), countsPadding = node.flag("count_include_pad");
-  Shape sizes = window.slideOver(x, roundUp), none(window.rank, 0);
-  Tensor total = slide(x, Combiner::Sum, window, window.low, sizes);
-  bool isDilated = llvm::any_of(window.dilations, [](int64_t dilation) { return dilation > 1; });
-  if ((countsPadding && isDilated) || (!roundUp && (countsPadding || (window.low == none && window.high == none))))
-    return total / product(Shape(ArrayRef(window.taps)));
-  // What a rounded-up window covers beyond the padding does not count, as in PyTorch and ONNX Runtime. PyTorch has no
-  // dilated pool, so that follows ONNX's own tests, in which it does.
-  Shape counted{1, 1};
-  for (int64_t axis : llvm::seq(window.rank))
-    counted.push_back(x.size(axis + 2) + (countsPadding ? window.low[axis] + window.high[axis] : 0));
-  return total /
-         slide(x.scalarLike(1).expand(counted), Combiner::Sum, window, countsPadding ? none : window.low, sizes);
-}
-
 Tensor localResponseNormalization(Node &node) {
   Emitter &emitter = node.emitter();
   Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
@@ -110,11 +72,50 @@ Tensor localResponseNormalization(Node &node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", averagePool}, {"LRN", localResponseNormalization}, {"LpPool", lpPool}, {"MaxPool", maxPool},
+    {"AveragePool", [](Node &node) { return averagePool(node, node.input(0)); }},
+    {"LRN", localResponseNormalization},
+    {"LpPool", lpPool},
+    {"MaxPool", [](Node &node) { return maxPool(node, node.input(0)); }},
     {"MaxUnpool", maxUnpool},
 };
 const Family kFamily("Pools", kOperators);
 
 } // namespace
+
+Outputs maxPool(Node &node, Tensor x) {
+  Window window(node, x.expectNumbers());
+  Shape sizes = window.slideOver(x, node.flag("ceil_mode"));
+  Tensor maxima = slide(x, Combiner::Max, window, window.low, sizes);
+  bool columnMajor = node.flag("storage_order");
+  if (!node.wants(1))
+    return {maxima};
+  Tensor position = findMaxima(x, maxima, window);
+  if (columnMajor) {
+    Tensor rest = std::exchange(position, position.scalarLike(0));
+    for (Dim size : llvm::reverse(x.shape().drop_front(2))) {
+      position = position * size + rest % size;
+      rest = rest / size;
+    }
+  }
+  return {maxima,
+          (maxima.positions(0) * x.size(1) + maxima.positions(1)) * product(x.shape().drop_front(2)) + position};
+}
+
+Tensor averagePool(Node &node, Tensor x) {
+  Window window(node, x.expectFloats());
+  bool roundUp = node.flag("ceil_mode"), countsPadding = node.flag("count_include_pad");
+  Shape sizes = window.slideOver(x, roundUp), none(window.rank, 0);
+  Tensor total = slide(x, Combiner::Sum, window, window.low, sizes);
+  bool isDilated = llvm::any_of(window.dilations, [](int64_t dilation) { return dilation > 1; });
+  if ((countsPadding && isDilated) || (!roundUp && (countsPadding || (window.low == none && window.high == none))))
+    return total / product(Shape(ArrayRef(window.taps)));
+  // What a rounded-up window covers beyond the padding does not count, as in PyTorch and ONNX Runtime. PyTorch has no
+  // dilated pool, so that follows ONNX's own tests, in which it does.
+  Shape counted{1, 1};
+  for (int64_t axis : llvm::seq(window.rank))
+    counted.push_back(x.size(axis + 2) + (countsPadding ? window.low[axis] + window.high[axis] : 0));
+  return total /
+         slide(x.scalarLike(1).expand(counted), Combiner::Sum, window, countsPadding ? none : window.low, sizes);
+}
 
 } // namespace pliant::importer

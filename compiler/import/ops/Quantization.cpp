@@ -65,10 +65,11 @@ Tensor quantizedMatmul(Node &node) {
   return requantize(node, sums, forRows(node.input(1)) * (columns.count() == 1 ? columns.scalar() : columns));
 }
 
-Tensor quantizedConvolution(Node &node) {
-  Tensor sums =
-      centredConvolution(node, node.input(0), node.input(2), node.input(3), node.input(5), node.optionalInput(8));
-  return requantize(node, sums, node.input(1).scalar() * forChannels(node.input(4), 1, sums));
+/// The input and the result have their channels along axis `channels`.
+Tensor quantizedConvolution(Node &node, int64_t channels) {
+  Tensor x = node.input(0).expectRank(3, kHighestRank).moveAxis(channels, 1);
+  Tensor sums = centredConvolution(node, x, node.input(2), node.input(3), node.input(5), node.optionalInput(8));
+  return requantize(node, sums, node.input(1).scalar() * forChannels(node.input(4), 1, sums)).moveAxis(1, channels);
 }
 
 constexpr Operator kOperators[] = {
@@ -88,9 +89,13 @@ constexpr Operator kOperators[] = {
        return centredProduct(node.input(0).expectIntegers(), node.optionalInput(2), node.input(1).expectIntegers(),
                              node.optionalInput(3));
      }},
-    {"QLinearConv", quantizedConvolution},
+    {"QLinearConv", [](Node &node) { return quantizedConvolution(node, 1); }},
     {"QLinearMatMul", quantizedMatmul},
     {"QuantizeLinear", quantizeLinear},
+    {"com.microsoft.DequantizeLinear", dequantizeLinear},
+    {"com.microsoft.QLinearConv",
+     [](Node &node) { return quantizedConvolution(node, node.flag("channels_last") ? -1 : 1); }},
+    {"com.microsoft.QuantizeLinear", quantizeLinear},
 };
 const Family kFamily("Quantization", kOperators);
 

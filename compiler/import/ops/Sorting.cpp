@@ -31,7 +31,7 @@ Tensor orderOfRows(Tensor rows) {
 }
 
 /// All NaNs count as one value.
-Outputs unique(Node &node) {
+Outputs unique(Node &node, bool isSorted) {
   Tensor x = node.has("axis") ? node.input(0) : node.input(0).flatten();
   int64_t axis = node.integer("axis", 0);
   Tensor moved = x.moveAxis(axis, 0), rows = moved.reshape({moved.size(0), product(moved.shape().drop_front())});
@@ -45,7 +45,7 @@ Outputs unique(Node &node) {
   Tensor starts = isFirst.nonZero(node.outputName(0).str() + ".count"), firsts = order.take(starts, 0);
   Tensor counts = starts.pad(Dim(-1), starts.shape(), scalarOf(node.emitter(), order.size(0))) - starts;
   Tensor inverse = order.scatter(order, -1, isFirst.cast(order.element()).scan(Combiner::Sum, 0) - 1);
-  if (!node.flag("sorted", true)) {
+  if (!isSorted) {
     Tensor asMet = firsts.order(0, firsts.size(0));
     firsts = firsts.take(asMet, 0);
     counts = counts.take(asMet, 0);
@@ -119,7 +119,12 @@ Tensor nonMaxSuppression(Node &node) {
 constexpr Operator kOperators[] = {
     {"NonMaxSuppression", nonMaxSuppression},
     {"TopK", topK},
-    {"Unique", unique},
+    {"Unique", [](Node &node) { return unique(node, node.flag("sorted", true)); }},
+    {"com.microsoft.Unique",
+     [](Node &node) {
+       Outputs all = unique(node, /*isSorted=*/false);
+       return Outputs{all[0], all[2], all[3]};
+     }},
 };
 const Family kFamily("Sorting", kOperators);
 

@@ -14,7 +14,7 @@ Axes boundedList(Node &node, StringRef attribute, size_t count, int64_t least, A
 struct Window {
   Window(Node &node, Tensor x, const Axes &defaultTaps = {});
 
-  Dim span(int64_t axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
+  Dim span(int64_t axis) const { return (extents[axis] - 1) * dilations[axis] + 1; }
   bool keepsSize() const { return padding.starts_with("SAME"); }
   void sharePadding(int64_t axis, Dim total);
   /// The spatial sizes of the result. Settles the padding, if that is automatic.
@@ -24,6 +24,7 @@ struct Window {
 
   int64_t rank;
   Axes taps, strides, dilations;
+  Shape extents; ///< `taps`, unless a convolution puts sizes here that only a run can tell.
   StringRef padding;
   Shape low, high;
 };
@@ -37,5 +38,8 @@ SmallVector<T> prefixed(std::initializer_list<T> front, const SmallVector<T> &re
 
 /// What Conv does, with the node's attributes and these operands, which may be integers.
 Tensor convolve(Node &node, Tensor x, Tensor filter, std::optional<Tensor> bias);
+/// Likewise, MaxPool and AveragePool.
+Outputs maxPool(Node &node, Tensor x);
+Tensor averagePool(Node &node, Tensor x);
 
 } // namespace pliant::importer
