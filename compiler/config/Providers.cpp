@@ -8,6 +8,8 @@ namespace {
 
 /// In the order of HostTarget.
 const Texts kHostTargets = {"executor", "llvm", "emitc"};
+/// In the order of DimNames.
+const Texts kDimNames = {"hint", "promise", "ignore"};
 /// In the order of Engine.
 const Texts kEngines = {"none", "tensorrt", "onnxruntime"};
 
@@ -67,6 +69,10 @@ static std::string printValue(const ValueBounds &bounds) {
   return std::to_string(bounds.least) + ":" + std::to_string(bounds.most);
 }
 
+static std::string printValue(DimNames value) { return kDimNames[static_cast<size_t>(value)]; }
+
+static void parseValue(std::string_view text, DimNames &value) { value = chosen<DimNames>("meaning", text, kDimNames); }
+
 static std::string printValue(Precision value) { return kPrecisions[static_cast<size_t>(value)]; }
 
 static void parseValue(std::string_view text, Precision &value) {
@@ -96,6 +102,12 @@ Provider ShapeOptions::declare() {
                {"dim", "NAME=SIZE|LEAST:MOST|LEAST:TYPICAL:MOST",
                 "Fix a dimension, or promise its range, which is checked at run time. By default any size works.",
                 Recorded::Fully, "dims"}),
+           option<&ShapeOptions::dimNames>(
+               {"dim-names", "hint|promise|ignore",
+                "What it means that axes share a name. By default they may differ, except inside an attention."}),
+           option<&ShapeOptions::overrides>({"override", "NAME",
+                                             "Take this input from the caller, although it has an initializer.",
+                                             Recorded::Fully, "overrides"}),
            option<&ShapeOptions::constants>(
                {"constant", "NAME=FILE.npy", "Bind an input at compile time.", Recorded::NameOnly, "constants"}),
            option<&ShapeOptions::valueBounds>(

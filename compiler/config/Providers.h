@@ -20,9 +20,14 @@ struct ValueBounds {
   bool operator==(const ValueBounds &) const = default;
 };
 
+/// What follows from two axes of the inputs having one name: see compiler/import/InputSizes.h.
+enum class DimNames : uint8_t { Hint, Promise, Ignore };
+
 struct ShapeOptions {
   std::map<std::string, DimRange> dims;
+  DimNames dimNames = DimNames::Hint;
   NamedPaths constants;
+  Texts overrides; ///< Inputs whose initializers are left out.
   std::map<std::string, ValueBounds> valueBounds;
   Texts states; ///< "auto", or "OUTPUT=INPUT".
   static Provider declare();

@@ -1,5 +1,6 @@
 #include "compiler/engine/OnnxWriter.h"
 
+#include "compiler/shape/Namesakes.h"
 #include "compiler/support/Error.h"
 #include "runtime/format/ElementTypes.h"
 
@@ -20,7 +21,7 @@ void describe(onnx::ValueInfoProto &port, const std::string &name, graph::Tensor
     if (auto &axis = *shape.add_dim(); size.constant())
       axis.set_dim_value(*size.constant());
     else if (namesSizes)
-      axis.set_dim_param(size.str());
+      axis.set_dim_param(size == asDeclared(size) ? size.str() : size.serialize());
 }
 
 } // namespace

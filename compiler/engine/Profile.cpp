@@ -2,9 +2,8 @@
 
 #include "compiler/ir/Indexing.h"
 #include "compiler/ir/Source.h"
+#include "compiler/ir/Symbols.h"
 #include "compiler/support/Error.h"
-
-#include "mlir/IR/AttrTypeSubElements.h"
 
 namespace pliant {
 namespace {
@@ -69,9 +68,9 @@ void applyPromises(mlir::ModuleOp module, const ShapeOptions &options) {
   std::set<std::string> dimensions, inputs;
   forEachDimension(mainOf(module), [&](Dim symbol) {
     if (auto found = options.dims.find(*dimensions.insert(symbol.str()).first); found != options.dims.end())
-      promised[symbol] =
-          Dim::symbol(symbol.str(), {found->second.least,
-                                     std::max(found->second.least, std::min(found->second.most, kAnySize.most))});
+      promised[symbol] = Dim::symbol(
+          symbol.atom()->name,
+          {found->second.least, std::max(found->second.least, std::min(found->second.most, kAnySize.most))});
   });
   forEachBoundSymbol(mainOf(module), [&](Dim symbol, const std::string &input) {
     auto found = options.valueBounds.find(*inputs.insert(input).first);
@@ -88,26 +87,7 @@ void applyPromises(mlir::ModuleOp module, const ShapeOptions &options) {
     if (!inputs.contains(name))
       throw CompileError("--value-bounds names '" + name + "', but @main binds no such argument");
 
-  // MLIR is built without exceptions, so one from the algebra waits until its walk is over.
-  std::exception_ptr failure;
-  auto renamed = [&](ArrayRef<Dim> dims) {
-    Shape shape(dims);
-    try {
-      for (Dim &dim : shape)
-        dim = dim.substitute([&](Dim leaf) { return promised.contains(leaf) ? promised[leaf] : leaf; });
-    } catch (const CompileError &) {
-      failure = std::current_exception();
-    }
-    return shape;
-  };
-  mlir::AttrTypeReplacer replacer;
-  replacer.addReplacement(
-      [&](graph::TensorType type) { return graph::TensorType::get(type.getElementType(), renamed(type.getShape())); });
-  replacer.addReplacement(
-      [&](graph::DimsAttr dims) { return graph::DimsAttr::get(dims.getContext(), renamed(dims.getDims())); });
-  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false, /*replaceTypes=*/true);
-  if (failure)
-    std::rethrow_exception(failure);
+  renameSymbols(module, promised);
 }
 
 } // namespace pliant

@@ -3,11 +3,14 @@
 #include "compiler/host/Steps.h"
 #include "compiler/ir/Halves.h"
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Ports.h"
 #include "compiler/ir/Quantized.h"
+#include "compiler/ir/Recurrence.h"
 #include "compiler/ir/Signature.h"
 #include "compiler/ir/State.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/ir/TensorRt.h"
+#include "compiler/shape/Namesakes.h"
 #include "compiler/support/Json.h"
 
 namespace pliant {
@@ -18,6 +21,10 @@ namespace json = llvm::json;
 json::Value fromAttribute(mlir::Attribute attribute) {
   if (auto string = llvm::dyn_cast_if_present<mlir::StringAttr>(attribute))
     return jsonText(string.getValue());
+  if (auto number = llvm::dyn_cast_if_present<mlir::IntegerAttr>(attribute))
+    return number.getInt();
+  if (auto array = llvm::dyn_cast_if_present<mlir::ArrayAttr>(attribute))
+    return json::Array(llvm::map_range(array, fromAttribute));
   json::Object object;
   if (auto dictionary = llvm::dyn_cast_if_present<mlir::DictionaryAttr>(attribute))
     for (mlir::NamedAttribute entry : dictionary)
@@ -34,17 +41,23 @@ json::Array fromDims(ArrayRef<Dim> dims) {
 
 json::Object describePort(mlir::DictionaryAttr attributes, Type type) {
   auto tensor = cast<graph::TensorType>(type);
-  return json::Object{{"name", fromAttribute(attributes.get(kPortNameAttr))},
-                      {"dtype", portElementName(attributes, tensor)},
-                      {"shape", fromDims(tensor.getShape())}};
+  json::Object port{{"name", fromAttribute(attributes.get(kPortNameAttr))},
+                    {"dtype", portElementName(attributes, tensor)},
+                    {"shape", fromDims(tensor.getShape())}};
+  for (StringRef name : {kPortLabelsAttr, kPortKeysAttr, kPortPlaceholdersAttr})
+    if (mlir::Attribute list = attributes.get(name))
+      port[name.split('.').second] = fromAttribute(list);
+  return port;
 }
 
 /// As the source's own algorithm counts them: two for each step of a sum of products, and one for any other op.
-Dim flopsOf(mlir::func::FuncOp function) {
+Dim flopsOf(mlir::Block &block) {
   Dim flops;
-  for (Operation &op : function.front().without_terminator()) {
+  for (Operation &op : block.without_terminator()) {
     Dim elements = typeOf(op.getResult(0)).getNumElements();
-    if (isa<graph::MatmulOp, graph::AttentionOp>(op))
+    if (auto recurrence = Recurrence::match(&op))
+      flops = flops + recurrence->trips * flopsOf(*recurrence->loop.getBody());
+    else if (isa<graph::MatmulOp, graph::AttentionOp>(op))
       flops = flops + 2 * elements * shapeOf(op.getOperand(0)).back();
     else if (auto conv = dyn_cast<graph::ConvOp>(op))
       flops = flops + 2 * elements * product(shapeOf(conv.getFilter()).drop_back());
@@ -61,8 +74,10 @@ Dim bytesOf(mlir::func::FuncOp function) {
   Dim bytes = cast<graph::TensorType>(function.getResultTypes()[0]).getBytes();
   for (Value parameter : function.getArguments()) {
     Dim read;
-    for (Operation *user : parameter.getUsers())
-      read = read + typeOf(isa<graph::GatherOp, graph::SliceOp>(user) ? user->getResult(0) : parameter).getBytes();
+    for (Operation *user : parameter.getUsers()) {
+      bool readsPart = isa<graph::GatherOp, graph::SliceOp>(user) && user->getParentOp() == function;
+      read = read + typeOf(readsPart ? user->getResult(0) : parameter).getBytes();
+    }
     bool isHalved = llvm::any_of(parameter.getUses(), [](mlir::OpOperand &use) {
       return use.getOperandNumber() == 1 && storedTypeOf(use.getOwner());
     });
@@ -94,8 +109,8 @@ json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) 
                       {"device", printValue(deviceOf(function))},
                       {"nodes", json::Array(llvm::map_to_vector(nodeNames(launch.getLoc()), jsonText))},
                       {"shape", fromDims(shapeOf(launch.getOutput()))},
-                      {"flops", flopsOf(function).serialize()},
-                      {"bytes", bytesOf(function).serialize()},
+                      {"flops", asDeclared(flopsOf(function.front())).serialize()},
+                      {"bytes", asDeclared(bytesOf(function)).serialize()},
                       {"factors", factorsOf(function)},
                       {"free_symbols", fromDims(freeSymbolsOf(function))},
                       {"compilation_info", fallback},

@@ -2,6 +2,7 @@
 
 #include "compiler/host/Registers.h"
 #include "compiler/host/Sizes.h"
+#include "compiler/ir/Ranks.h"
 #include "compiler/ir/SharedKernels.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -199,8 +200,8 @@ private:
 
   void add(host::OutputOp op) {
     buffers[op] = main.getNumArguments() + op.getNumber();
-    append(
-        format::AllocateOutputT{.output = static_cast<uint32_t>(op.getNumber()), .shape = registers.of(shapeOf(op))});
+    append(format::AllocateOutputT{.output = static_cast<uint32_t>(op.getNumber()),
+                                   .shape = registers.of(reportedShape(main, op.getNumber()))});
   }
 
   void add(host::CopyOp op) {

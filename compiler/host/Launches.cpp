@@ -4,6 +4,8 @@
 #include "compiler/ir/SharedKernels.h"
 #include "compiler/support/CText.h"
 
+#include "llvm/ADT/StringSet.h"
+
 namespace pliant {
 namespace {
 
@@ -91,13 +93,13 @@ Launches::Launches(NativeBuilder &builder, const HostInterface &interface, const
   for (auto [number, weight] : llvm::enumerate(interface.weights))
     weightNumbers[weight] = number;
   FuncOp main = interface.main;
-  llvm::DenseSet<Operation *> declared;
+  llvm::StringSet<> declared;
   main.walk([&](host::LaunchOp op) {
     numbers.try_emplace(op, numbers.size());
-    if (auto function = interface.functions.lookup<FuncOp>(op.getKernel());
-        deviceOf(function) == Device::Cpu && declared.insert(function).second)
+    if (auto function = interface.functions.lookup<FuncOp>(op.getKernel()); deviceOf(function) == Device::Cpu)
       for (const Launchable &variant : launchablesOf(function, names.target))
-        b.declareKernel(names.kernel(variant.entry));
+        if (declared.insert(variant.entry).second)
+          b.declareKernel(names.kernel(variant.entry));
     if (!kernels.contains(keyOf(op)))
       kernels.try_emplace(keyOf(op), KernelWriter(b, interface, op, names).write(kernels.size()));
   });

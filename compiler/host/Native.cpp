@@ -2,6 +2,7 @@
 
 #include "compiler/host/BodyWriter.h"
 #include "compiler/host/Launches.h"
+#include "compiler/ir/Ranks.h"
 #include "compiler/support/CText.h"
 #include "compiler/support/Error.h"
 #include "runtime/format/ElementTypes.h"
@@ -194,8 +195,8 @@ private:
 
   void add(host::OutputOp op) {
     b.comment("The output " + cString(main.getResultAttrOfType<mlir::StringAttr>(op.getNumber(), kPortNameAttr)));
-    place(op,
-          call("pliant_output", Kind::Buffer, {b.integer(op.getNumber()), b.list(Kind::Integer, each(shapeOf(op)))}));
+    place(op, call("pliant_output", Kind::Buffer,
+                   {b.integer(op.getNumber()), b.list(Kind::Integer, each(reportedShape(main, op.getNumber())))}));
   }
 
   void add(host::CopyOp op) {

@@ -63,6 +63,15 @@ public:
     }
   }
 
+  /// Gives a result leading axes of size 1, up to `rank`. Returns the rank that it really has.
+  Dim pad(size_t position, int64_t rank) {
+    Emitter::Branch inside(emitter, block);
+    Tensor &result = results[position];
+    Dim own = emitter.ranks.lookup_or(result.value(), Dim(result.rank()));
+    result = result.unsqueeze(axisRange(0, rank - result.rank())).labelled(result.dataType());
+    return own;
+  }
+
   void yield() {
     Emitter::Branch inside(emitter, block);
     graph::YieldOp::create(emitter, llvm::map_to_vector(results, std::mem_fn(&Tensor::value)), ArrayRef(yieldedSizes));
@@ -115,7 +124,8 @@ struct Merger {
 
 } // namespace
 
-Data branch(Emitter &emitter, Dim condition, llvm::function_ref<Data(bool)> arm, ArrayRef<std::string> names) {
+Data branch(Emitter &emitter, Dim condition, llvm::function_ref<Data(bool)> arm, ArrayRef<std::string> names,
+            UnequalRanks ranks) {
   if (emitter.knows(condition - 1) || emitter.knows(-condition))
     return arm(emitter.knows(condition - 1));
   Arm thenArm(emitter, condition - 1, [&] { return arm(true); }),
@@ -130,6 +140,13 @@ Data branch(Emitter &emitter, Dim condition, llvm::function_ref<Data(bool)> arm,
     elseArm.imitate(thenArm);
 
   Merger merger{emitter, condition, thenArm, elseArm};
+  Shape realRanks;
+  if (ranks == UnequalRanks::Pad)
+    for (auto [position, first, second] : llvm::enumerate(thenArm.results, elseArm.results)) {
+      int64_t rank = std::max(first.rank(), second.rank());
+      Dim thenRank = thenArm.pad(position, rank), elseRank = elseArm.pad(position, rank);
+      realRanks.push_back(merger.mergeSizes(thenRank, elseRank, "rank"));
+    }
   SmallVector<Type> types;
   for (auto [position, datum] : llvm::zip_equal(thenArm.positions, thenArm.data))
     for (size_t part = 0; part < tensorCount(datum); ++part)
@@ -139,6 +156,10 @@ Data branch(Emitter &emitter, Dim condition, llvm::function_ref<Data(bool)> arm,
   auto op = graph::IfOp::create(emitter, types, ArrayRef(condition), ArrayRef(merger.symbols));
   op.getThenRegion().takeBody(thenArm.region);
   op.getElseRegion().takeBody(elseArm.region);
+
+  for (auto [result, rank] : llvm::zip(op.getResults(), realRanks))
+    if (rank != rankOf(result))
+      emitter.ranks[result] = rank;
 
   Tensors results;
   for (auto [result, like] : llvm::zip(op.getResults(), thenArm.results))

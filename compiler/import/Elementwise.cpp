@@ -1,5 +1,6 @@
 #include "compiler/import/Elementwise.h"
 
+#include "compiler/import/Trust.h"
 #include "compiler/ir/Functions.h"
 
 #include <cmath>
@@ -34,12 +35,11 @@ Tensor map(Function function, ArrayRef<Operand> operands) {
     refuse("is not defined on ", model.element(), " elements");
 
   SmallVector<Tensor> tensors;
-  Shape shape;
   for (const Operand &operand : operands) {
     Tensor tensor = asTensor(operand, model);
     tensors.push_back(tensors.size() < conditions ? tensor.expectBooleans() : tensor.expectElementOf(model));
-    shape = broadcastShapes(shape, tensor.shape());
   }
+  Shape shape = shapeOfMap(tensors);
   auto values = llvm::map_to_vector(tensors, [&](Tensor tensor) { return tensor.expand(shape).value(); });
   return {model.emitter(), model.emitter().map(function, values)};
 }

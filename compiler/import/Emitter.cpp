@@ -1,6 +1,7 @@
 #include "compiler/import/Emitter.h"
 
 #include "compiler/import/Contents.h"
+#include "compiler/import/InputSizes.h"
 #include "compiler/interpret/Interpreter.h"
 #include "compiler/ir/Source.h"
 
@@ -122,10 +123,12 @@ void Emitter::check(Dim condition, const Message &message) {
   if (provablyLessEqual(condition, -1))
     throw CertainFault(message.str());
   assume(condition);
-  Message named = Message::of(describeNode(getLoc()), ": ", message);
+  Message named = Message::of(describeNode(getLoc()), ": ", message, inputSizes->explain(condition));
   graph::CheckOp::create(*this, ArrayRef(condition), getStrArrayAttr(SmallVector<StringRef>(ArrayRef(named.text))),
                          ArrayRef(named.values));
 }
+
+void Emitter::noteEqual(Dim a, Dim b) { inputSizes->noteRequired(*this, a, b); }
 
 void Emitter::alwaysFail(StringRef text) {
   graph::CheckOp::create(*this, ArrayRef<Dim>(Dim(-1)), getStrArrayAttr(text), ArrayRef<Dim>());
@@ -149,6 +152,7 @@ void Emitter::forget(mlir::Block &block) {
   for (Value value : values) {
     valueNames.erase(value);
     bound.erase(value);
+    ranks.erase(value);
   }
 }
 

@@ -15,6 +15,8 @@ struct CertainFault : CompileError {
   using CompileError::CompileError;
 };
 
+class InputSizes;
+
 class Emitter : public GraphBuilder {
 public:
   using GraphBuilder::GraphBuilder;
@@ -27,6 +29,7 @@ public:
   }
   template <typename... Pieces>
   void requireEqual(Dim a, Dim b, const Pieces &...pieces) {
+    noteEqual(a, b);
     require(-abs(a - b), pieces...);
   }
   /// Requires that `size` is not negative, and returns it in a form from which the algebra can tell so.
@@ -55,6 +58,9 @@ public:
     InsertionGuard guard;
   };
 
+  /// How many of those live.
+  size_t depth() const { return checked.size() - 1; }
+
   /// Forgets the values in a block that is about to be destroyed.
   void forget(mlir::Block &block);
 
@@ -76,11 +82,16 @@ public:
   Value settle(Value value);
 
   Shape trips; ///< The number of the trip of each loop that we are in, outermost first.
+  InputSizes *inputSizes = nullptr;
+  /// For a branch's result whose rank only a run can tell: that rank. It has leading axes of size 1 to make up the
+  /// rest.
+  llvm::DenseMap<Value, Dim> ranks;
 
 private:
   class Evaluation;
 
   void check(Dim condition, const Message &message);
+  void noteEqual(Dim a, Dim b);
 
   SmallVector<std::unordered_set<Dim>, 1> checked{1}; ///< For the top level, and for each branch that we are in.
   llvm::StringMap<int> symbolNames;                   ///< How often each has been asked for.

@@ -1,5 +1,6 @@
 #include "compiler/import/Import.h"
 
+#include "compiler/import/Labels.h"
 #include "compiler/import/MainFunction.h"
 #include "compiler/import/Validate.h"
 
@@ -42,6 +43,11 @@ struct FileFinder {
   std::set<std::filesystem::path> files;
 };
 
+Data importInto(MainFunction &main, const ModelDef &model, const ShapeOptions &options) {
+  main.addInputs(model.graph, options);
+  return main.scope.importGraph(model.graph, SmallVector<bool>(model.graph.outputs.size(), true));
+}
+
 } // namespace
 
 Paths externalDataOf(const std::filesystem::path &path) {
@@ -58,15 +64,35 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const s
   std::string name = path.filename().string();
   ModelDef model = parseModel(storage.modelBytes(), name);
   validateModel(model, name);
+  Labels labels(model.graph);
 
-  MainFunction main(context, storage);
-  main.addInputs(model.graph, options);
-  Data outputs = main.scope.importGraph(model.graph, SmallVector<bool>(model.graph.outputs.size(), true));
   NodeOutputs nodes;
   if (listsNodes)
     listNodes(model.graph, nodes);
-  storage.requireUnchanged();
-  return main.finish(model, outputs, options, listsNodes ? &nodes : nullptr);
+
+  // A state must know the sizes of its tensors before the first run: each is a number, or is named as in another input.
+  if (!options.states.empty()) {
+    InputSizes sizes(DimNames::Hint);
+    MainFunction trial(context, storage, sizes);
+    importInto(trial, model, options);
+    sizes.declareRequired(model.graph, options);
+  }
+  for (InputSizes sizes(options.states.empty() ? options.dimNames : DimNames::Promise);;) {
+    try {
+      MainFunction main(context, storage, sizes);
+      Data outputs = importInto(main, model, options);
+      storage.requireUnchanged();
+      if (!sizes.hasFoundMore()) {
+        mlir::OwningOpRef<mlir::ModuleOp> module = main.finish(model, outputs, options, listsNodes ? &nodes : nullptr);
+        labels.describeOutputs(*module);
+        return module;
+      }
+    } catch (const CompileError &) {
+      // What was refused may make sense once more sizes are known to be equal.
+      if (!sizes.hasFoundMore())
+        throw;
+    }
+  }
 }
 
 } // namespace pliant

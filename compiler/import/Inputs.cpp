@@ -1,17 +1,19 @@
 #include "compiler/import/Inputs.h"
 
 #include "compiler/import/Contents.h"
+#include "compiler/import/InputSizes.h"
+#include "compiler/ir/Ports.h"
 #include "compiler/ir/Source.h"
 #include "compiler/support/Npy.h"
 #include "compiler/support/Spelling.h"
+#include "runtime/format/ElementTypes.h"
 
 namespace pliant::importer {
 namespace {
 
 /// Refuses an option whose key is none of `names`.
-template <typename Settings>
-void refuseUnknownKeys(const Settings &settings, const std::set<std::string> &names, StringRef flag, StringRef kind) {
-  for (const auto &[key, _] : settings)
+void refuseUnknownKeys(const auto &keys, const std::set<std::string> &names, StringRef flag, StringRef kind) {
+  for (const std::string &key : keys)
     if (!names.contains(key))
       refuse(flag, " names '", key, "', but the model has no such ", kind,
              names.empty() ? "" : "; did you mean '" + nearestName(key, {names.begin(), names.end()}) + "'?");
@@ -55,17 +57,18 @@ public:
   Shape shapeOf(const InputDef &input) {
     Shape shape;
     for (auto [axis, size] : llvm::enumerate(declaredShape(input))) {
-      if (const auto *number = std::get_if<int64_t>(&size))
-        shape.push_back(*number);
-      else if (const auto *name = std::get_if<std::string>(&size))
-        shape.push_back(symbol(*name));
-      else
-        shape.push_back(symbol(emitter.uniqueName(input.name + ".dim" + std::to_string(axis))));
+      const auto *name = std::get_if<std::string>(&size);
+      Dim declared = std::holds_alternative<int64_t>(size)
+                         ? std::get<int64_t>(size)
+                         : symbol(name ? *name : emitter.uniqueName(input.name + ".dim" + std::to_string(axis)));
+      shape.push_back(emitter.inputSizes->add(declared, input.name, axis));
     }
     return shape;
   }
 
-  void refuseUnusedOptions() const { refuseUnknownKeys(options.dims, names, "--dim", "dimension"); }
+  void refuseUnusedOptions() const {
+    refuseUnknownKeys(llvm::make_first_range(options.dims), names, "--dim", "dimension");
+  }
 
 private:
   static const std::vector<InputDef::Size> &declaredShape(const InputDef &input) {
@@ -110,6 +113,24 @@ mlir::DictionaryAttr describePort(mlir::Builder &builder, StringRef name, DataTy
   return attributes.getDictionary(builder.getContext());
 }
 
+mlir::ArrayAttr describeOverridable(mlir::Builder &builder, const ModelDef &model) {
+  // Before IR version 4 every initializer had to be listed as an input, so that the listing meant nothing.
+  constexpr int64_t kFirstVersion = 4;
+  llvm::StringSet<> inputs;
+  if (auto version = model.header.find("ir_version");
+      version != model.header.end() && std::stoll(version->second) >= kFirstVersion)
+    for (const InputDef &input : model.graph.inputs)
+      inputs.insert(input.name);
+  SmallVector<mlir::Attribute> described;
+  for (const TensorDef &tensor : model.graph.initializers)
+    if (const auto *type = format::findElementType(static_cast<DataType>(tensor.dataType));
+        type && inputs.contains(tensor.name))
+      described.push_back(builder.getDictionaryAttr({{"name", builder.getStringAttr(tensor.name)},
+                                                     {"dtype", builder.getStringAttr(type->name)},
+                                                     {"shape", builder.getI64ArrayAttr(tensor.shape)}}));
+  return builder.getArrayAttr(described);
+}
+
 SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const ShapeOptions &options, mlir::Block &entry,
                                                Scope &scope) {
   Emitter &emitter = scope.context.emitter;
@@ -123,10 +144,11 @@ SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const Shap
     inputNames.insert(input.name);
     if (auto file = options.constants.find(input.name); file != options.constants.end())
       scope.define(input.name, loadConstant(emitter, input, file->second));
-    else if (!initialized.contains(input.name))
+    else if (!initialized.contains(input.name) || llvm::is_contained(options.overrides, input.name))
       arguments.push_back(&input);
   }
-  refuseUnknownKeys(options.constants, inputNames, "--constant", "input");
+  refuseUnknownKeys(options.overrides, inputNames, "--override", "input");
+  refuseUnknownKeys(llvm::make_first_range(options.constants), inputNames, "--constant", "input");
 
   Dimensions dimensions(emitter, arguments, options);
   SmallVector<std::string> names;
@@ -136,11 +158,15 @@ SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const Shap
     auto type = graph::TensorType::get(storageOf(emitter, held), dimensions.shapeOf(*input));
     scope.define(input->name, decode({emitter, entry.addArgument(type, emitter.getUnknownLoc())}, held));
     names.push_back(input->name);
-    ports.push_back(describePort(emitter, input->name, held));
+    mlir::NamedAttrList port(describePort(emitter, input->name, held));
+    if (llvm::any_of(input->placeholders, [](const std::string &each) { return !each.empty(); }))
+      port.append(kPortPlaceholdersAttr, emitter.getStrArrayAttr(llvm::to_vector_of<StringRef>(input->placeholders)));
+    ports.push_back(port.getDictionary(emitter.getContext()));
   }
   dimensions.refuseUnusedOptions();
 
-  refuseUnknownKeys(options.valueBounds, {names.begin(), names.end()}, "--value-bounds", "input");
+  refuseUnknownKeys(llvm::make_first_range(options.valueBounds), {names.begin(), names.end()}, "--value-bounds",
+                    "input");
   for (const auto &[name, bounds] : options.valueBounds)
     promiseBounds(std::get<Tensor>(scope.lookUp(name)), name, bounds);
   return ports;

@@ -3,6 +3,7 @@
 #include "compiler/import/Deviations.h"
 #include "compiler/import/Overflow.h"
 #include "compiler/import/State.h"
+#include "compiler/ir/Ranks.h"
 #include "compiler/ir/Source.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -27,6 +28,8 @@ mlir::DictionaryAttr describeSource(mlir::Builder &builder, const ModelDef &mode
   source.append("header", dictionaryOf(builder, model.header));
   source.append("metadata", dictionaryOf(builder, metadata));
   source.append("properties", dictionaryOf(builder, model.properties));
+  if (mlir::ArrayAttr inputs = describeOverridable(builder, model); !inputs.empty())
+    source.append("overridable", inputs);
   std::string hash = llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(bytes)), /*LowerCase=*/true);
   source.append("sha256", builder.getStringAttr(hash));
   return source.getDictionary(builder.getContext());
@@ -44,9 +47,11 @@ void eraseDeadOps(mlir::Block &block) {
 
 } // namespace
 
-MainFunction::MainFunction(mlir::MLIRContext &context, Storage &storage)
+MainFunction::MainFunction(mlir::MLIRContext &context, Storage &storage, InputSizes &sizes)
     : emitter(mlir::UnknownLoc::get(&context), &context), shared{emitter, storage}, scope(shared, nullptr),
       module(mlir::ModuleOp::create(emitter.getLoc())) {
+  sizes.restart();
+  emitter.inputSizes = &sizes;
   context.loadDialect<graph::GraphDialect, mlir::func::FuncDialect>();
   emitter.setInsertionPointToEnd(module->getBody());
   main = mlir::func::FuncOp::create(emitter, kMainFunction, emitter.getFunctionType({}, {}));
@@ -64,7 +69,10 @@ mlir::OwningOpRef<mlir::ModuleOp> MainFunction::finish(const ModelDef &model, co
   for (auto [port, datum] : llvm::zip(model.graph.outputs, outputs)) {
     Tensor output = tensorOf(datum.value(), "output '" + port + "'");
     results.push_back(encode(output).value());
-    outputPorts.push_back(describePort(emitter, port, output.dataType()));
+    mlir::NamedAttrList attributes(describePort(emitter, port, output.dataType()));
+    if (auto rank = emitter.ranks.find(output.value()); rank != emitter.ranks.end())
+      attributes.set(kPortRankAttr, emitter.getAttr<graph::DimsAttr>(ArrayRef(rank->second)));
+    outputPorts.push_back(attributes.getDictionary(emitter.getContext()));
   }
   auto returned = mlir::func::ReturnOp::create(emitter, results);
   eraseDeadOps(main.front());

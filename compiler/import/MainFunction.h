@@ -1,6 +1,7 @@
 // The module that an importer fills in, whatever the source's format.
 #pragma once
 
+#include "compiler/import/InputSizes.h"
 #include "compiler/import/Inputs.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -14,7 +15,7 @@ using NodeOutputs = std::map<std::string, std::string>;
 
 class MainFunction {
 public:
-  MainFunction(mlir::MLIRContext &context, Storage &storage);
+  MainFunction(mlir::MLIRContext &context, Storage &storage, InputSizes &sizes);
 
   /// Defines them in `scope`, and leaves `emitter` at the end of the function.
   void addInputs(const GraphDef &graph, const ShapeOptions &options);

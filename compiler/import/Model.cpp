@@ -1,5 +1,6 @@
 #include "compiler/import/Model.h"
 
+#include "compiler/import/Order.h"
 #include "compiler/import/Wire.h"
 #include "compiler/import/onnx-ml.pb.h"
 #include "compiler/support/Error.h"
@@ -84,6 +85,7 @@ TensorDef convertTensor(const TensorProto &proto) {
       tensor.data = FileSpan{std::nullopt, data.offset, data.length};
   } else {
     tensor.data = decodeTypedField(proto);
+    tensor.texts = {proto.string_data().begin(), proto.string_data().end()};
   }
   tensor.isRaw = std::holds_alternative<FileSpan>(tensor.data);
   return tensor;
@@ -109,6 +111,7 @@ InputDef convertInput(const onnx::ValueInfoProto &proto) {
       shape.emplace_back(dim.dim_param());
     else
       shape.emplace_back();
+    input.placeholders.push_back(std::holds_alternative<std::monostate>(shape.back()) ? dim.dim_param() : "");
   }
   return input;
 }
@@ -129,11 +132,13 @@ AttributeProto::AttributeType kindOf(const AttributeProto &proto) {
 
 bool isStandard(const std::string &domain) { return domain.empty() || domain == "ai.onnx"; }
 
+bool isClassical(const std::string &domain) { return domain == "ai.onnx.ml"; }
+
 template <typename Proto>
-int64_t standardOpset(const Proto &proto, int64_t byDefault) {
+int64_t opsetOf(const Proto &proto, bool (*isDomain)(const std::string &), int64_t byDefault) {
   int64_t newest = 0;
   for (const onnx::OperatorSetIdProto &opset : proto.opset_import())
-    if (isStandard(opset.domain()))
+    if (isDomain(opset.domain()))
       newest = std::max(newest, opset.version());
   return newest == 0 ? byDefault : newest;
 }
@@ -145,7 +150,8 @@ std::string qualified(const std::string &domain, const std::string &name) {
 /// Gives each call of a function its own copy of the body, with the caller's attributes filled in.
 class GraphConverter {
 public:
-  GraphConverter(const onnx::ModelProto &model, int64_t opset) : frame{.opset = opset} {
+  GraphConverter(const onnx::ModelProto &model, int64_t opset)
+      : frame{.opset = opset}, classicalOpset(opsetOf(model, isClassical, 1)) {
     for (const onnx::FunctionProto &function : model.functions())
       functions[{qualified(function.domain(), function.name()), function.overload()}] = &function;
   }
@@ -161,6 +167,7 @@ public:
     graph.nodes = convert(proto.node());
     for (const onnx::ValueInfoProto &output : proto.output())
       graph.outputs.push_back(output.name());
+    sortNodes(graph);
     return graph;
   }
 
@@ -193,7 +200,7 @@ private:
                  .type = qualified(proto.domain(), proto.op_type()),
                  .inputs = {proto.input().begin(), proto.input().end()},
                  .outputs = {proto.output().begin(), proto.output().end()},
-                 .opset = frame.opset};
+                 .opset = isClassical(proto.domain()) ? classicalOpset : frame.opset};
     for (const AttributeProto &attribute : proto.attribute()) {
       bool refers = !attribute.ref_attr_name().empty();
       auto given = frame.attributes.find(attribute.ref_attr_name());
@@ -214,9 +221,10 @@ private:
     for (const AttributeProto &byDefault : function.attribute_proto())
       node.attributes.emplace(byDefault.name(), convert(byDefault));
     Frame outer =
-        std::exchange(frame, {standardOpset(function, frame.opset), node.name + "/", std::move(node.attributes)});
+        std::exchange(frame, {opsetOf(function, isStandard, frame.opset), node.name + "/", std::move(node.attributes)});
     GraphDef body{.nodes = convert(function.node()), .outputs = {function.output().begin(), function.output().end()}};
     frame = std::move(outer);
+    sortNodes(body);
     for (const std::string &input : function.input())
       body.inputs.push_back({input});
     node.inputs.resize(body.inputs.size());
@@ -252,6 +260,7 @@ private:
 
   std::map<std::pair<std::string, std::string>, const onnx::FunctionProto *> functions; ///< By name and overload.
   Frame frame;
+  int64_t classicalOpset;
   int64_t nodesSeen = 0;
   int depth = 0;
 };
@@ -307,7 +316,7 @@ ModelDef parseModel(std::string_view bytes, const std::string &name) {
   if (proto.opset_import_size() == 0 && proto.ir_version() >= 3)
     throw CompileError(name + " names no opset: it may be cut short");
 
-  ModelDef model{.opset = standardOpset(proto, proto.opset_import_size() == 0)};
+  ModelDef model{.opset = opsetOf(proto, isStandard, proto.opset_import_size() == 0)};
   model.graph = GraphConverter(proto, model.opset).convert(proto.graph());
   model.header = headerOf(proto, model.opset);
   for (const onnx::StringStringEntryProto &entry : proto.metadata_props())

@@ -128,7 +128,8 @@ Data Node::importGraph(const GraphDef &graph, ArrayRef<Datum> arguments, ArrayRe
     refuse("its subgraph must have ", std::ssize(arguments), " inputs, not ", std::ssize(graph.inputs));
   for (auto [input, argument] : llvm::zip(inputs, arguments))
     inner.define(input.name, argument);
-  return inner.importGraph(graph, wanted);
+  return definition.type == "If" && !definition.isCall ? inner.importBranch(graph, wanted)
+                                                       : inner.importGraph(graph, wanted);
 }
 
 SmallVector<Datum> Node::call(StringRef attribute, ArrayRef<Datum> arguments) {

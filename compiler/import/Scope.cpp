@@ -1,12 +1,14 @@
 #include "compiler/import/Scope.h"
 
 #include "compiler/import/Branch.h"
+#include "compiler/import/InputSizes.h"
 #include "compiler/import/Overflow.h"
 #include "compiler/import/ops/Operators.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace pliant::importer {
 namespace {
@@ -123,13 +125,35 @@ void Scope::importNode(const NodeDef &definition) {
   }
 }
 
-Data Scope::importGraph(const GraphDef &graph, ArrayRef<bool> wanted) {
-  Emitter &emitter = context.emitter;
-  llvm::scope_exit restoreLocation([&, location = emitter.getLoc()] { emitter.setLoc(location); });
+void Scope::markLive(const GraphDef &graph, ArrayRef<bool> wanted) {
   for (auto [name, isWanted] : llvm::zip(graph.outputs, wanted))
     if (isWanted)
       live.insert(name);
   spreadLiveness(graph, live);
+}
+
+Data Scope::importBranch(const GraphDef &graph, ArrayRef<bool> wanted) {
+  InputSizes::Branch sizes(context.emitter, graph);
+  markLive(graph, wanted);
+  // A scope in between holds what the branch reads from outside, so that its own initializers still hide those names.
+  Scope adopted(context, outer);
+  SmallVector<StringRef> names(live.keys());
+  llvm::sort(names);
+  for (StringRef name : names)
+    for (const Scope *scope = outer; scope; scope = scope->outer)
+      if (auto found = scope->values.find(name); found != scope->values.end()) {
+        if (const auto *tensor = std::get_if<Tensor>(&found->second))
+          if (Tensor own = sizes.adopt(*tensor); own.value() != tensor->value())
+            adopted.define(name, own);
+        break;
+      }
+  return Scope(context, &adopted).importGraph(graph, wanted);
+}
+
+Data Scope::importGraph(const GraphDef &graph, ArrayRef<bool> wanted) {
+  Emitter &emitter = context.emitter;
+  llvm::scope_exit restoreLocation([&, location = emitter.getLoc()] { emitter.setLoc(location); });
+  markLive(graph, wanted);
 
   emitter.setLoc(emitter.getUnknownLoc());
   for (const TensorDef &initializer : graph.initializers)
@@ -154,17 +178,38 @@ Data Scope::fork(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bo
   };
   // Copies multiply, so each costs a good share of the limit.
   context.nodesImported += kMostImports / 64;
-  return branch(context.emitter, condition, arm, graph.outputs);
+  return branch(context.emitter, condition, arm, graph.outputs, outer ? UnequalRanks::Throw : UnequalRanks::Pad);
+}
+
+/// Nothing if there are too many copies already, or if a subgraph's outputs would differ in rank. Runs for which the
+/// condition holds are then stopped.
+std::optional<Data> Scope::forkByRank(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted) {
+  constexpr int kDeepestForks = 4;
+  if (context.rankForks == kDeepestForks || context.nodesImported > kMostImports / 2)
+    return std::nullopt;
+  llvm::SaveAndRestore inside(context.rankForks, context.rankForks + 1);
+  try {
+    return fork(first, condition, graph, wanted);
+  } catch (const TypesDiffer &) {
+    return std::nullopt;
+  }
 }
 
 Data Scope::importFrom(size_t first, const GraphDef &graph, ArrayRef<bool> wanted) {
-  for (auto [offset, node] : llvm::enumerate(ArrayRef(graph.nodes).drop_front(first))) {
+  for (size_t next = first; next < graph.nodes.size();) {
     try {
-      if (definesAny(node, live))
-        importNode(node);
+      if (definesAny(graph.nodes[next], live))
+        importNode(graph.nodes[next]);
+      ++next;
+    } catch (const RankDepends &depends) {
+      Location node = context.emitter.getLoc();
+      if (std::optional<Data> outputs = forkByRank(next, depends.condition, graph, wanted))
+        return *outputs;
+      context.emitter.setLoc(node);
+      context.emitter.require(-depends.condition, depends.otherwise);
     } catch (const TypesDiffer &differ) {
       try {
-        return fork(first + offset, differ.condition, graph, wanted);
+        return fork(next, differ.condition, graph, wanted);
       } catch (const TypesDiffer &again) {
         // The difference reaches this graph's outputs, so it is for the graph around it to fork.
         throw TypesDiffer(differ.what(), again.condition);

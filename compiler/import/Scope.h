@@ -13,6 +13,7 @@ struct ImportContext {
   Emitter &emitter;
   Storage &storage;
   int64_t nodesImported = 0;
+  int rankForks = 0; ///< How many forks for a RankDepends the import is inside.
 };
 
 /// The named values of a graph, which also sees those of the graphs around it. The model has passed `validateModel`.
@@ -27,10 +28,14 @@ public:
 
   /// Imports only what the `wanted` outputs need, so that dead nodes make no checks.
   Data importGraph(const GraphDef &graph, ArrayRef<bool> wanted);
+  /// The same for a branch of an If.
+  Data importBranch(const GraphDef &graph, ArrayRef<bool> wanted);
 
   ImportContext &context;
 
 private:
+  void markLive(const GraphDef &graph, ArrayRef<bool> wanted);
+  std::optional<Data> forkByRank(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted);
   Data importFrom(size_t first, const GraphDef &graph, ArrayRef<bool> wanted);
   Data fork(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted);
   void importNode(const NodeDef &definition);

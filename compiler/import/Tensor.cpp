@@ -1,17 +1,11 @@
 #include "compiler/import/Tensor.h"
 
 #include "compiler/import/Contents.h"
+#include "compiler/import/Trust.h"
+#include "compiler/shape/Capped.h"
 
 namespace pliant::importer {
 namespace {
-
-/// Whether `from` is `to` cut off at a length above 1, as the rows taken from a table of positions are. It can then be
-/// 1 only if `to` is, so it broadcasts only by being equal.
-bool isCapped(Dim from, Dim to) {
-  const Atom *atom = from.atom();
-  return atom && atom->kind == Atom::Kind::Min &&
-         ((atom->a == to && atom->b.range().least > 1) || (atom->b == to && atom->a.range().least > 1));
-}
 
 Shape withLeadingOnes(ArrayRef<Dim> shape, size_t rank) {
   Shape longer(rank - shape.size(), 1);
@@ -197,7 +191,9 @@ Tensor Tensor::conform(ArrayRef<Dim> target, StringRef what) const {
     refuse(what, " has shape ", shape(), ", but must have shape ", target);
   for (auto [actual, wanted] : llvm::zip(shape(), target))
     owner->requireEqual(actual, wanted, what, " has shape ", shape(), ", but must have shape ", target);
-  return {*owner, owner->slice(held, Shape(rank(), 0), target)};
+  // A reshape of an input is that input under another name, so its strides are spelled the new way too.
+  return {*owner,
+          isa<mlir::BlockArgument>(held) ? owner->reshape(held, target) : owner->slice(held, Shape(rank(), 0), target)};
 }
 
 Tensor Tensor::slice(int64_t axis, Dim start, Dim size, Dim step) const {
@@ -335,6 +331,7 @@ Tensor matmul(Tensor lhs, Tensor rhs) {
   if (lhs.rank() == 1)
     return matmul(lhs.unsqueeze(0), rhs).squeeze(-2);
 
+  trustAttention(lhs);
   Dim depth = left.constant() ? left : right;
   lhs = lhs.slice(-1, 0, depth);
   rhs = rhs.slice(-2, 0, depth);
@@ -343,6 +340,7 @@ Tensor matmul(Tensor lhs, Tensor rhs) {
     return Tensor(emitter, emitter.matmul(rows.value(), rhs.value())).reshape(lhs.shapeWith(-1, rhs.size(1)));
   }
   Shape batch = broadcastShapes(lhs.shape().drop_back(2), rhs.shape().drop_back(2));
+  trustBatch(emitter, batch);
   lhs = lhs.expand(joined(batch, lhs.shape().take_back(2)));
   rhs = rhs.expand(joined(batch, rhs.shape().take_back(2)));
   return {emitter, emitter.matmul(lhs.value(), rhs.value())};
@@ -352,7 +350,7 @@ Shape broadcastShapes(ArrayRef<Dim> a, ArrayRef<Dim> b) {
   size_t rank = std::max(a.size(), b.size());
   Shape shape = withLeadingOnes(a, rank);
   for (auto [size, other] : llvm::zip(shape, withLeadingOnes(b, rank)))
-    size = isCapped(size, other) ? other : isCapped(other, size) ? size : broadcast(size, other);
+    size = broadcast(size, other);
   return shape;
 }
 

@@ -23,9 +23,15 @@ void refuseMissingOperators(const GraphDef &graph, const std::string &name) {
   SmallVector<std::string> entries;
   for (const auto &[type, node] : missing)
     entries.push_back(Message::of(type, " (node '", node, "')").str());
+  // Their weights are shuffled for one CPU's vectors, whose width the file does not say.
+  bool isForOneCpu = llvm::any_of(llvm::make_first_range(missing),
+                                  [](StringRef type) { return type.starts_with("com.microsoft.nchwc."); });
   if (!entries.empty())
     refuse(name, " uses ", std::ssize(entries), entries.size() == 1 ? " operator" : " operators",
-           " that Pliant lacks: ", llvm::join(entries, ", "));
+           " that Pliant lacks: ", llvm::join(entries, ", "),
+           isForOneCpu ? ". ONNX Runtime saved this file for one kind of CPU: use the original model, or save it with "
+                         "graph_optimization_level ORT_ENABLE_EXTENDED"
+                       : "");
 }
 
 /// The names that one graph has defined so far.
@@ -40,7 +46,7 @@ struct Definitions {
   std::string explain(const std::string &name) const {
     for (const NodeDef &node : graph.nodes)
       if (!name.empty() && llvm::is_contained(node.outputs, name))
-        return "before node '" + node.name + "' defines it: the graph has a cycle, or its nodes are out of order";
+        return "before node '" + node.name + "' can define it: the graph has a cycle";
     return outer ? outer->explain(name) : "but nothing defines it";
   }
 };

@@ -1,5 +1,6 @@
 #include "compiler/ir/Kernels.h"
 
+#include "compiler/ir/SharedKernels.h"
 #include "compiler/support/Error.h"
 
 namespace pliant {
@@ -109,7 +110,8 @@ SmallVector<mlir::func::FuncOp> entriesFor(mlir::ModuleOp module, StringRef targ
 }
 
 std::string entryName(mlir::func::FuncOp function, size_t variant) {
-  return function.getName().str() + "." + std::to_string(variant);
+  auto original = function->getAttrOfType<mlir::StringAttr>(kCodeOfAttr);
+  return (original ? original.getValue() : function.getName()).str() + "." + std::to_string(variant);
 }
 
 Value returnedBy(mlir::func::FuncOp function) { return function.front().getTerminator()->getOperand(0); }
@@ -130,7 +132,7 @@ Dim returnedOffset(mlir::func::FuncOp function, ArrayRef<Dim> index) {
 
 Operation *findAnchor(mlir::func::FuncOp function) {
   for (Operation &op : llvm::reverse(function.front()))
-    if (isa<graph::AttentionOp, graph::MatmulOp, graph::ConvOp>(op) || isSequential(&op))
+    if (isa<graph::AttentionOp, graph::MatmulOp, graph::ConvOp, graph::WhileOp>(op) || isSequential(&op))
       return &op;
   return nullptr;
 }

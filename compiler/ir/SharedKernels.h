@@ -14,6 +14,8 @@ inline constexpr llvm::StringLiteral kOffsetsAttr = "plan.offsets";
 inline constexpr llvm::StringLiteral kFaultsAttr = "plan.faults";
 /// On the function: an array of the signatures that the kernels which it replaces would have had.
 inline constexpr llvm::StringLiteral kReplacesAttr = "plan.replaces";
+/// On a function that has no code of its own: the name of the one whose code it runs, with its own symbols.
+inline constexpr llvm::StringLiteral kCodeOfAttr = "pliant.code_of";
 
 /// None if it has no such attribute.
 ArrayRef<Dim> offsetsOf(Operation *functionOrLaunch);

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Pivots.h"
 #include "compiler/ir/Symbols.h"
+#include "compiler/shape/Namesakes.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -58,6 +59,12 @@ private:
       else
         out << attribute.getValue();
     }
+    if (auto loop = dyn_cast<graph::WhileOp>(op)) {
+      for (Value state : loop.getBody()->getArguments())
+        define(state);
+      for (Operation &inner : *loop.getBody())
+        add(inner);
+    }
     for (Value result : op.getResults())
       define(result);
   }
@@ -73,6 +80,22 @@ private:
   std::unordered_map<Dim, Dim> names;
   llvm::DenseMap<Value, size_t> numbers;
 };
+
+/// Makes it the function that it would be if axes of one name were equal, so that both are tuned as one.
+void mergeNamesakes(FuncOp function) {
+  std::unordered_map<Dim, Dim> declared;
+  for (Dim symbol : symbolsIn(function))
+    if (asDeclared(symbol) != symbol)
+      declared[symbol] = asDeclared(symbol);
+  if (declared.empty())
+    return;
+  renameSymbols(function, declared);
+  for (Operation &op : llvm::make_early_inc_range(function.front()))
+    if (isa<graph::BroadcastOp, graph::ReshapeOp>(op) && op.getOperand(0).getType() == op.getResult(0).getType()) {
+      op.getResult(0).replaceAllUsesWith(op.getOperand(0));
+      op.erase();
+    }
+}
 
 mlir::OwningOpRef<FuncOp> withoutPivots(FuncOp function) {
   mlir::OwningOpRef<FuncOp> copy = function.clone();
@@ -100,6 +123,7 @@ std::string signatureOf(FuncOp original) {
   constexpr size_t kDigestBytes = 6;
   mlir::OwningOpRef<FuncOp> copy = withoutPivots(original);
   FuncOp function = copy.get();
+  mergeNamesakes(function);
   auto digest = llvm::SHA256::hash(llvm::arrayRefFromStringRef(CanonicalText(function).text));
   auto sizes = llvm::map_to_vector(extentsOf(function), [](Dim size) { return size.constant() ? size.str() : "?"; });
   Operation *anchor = findAnchor(function);

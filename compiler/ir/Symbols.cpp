@@ -1,5 +1,8 @@
 #include "compiler/ir/Symbols.h"
 
+#include "compiler/support/Error.h"
+
+#include "mlir/IR/AttrTypeSubElements.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace pliant {
@@ -26,6 +29,29 @@ Shape symbolsIn(Operation *op) {
   llvm::sort(symbols, [](Dim a, Dim b) { return compare(a, b) < 0; });
   symbols.erase(llvm::unique(symbols), symbols.end());
   return symbols;
+}
+
+void renameSymbols(Operation *op, const std::unordered_map<Dim, Dim> &names) {
+  // MLIR is built without exceptions, so one from the algebra waits until its walk is over.
+  std::exception_ptr failure;
+  auto renamed = [&](ArrayRef<Dim> dims) {
+    Shape shape(dims);
+    try {
+      for (Dim &dim : shape)
+        dim = dim.substitute([&](Dim leaf) { return names.contains(leaf) ? names.at(leaf) : leaf; });
+    } catch (const CompileError &) {
+      failure = std::current_exception();
+    }
+    return shape;
+  };
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement(
+      [&](graph::TensorType type) { return graph::TensorType::get(type.getElementType(), renamed(type.getShape())); });
+  replacer.addReplacement(
+      [&](graph::DimsAttr dims) { return graph::DimsAttr::get(dims.getContext(), renamed(dims.getDims())); });
+  replacer.recursivelyReplaceElementsIn(op, /*replaceAttrs=*/true, /*replaceLocs=*/false, /*replaceTypes=*/true);
+  if (failure)
+    std::rethrow_exception(failure);
 }
 
 ArrayRef<Dim> symbolsDefinedBy(Operation *op) {

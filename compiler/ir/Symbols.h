@@ -5,6 +5,8 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
+#include <unordered_map>
+
 namespace pliant {
 
 /// On a trailing `index` parameter of an outlined function: the one free symbol that it passes.
@@ -14,6 +16,9 @@ inline constexpr llvm::StringLiteral kConstantAttr = "pliant.constant";
 
 /// The symbols in the types and attributes of `op` and all within it, each once and in canonical order.
 Shape symbolsIn(Operation *op);
+
+/// Rewrites each Dim in the types and attributes of `op` and all within it. Symbols that `names` lacks stay.
+void renameSymbols(Operation *op, const std::unordered_map<Dim, Dim> &names);
 
 /// The fresh symbols of a bind, a branch or a loop. None for any other op.
 ArrayRef<Dim> symbolsDefinedBy(Operation *op);

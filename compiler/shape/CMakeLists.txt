@@ -1,1 +1,1 @@
-add_library(PliantShape STATIC Bounds.cpp Dim.cpp Operators.cpp Text.cpp)
+add_library(PliantShape STATIC Bounds.cpp Dim.cpp Namesakes.cpp Operators.cpp Text.cpp)

@@ -1,4 +1,5 @@
 // Division, remainder, extrema and broadcasting, each simplified as far as the operands' bounds allow.
+#include "compiler/shape/Capped.h"
 #include "compiler/shape/Intern.h"
 #include "compiler/support/Error.h"
 
@@ -128,7 +129,7 @@ Dim extremum(Kind kind, Dim a, Dim b) {
 
 /// Whether `a` is already the result of broadcasting it with `b`: it can be 1 only if `b` is.
 bool absorbs(Dim a, Dim b) {
-  if (a == b || b == 1 || a.range().least > 1 || a.range().most < 1)
+  if (a == b || b == 1 || isCapped(b, a) || a.range().least > 1 || a.range().most < 1)
     return true;
   if (a.isSymbol())
     return b.substitute(a, 1) == 1;

@@ -1,6 +1,7 @@
 // Printing and parsing. A serialised name that is no identifier stands in single quotes, with %XX for odd bytes, and a
 // range other than kAnySize follows it in braces: 'past + 1'{1:512}.
 #include "compiler/shape/Intern.h"
+#include "compiler/shape/Namesakes.h"
 #include "compiler/support/Error.h"
 
 #include <algorithm>
@@ -172,7 +173,10 @@ private:
 
 } // namespace
 
-std::string Dim::str() const { return isSymbol() ? atom()->name : print(*this, false); }
+std::string Dim::str() const {
+  Dim declared = asDeclared(*this);
+  return declared.isSymbol() ? declared.atom()->name : print(declared, false);
+}
 std::string Dim::serialize() const { return print(*this, true); }
 
 std::optional<Dim> Dim::parse(std::string_view text) {

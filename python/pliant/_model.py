@@ -5,6 +5,7 @@ import operator
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -12,7 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pliant import _native
-from pliant._errors import UsageError
+from pliant._errors import InputError, UsageError
+from pliant._labels import Labels
+from pliant._overrides import Overrides, Recompile
 
 # By their headers, which hold a checksum. A process that is sent one model many times holds it once.
 _unpickled: WeakValueDictionary[bytes, _native.Artifact] = WeakValueDictionary()
@@ -22,7 +25,8 @@ _HEADER_BYTES = 64
 class State:
     """What a model carries from run to run, such as a decoder's cache. One thread at a time may use it."""
 
-    def __init__(self, runner: _native.Runner, held: _native.State) -> None:
+    def __init__(self, runner: _native.Runner, held: _native.State, labels: Labels) -> None:
+        self._labels = labels
         self._runner = runner
         self._held = held
 
@@ -39,7 +43,7 @@ class State:
         With `last`, outputs such as logits are computed for only so many of the last positions.
         """
         count = 0 if last is None else _positive("last", last)
-        return self._runner.step(self._held, inputs, count, timeout, cancellation)
+        return self._labels.decode(self._runner.step(self._held, inputs, count, timeout, cancellation))
 
     def reset(self) -> None:
         """Makes it as it was new."""
@@ -51,7 +55,7 @@ class State:
 
     def fork(self) -> "State":
         """Returns a copy, which goes its own way from here."""
-        return State(self._runner, self._held.fork())
+        return State(self._runner, self._held.fork(), self._labels)
 
     @property
     def length(self) -> int:
@@ -77,7 +81,9 @@ class Model:
         max_cpu: str | None = None,
         *,
         sources: Sequence[str] = (),
+        recompile: Recompile | None = None,
     ) -> None:
+        self._recompile = recompile
         self._sources = sources
         self._artifact = artifact
         self._settings = (threads, memory_limit, max_cpu)
@@ -89,7 +95,7 @@ class Model:
     def _with(self, threads: int | None) -> "Model":
         """Another one on the same artifact, with its code loaded."""
         count = 0 if threads is None else _positive("threads", threads)
-        model = Model(self._artifact, count, *self._settings[1:], sources=self._sources)
+        model = Model(self._artifact, count, *self._settings[1:], sources=self._sources, recompile=self._recompile)
         model._start()
         return model
 
@@ -99,14 +105,14 @@ class Model:
         timeout: float | None = None,
         *,
         cancellation: _native.Cancellation | None = None,
-    ) -> dict[str, NDArray[Any]]:
-        """Returns new arrays, in the order of the graph's outputs.
+    ) -> dict[str, Any]:
+        """Returns new arrays, in the order of the graph's outputs. That of a ZipMap is a list of dictionaries instead.
 
         Each input must have exactly the model's dtype. It is copied only if it is not contiguous, aligned and in this
         machine's byte order. The run stops with a `LimitError` after `timeout` seconds, or once `cancellation` is
         cancelled, even within a kernel.
         """
-        return (self._runner or self._start()).run(inputs, timeout, cancellation, False)
+        return self._labels.decode(self._run(inputs, timeout, cancellation, False))
 
     def run_on_device(
         self,
@@ -118,8 +124,27 @@ class Model:
         """As `run`, but outputs that are computed on a CUDA device stay there, for any library's `from_dlpack`.
 
         The others are NumPy arrays. Both methods take inputs that are on that device, if they offer DLPack.
+        Class labels and a ZipMap's scores stay the numbers that the model computes.
         """
-        return (self._runner or self._start()).run(inputs, timeout, cancellation, True)
+        return self._run(inputs, timeout, cancellation, True)
+
+    def _run(
+        self, inputs: Mapping[str, Any], timeout: float | None, cancellation: _native.Cancellation | None, stays: bool
+    ) -> dict[str, Any]:
+        try:
+            return (self._runner or self._start()).run(inputs, timeout, cancellation, stays)
+        except InputError:
+            if not (runner := self._overrides.runner_for(inputs)):
+                raise
+        return runner.run(inputs, timeout, cancellation, stays)
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels(self._artifact)
+
+    @cached_property
+    def _overrides(self) -> Overrides:
+        return Overrides(self._artifact, self._settings, self._recompile)
 
     def new_state(self, max_length: int | None = None) -> State:
         """Returns an empty state, for a model that was compiled with the option `state`.
@@ -127,12 +152,15 @@ class Model:
         A run that would take it past `max_length` positions, by default 4096, raises a `LimitError`.
         """
         runner = self._runner or self._start()
-        return State(runner, runner.new_state(0 if max_length is None else _positive("max_length", max_length)))
+        held = runner.new_state(0 if max_length is None else _positive("max_length", max_length))
+        return State(runner, held, self._labels)
 
     def release_memory(self) -> None:
         """Frees the memory that is kept between runs."""
         if self._runner:
             self._runner.release_memory()
+        if self._recompile:
+            self._overrides.release_memory()
 
     def profile(self, inputs: Mapping[str, ArrayLike], runs: int = 10) -> list[float]:
         """Returns the median seconds, over `runs` warm runs, of each entry in `inspect()["kernels"]`."""

@@ -72,7 +72,9 @@ std::byte *Host::arena(int64_t number, int64_t bytes) {
 
 void *Host::output(int64_t number, const int64_t *shape) {
   const pliant_port &port = signature.outputs[number];
-  const std::span sizes(shape, port.shape.size());
+  std::span sizes(shape, port.shape.size());
+  while (!sizes.empty() && sizes.front() == PLIANT_NO_AXIS)
+    sizes = sizes.subspan(1);
   // Even an empty output's strides must fit, or nobody could index it.
   auto extent = static_cast<int64_t>(port.elementSize);
   bool empty = false;

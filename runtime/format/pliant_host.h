@@ -48,6 +48,9 @@ typedef struct pliant_kernel_launch {
   const char *const *faults; /* The nodes that may report a fault, up to a NULL. It may itself be NULL. */
 } pliant_kernel_launch;
 
+/* In the shape of an output whose rank differs from run to run, the leading axes that it lacks this time. */
+#define PLIANT_NO_AXIS (-((int64_t)1 << 62))
+
 /* The bits of `stopped`. Where several are set, the lowest is the cause and the others its effects. */
 enum {
   PLIANT_HOST_FAILED = 1,     /* One of the host's functions did, and has kept the reason. */

@@ -66,7 +66,10 @@ static inline void *pliant_serve_output(pliant_host *host, int64_t output, const
   const pliant_export_port *port = &run->tables->outputs[output];
   int64_t extent = (int64_t)port->element_size;
   bool empty = false;
-  for (size_t axis = 0; axis < port->rank; ++axis) {
+  size_t rank = port->rank;
+  for (; rank > 0 && *shape == PLIANT_NO_AXIS; --rank)
+    ++shape;
+  for (size_t axis = 0; axis < rank; ++axis) {
     if (shape[axis] < 0) {
       PLIANT_FAIL(run, PLIANT_EXPORT_INPUT, "these inputs give output '%s' an axis of size %" PRId64, port->name,
                   shape[axis]);
@@ -78,7 +81,7 @@ static inline void *pliant_serve_output(pliant_host *host, int64_t output, const
   }
   char *data = host->stopped ? NULL : pliant_provide(run, &run->outputs[output], empty ? 0 : extent, 0);
   if (run->results)
-    run->results[output] = (pliant_export_tensor){host->planning ? NULL : data, port->rank, run->shapes[output]};
+    run->results[output] = (pliant_export_tensor){host->planning ? NULL : data, rank, run->shapes[output]};
   return data;
 }
 

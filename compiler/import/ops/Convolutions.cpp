@@ -1,10 +1,10 @@
 // Convolutions, forwards and transposed.
-#include "compiler/import/ops/Window.h"
+#include "compiler/import/ops/DynamicFilters.h"
 
 namespace pliant::importer {
 namespace {
 
-/// The operands of either convolution, with every size of the filter a number.
+/// The operands of either convolution, with each size of the filter a number where one can be had.
 struct Convolution {
   Convolution(Node &node, Tensor input, Tensor weights, std::optional<Tensor> bias, bool transposed)
       : x(input.expectRank(3, kHighestRank)), filter(weights.expectElementOf(x).expectRank(x.rank(), x.rank())),
@@ -12,18 +12,30 @@ struct Convolution {
         window(node, x, node.has("kernel_shape") ? Axes() : staticTaps()) {
     if (groups < 1)
       refuse("has ", groups, " groups");
+    if (!node.has("kernel_shape"))
+      window.extents.assign(filter.shape().begin() + 2, filter.shape().end());
+    for (Dim extent : window.extents)
+      node.emitter().require(extent - 1, "its filter ", filter.shape(), " has no taps");
     // The filter is [out, in/groups, taps...], or [in, out/groups, taps...] if it is transposed.
-    Dim biases = bias ? bias->expectRank(1, 1).size(0) : filter.size(0) * filter.size(1);
+    Dim biases = bias ? bias->expectRank(1, 1).size(0) : transposed ? filter.size(1) * groups : filter.size(0);
     Dim whole = fixed(filter.size(0), transposed ? x.size(1) : biases);
     Dim part = fixed(filter.size(1), floorDiv(transposed ? biases : x.size(1), groups));
-    filter = filter.conform(prefixed({whole, part}, Shape(ArrayRef(window.taps))), "the filter");
-    if (mod(whole, groups) != 0)
-      refuse("cannot divide the filter ", filter.shape(), " into ", groups, " groups");
+    filter = filter.conform(prefixed({whole, part}, window.extents), "the filter");
+    node.emitter().requireEqual(mod(whole, groups), 0, "cannot divide the filter ", filter.shape(), " into ", groups,
+                                " groups");
     x = x.conform(x.shapeWith(1, transposed ? whole : part * groups), "the input");
   }
 
+  bool isStatic() const { return typeOf(filter.value()).getStaticShape().has_value(); }
+
   /// Slides `taps`, which is [out, in/groups, taps...], over `input` by the channel-last primitive.
   Tensor slide(Tensor input, Tensor taps, const Axes &strides, const Shape &low, const Shape &sizes) const {
+    if (!isStatic()) {
+      Window moved = window;
+      moved.strides = strides;
+      moved.low = low;
+      return slideDynamicFilter(input, taps, groups, moved, sizes);
+    }
     Emitter &emitter = input.emitter();
     Shape shape = prefixed({input.size(0)}, sizes);
     shape.push_back(taps.size(0));
@@ -44,15 +56,10 @@ struct Convolution {
   Window window;
 
 private:
-  Dim fixed(Dim size, Dim implied) const {
-    if (!size.constant() && !implied.constant())
-      refuse("its filter has the dynamic shape ", filter.shape(), "; fix those dimensions with --dim");
-    return size.constant() ? size : implied;
-  }
+  static Dim fixed(Dim size, Dim implied) { return size.constant() || !implied.constant() ? size : implied; }
 
   Axes staticTaps() const {
-    return llvm::map_to_vector(filter.shape().drop_front(2),
-                               [&](Dim size) { return fixed(size, size).constant().value(); });
+    return llvm::map_to_vector(filter.shape().drop_front(2), [](Dim size) { return size.constant().value_or(1); });
   }
 };
 
@@ -139,7 +146,7 @@ Tensor transposedConvolution(Node &node) {
   Axes wanted = node.has("output_shape") ? boundedList(node, "output_shape", window.rank, 0, {}) : Axes();
 
   Dim in = floorDiv(conv.filter.size(0), conv.groups), out = conv.filter.size(1);
-  Shape taps(ArrayRef(window.taps)), sizes;
+  Shape taps = window.extents, sizes;
   Tensor filter = conv.filter.reshape(prefixed<Dim>({conv.groups, in, out}, taps))
                       .moveAxis(1, 2)
                       .reshape(prefixed({conv.groups * out, in}, taps));
@@ -152,7 +159,7 @@ Tensor transposedConvolution(Node &node) {
     }
     sizes.push_back(node.emitter().requireSize(size, "its padding exceeds the result of ", conv.x.shape()));
   }
-  bool isPlain = conv.groups == 1 && window.rank <= kHighestRank / 4 &&
+  bool isPlain = conv.isStatic() && conv.groups == 1 && window.rank <= kHighestRank / 4 &&
                  llvm::all_of(window.dilations, [](int64_t d) { return d == 1; });
   return conv.finish(isPlain ? byPhases(conv, filter, sizes) : bySpreading(conv, filter, sizes));
 }

@@ -1,12 +1,30 @@
 // The same elements in another arrangement.
+#include "compiler/import/Branch.h"
 #include "compiler/import/Contents.h"
+#include "compiler/import/InputSizes.h"
+#include "compiler/import/Trust.h"
 #include "compiler/import/ops/Operators.h"
+#include "compiler/shape/Namesakes.h"
 
 namespace pliant::importer {
 namespace {
 
 Shape sizesInput(Node &node, size_t position) {
   return node.input(position).expectIntegers().expectRank(0, 1).contents();
+}
+
+/// Whether an entry of a Reshape's shape must be tested for the special values 0 and -1. That hides from the algebra
+/// which sizes are the same. So an entry that follows from the tensor's own sizes is taken at its word, behind a check.
+bool mayBeSpecial(Dim entry, ArrayRef<Dim> entries, Tensor x) {
+  if (entry.constant() || usesSignedData(entry))
+    return true;
+  Dim count = asDeclared(x.count()), named = 1;
+  for (Dim each : entries)
+    named = named * (each.constant() && each.constant() < 1 ? 1 : asDeclared(each));
+  if (mod(count, named) == 0)
+    return false;
+  auto isOwn = [&](const Atom *leaf) { return count.uses(Dim::of(leaf)); };
+  return !x.emitter().knows(entry) || !llvm::all_of(asDeclared(entry).leaves(), isOwn);
 }
 
 Tensor reshape(Node &node) {
@@ -16,19 +34,17 @@ Tensor reshape(Node &node) {
   bool zeroCopies = !node.flag("allowzero");
   Message fault = Message::of("cannot reshape ", x.shape(), " to ", given);
   for (auto [axis, entry] : llvm::enumerate(given)) {
-    // An entry that is computed from sizes is taken at its word, behind checks that it is neither of the special
-    // values. Spelling those cases out would hide from the algebra which sizes are the same.
-    bool mayBeSpecial = entry.constant() || usesSignedData(entry);
-    emitter.require(min(entry, 0) + int64_t{mayBeSpecial}, fault);
-    inferred.push_back(mayBeSpecial ? isLess(entry, 0) : 0);
+    bool isTested = mayBeSpecial(entry, given, x);
+    emitter.require(min(entry, 0) + int64_t{isTested}, fault);
+    inferred.push_back(isTested ? isLess(entry, 0) : 0);
     Dim size = max(entry, 0);
     if (zeroCopies && std::cmp_less(axis, x.rank())) {
       Dim copied = x.shape()[axis];
-      if (mayBeSpecial)
+      if (isTested)
         size = max(size, isEqual(entry, 0) * copied);
       else if (size != copied)
         emitter.require(size - min(copied, 1), fault, ", where a computed 0 would copy a size");
-    } else if (zeroCopies && mayBeSpecial) {
+    } else if (zeroCopies && isTested) {
       emitter.require(-isEqual(entry, 0), fault);
     }
     sizes.push_back(size);
@@ -42,6 +58,7 @@ Tensor reshape(Node &node) {
   Dim quotient = floorDiv(x.count(), others);
   for (auto [size, isInferred] : llvm::zip(sizes, inferred))
     size = max(size, isInferred * quotient);
+  trustReshape(x, sizes);
   emitter.requireEqual(x.count(), product(sizes), fault);
   return x.reshape(sizes);
 }
@@ -57,14 +74,14 @@ Tensor squeeze(Node &node) {
   Tensor x = node.input(0);
   if (std::optional<Axes> axes = node.axes("axes", 1, 13))
     return x.squeeze(*axes);
-  // The rank must be static, so a size that is not known to be 1 must never be.
   Axes ones;
   for (int64_t axis : llvm::seq(x.rank())) {
-    if (x.size(axis) == 1)
+    Dim isOne = isEqual(x.size(axis), 1);
+    if (node.emitter().knows(isOne - 1))
       ones.push_back(axis);
-    else
-      node.emitter().require(-isEqual(x.size(axis), 1), "names no axes, and the dynamic axis ", axis, " of ", x.shape(),
-                             " would change its rank; name the axes or fix that dimension");
+    else if (!node.emitter().knows(-isOne))
+      throw RankDepends{isOne, Message::of("names no axes, and the dynamic axis ", axis, " of ", x.shape(),
+                                           " would change its rank; name the axes or fix that dimension")};
   }
   return x.squeeze(ones);
 }
@@ -133,6 +150,63 @@ Outputs split(Node &node) {
   return outputs;
 }
 
+/// The size along `other` of the first part that is not empty along `axis`, or else of the first.
+Dim firstRealSize(ArrayRef<Tensor> parts, int64_t axis, int64_t other) {
+  Dim first = parts.front().size(other), size = first, before = 0;
+  for (Tensor part : parts) {
+    Dim through = before + part.size(axis);
+    size = size + (min(through, 1) - min(before, 1)) * (part.size(other) - first);
+    before = through;
+  }
+  return max(size, 0);
+}
+
+/// A part that is empty along the axis need not agree with the rest along the others. So a caller can start a cache
+/// with any empty tensor.
+Tensor concatenate(Node &node) {
+  Emitter &emitter = node.emitter();
+  Tensors parts = node.inputs();
+  int64_t rank = parts.front().rank(), axis = normalizeAxis(node.integer("axis"), rank);
+  for (Tensor part : parts)
+    part.expectElementOf(parts.front()).expectRank(rank, rank);
+  if (auto isEmpty = [&](Tensor part) { return part.size(axis) == 0; }; !llvm::all_of(parts, isEmpty))
+    llvm::erase_if(parts, isEmpty);
+  if (llvm::all_equal(llvm::map_to_vector(parts, [&](Tensor part) { return part.shapeWith(axis, 0); })))
+    return concat(parts, axis);
+
+  // What a product has computed is no placeholder, and a long formula for its sizes would slow all that follows.
+  constexpr size_t kMostCandidates = 8;
+  auto isFull = [&](Tensor part) { return emitter.knows(part.size(axis) - 1); };
+  const Tensor *leader = llvm::find_if(parts, isFull);
+  if (leader == parts.end())
+    if (auto computed = llvm::find_if(llvm::reverse(parts), followsProduct); computed != parts.rend())
+      leader = &*computed;
+  if (leader == parts.end() && parts.size() > kMostCandidates)
+    leader = &parts.back();
+  Shape shape;
+  for (int64_t other : llvm::seq(rank)) {
+    const Tensor *fixed = llvm::find_if(parts, [&](Tensor part) { return part.size(other).constant().has_value(); });
+    shape.push_back(leader != parts.end() && leader->size(other).constant() ? leader->size(other)
+                    : fixed != parts.end()                                  ? fixed->size(other)
+                    : leader != parts.end()                                 ? leader->size(other)
+                                                                            : firstRealSize(parts, axis, other));
+  }
+  for (Tensor &part : parts) {
+    shape[axis] = part.size(axis);
+    if (isFull(part)) {
+      part = part.conform(shape, "a part to join");
+      continue;
+    }
+    for (auto [own, wanted] : llvm::zip(part.shape(), shape)) {
+      emitter.require(-min(shape[axis], abs(own - wanted)), "a part to join has shape ", part.shape(),
+                      ", but must have shape ", shape);
+      emitter.inputSizes->noteNumber(own, wanted);
+    }
+    part = Tensor(emitter, emitter.reshape(part.value(), shape));
+  }
+  return concat(parts, axis);
+}
+
 Dim blockSize(Node &node) {
   int64_t size = node.integer("blocksize");
   if (size < 1)
@@ -158,17 +232,9 @@ Tensor spaceToDepth(Node &node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Concat", [](Node &node) { return concat(node.inputs(), node.integer("axis")); }},
-    {"DepthToSpace", depthToSpace},
-    {"Expand", expand},
-    {"Flatten", flatten},
-    {"Reshape", reshape},
-    {"SpaceToDepth", spaceToDepth},
-    {"Split", split},
-    {"Squeeze", squeeze},
-    {"Tile", tile},
-    {"Transpose", transpose},
-    {"Unsqueeze", unsqueeze},
+    {"Concat", concatenate}, {"DepthToSpace", depthToSpace}, {"Expand", expand},       {"Flatten", flatten},
+    {"Reshape", reshape},    {"SpaceToDepth", spaceToDepth}, {"Split", split},         {"Squeeze", squeeze},
+    {"Tile", tile},          {"Transpose", transpose},       {"Unsqueeze", unsqueeze},
 };
 const Family kFamily("Layout", kOperators);
 

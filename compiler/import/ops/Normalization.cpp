@@ -103,11 +103,21 @@ bool isSmall(Tensor offset) {
   return dependsOnConstantsAlone(largest) && *evaluateConstant(largest).toAttribute().value_begin<double>() <= kLargest;
 }
 
+/// With `spatial = 0`, each activation has statistics of its own.
+Tensor normalizeActivations(Node &node) {
+  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  auto parameter = [&](size_t position) {
+    return node.input(position).expectFloats().conform(x.shape().drop_front(), "a parameter").cast(x.element());
+  };
+  node.ignore({"momentum"});
+  return (x - parameter(3)) * (parameter(1) / sqrt(parameter(4) + epsilon(node))) + parameter(2);
+}
+
 Outputs batchNormalization(Node &node) {
-  if (!node.flag("spatial", true))
-    refuse("Pliant does not support statistics for each activation (spatial = 0)");
   if (node.opset() < 14 && node.outputCount() > 1 && !node.outputName(1).empty())
     refuse("Pliant does not support training mode before opset 14");
+  if (!node.flag("spatial", true))
+    return {normalizeActivations(node)};
   Tensor x = channelInput(node), mean = perChannel(node, 3, x), variance = perChannel(node, 4, x);
   double momentum = node.real("momentum", 0.9F);
   Outputs outputs(1);

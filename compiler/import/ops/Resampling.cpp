@@ -229,9 +229,26 @@ struct Resampler {
   }
 
   Tensor apply(Tensor x, ArrayRef<Stretch> stretches) const {
+    if (mode != "nearest" && !x.element().isFloat())
+      return applyToIntegers(x, stretches);
     // The innermost axis is the costly one to gather along, so it goes while the others are still short.
     for (const Stretch &stretch : llvm::reverse(stretches))
       x = apply(x, stretch);
+    return x;
+  }
+
+  /// As in ONNX Runtime, a plain linear result is truncated, and a filtered one is rounded after each axis.
+  Tensor applyToIntegers(Tensor x, ArrayRef<Stretch> stretches) const {
+    Emitter &emitter = x.expectIntegers().emitter();
+    bool isShort = x.element().getIntOrFloatBitWidth() <= 16;
+    Type real = isShort ? emitter.getF32Type() : emitter.getF64Type();
+    if (mode == "linear" && !antialias) {
+      // The weights' sum may fall short of 1 by a rounding, which would take a whole step off a flat area.
+      Tensor y = apply(x.cast(real), stretches);
+      return (isShort ? y * (1 + 0x1p-22) : y).cast(x.element());
+    }
+    for (const Stretch &stretch : llvm::reverse(stretches))
+      x = floor(apply(x.cast(real), stretch) + 0.5).cast(x.element());
     return x;
   }
 

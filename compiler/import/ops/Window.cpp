@@ -13,7 +13,7 @@ Axes boundedList(Node &node, StringRef attribute, size_t count, int64_t least, A
 Window::Window(Node &node, Tensor x, const Axes &defaultTaps)
     : rank(x.expectRank(3, kHighestRank).rank() - 2), taps(boundedList(node, "kernel_shape", rank, 1, defaultTaps)),
       strides(boundedList(node, "strides", rank, 1, Axes(rank, 1))),
-      dilations(boundedList(node, "dilations", rank, 1, Axes(rank, 1))),
+      dilations(boundedList(node, "dilations", rank, 1, Axes(rank, 1))), extents(ArrayRef(taps)),
       padding(node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})) {
   Axes pads = boundedList(node, "pads", 2 * rank, 0, Axes(2 * rank, 0));
   if (padding != "NOTSET" && llvm::any_of(pads, [](int64_t pad) { return pad != 0; }))

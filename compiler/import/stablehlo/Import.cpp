@@ -91,7 +91,9 @@ mlir::OwningOpRef<mlir::ModuleOp> importStableHlo(mlir::MLIRContext &context, co
   Storage storage(path);
   std::string file = path.filename().string();
   mlir::OwningOpRef<mlir::ModuleOp> source = hlo::readGeneric(context, path, storage.modelBytes());
-  MainFunction main(context, storage);
+  // JAX has checked its program on the assumption that a symbol is one size.
+  InputSizes sizes(DimNames::Promise);
+  MainFunction main(context, storage, sizes);
   hlo::Program program(main.emitter, storage, *source, file + kWeightsSuffix.str());
   auto entry = program.functions.lookup<FuncOp>(kMainFunction);
   if (!entry || entry.isExternal())

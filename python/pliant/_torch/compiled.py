@@ -64,6 +64,7 @@ class Compiled:
             "cache_dir": default_cache(),
             "target": cuda_target() if self._lowered.device.type == "cuda" else None,
             "dims": self._promises,
+            "dim_names": "promise",
         }
         with scratch_folder() as folder:
             graph.write(

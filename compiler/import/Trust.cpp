@@ -1,0 +1,99 @@
+#include "compiler/import/Trust.h"
+
+#include "compiler/import/InputSizes.h"
+#include "compiler/ir/Indexing.h"
+#include "compiler/ir/Symbols.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace pliant::importer {
+namespace {
+
+/// The ops before `value`, nearest first, as far back as `passes` lets the search go.
+llvm::SetVector<Operation *> opsBefore(Value value, llvm::function_ref<bool(Operation *)> passes) {
+  constexpr size_t kMostOps = 200;
+  llvm::SetVector<Operation *> ops;
+  auto add = [&](Value each) { return each.getDefiningOp() && ops.insert(each.getDefiningOp()); };
+  add(value);
+  for (size_t next = 0; next < ops.size() && ops.size() < kMostOps; ++next)
+    if (passes(ops[next]))
+      llvm::for_each(ops[next]->getOperands(), add);
+  return ops;
+}
+
+bool isElementwise(Operation *op) { return isView(op) || isa<graph::MapOp>(op); }
+
+/// A product of queries and keys is one that has no weights.
+bool makesScores(Operation *op) {
+  return isa<graph::MatmulOp>(op) && llvm::none_of(op->getOperands(), dependsOnConstantsAlone);
+}
+
+bool isExponential(Operation *op) {
+  auto map = dyn_cast<graph::MapOp>(op);
+  return map && map.getFunction() == Function::Exp;
+}
+
+} // namespace
+
+bool followsProduct(Tensor tensor) {
+  llvm::DenseSet<Operation *> seen;
+  for (SmallVector<Value> pending{tensor.value()}; !pending.empty();) {
+    Operation *op = pending.pop_back_val().getDefiningOp();
+    if (llvm::isa_and_present<graph::MatmulOp, graph::ConvOp>(op))
+      return true;
+    if (!op || !seen.insert(op).second)
+      continue;
+    llvm::append_range(pending, op->getOperands());
+    for (mlir::Region &region : op->getRegions())
+      llvm::append_range(pending, region.front().getTerminator()->getOperands());
+  }
+  return false;
+}
+
+Shape shapeOfMap(ArrayRef<Tensor> operands) {
+  Shape shape;
+  for (Tensor operand : operands)
+    shape = broadcastShapes(shape, operand.shape());
+  for (Tensor operand : operands) {
+    if (operand.rank() <= 2)
+      continue;
+    auto batch = llvm::zip(operand.shape().drop_back(2), llvm::drop_begin(shape, shape.size() - operand.rank()));
+    for (auto [own, common] : batch)
+      if (operand.emitter().inputSizes->areAlike(own, common) &&
+          llvm::any_of(opsBefore(operand.value(), isElementwise), makesScores))
+        common = own;
+  }
+  return shape;
+}
+
+void trustAttention(Tensor weights) {
+  InputSizes &sizes = *weights.emitter().inputSizes;
+  auto ops = opsBefore(weights.value(), isElementwise);
+  SmallVector<std::pair<Dim, Dim>> doubts;
+  for (Operation *op : ops)
+    if (isa<graph::BroadcastOp>(op))
+      for (auto [from, to] : llvm::zip(shapeOf(op->getOperand(0)).take_back(2), shapeOf(op->getResult(0)).take_back(2)))
+        if (sizes.areAlike(from, to))
+          doubts.emplace_back(from, to);
+  if (!doubts.empty() && llvm::any_of(ops, isExponential) && llvm::any_of(ops, makesScores))
+    for (auto [from, to] : doubts)
+      sizes.trustEqual(from, to);
+}
+
+void trustBatch(Emitter &emitter, ArrayRef<Dim> batch) {
+  // Queries, keys, values and a mask bring four. With more, each layer would have a longer formula than the last.
+  constexpr size_t kMostNamesakes = 4;
+  for (Dim size : batch)
+    if (const Atom *atom = size.atom();
+        atom && atom->kind == Atom::Kind::Broadcast && size.leaves().size() > kMostNamesakes)
+      for (const Atom *leaf : size.leaves())
+        emitter.inputSizes->trustEqual(Dim::of(size.leaves().front()), Dim::of(leaf));
+}
+
+void trustReshape(Tensor tensor, ArrayRef<Dim> shape) {
+  InputSizes &sizes = *tensor.emitter().inputSizes;
+  if (sizes.areAlike(tensor.count(), product(shape)) && followsProduct(tensor))
+    sizes.trustEqual(tensor.count(), product(shape));
+}
+
+} // namespace pliant::importer

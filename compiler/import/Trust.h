@@ -1,0 +1,26 @@
+// Where axes of one name are taken for equal although no operator requires it. Elsewhere, allowing them to differ costs
+// a stride or a check. In these places it would take an attention's kernel apart, or hide a product's sizes.
+#pragma once
+
+#include "compiler/import/Tensor.h"
+
+namespace pliant::importer {
+
+/// Whether a matmul or a convolution lies anywhere before the tensor.
+bool followsProduct(Tensor tensor);
+
+/// The shape that the operands of an elementwise function broadcast to. A mask may repeat along the batch of an
+/// attention's scores, but where the two batches have one name, the scores do not repeat along the mask's.
+Shape shapeOfMap(ArrayRef<Tensor> operands);
+
+/// Before a matmul with this left operand. If that is the softmax of scores, nothing in it repeats along queries or
+/// keys that have one name.
+void trustAttention(Tensor weights);
+
+/// Before a matmul whose operands broadcast to this batch. The batches of many layers' caches are one.
+void trustBatch(Emitter &emitter, ArrayRef<Dim> batch);
+
+/// Before a product's result is reshaped by another input's sizes: if the names say that `shape` fits, it does.
+void trustReshape(Tensor tensor, ArrayRef<Dim> shape);
+
+} // namespace pliant::importer
