@@ -73,13 +73,12 @@ SmallVector<InputSizes::Pair> InputSizes::namesakesIn(Dim a, Dim b) const {
   SmallVector<Pair> pairs;
   if (symbols.size() > kMostAxes)
     return pairs;
-  for (auto [number, first] : llvm::enumerate(symbols))
-    for (Dim second : llvm::drop_begin(symbols, number + 1))
-      if (asDeclared(first) == asDeclared(second))
-        pairs.emplace_back(first, second);
   // Where every axis has the same name, the likeliest partner of an axis is the one in its position.
-  std::ranges::stable_partition(
-      pairs, [&](Pair pair) { return axes.at(pair.first).position == axes.at(pair.second).position; });
+  for (bool aligned : {true, false})
+    for (auto [number, first] : llvm::enumerate(symbols))
+      for (Dim second : llvm::drop_begin(symbols, number + 1))
+        if (asDeclared(first) == asDeclared(second) && aligned == (axes.at(first).position == axes.at(second).position))
+          pairs.emplace_back(first, second);
   return pairs;
 }
 

@@ -58,9 +58,9 @@ def test_every_axis_may_have_the_same_name():
         shaped(a=(4, 2), b=(2, 1), c=(1, 3), d=(1, 8)),
     ]
     compiled = assert_matches_reference(proto, runs)
-    with pytest.raises(pliant.InputError, match="input 'b' has shape .5, 5.*is 6 in input 'a'"):
+    with pytest.raises(pliant.InputError, match=r"input 'b' has shape .5, 5.*is 6 in input 'a'"):
         compiled.run(runs[0] | shaped(b=(5, 5)))
-    with pytest.raises(pliant.InputError, match="'sum'.*input 'a' has 2 along axis 0, input 'c' has 3 along axis 0"):
+    with pytest.raises(pliant.InputError, match=r"'sum'.*input 'a' has 2 along axis 0, input 'c' has 3 along axis 0"):
         compiled.run(runs[0] | shaped(c=(3, 5)))
 
 
