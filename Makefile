@@ -105,8 +105,12 @@ $(addsuffix /requirements.txt,$(BENCH_VENV) $(GPU_VENV) $(KIT_VENV) $(MODELS_VEN
 	$(@D)/bin/python -m pip install --disable-pip-version-check --upgrade -r $<
 	cp $< $@
 
-# clang-tidy needs the generated headers and the precompiled one.
-lint: build
+build/lib/own_code_only.so: tools/lint/OwnCodeOnly.cpp | build
+	@scripts/setup.sh lint
+	clang++-22 -std=c++20 -shared -fPIC -isystem "$$(llvm-config-22 --includedir)" $< -o $@
+
+# clang-tidy needs the generated headers and the precompiled ones.
+lint: build build/lib/own_code_only.so
 	@scripts/setup.sh lint
 	scripts/lint.sh
 

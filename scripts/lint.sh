@@ -22,6 +22,6 @@ check mypy .venv/bin/mypy
 # The TensorRT plug-in can be parsed only where the build has found NVIDIA's headers.
 skipped='\.h$'
 grep -q engines/TensorRt.cpp build/compile_commands.json || skipped+='|engines/TensorRt\.cpp$'
-check clang-tidy xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet \
+check clang-tidy xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 --load build/lib/own_code_only.so -p build --quiet \
   < <(printf '%s\n' "${sources[@]}" | grep -Ev "$skipped")
 exit $status

@@ -8,12 +8,12 @@ packages=(
   ca-certificates ccache clang-22 cmake lld-22 ninja-build python3-dev python3-venv
   liblld-22-dev libmlir-22-dev llvm-22-dev llvm-22-tools mlir-22-tools libzstd-dev zlib1g-dev
   flatbuffers-compiler libcli11-dev libflatbuffers-dev libgmock-dev libgtest-dev libprotobuf-dev libxxhash-dev
-  libclang-rt-22-dev libzip-dev protobuf-compiler
+  libclang-rt-22-dev libssl-dev libzip-dev protobuf-compiler
   chromium g++ libstdc++-12-dev-arm64-cross pkg-config qemu-user
   ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd
 )
 if [[ ${1:-} == lint ]]; then
-  packages+=(clang-format-22 clang-tidy-22 git)
+  packages+=(clang-format-22 clang-tidy-22 git libclang-22-dev)
 fi
 
 missing=()

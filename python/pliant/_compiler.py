@@ -46,7 +46,7 @@ def source_file(model: object, folder: Path) -> str:
 
 @contextmanager
 def _terminal() -> Iterator[list[int]]:
-    """A new descriptor for standard error if that is a terminal, for a child to show its progress on. Otherwise none."""
+    """A new descriptor for standard error, on which a child can show progress. None if it is no terminal."""
     descriptors = []
     # It may have been closed, or replaced by None or by something that is no file.
     with suppress(AttributeError, OSError, ValueError):
