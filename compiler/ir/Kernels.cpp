@@ -106,7 +106,10 @@ SmallVector<Launchable> launchablesOf(mlir::func::FuncOp function, StringRef tar
 
 SmallVector<mlir::func::FuncOp> entriesFor(mlir::ModuleOp module, StringRef target) {
   auto code = module.lookupSymbol<mlir::ModuleOp>(target);
-  return code ? llvm::to_vector(code.getOps<mlir::func::FuncOp>()) : SmallVector<mlir::func::FuncOp>();
+  if (!code)
+    return {};
+  return llvm::filter_to_vector(code.getOps<mlir::func::FuncOp>(),
+                                [](mlir::func::FuncOp function) { return function.isPublic(); });
 }
 
 std::string entryName(mlir::func::FuncOp function, size_t variant) {

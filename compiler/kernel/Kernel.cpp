@@ -125,8 +125,11 @@ Dim Kernel::cyclesFor(Dim elements) const {
 }
 
 Operation *findProduct(mlir::func::FuncOp function) {
-  auto found = llvm::find_if(function.front(), llvm::IsaPred<graph::MatmulOp, graph::ConvOp>);
-  return found == function.front().end() || isa<graph::AttentionOp>(findAnchor(function)) ? nullptr : &*found;
+  Operation *anchor = findAnchor(function);
+  auto loop = llvm::dyn_cast_if_present<graph::WhileOp>(anchor);
+  mlir::Block &block = loop ? *loop.getBody() : function.front();
+  auto found = llvm::find_if(block, llvm::IsaPred<graph::MatmulOp, graph::ConvOp>);
+  return found == block.end() || isa<graph::AttentionOp>(anchor) ? nullptr : &*found;
 }
 
 } // namespace pliant::kernel

@@ -2,9 +2,13 @@
 
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Recurrence.h"
+#include "compiler/ir/SharedKernels.h"
 #include "compiler/ir/Signature.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/kernel/Algorithms.h"
+#include "compiler/kernel/Recurrence.h"
+#include "compiler/kernel/SharedCode.h"
 #include "compiler/kernel/Weights.h"
 #include "compiler/support/Error.h"
 
@@ -15,6 +19,8 @@ namespace {
 
 using namespace kernel;
 using mlir::func::FuncOp;
+
+bool hasLoop(FuncOp function) { return llvm::isa_and_present<graph::WhileOp>(findAnchor(function)); }
 
 bool canGenerate(Generator generator, FuncOp function) {
   Operation *anchor = findAnchor(function);
@@ -32,7 +38,7 @@ bool canGenerate(Generator generator, FuncOp function) {
   case Generator::Depthwise:
     return Stencil::match(anchor).has_value();
   case Generator::Sequential:
-    return isSequential(anchor);
+    return isSequential(anchor) || hasLoop(function);
   default:
     return false;
   }
@@ -48,7 +54,8 @@ SmallVector<Variant> chooseVariants(FuncOp function, const Target &target) {
   if (canGenerate(Generator::Contraction, function))
     return configureContraction(function, target);
   if (canGenerate(Generator::Sequential, function))
-    return {{{{}, {Generator::Sequential, lanesOf(elementOf(resultOf(function)), target)}}}};
+    return {{{{.packing = hasLoop(function) ? Packing::Constant : Packing::None},
+              {Generator::Sequential, lanesOf(elementOf(resultOf(function)), target)}}}};
   return configureLoops(function, target);
 }
 
@@ -67,7 +74,7 @@ Launch generate(Kernel &kernel, Generator generator) {
   case Generator::Depthwise:
     return generateDepthwise(kernel);
   case Generator::Sequential:
-    return generateSequential(kernel);
+    return hasLoop(kernel.function) ? generateRecurrence(kernel) : generateSequential(kernel);
   default:
     return generateLoops(kernel);
   }
@@ -94,7 +101,7 @@ void generateVariants(FuncOp function) {
   SmallVector<StringRef> targets = targetsOf(function);
   if (targets.size() != variants.size())
     throw CompileError("function @" + function.getName().str() + " needs a target for each compilation_info");
-  Shape symbols = symbolsIn(function), tasks, cycles, scratch;
+  Shape symbols = symbolsTakenBy(function), tasks, cycles, scratch;
   SmallVector<mlir::Attribute> buffers;
   for (auto [number, info] : llvm::enumerate(variants)) {
     mlir::ModuleOp code = codeModuleFor(function, targets[number]);
@@ -187,8 +194,14 @@ void packWeights(mlir::ModuleOp module) {
 }
 
 void generateKernels(mlir::ModuleOp module) {
-  for (FuncOp function : functionsOn(module, Device::Cpu))
-    blamingTuning(function, [&] { generateVariants(function); });
+  SharedCode shared;
+  for (FuncOp function : functionsOn(module, Device::Cpu)) {
+    function->removeAttr(kCodeOfAttr);
+    if (FuncOp original = shared.findOriginal(function); original != function)
+      borrowCode(function, original);
+    else
+      blamingTuning(function, [&] { generateVariants(function); });
+  }
   for (mlir::ModuleOp code : module.getOps<mlir::ModuleOp>())
     removeRedundantOps(code);
 }

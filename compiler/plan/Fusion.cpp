@@ -14,8 +14,10 @@
 #include "compiler/plan/DepthFirst.h"
 #include "compiler/plan/Outline.h"
 #include "compiler/plan/Placement.h"
+#include "compiler/plan/Recurrences.h"
 #include "compiler/plan/Stored.h"
 
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/MapVector.h"
 
 #include <deque>
@@ -66,6 +68,12 @@ bool isScalarConstant(Operation *op) {
 
 bool isFree(Operation *op) {
   return isView(op) || isa<graph::IotaOp, graph::DimsOp, graph::UnpackOp>(op) || isScalarConstant(op);
+}
+
+/// Whether it gives an input's sizes other names, which a check has found equal. Kernels need know only the new ones.
+bool renamesInput(Operation *op) {
+  return isa<graph::ReshapeOp>(op) && isa<mlir::BlockArgument>(op->getOperand(0)) &&
+         typeOf(op->getOperand(0)).getNumElements() != typeOf(op->getResult(0)).getNumElements();
 }
 
 bool isCheap(Operation *op) {
@@ -132,8 +140,13 @@ StringRef nameOf(const Group &group) {
 
 class Planner {
 public:
-  explicit Planner(mlir::func::FuncOp function) : stored(separateStoredValues(function)) {
-    function.getBody().walk([&](Operation *op) { ops.push_back(op); });
+  explicit Planner(mlir::func::FuncOp function)
+      : stored(separateStoredValues(function)), recurrences(separateRecurrences(function, stored)) {
+    llvm::DenseSet<Operation *> recurrent = setRecurrencesAside();
+    function.getBody().walk([&](Operation *op) {
+      if (!recurrent.contains(op))
+        ops.push_back(op);
+    });
     for (Operation *op : ops) {
       if (isContraction(op) && !suitsLibrary(op))
         epilogueEnds.insert(findEpilogueEnd(op));
@@ -157,9 +170,31 @@ public:
       call->setDiscardableAttr(kBoundaryAttr, mlir::StringAttr::get(call.getContext(), group.boundary));
       group.ops.back()->replaceAllUsesWith(call);
     }
+    for (ArrayRef<Operation *> recurrence : recurrences) {
+      mlir::func::CallOp call = outliner.outline(recurrence, "recurrence");
+      call->setDiscardableAttr(kBoundaryAttr, mlir::StringAttr::get(call.getContext(), "it is a whole recurrent loop"));
+      recurrence.back()->replaceAllUsesWith(call);
+      for (Operation *op : llvm::reverse(recurrence))
+        op->erase();
+    }
   }
 
 private:
+  /// Gives all their ops, which join no group.
+  llvm::DenseSet<Operation *> setRecurrencesAside() {
+    llvm::DenseSet<Operation *> aside;
+    for (ArrayRef<Operation *> recurrence : recurrences) {
+      for (Operation *op : recurrence)
+        op->walk([&](Operation *each) { aside.insert(each); });
+      Operation *loop = recurrence.front();
+      llvm::SetVector<Value> read(loop->operand_begin(), loop->operand_end());
+      mlir::getUsedValuesDefinedAbove(loop->getRegions(), read);
+      for (Value value : read)
+        inMemory.try_emplace(value, "a recurrent loop reads it");
+    }
+    return aside;
+  }
+
   void place(Operation *op) {
     if (!mlir::isPure(op) || op->getNumResults() != 1) {
       for (Value operand : op->getOperands())
@@ -180,6 +215,8 @@ private:
       return;
     }
     const char *boundary = inMemory.lookup(result);
+    if (!boundary && renamesInput(op))
+      boundary = "it is an input of the model";
     if (!boundary && users.size() > 1 && !isFree(op) && !isSharedMask(op, users) && !appliesPivot(op))
       boundary = "several kernels read it";
     for (auto &[group, demand] : users)
@@ -203,7 +240,8 @@ private:
   /// Why `op` cannot join the group. Null if it can.
   const char *obstacleTo(Operation *op, const Group &group, const Demand &demand) const {
     if (demand.allowed == Inline::Nothing)
-      return "its reader, a convolution, a product of bytes or a library call, takes this operand from memory";
+      return "its reader, a convolution, a forest, a product of bytes or a library call, takes this operand from "
+             "memory";
     if (group.ops.size() >= kLargestGroup * (isFree(op) ? 2 : 1))
       return "its reader is as large as a kernel may be";
     if (const char *obstacle = obstacleOnDevice(op, group, demand))
@@ -215,7 +253,7 @@ private:
     if (op->getBlock() != group.ops.front()->getBlock())
       return "its reader is inside a branch or a loop";
     if (isSequential(op) || isa<graph::InsertOp>(op))
-      return "a scan, a sort, a scatter or a part of a concat always ends its kernel";
+      return "a scan, a sort, a scatter, a forest or a part of a concat always ends its kernel";
     if (isContraction(op) || epilogueEnds.contains(op) || depthFirst.contains(op))
       return obstacleToProduct(op, group, demand);
 
@@ -320,7 +358,7 @@ private:
       Index index;
       for (Dim size : shapeOf(operand.get()))
         index.push_back(Dim::index("operand" + std::to_string(nextIndex++), size));
-      Inline allowed = isa<graph::ConvOp>(op) ? Inline::Nothing : Inline::Cheap;
+      Inline allowed = isa<graph::ConvOp, graph::ForestOp>(op) ? Inline::Nothing : Inline::Cheap;
       if ((isa<graph::AttentionOp>(op) || depthFirst.contains(op)) && operand.getOperandNumber() == 0) {
         if (isa<graph::AttentionOp>(op))
           group.pair = Index(ArrayRef(index).take_back(2));
@@ -345,6 +383,7 @@ private:
   }
 
   llvm::DenseSet<Value> stored;
+  std::vector<SmallVector<Operation *>> recurrences;
   SmallVector<Operation *> ops;
   /// Where a contraction's kernel should end: work that overlaps with its arithmetic costs the least.
   llvm::DenseSet<Operation *> epilogueEnds;

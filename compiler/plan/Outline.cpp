@@ -1,9 +1,11 @@
 #include "compiler/plan/Outline.h"
 
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Recurrence.h"
 #include "compiler/ir/Symbols.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace pliant {
@@ -22,6 +24,7 @@ mlir::func::CallOp Outliner::outline(ArrayRef<Operation *> ops, StringRef nameSt
     for (Value operand : op->getOperands())
       if (!inside.contains(operand.getDefiningOp()))
         captured.insert(operand);
+    mlir::getUsedValuesDefinedAbove(op->getRegions(), captured);
   }
   nodes.push_back(ops.back()->getLoc());
   Location location = mlir::FusedLoc::get(context, nodes);
@@ -43,7 +46,7 @@ mlir::func::CallOp Outliner::outline(ArrayRef<Operation *> ops, StringRef nameSt
       function->setArgAttr(position, kConstantAttr, body.getUnitAttr());
 
   mlir::ImplicitLocOpBuilder caller(location, ops.back());
-  for (Dim symbol : symbolsIn(function.get())) {
+  for (Dim symbol : symbolsTakenBy(function.get())) {
     if (llvm::any_of(captured, [&](Value argument) { return llvm::is_contained(shapeOf(argument), symbol); }))
       continue;
     auto attributes = body.getDictionaryAttr(body.getNamedAttr(kSymbolAttr, graph::DimsAttr::get(context, symbol)));

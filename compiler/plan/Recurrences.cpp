@@ -1,0 +1,74 @@
+#include "compiler/plan/Recurrences.h"
+
+#include "compiler/ir/Builder.h"
+#include "compiler/ir/Plan.h"
+#include "compiler/ir/Recurrence.h"
+#include "compiler/ir/Symbols.h"
+
+namespace pliant {
+namespace {
+
+/// Each thread reads the whole matrix on every trip. One that overflows L2 is better divided among the threads, and
+/// then a trip is long enough to pay for their meeting after it.
+constexpr int64_t kMostBytes = 1 << 20;
+
+bool paysAsKernel(Recurrence found, const llvm::DenseSet<Value> &stored) {
+  return stored.contains(found.product.getRhs()) && !found.loop->use_empty() &&
+         provablyLessEqual(typeOf(found.product.getRhs()).getBytes(), kMostBytes) &&
+         llvm::all_of(*found.loop.getBody(), [](Operation &op) { return deviceOf(&op) == Device::Cpu; });
+}
+
+SmallVector<Operation *> joinResults(Recurrence found) {
+  GraphBuilder b(found.loop);
+  b.setInsertionPointAfter(found.loop);
+  SmallVector<Value> read = llvm::filter_to_vector(llvm::to_vector_of<Value>(found.loop.getResults()),
+                                                   [](Value result) { return !result.use_empty(); }),
+                     parts;
+  SmallVector<Operation *> ops{found.loop};
+  Dim length;
+  for (Value result : read) {
+    parts.push_back(rankOf(result) == 3 ? result : b.reshape(result, {1, found.rows, found.columns}));
+    length = length + shapeOf(parts.back())[0];
+    if (parts.back() != result)
+      ops.push_back(parts.back().getDefiningOp());
+  }
+  Value joined = b.make<graph::ConcatOp>(elementOf(found.product), {length, found.rows, found.columns}, parts, 0);
+  ops.push_back(joined.getDefiningOp());
+  Dim start;
+  for (auto [result, part] : llvm::zip_equal(read, parts)) {
+    SmallVector<mlir::OpOperand *> uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+    Value taken = b.reshape(b.slice(joined, {start, 0, 0}, shapeOf(part)), shapeOf(result));
+    for (mlir::OpOperand *use : uses)
+      if (!llvm::is_contained(ops, use->getOwner()))
+        use->set(taken);
+    start = start + shapeOf(part)[0];
+  }
+  return ops;
+}
+
+} // namespace
+
+std::vector<SmallVector<Operation *>> separateRecurrences(mlir::func::FuncOp function,
+                                                          const llvm::DenseSet<Value> &stored) {
+  SmallVector<Recurrence> all;
+  function.walk([&](Operation *op) {
+    if (auto found = Recurrence::match(op); found && paysAsKernel(*found, stored))
+      all.push_back(*found);
+  });
+  // A kernel defines no symbol for the host, so no op beside the loop may use one of the loop's.
+  llvm::DenseMap<mlir::Block *, std::unordered_map<Dim, int64_t>> users;
+  std::vector<SmallVector<Operation *>> kernels;
+  for (Recurrence found : all) {
+    auto [entry, isNew] = users.try_emplace(found.loop->getBlock());
+    std::unordered_map<Dim, int64_t> &counts = entry->second;
+    if (isNew)
+      for (Operation &op : *found.loop->getBlock())
+        for (Dim symbol : symbolsIn(&op))
+          ++counts[symbol];
+    if (llvm::all_of(found.loop.getSymbols(), [&](Dim symbol) { return counts[symbol] == 1; }))
+      kernels.push_back(joinResults(found));
+  }
+  return kernels;
+}
+
+} // namespace pliant
