@@ -25,7 +25,7 @@ Grid generateContraction(Kernel &kernel);
 SmallVector<Variant> configureAttention(mlir::func::FuncOp function);
 Grid generateAttention(Kernel &kernel);
 
-/// A scan, a compaction, a scatter or a sort.
+/// A scan, a compaction, a scatter, a sort or a forest.
 SmallVector<Variant> configureSequential(mlir::func::FuncOp function);
 Grid generateSequential(Kernel &kernel);
 

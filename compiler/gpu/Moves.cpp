@@ -35,7 +35,8 @@ void offerTeams(Moves &moves, mlir::func::FuncOp function) {
     moves.offer("workgroup " + std::to_string(threads), to);
   }
   Operation *anchor = findAnchor(function);
-  if (anchor ? !isSequential(anchor) || isa<graph::ScatterOp>(anchor) : function.getOps<graph::ReduceOp>().empty())
+  if (anchor ? !isSequential(anchor) || isa<graph::ScatterOp, graph::ForestOp>(anchor)
+             : function.getOps<graph::ReduceOp>().empty())
     return;
   int64_t threads = moves.from.translation.workgroupSize;
   moves.scaleCacheTile("team", 0, 1, {1, threads}, threads);

@@ -1,4 +1,4 @@
-// Scans, compaction, scatters and sorts. Each result is the same from run to run: nothing here uses atomics.
+// Scans, compaction, scatters, sorts and forests. Each result is the same from run to run: nothing here uses atomics.
 #include "compiler/gpu/Generators.h"
 #include "compiler/gpu/Team.h"
 #include "compiler/ir/Sums.h"
@@ -152,12 +152,49 @@ Grid sort(Kernel &kernel, graph::SortOp op) {
   return {team.groups, lines.length};
 }
 
+/// A thread walks one row down each tree of one group, and keeps its totals in the result.
+Grid forest(Kernel &kernel, graph::ForestOp op) {
+  using graph::ForestOp;
+  Code &code = kernel.code;
+  Shape lines(shapeOf(op).drop_back());
+  Dim trees = shapeOf(op.getRoots())[1], width = shapeOf(op)[2], groups = ceilDiv(product(lines), kernel.threads);
+  auto field = [&](const Text &node, ForestOp::Field which) {
+    return kernel.element(op.getNodes(), {code.name(node, shapeOf(op.getNodes())[0]), static_cast<int64_t>(which)});
+  };
+  auto leafOf = [&](Dim row, const Text &root) {
+    Text node = code.variable("idx", "(idx)" + root), before = code.variable("idx", "-1");
+    code.block("while (" + node + " != " + before + ")", [&] {
+      Text key =
+          kernel.element(op.getKeys(), {row, code.name(field(node, ForestOp::kColumn), shapeOf(op.getKeys())[1])});
+      Text threshold = field(node, ForestOp::kThreshold), next = field(node, ForestOp::kNext);
+      code.line(before + " = " + node + ", " + node + " = (idx)" + next + " + (" + threshold + " < " + key + ");");
+    });
+    return code.name(field(node, ForestOp::kValue), shapeOf(op.getValues())[0]);
+  };
+  code.whenInside(kernel.group(groups) * kernel.threads + kernel.thread, product(lines), [&](const Index &offset) {
+    Index line = code.split(offset[0], lines);
+    auto total = [&](Dim column) { return kernel.placeOf({line[0], line[1], column}); };
+    code.loop(width, [&](Dim column) {
+      code.line(total(column) + " = " + identityOf(op.getCombiner(), elementOf(op)) + ";");
+    });
+    code.loop(trees, [&](Dim tree) {
+      Dim leaf = leafOf(line[0], kernel.element(op.getRoots(), {line[1], tree}));
+      code.loop(width, [&](Dim column) {
+        Text place = total(column), value = kernel.element(op.getValues(), {leaf, column});
+        Text sum = combine(op.getCombiner(), elementOf(op), code.let(typeName(elementOf(op)), place), value);
+        code.line(place + " = " + sum + ";");
+      });
+    });
+  });
+  return {groups, trees * (width + op.getDepthAttr().getInt())};
+}
+
 } // namespace
 
 SmallVector<Variant> configureSequential(mlir::func::FuncOp function) {
   Operation *anchor = findAnchor(function);
   LoweringConfig config{{}, {1}};
-  if (!isa<graph::ScatterOp>(anchor)) {
+  if (!isa<graph::ScatterOp, graph::ForestOp>(anchor)) {
     Lines lines(anchor);
     config.cacheTile[0] = teamSizeFor(lines.length, product(lines.shape));
   }
@@ -168,6 +205,8 @@ Grid generateSequential(Kernel &kernel) {
   Operation *anchor = findAnchor(kernel.function);
   if (auto sorted = dyn_cast<graph::SortOp>(anchor))
     return sort(kernel, sorted);
+  if (auto trees = dyn_cast<graph::ForestOp>(anchor))
+    return forest(kernel, trees);
   if (auto scattered = dyn_cast<graph::ScatterOp>(anchor))
     return scatter(kernel, scattered);
   auto scanned = dyn_cast<graph::ScanOp>(anchor);

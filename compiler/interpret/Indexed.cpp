@@ -82,4 +82,38 @@ Array sort(const Array &input, int64_t axis, bool descending, ArrayRef<int64_t> 
   return makeArray<int64_t>(mlir::IntegerType::get(input.element.getContext(), 64), shape, positions);
 }
 
+Array forest(graph::Combiner combiner, const Array &keys, const Array &nodes, const Array &roots, const Array &values) {
+  using graph::ForestOp;
+  auto features = readAll<uint64_t>(keys), table = readAll<uint64_t>(nodes), starts = readAll<uint64_t>(roots);
+  auto inside = [](uint64_t position, int64_t count) {
+    if (std::cmp_greater_equal(position, count))
+      throw CompileError("the tables of a graph.forest lead outside themselves");
+    return static_cast<int64_t>(position);
+  };
+  auto leafOf = [&](int64_t row, uint64_t node) {
+    for (;;) {
+      const uint64_t *fields = &table[inside(node, nodes.shape[0]) * ForestOp::kFields];
+      uint64_t key = features[row * keys.shape[1] + inside(fields[ForestOp::kColumn], keys.shape[1])];
+      uint64_t next = fields[ForestOp::kNext] + (key > fields[ForestOp::kThreshold]);
+      if (next <= node)
+        return inside(fields[ForestOp::kValue], values.shape[0]);
+      node = next;
+    }
+  };
+  int64_t groups = roots.shape[0], trees = roots.shape[1], width = values.shape[1];
+  Sizes shape{keys.shape[0], groups, width};
+  // Each step rounds to the element type, as the kernels' do, so that classes that tie there tie here.
+  auto rounded = [isSingle = values.element.isF32()](double x) { return isSingle ? static_cast<float>(x) : x; };
+  std::vector<double> leaves = readAll<double>(values), totals(countElements(shape));
+  for (int64_t line = 0; line < keys.shape[0] * groups; ++line)
+    for (int64_t tree = 0; tree < trees; ++tree) {
+      const double *leaf = leaves.data() + leafOf(line / groups, starts[line % groups * trees + tree]) * width;
+      for (int64_t column = 0; column < width; ++column) {
+        double &total = totals[line * width + column];
+        total = tree == 0 ? leaf[column] : rounded(combine(combiner, total, leaf[column]));
+      }
+    }
+  return makeArray<double>(values.element, shape, totals);
+}
+
 } // namespace pliant::interpreter

@@ -8,6 +8,7 @@
 #include "compiler/interpret/Movement.h"
 #include "compiler/interpret/Reductions.h"
 #include "compiler/interpret/Symbols.h"
+#include "compiler/ir/Ranks.h"
 #include "compiler/ir/SharedKernels.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/TensorRt.h"
@@ -64,7 +65,11 @@ public:
   Arrays call(FuncOp function, ArrayRef<Array> inputs) {
     expectOperands(function);
     bindArguments(function, inputs);
-    return run(function.front());
+    Arrays results = run(function.front());
+    for (auto [number, result] : llvm::enumerate(results))
+      if (auto rank = function.getResultAttrOfType<DimsAttr>(number, kPortRankAttr))
+        result.shape = Sizes(ArrayRef(result.shape).take_back(symbols.evaluate(rank.getDims()[0])));
+    return results;
   }
 
   void run(Operation *op) {
@@ -254,6 +259,7 @@ private:
                          describeNode(op.getLoc()));
         })
         .Case([&](SortOp op) { return sort(inputs[0], op.getAxisAttr().getInt(), op.getDescending(), shape); })
+        .Case([&](ForestOp op) { return forest(op.getCombiner(), inputs[0], inputs[1], inputs[2], inputs[3]); })
         .Case([&](ReduceOp op) { return reduce(op.getCombiner(), inputs[0], shape); })
         .Case([&](WindowOp op) {
           Sizes low = symbols.evaluate(op.getLow());

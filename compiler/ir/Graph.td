@@ -204,6 +204,25 @@ def Graph_CompactOp : Graph_TensorOp<"compact"> {
   let assemblyFormat = "$input" # types;
 }
 
+def Graph_ForestOp : Graph_TensorOp<"forest"> {
+  let summary = "walks decision trees, and combines the values of the leaves that each row of `keys` reaches";
+  let description = [{
+    `keys` is [rows, columns], of ui32 or ui64, which is also the type of `nodes` [nodes, 4] and `roots` [groups, trees].
+    A node holds a column, a threshold, `next` and `value`. A walk goes from it to node `next` if the row's key in that
+    column is at most the threshold, and otherwise to `next + 1`. A leaf leads to itself, and names a row of `values`
+    [leaves, width]. Every other node leads to later ones, and no walk takes more than `depth` steps.
+
+    The result is [rows, groups, width]. The trees of a group are combined in order. The tables are not checked at run
+    time, so whoever makes them vouches for every position in them.
+  }];
+  let arguments = (ins Graph_Combiner:$combiner, Graph_Tensor:$keys, Graph_Tensor:$nodes, Graph_Tensor:$roots,
+                       Graph_Tensor:$values, I64Attr:$depth);
+  let assemblyFormat = "$combiner $keys `through` $nodes `from` $roots `to` $values `depth` $depth" # types;
+  let extraClassDeclaration = [{
+    enum Field : int64_t { kColumn, kThreshold, kNext, kValue, kFields };
+  }];
+}
+
 def Graph_MatmulOp : Graph_TensorOp<"matmul"> {
   let summary = "[batch..., m, k] times [batch..., k, n], with equal batch sizes";
   let description = [{

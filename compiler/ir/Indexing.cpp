@@ -99,7 +99,7 @@ Value underlying(Value value) {
 }
 
 bool isSequential(Operation *op) {
-  return llvm::isa_and_present<graph::ScanOp, graph::CompactOp, graph::ScatterOp, graph::SortOp>(op);
+  return llvm::isa_and_present<graph::ScanOp, graph::CompactOp, graph::ScatterOp, graph::SortOp, graph::ForestOp>(op);
 }
 
 Index operandIndex(mlir::OpOperand &operand, ArrayRef<Dim> index) {

@@ -2,6 +2,7 @@
 #include "compiler/ir/Graph.h"
 
 #include "compiler/ir/Functions.h"
+#include "compiler/ir/Levels.h"
 #include "compiler/ir/Quantized.h"
 #include "compiler/ir/Symbols.h"
 
@@ -158,6 +159,20 @@ LogicalResult SortOp::verify() {
                  "i64 elements, and its input's sizes on the other axes");
 }
 
+LogicalResult ForestOp::verify() {
+  if (!llvm::all_of(getOperands(), [](Value operand) { return rankOf(operand) == 2; }))
+    return emitOpError("needs matrices");
+  Type key = elementOf(getKeys());
+  if (!(key.isUnsignedInteger(32) || key.isUnsignedInteger(64)) || elementOf(getNodes()) != key ||
+      elementOf(getRoots()) != key || shapeOf(getNodes())[1] != kFields || getDepthAttr().getInt() < 0)
+    return emitOpError("needs keys, nodes and roots of one type, ui32 or ui64, four fields in a node, and a depth");
+  Shape shape{shapeOf(getKeys())[0], shapeOf(getRoots())[0], shapeOf(getValues())[1]};
+  return require(*this,
+                 getType() == TensorType::get(elementOf(getValues()), shape) && elementOf(getValues()).isFloat() &&
+                     provablyLessEqual(1, shapeOf(getRoots())[1]),
+                 "a tree in each group, floats as values, and a result of those that is [rows, groups, width]");
+}
+
 LogicalResult ReduceOp::verify() {
   Shape shape(shapeOf(getInput()));
   int64_t previous = -1;
@@ -202,6 +217,8 @@ LogicalResult UnpackOp::verify() {
               scales->size() == result->size() + 1 && result->end()[-2] > 0 && scales->end()[-2] > 0;
   if (fits) {
     Coding coding(*this);
+    if (mlir::DenseF32ArrayAttr levels = levelsOf(*this); levels && (levels.size() != kLevels || coding.bits != 4))
+      return emitOpError("needs codes of 4 bits, and 16 levels for them");
     Dim rows = result->end()[-2];
     auto panelsOf = [&](ArrayRef<Dim> inner) {
       Shape shape(getType().getShape().drop_back(2));

@@ -19,7 +19,7 @@ constexpr llvm::StringLiteral kMarker = "pliant.checkpoint";
 /// The most ops that a loop runs without a checkpoint, and those between two calls of `must_stop`. The second is about
 /// 0.02 ms of arithmetic, or a few milliseconds of cache misses and page faults.
 constexpr int64_t kUnwatchedOps = 1 << 18, kCredit = 1 << 17;
-/// The generators' while loops halve something, or go through the bits of a number.
+/// Unless they say otherwise, the generators' while loops halve something, or go through the bits of a number.
 constexpr int64_t kWhileTrips = 64;
 
 void mark(mlir::ImplicitLocOpBuilder &b, Value ops) { mlir::func::CallOp::create(b, kMarker, mlir::TypeRange(), ops); }
@@ -56,7 +56,7 @@ int64_t watchLoops(mlir::Region &region) {
     auto loop = dyn_cast<scf::ForOp>(op);
     auto trips = op.getAttrOfType<mlir::IntegerAttr>(kMostTripsAttr);
     if (!loop) {
-      ops += inside * (isa<scf::WhileOp>(op) ? kWhileTrips : 1);
+      ops += inside * (trips ? trips.getInt() : isa<scf::WhileOp>(op) ? kWhileTrips : 1);
     } else if (trips && trips.getInt() <= kUnwatchedOps / inside) {
       ops += inside * trips.getInt();
     } else if (isInnermost(loop)) {

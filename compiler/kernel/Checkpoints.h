@@ -13,7 +13,7 @@ class Function;
 
 namespace pliant::kernel {
 
-/// On an scf.for: a bound on its trips. A loop without one may have any number.
+/// On an scf.for or scf.while: a bound on its trips. An scf.for without one may have any number.
 inline constexpr llvm::StringLiteral kMostTripsAttr = "pliant.most_trips";
 
 /// Puts a call in each loop of a kernel that may run long. Structured control flow has no early return, so the calls

@@ -45,8 +45,9 @@ SmallVector<Variant> configureDepthwise(mlir::func::FuncOp function, const Targe
 void offerDepthwise(Moves &moves, mlir::func::FuncOp function, const Target &target);
 Launch generateDepthwise(Kernel &kernel);
 
-/// A scan, a compaction, a scatter or a sort.
+/// A scan, a compaction, a scatter, a sort or a forest.
 Launch generateSequential(Kernel &kernel);
 Launch generateSort(Kernel &kernel, graph::SortOp op);
+Launch generateForest(Kernel &kernel, graph::ForestOp op);
 
 } // namespace pliant::kernel

@@ -94,6 +94,8 @@ Launch generateSequential(Kernel &kernel) {
   Operation *anchor = findAnchor(kernel.function);
   if (auto sort = dyn_cast<graph::SortOp>(anchor))
     return generateSort(kernel, sort);
+  if (auto forest = dyn_cast<graph::ForestOp>(anchor))
+    return generateForest(kernel, forest);
   if (auto scattered = dyn_cast<graph::ScatterOp>(anchor))
     return scatter(kernel, scattered);
   auto scanned = dyn_cast<graph::ScanOp>(anchor);
