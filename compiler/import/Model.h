@@ -28,8 +28,9 @@ struct TensorDef {
   std::vector<int64_t> shape;
   /// In a file, or decoded here to little-endian elements because the file does not hold them in that form.
   std::variant<std::string, FileSpan> data;
-  bool isRaw = false;            ///< Whether the bytes came from `raw_data` or from an external file.
-  std::vector<TensorDef> sparse; ///< In place of `data`: the values that are not 0, and their indices.
+  bool isRaw = false;             ///< Whether the bytes came from `raw_data` or from an external file.
+  std::vector<TensorDef> sparse;  ///< In place of `data`: the values that are not 0, and their indices.
+  std::vector<std::string> texts; ///< In place of `data`, in a tensor of strings.
 };
 
 struct GraphDef;
@@ -44,7 +45,7 @@ struct NodeDef {
   /// An empty name stands for an optional value that is left out.
   std::vector<std::string> inputs, outputs;
   std::map<std::string, AttributeDef, std::less<>> attributes;
-  int64_t opset = 0;   ///< Of the standard domain.
+  int64_t opset = 0;   ///< Of the standard domain, except that a node of `ai.onnx.ml` has its own.
   bool isCall = false; ///< Of one of the model's functions, which is then its only attribute, "body".
 
   std::vector<const GraphDef *> subgraphs() const;
@@ -58,6 +59,7 @@ struct InputDef {
   bool isTensor = false;
   int32_t dataType = 0;
   std::optional<std::vector<Size>> shape;
+  std::vector<std::string> placeholders; ///< For each axis, a "?" or the like that stands in for a name, or nothing.
 };
 
 struct GraphDef {

@@ -66,7 +66,12 @@ std::optional<std::vector<Field>> split(std::string_view message) {
       return std::nullopt;
     }
     field.whole = message.substr(start, stream.CurrentPosition() - start);
-    fields.push_back(field);
+    // Lists of numbers, such as a forest's, have a field for each of millions of entries. Here they are one.
+    if (Field *last = fields.empty() ? nullptr : &fields.back();
+        last && last->number == field.number && !last->payload && !field.payload)
+      last->whole = {last->whole.data(), last->whole.size() + field.whole.size()};
+    else
+      fields.push_back(field);
   }
   return fields;
 }

@@ -64,6 +64,7 @@ NB_MODULE(_native, module) {
   module.attr("magic") = nanobind::bytes(pliant::format::kMagic.data(), pliant::format::kMagic.size());
   pliant::python::bindArtifact(module);
   pliant::python::bindConfig(module);
+  pliant::python::bindDictionaries(module);
   pliant::python::bindOptions(module);
   pliant::python::bindRunner(module);
 }

@@ -44,6 +44,7 @@ struct Artifact {
 };
 
 void bindConfig(nb::module_ &module);
+void bindDictionaries(nb::module_ &module);
 void bindRunner(nb::module_ &module);
 
 } // namespace pliant::python

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from threading import Thread
 from typing import Any
 
@@ -119,12 +120,17 @@ class InferenceSession:
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
-    ) -> list[Array]:
+    ) -> list[Any]:
         """With no names, gives every output.
 
         A list becomes an array of the input's type, and None counts as not fed. A scalar input takes any array of one
         element.
         """
+        return self._run(output_names, input_feed, run_options, dictionaries=True)
+
+    def _run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any, dictionaries: bool
+    ) -> list[Any]:
         feed = {
             name: x if isinstance(x, np.ndarray) else self._array(name, x)
             for name, x in input_feed.items()
@@ -139,10 +145,13 @@ class InferenceSession:
             if name not in self._output_names:
                 raise InputError(f"the model has no output '{name}'; its outputs are {', '.join(self._output_names)}")
         if run_options is None:
-            outputs = self.model.run(feed)
+            outputs = self.model._run(feed, None, None, False)
         else:
             with cancellation_of(run_options) as cancellation:
-                outputs = self.model.run(feed, cancellation=cancellation)
+                outputs = self.model._run(feed, None, cancellation, False)
+        if output_names:
+            outputs = {name: outputs[name] for name in output_names}
+        outputs = self.model._labels.decode(outputs, dictionaries)
         return [outputs[name] for name in output_names or self._output_names]
 
     def _array(self, name: str, value: Any) -> Any:
@@ -158,7 +167,7 @@ class InferenceSession:
     def run_with_ort_values(
         self, output_names: Sequence[str] | None, input_dict_ort_values: Mapping[str, Any], run_options: Any = None
     ) -> list[OrtValue]:
-        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+        return list(map(OrtValue, self._run(output_names, input_dict_ort_values, run_options, dictionaries=False)))
 
     def run_async(
         self,
@@ -197,7 +206,7 @@ class InferenceSession:
             )
         if not iobinding._buffers:
             raise UsageError("no output is bound")
-        iobinding._deliver(self.run(list(iobinding._buffers), iobinding._inputs, run_options))
+        iobinding._deliver(self._run(list(iobinding._buffers), iobinding._inputs, run_options, dictionaries=False))
 
     def get_inputs(self) -> list[NodeArg]:
         return list(map(self._describe, self._inputs))
@@ -206,9 +215,16 @@ class InferenceSession:
         return list(map(self._describe, self._outputs))
 
     def _describe(self, port: Mapping[str, Any]) -> NodeArg:
+        if "keys" in port:
+            key = "string" if isinstance(port["keys"][0], str) else "int64"
+            return NodeArg(port["name"], f"seq(map({key},{type_name(port['dtype'])}))", [])
+        # The compiler calls an axis that has no name `input.dim0` or the like. insightface needs its "?" back.
         made_up = [f"{each['name']}.dim" for each in self._inputs]
-        shape = [None if any(stem in str(size) for stem in made_up) else size for size in port["shape"]]
-        return NodeArg(port["name"], type_name(port["dtype"]), shape)
+        shape = [
+            (placeholder or None) if any(stem in str(size) for stem in made_up) else size
+            for size, placeholder in zip_longest(port["shape"], port.get("placeholders", ()))
+        ]
+        return NodeArg(port["name"], type_name("object" if "labels" in port else port["dtype"]), shape)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The first run that feeds one compiles the model again."""

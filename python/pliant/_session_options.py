@@ -185,7 +185,7 @@ def ignored_in(options: Any) -> list[str]:
 @contextmanager
 def cancellation_of(options: Any) -> Iterator[Cancellation]:
     ignored = _changed(options) + [f"the entry {key}" for key in getattr(options, "_entries", ())]
-    report(ignored + ["only_execute_path_to_fetches"] * options.only_execute_path_to_fetches, 5)
+    report(ignored + ["only_execute_path_to_fetches"] * options.only_execute_path_to_fetches, 6)
     if isinstance(options, RunOptions):
         yield options._cancellation
         return

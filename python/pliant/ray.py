@@ -39,7 +39,8 @@ class Predictor:
                 raise InputError(f"input '{name}' needs the column '{column}', but the data has {', '.join(batch)}")
             if batch[column].dtype == object:
                 raise InputError(f"the rows of the column '{column}' differ in shape; pad them to one length first")
-        outputs = self._model.run({name: batch[column] for name, column in self._columns.items()})
+        feed = {name: batch[column] for name, column in self._columns.items()}
+        outputs = self._model._labels.decode(self._model._run(feed, None, None, False), dictionaries=False)
         rows = len(next(iter(batch.values())))
         for name, output in outputs.items():
             if output.shape[:1] != (rows,):

@@ -22,12 +22,13 @@ def test_one_error_lists_every_missing_operator():
         split = StringSplit(x)
         again = StringSplit(x)
         y = If(flag) <
-            then_branch = a () => (mapped) { mapped = ai.onnx.ml.ZipMap(x) },
+            then_branch = a () => (mapped) { mapped = ai.onnx.ml.CastMap(x) },
             else_branch = b () => (same) { same = Identity(x) }
         >
     """
     assert refusal(model("float[n] x, bool flag", body)) == (
-        "model.onnx uses 2 operators that Pliant lacks: StringSplit (node 'split'), ai.onnx.ml.ZipMap (node 'ZipMap_3')"
+        "model.onnx uses 2 operators that Pliant lacks: StringSplit (node 'split'), "
+        "ai.onnx.ml.CastMap (node 'CastMap_3')"
     )
 
 

@@ -27,7 +27,7 @@ def is_numeric_inference(case):
     kinds = {port.type.tensor_type.elem_type for port in [*case.model.graph.input, *case.model.graph.output]}
     return (
         kinds.isdisjoint({onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING})
-        and all(opset.domain in ("", "ai.onnx.preview") for opset in case.model.opset_import)
+        and all(opset.domain in ("", "ai.onnx.ml", "ai.onnx.preview") for opset in case.model.opset_import)
         and not any(node.op_type.startswith("Random") for node in case.model.graph.node)
         and not any(part in case.name for part in LEFT_OUT)
     )

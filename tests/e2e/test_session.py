@@ -92,14 +92,15 @@ def test_a_fixed_dimension_and_misspelt_options(source):
 
 def test_the_habits_of_onnx_runtimes_callers():
     proto = build("scaled (float[?, 3] x, float k) => (float[?, 3] y) { y = Mul(x, k) }")
+    proto.graph.input.append(onnx.helper.make_tensor_value_info("image", onnx.TensorProto.FLOAT, [None, "?"]))
     sessions = []
     for library in (pliant, ort):
         options = library.SessionOptions()
         options.intra_op_num_threads = -1
         sessions.append(library.InferenceSession(proto.SerializeToString(), options))
     ours, theirs = ([port.shape for port in [*each.get_inputs(), *each.get_outputs()]] for each in sessions)
-    assert ours == theirs == [[None, 3], [], [None, 3]]
-    feed = {"x": np.ones((2, 3), np.float32), "k": np.array([2], np.float32), "speaker": None}
+    assert ours == theirs == [[None, 3], [], [None, "?"], [None, 3]]
+    feed = {"x": np.ones((2, 3), np.float32), "image": [[0]], "k": np.array([2], np.float32), "speaker": None}
     assert_same(*(each.run(None, feed)[0] for each in sessions))
     with pytest.raises(pliant.InputError, match=r"input 'k' has shape \[2\]"):
         sessions[0].run(None, {**feed, "k": np.ones(2, np.float32)})
