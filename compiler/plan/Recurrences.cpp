@@ -12,6 +12,15 @@ namespace {
 /// then a trip is long enough to pay for their meeting after it.
 constexpr int64_t kMostBytes = 1 << 20;
 
+/// A kernel takes stored tensors as parameters, so they must come before its loop.
+void hoistStored(graph::WhileOp loop, const llvm::DenseSet<Value> &stored) {
+  auto isOutside = [&](Value value) { return value.getParentBlock() != loop.getBody(); };
+  for (Operation &op : llvm::make_early_inc_range(*loop.getBody()))
+    if (op.getNumResults() == 1 && stored.contains(op.getResult(0)) && typeOf(op.getResult(0)).getNumElements() != 1 &&
+        llvm::all_of(op.getOperands(), isOutside))
+      op.moveBefore(loop);
+}
+
 bool paysAsKernel(Recurrence found, const llvm::DenseSet<Value> &stored) {
   return stored.contains(found.product.getRhs()) && !found.loop->use_empty() &&
          provablyLessEqual(typeOf(found.product.getRhs()).getBytes(), kMostBytes) &&
@@ -51,8 +60,9 @@ SmallVector<Operation *> joinResults(Recurrence found) {
 std::vector<SmallVector<Operation *>> separateRecurrences(mlir::func::FuncOp function,
                                                           const llvm::DenseSet<Value> &stored) {
   SmallVector<Recurrence> all;
-  function.walk([&](Operation *op) {
-    if (auto found = Recurrence::match(op); found && paysAsKernel(*found, stored))
+  function.walk([&](graph::WhileOp loop) {
+    hoistStored(loop, stored);
+    if (auto found = Recurrence::match(loop); found && paysAsKernel(*found, stored))
       all.push_back(*found);
   });
   // A kernel defines no symbol for the host, so no op beside the loop may use one of the loop's.
