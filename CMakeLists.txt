@@ -37,6 +37,13 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 file(GLOB nvidia_folders ${PROJECT_SOURCE_DIR}/.venv/lib/*/site-packages/nvidia/*/lib)
 set(CMAKE_BUILD_RPATH ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${nvidia_folders})
 
+# Most of the time to compile a source that knows the artifact's format goes to the generated header.
+function(pliant_precompile_format target)
+  target_precompile_headers(${target} PRIVATE
+    <runtime/format/artifact_generated.h> <chrono> <filesystem> <functional> <map> <thread> <unordered_map> ${ARGN})
+  target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+endfunction()
+
 add_subdirectory(runtime)
 if(NOT SKBUILD)
   include(cmake/Install.cmake)

@@ -1,5 +1,9 @@
-// The precompiled header: the upstream headers that most of the compiler uses. Sources still include what they need.
+// The precompiled header: the upstream and generated headers that most of the compiler uses. Sources still include what
+// they need.
 #pragma once
+
+#include "compiler/ir/Graph.h"
+#include "runtime/format/artifact_generated.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -9,6 +9,7 @@ add_library(PliantRuntime STATIC
   ../device/Cuda.cpp ../device/CudaLibraries.cpp ../device/Device.cpp ../device/Engine.cpp ../device/EngineCall.cpp
   ../device/OpenCl.cpp ../device/Pacer.cpp ../device/Residents.cpp ../device/Streams.cpp ../device/Tables.cpp)
 target_link_libraries(PliantRuntime PUBLIC PliantFormat PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+pliant_precompile_format(PliantRuntime)
 
 # libpliant: the same code as a shared library, which exports the C API and nothing else.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/libpliant.map)
