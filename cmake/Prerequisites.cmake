@@ -9,7 +9,7 @@ if(PLIANT_BUILD_COMPILER)
     llvm-22-dev ${PLIANT_LLVM_ROOT}/lib/libLLVMCore.a libmlir-22-dev ${PLIANT_LLVM_ROOT}/lib/libMLIRIR.a
     mlir-22-tools ${PLIANT_LLVM_ROOT}/bin/mlir-tblgen liblld-22-dev ${PLIANT_LLVM_ROOT}/lib/liblldELF.a
     libcli11-dev CLI/CLI.hpp libprotobuf-dev google/protobuf/message_lite.h protobuf-compiler protoc
-    libzip-dev zip.h libzstd-dev zstd.h zlib1g-dev zlib.h)
+    libssl-dev openssl/sha.h libzip-dev zip.h libzstd-dev zstd.h zlib1g-dev zlib.h)
 endif()
 set(missing "")
 while(needs)

@@ -16,7 +16,7 @@ target_compile_options(PliantOnnxProto PRIVATE -O1 -g0 -w)
 target_link_libraries(PliantOnnxProto PUBLIC
   $<IF:${PLIANT_IS_STANDALONE},${PLIANT_PROTOBUF_ARCHIVE},${PLIANT_PROTOBUF_LIBRARY}>)
 
-pliant_mlir_library(PliantImport LINK PliantCodegen PliantIR PliantInterpret PliantNpy PliantOnnxProto)
+pliant_mlir_library(PliantImport LINK PliantCodegen PliantIR PliantInterpret PliantNpy PliantOnnxProto crypto)
 # Nothing refers to a family of operators by name, so the linker must be told to keep them.
 set_property(TARGET PliantImport APPEND PROPERTY INTERFACE_LINK_OPTIONS
   "LINKER:--whole-archive,$<TARGET_FILE:PliantImport>,--no-whole-archive")

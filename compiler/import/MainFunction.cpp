@@ -7,7 +7,8 @@
 #include "compiler/ir/Source.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/SHA256.h"
+
+#include <openssl/sha.h>
 
 namespace pliant::importer {
 namespace {
@@ -30,8 +31,10 @@ mlir::DictionaryAttr describeSource(mlir::Builder &builder, const ModelDef &mode
   source.append("properties", dictionaryOf(builder, model.properties));
   if (mlir::ArrayAttr inputs = describeOverridable(builder, model); !inputs.empty())
     source.append("overridable", inputs);
-  std::string hash = llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(bytes)), /*LowerCase=*/true);
-  source.append("sha256", builder.getStringAttr(hash));
+  // LLVM's own does not use the CPU's instructions for this, and takes seconds on a large file.
+  std::array<uint8_t, SHA256_DIGEST_LENGTH> hash{};
+  SHA256(bytes.bytes_begin(), bytes.size(), hash.data());
+  source.append("sha256", builder.getStringAttr(llvm::toHex(hash, /*LowerCase=*/true)));
   return source.getDictionary(builder.getContext());
 }
 
