@@ -10,6 +10,7 @@
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Panels.h"
 #include "compiler/kernel/Scores.h"
+#include "compiler/kernel/ShortTile.h"
 #include "compiler/kernel/Streaming.h"
 #include "compiler/kernel/Sums.h"
 #include "compiler/kernel/TileMoves.h"
@@ -203,12 +204,12 @@ private:
     })[0];
   }
 
-  /// Multiplies each tile of the block's rows of `left` by `columns`, into `sums` at the given offsets. Unless `fresh`
-  /// holds, it adds to what is there.
+  /// Multiplies each tile of the block's rows of `left` by `columns`, into `sums` at the given offsets. Unless `pass`
+  /// is 0, it adds to what is there.
   void multiplyBlock(Tile tile, const Buffer &left, Dim leftPitch, Dim steps, const Buffer &sums, Dim sumPitch,
-                     ArrayRef<Dim> offsets, Value fresh) {
+                     ArrayRef<Dim> offsets, Dim pass) {
     emit.loop(0, ceilDiv(count, tileRows), blockRows / tileRows, [&](Dim number) {
-      forRowCount(emit, count - number * tileRows, rows, tileRows, [&](int64_t present) {
+      auto withRows = [&](int64_t present) {
         Shape places;
         tile.rows.clear();
         for (int64_t row = 0; row < present; ++row) {
@@ -222,8 +223,21 @@ private:
           return addEach(emit, totals,
                          llvm::map_to_vector(places, [&](Dim place) { return emit.loadVector(sums, place); }));
         };
-        for (auto [place, total] : llvm::zip_equal(places, emit.branch(fresh, [&] { return totals; }, withEarlier)))
+        totals = emit.branch(emit.isNonNegative(-pass), [&] { return totals; }, withEarlier);
+        for (auto [place, total] : llvm::zip_equal(places, totals))
           emit.storeVector(sums, place, total);
+      };
+      Dim first = number * tileRows;
+      forFullOrShortTile(emit, count - first, rows, tileRows, withRows, [&] {
+        ShortTile work{.tile = tile,
+                       .rows = count - first,
+                       .steps = steps,
+                       .mostSteps = steps,
+                       .sumPitch = sumPitch,
+                       .pass = pass};
+        for (Dim offset : offsets)
+          work.sums.push_back(emit.at(sums, first * sumPitch + offset));
+        multiplyShortTile(kernel, work, [&](Dim row, Dim) { return emit.at(left, (first + row) * leftPitch); });
       });
     });
   }
@@ -236,7 +250,7 @@ private:
       tile.columns.push_back(emit.at(keyPanels, panelOffset(vector, width, roundUp(depth, kPanel))));
       offsets.push_back(vector * width);
     }
-    multiplyBlock(tile, queries, pitch(depth), depth, weights, pitch(keys), offsets, nullptr);
+    multiplyBlock(tile, queries, pitch(depth), depth, weights, pitch(keys), offsets, /*pass=*/0);
   }
 
   /// Replaces each row's largest score in `perRow` with the sum of its weights.
@@ -271,7 +285,7 @@ private:
           offsets.push_back(vector * width);
         }
         multiplyBlock(tile, emit.at(weights, key), pitch(keys), min(end - key, passKeys), mixed, pitch(mix.columns),
-                      offsets, emit.isNonNegative(-pass));
+                      offsets, pass);
       });
     });
   }

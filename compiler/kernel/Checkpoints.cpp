@@ -55,7 +55,11 @@ int64_t watchLoops(mlir::Region &region) {
       inside = std::max(inside, watchLoops(nested));
     auto loop = dyn_cast<scf::ForOp>(op);
     auto trips = op.getAttrOfType<mlir::IntegerAttr>(kMostTripsAttr);
-    if (!loop) {
+    if (isa<mlir::func::CallOp>(op)) {
+      // The callee has checkpoints of its own, and may have returned because of one.
+      mlir::ImplicitLocOpBuilder b(op.getLoc(), op.getNextNode());
+      mark(b, arith::ConstantIntOp::create(b, kUnwatchedOps, 64));
+    } else if (!loop) {
       ops += inside * (trips ? trips.getInt() : isa<scf::WhileOp>(op) ? kWhileTrips : 1);
     } else if (trips && trips.getInt() <= kUnwatchedOps / inside) {
       ops += inside * trips.getInt();

@@ -5,6 +5,7 @@
 #include "compiler/kernel/ByteDot.h"
 #include "compiler/kernel/Generators.h"
 #include "compiler/kernel/Panels.h"
+#include "compiler/kernel/ShortTile.h"
 #include "compiler/kernel/Sums.h"
 #include "compiler/kernel/Weights.h"
 #include "compiler/support/Error.h"
@@ -177,6 +178,10 @@ Tile::Run Contraction::leftRun(Dim row, ArrayRef<Dim> tap) {
   return {p.depth.constant() ? run : emit.unrelated(run), floorDiv(*stride, prototype.members)};
 }
 
+Tile::Run Contraction::convertedRun(Dim inRun, Dim tap) {
+  return converted->runAt(inRun - block.firstTile * tileRows, firstStep(pass) + tap * p.depth);
+}
+
 /// The panels that follow this pass's, which its tiles fetch while they run.
 SmallVector<Buffer> Contraction::nextPanels() {
   Dim carry = floorDiv(pass + 1, passes);
@@ -208,7 +213,7 @@ void Contraction::tile(Dim number, Sink sink) {
   Dim isDirect = kernel.config.epilogue == Epilogue::Direct ? min(isLast, isWhole) : -1;
   if (kernel.config.epilogue == Epilogue::Fetched)
     emit.when(emit.isNonNegative(isLast), [&] { fetchEpilogue(firstRow, count); });
-  forRowCount(emit, count, runRows, tileRows, [&](int64_t rows) {
+  auto withRows = [&](int64_t rows) {
     auto from = [&](const Tile &start) { return multiply(start, rows, firstRow, own); };
     Values totals = coded                         ? coded->multiply(number * tileRows, rows)
                     : widened && rows == tileRows ? widened->use(prototype, from)
@@ -226,7 +231,12 @@ void Contraction::tile(Dim number, Sink sink) {
       stage();
     else
       emit.branch(emit.isNonNegative(isDirect), direct, stage);
-  });
+  };
+  // Only a convolution's last few pixels are left over. A matmul's few rows may be all its work, and keep their code.
+  if (isa<graph::ConvOp>(p.op) && runRows == p.rows && p.steps() != 0)
+    forFullOrShortTile(emit, count, runRows, tileRows, withRows, [&] { multiplyShort(count, firstRow, own); });
+  else
+    forRowCount(emit, count, runRows, tileRows, withRows);
   emit.when(emit.isNonNegative(isDirect == -1 ? isLast : min(isLast, -1 - isWhole)),
             [&] { handOver(firstRow, count, own, sink); });
 }
@@ -259,12 +269,10 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
   // Each pass starts from 0, so that a long sum is made of short ones.
   Values totals(rows * tileVectors, emit.splat(emit.zero(element)));
   totals = emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
-    Index taps = indexAt(emit.nameIndex(firstTap(pass) + tap, product(p.taps)), p.taps);
+    Index taps = tapAt(tap);
     Tile tile = start;
     for (int64_t row = 0; row < rows; ++row)
-      tile.rows.push_back(
-          converted ? converted->runAt(firstRow + row - block.firstTile * tileRows, firstStep(pass) + tap * p.depth)
-                    : leftRun(rowIndices[row], taps));
+      tile.rows.push_back(converted ? convertedRun(firstRow + row, tap) : leftRun(rowIndices[row], taps));
     tile.advance(emit, tap * p.depth);
     // Rows that follow each other in memory: two tiles further on, a tile's worth for each pass over the depth.
     if (kernel.config.prefetch == Prefetch::Left && !converted) {
@@ -279,6 +287,22 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
                    }));
   };
   return emit.branch(emit.isNonNegative(-pass), [&] { return totals; }, withEarlierPasses);
+}
+
+void Contraction::multiplyShort(Dim rows, Dim firstRow, const Buffer &own) {
+  ShortTile work{.tile = prototype,
+                 .rows = rows,
+                 .taps = tapsInPass(),
+                 .mostTaps = passTaps,
+                 .steps = depthInPass(),
+                 .mostSteps = passDepth,
+                 .sumPitch = tileColumns,
+                 .pass = pass};
+  for (int64_t j = 0; j < tileVectors; ++j)
+    work.sums.push_back(emit.at(own, j * emit.width));
+  multiplyShortTile(kernel, work, [&](Dim row, Dim tap) {
+    return (converted ? convertedRun(firstRow + row, tap) : leftRun(rowAt(firstRow + row), tapAt(tap))).start;
+  });
 }
 
 void Contraction::handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink) {

@@ -44,6 +44,7 @@ private:
   Dim depthInPass() const { return min(p.depth - firstPosition(pass), passDepth); }
   Dim rowsInBlock() const { return min(runRows - block.firstTile * tileRows, block.tiles * tileRows); }
   Dim rowAt(Dim inRun) { return block.origin + emit.nameIndex(inRun, runRows); }
+  Index tapAt(Dim inPass) { return indexAt(emit.nameIndex(firstTap(pass) + inPass, product(p.taps)), p.taps); }
 
   Dim keptCapacity() const;
   Buffer panelAt(ArrayRef<Dim> batch, Dim vector, Dim step);
@@ -54,9 +55,11 @@ private:
   void prepareConversions();
   void convertRows();
   Tile::Run leftRun(Dim row, ArrayRef<Dim> tap);
+  Tile::Run convertedRun(Dim inRun, Dim tap);
   void tile(Dim number, Sink sink);
   void fetchEpilogue(Dim firstRow, Dim count);
   Values multiply(const Tile &start, int64_t rows, Dim firstRow, const Buffer &own);
+  void multiplyShort(Dim rows, Dim firstRow, const Buffer &own);
   void handOverWhole(Dim firstRow, ValueRange totals, Sink sink);
   void handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink);
 

@@ -36,6 +36,13 @@ std::unique_ptr<llvm::Module> kernel::lowerToLlvm(mlir::func::FuncOp entry, llvm
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(entry.getLoc());
   mlir::func::FuncOp copy = entry.clone();
   module->push_back(copy);
+  copy.walk([&](mlir::func::CallOp call) {
+    if (!module->lookupSymbol(call.getCalleeAttr())) {
+      auto callee = mlir::func::FuncOp::create(call.getLoc(), call.getCallee(), call.getCalleeType());
+      callee.setPrivate();
+      module->push_back(callee);
+    }
+  });
   placeCheckpoints(copy);
 
   mlir::LLVMTypeConverter types(entry.getContext());
@@ -50,8 +57,11 @@ std::unique_ptr<llvm::Module> kernel::lowerToLlvm(mlir::func::FuncOp entry, llvm
   mlir::LLVMConversionTarget target(*entry.getContext());
   target.addLegalOp<mlir::ModuleOp>();
 
+  // Any failure is final, so there is no use in recording how to undo each rewrite.
+  mlir::ConversionConfig config;
+  config.allowPatternRollback = false;
   std::unique_ptr<llvm::Module> lowered;
-  if (succeeded(mlir::applyFullConversion(module.get(), target, std::move(patterns))))
+  if (succeeded(mlir::applyFullConversion(module.get(), target, std::move(patterns), config)))
     lowered = mlir::translateModuleToLLVMIR(module.get(), context, entry.getName());
   if (!lowered)
     throw InternalError("kernel " + entry.getName().str() + " cannot be lowered to LLVM");

@@ -74,3 +74,16 @@ def test_weights_of_float16_are_paired_too():
     assert sum(each["name"].startswith("matmul") for each in compiled.inspect()["kernels"]) == 1
     expected = (x.astype(float) @ constants["gate"]) * (x.astype(float) @ constants["up"])
     np.testing.assert_allclose(compiled.run({"x": x})["y"], expected, rtol=2e-3, atol=1e-5)
+
+
+def test_pixels_that_are_left_over_get_the_same_bits(tmp_path):
+    """They go through code that the kernels share, and in a longer input the same pixels lie in whole tiles."""
+    body = "y = Conv<pads = [4, 0]>(x, short) \n z = Conv<pads = [12, 0], dilations = [2]>(x, long)"
+    proto = model("float[1, 256, n] x", body, short=weights(64, 256, 5), long=weights(64, 256, 7))
+    compiled, x = pliant.compile(proto, dump_ir=tmp_path), weights(1, 256, 120)
+    code = (tmp_path / "4-kernel.mlir").read_text()
+    assert 0 < code.count("func.func private @short_tiles") < code.count("call @short_tiles")
+    whole = compiled.run({"x": x})
+    for length in range(97, 105):
+        for name, got in compiled.run({"x": x[..., :length].copy()}).items():
+            np.testing.assert_array_equal(got, whole[name][..., :length])
