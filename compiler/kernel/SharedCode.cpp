@@ -16,6 +16,7 @@ FuncOp SharedCode::findOriginal(FuncOp function) {
     numbered[symbol] = Dim::symbol(llvm::formatv("s{0:x8}", number).str(), symbol.range());
   mlir::OwningOpRef<FuncOp> blank = function.clone();
   blank->setName("any");
+  blank.get()->removeAttr(kReplacesAttr);
   renameSymbols(blank.get(), numbered);
   std::string text;
   llvm::raw_string_ostream stream(text);

@@ -27,8 +27,6 @@ namespace {
 
 /// These bound the code of one kernel, and so the time to compile it.
 constexpr size_t kLargestGroup = 200, kMostCopies = 4;
-/// OpenCL promises a kernel only 1024 bytes of parameters, and a buffer takes 16.
-constexpr size_t kMostDeviceInputs = 32;
 
 /// What a generator can compute in place of reading a value from memory. Later ones allow less.
 enum class Inline : uint8_t {

@@ -4,6 +4,7 @@
 #include "compiler/ir/Signature.h"
 #include "compiler/ir/Splat.h"
 #include "compiler/ir/Symbols.h"
+#include "compiler/plan/Fusion.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -42,11 +43,35 @@ void setStarts(FuncOp function, ArrayRef<Dim> starts) {
   }
 }
 
-/// The same text for functions that can share their code.
-std::string outlineOf(FuncOp function) {
+/// Whether a kernel is as quick if it loads this number as if its code holds it. A known exponent, bound or integer
+/// divisor makes for better code.
+bool onlyShiftsOrScales(Value value) {
+  return llvm::all_of(value.getUsers(), [&](Operation *user) {
+    if (isView(user))
+      return onlyShiftsOrScales(user->getResult(0));
+    auto is = [&](graph::Function function) {
+      return user->getNumResults() == 1 && mapOf(user->getResult(0), function);
+    };
+    return is(graph::Function::Add) || is(graph::Function::Sub) ||
+           (elementOf(value).isFloat() && (is(graph::Function::Mul) || is(graph::Function::Div)));
+  });
+}
+
+/// The constants that could as well be parameters, such as the scales and zero points of quantised layers.
+SmallVector<graph::ConstantOp> scalarsIn(FuncOp function) {
+  return llvm::filter_to_vector(function.getOps<graph::ConstantOp>(),
+                                [](Value constant) { return splatOf(constant) && onlyShiftsOrScales(constant); });
+}
+
+/// The same text for functions that differ only in their scalars, and if `anyStarts`, in their starts.
+std::string outlineOf(FuncOp function, bool anyStarts) {
   mlir::OwningOpRef<FuncOp> blank = function.clone();
   blank->setName("any");
-  setStarts(blank.get(), Shape(startsIn(function).size(), 0));
+  blank.get()->removeAttr(kReplacesAttr);
+  for (graph::ConstantOp constant : scalarsIn(blank.get()))
+    constant->setAttr("value", mlir::Builder(function).getZeroAttr(denseOf(constant).getType()));
+  if (anyStarts)
+    setStarts(blank.get(), Shape(startsIn(function).size(), 0));
   std::string text;
   llvm::raw_string_ostream stream(text);
   blank->print(stream, mlir::OpPrintingFlags().assumeVerified().useLocalScope());
@@ -106,8 +131,7 @@ public:
   void share(ArrayRef<FuncOp> functions) {
     FuncOp shared = functions.front();
     SmallVector<Shape> starts = llvm::map_to_vector(functions, startsIn), values(functions.size());
-    auto signatures = llvm::map_to_vector(
-        functions, [&](FuncOp each) -> mlir::Attribute { return b.getStringAttr(signatureOf(each)); });
+    mlir::ArrayAttr signatures = signaturesOf(functions);
     Shape common = starts.front(), symbols;
     for (auto [position, start] : llvm::enumerate(common)) {
       Shape each = llvm::map_to_vector(starts, [at = position](const Shape &all) { return all[at]; });
@@ -120,13 +144,13 @@ public:
         own.push_back(value);
     }
     setStarts(shared, common);
-    if (!keepsStrides(shared, symbols))
+    if (!keepsStrides(shared, symbols) || !passScalars(functions))
       return setStarts(shared, starts.front());
 
-    if (!symbols.empty()) {
+    if (!symbols.empty())
       setKernelDims(shared, kOffsetsAttr, symbols);
-      shared->setAttr(kReplacesAttr, b.getArrayAttr(signatures));
-    }
+    if (!llvm::all_equal(signatures))
+      shared->setAttr(kReplacesAttr, signatures);
     for (auto [function, own] : llvm::zip_equal(functions, values))
       redirect(function, shared, own);
     for (FuncOp replaced : functions.drop_front())
@@ -134,6 +158,40 @@ public:
   }
 
 private:
+  /// Makes parameters of the first function's scalars where the others differ, and has all their calls pass their own.
+  /// Returns false, and does nothing, if a device would not take so many.
+  bool passScalars(ArrayRef<FuncOp> functions) {
+    FuncOp shared = functions.front();
+    auto scalars = llvm::map_to_vector(functions, scalarsIn);
+    auto differing = llvm::filter_to_vector(llvm::seq(scalars.front().size()), [&](size_t at) {
+      return llvm::any_of(scalars, [&](auto &own) { return denseOf(own[at]) != denseOf(scalars.front()[at]); });
+    });
+    unsigned position = shared.getNumArguments() - freeSymbolsOf(shared).size();
+    if (!differing.empty() && deviceOf(shared) != Device::Cpu && position + differing.size() > kMostDeviceInputs)
+      return false;
+    for (size_t at : differing) {
+      for (auto [function, own] : llvm::zip_equal(functions, scalars))
+        for (CallOp call : calls[FuncOp(function).getName()])
+          call->insertOperands(position, mlir::OpBuilder(call).clone(*own[at])->getResult(0));
+      graph::ConstantOp constant = scalars.front()[at];
+      auto attributes = b.getDictionaryAttr(b.getNamedAttr(kConstantAttr, b.getUnitAttr()));
+      (void)shared.insertArgument(position, constant.getType(), attributes, shared.getLoc());
+      constant.replaceAllUsesWith(shared.getArgument(position));
+      constant.erase();
+    }
+    return true;
+  }
+
+  mlir::ArrayAttr signaturesOf(ArrayRef<FuncOp> functions) {
+    SmallVector<mlir::Attribute> signatures;
+    for (FuncOp function : functions) {
+      signatures.push_back(b.getStringAttr(signatureOf(function)));
+      if (auto earlier = function->getAttrOfType<mlir::ArrayAttr>(kReplacesAttr))
+        llvm::append_range(signatures, earlier);
+    }
+    return b.getArrayAttr(signatures);
+  }
+
   void redirect(FuncOp from, FuncOp to, ArrayRef<Dim> offsets) {
     for (CallOp call : calls[from.getName()]) {
       call.setCallee(to.getName());
@@ -149,17 +207,25 @@ private:
   std::string stem = "offset"; ///< No symbol of the model starts with it.
 };
 
+void shareAlike(mlir::ModuleOp module, bool anyStarts) {
+  llvm::MapVector<std::string, SmallVector<FuncOp>, llvm::StringMap<unsigned>> alike;
+  for (FuncOp function : outlinedFunctions(module))
+    if (offsetsOf(function).empty() &&
+        (anyStarts ? !placesIn(function).empty() || !faultSites(function).empty() : !scalarsIn(function).empty()))
+      alike[outlineOf(function, anyStarts)].push_back(function);
+  Sharer sharer(module);
+  // A product takes many times as long to compile as a few maps, and a scalar in memory costs it nothing.
+  for (auto &[outline, functions] : alike)
+    if (functions.size() >= (!anyStarts && findAnchor(functions.front()) ? 2 : kLeastShared))
+      sharer.share(functions);
+}
+
 } // namespace
 
 void shareKernels(mlir::ModuleOp module) {
-  llvm::MapVector<std::string, SmallVector<FuncOp>, llvm::StringMap<unsigned>> alike;
-  for (FuncOp function : outlinedFunctions(module))
-    if (offsetsOf(function).empty() && (!placesIn(function).empty() || !faultSites(function).empty()))
-      alike[outlineOf(function)].push_back(function);
-  Sharer sharer(module);
-  for (auto &[outline, functions] : alike)
-    if (functions.size() >= kLeastShared)
-      sharer.share(functions);
+  // Scalars go first. Layers that differ in them are no loop, and each of their kernels should keep its own offsets.
+  shareAlike(module, /*anyStarts=*/false);
+  shareAlike(module, /*anyStarts=*/true);
 }
 
 } // namespace pliant

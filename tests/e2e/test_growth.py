@@ -93,3 +93,20 @@ def test_many_inputs_with_unnamed_axes():
     for shapes in ([(1, 1), (3, 1), (1, 21), (3, 21)], [(1, 1)] * 3 + [(2, 5)], [(4, 17)], [(1, 1), (0, 1)]):
         feed = {name: weights(*shapes[i % len(shapes)]) + i for i, name in enumerate(names)}
         assert_same(compiled.run(feed)["y"], sum(feed.values()))
+
+
+@pytest.mark.parametrize("options", [{}, {"host_target": "emitc"}, {"target": TARGETS[0]}], ids=str)
+def test_steps_that_differ_in_a_scalar_share_their_kernels(options):
+    step = """
+        _m{i} = MatMul(_h{i}, w)
+        _scaled{i} = Mul(_m{i}, scale{i})
+        _h{next} = Sub(_scaled{i}, shift{i})
+        _row{i} = Gather<axis = 1>(x, at{i})
+        y{i} = Div(_row{i}, scale{i})
+    """
+    constants = {"w": weights(WIDTH, WIDTH) / 8}
+    for i in range(6):
+        constants |= {f"scale{i}": 1.1 + i / 8, f"shift{i}": 0.3 - i, f"at{i}": i}
+    body = "_h0 = Identity(h)" + "".join(step.format(i=i, next=i + 1) for i in range(6)) + "z = Identity(_h6)"
+    proto = model(f"float[n, 6, {WIDTH}] x, float[n, {WIDTH}] h", body, **constants)
+    assert count_kernels(assert_matches_reference(proto, sizes("n", (1,), (9,)), **options)) == 2
