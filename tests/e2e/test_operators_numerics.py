@@ -32,6 +32,19 @@ def test_a_spectrogram():
     assert_matches_reference(model("float[b, n, 1] x", body, length=16, step=5), sizes("b n", (1, 16), (2, 103)))
 
 
+def test_the_phase_of_a_negative_mean_is_on_onnx_runtimes_side_of_the_cut():
+    body = """
+        _long = STFT(x, step, twenty)
+        _short = STFT(x, step, sixteen)
+        _both = Concat<axis = 2>(_long, _short)
+        _means = Gather<axis = 2>(_both, firsts)
+        is_above = Greater(_means, zero)
+    """
+    windows = {"twenty": np.ones(20, np.float32), "sixteen": np.ones(16, np.float32)}
+    proto = model("float[1, 20, 1] x", body, step=5, firsts=[0, 11], zero=0.0, **windows)
+    assert_matches_reference(proto, [{"x": weights(1, 20, 1) / 10 - 1}])
+
+
 def test_determinants_and_losses():
     body = """
         det = Det(square)

@@ -74,6 +74,17 @@ Tensor transform(Tensor z) {
   return (factors ? byFactors(rows, *factors) : byChirp(rows)).reshape(z.shape());
 }
 
+/// Exporters write a phase as pi if the imaginary part is over 0, and as -pi if it is 0, where PyTorch gives pi. Unless
+/// the length is a power of two, ONNX Runtime's rounding lifts a negative mean off the axis, and published vocoders
+/// sound wrong without that. This lifts it by less than a rounding error.
+Tensor forwardTransform(Tensor z) {
+  Tensor y = transform(z);
+  if (llvm::has_single_bit<uint64_t>(z.size(-2).constant().value_or(1)))
+    return y;
+  Tensor real = y.slice(-1, 0, 1), imaginary = y.slice(-1, 1, 1);
+  return concat({real, where(equal(imaginary, 0), maximum(real * -0x1p-53, 0), imaginary)}, -1);
+}
+
 Tensor complexInput(Node &node) {
   Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
   node.emitter().require(min(x.size(-1) - 1, 2 - x.size(-1)), "the last size of its input ", x.shape(),
@@ -110,7 +121,7 @@ Tensor fourierTransform(Node &node) {
     Tensor position = counting(node.emitter(), length), mirrored = z.take(minimum(position, length - position), -2);
     z = where(less(length - position, position).unsqueeze(1), conjugate(mirrored), mirrored);
   }
-  Tensor y = inverse ? conjugate(transform(conjugate(z))) / length : transform(z);
+  Tensor y = inverse ? conjugate(transform(conjugate(z))) / length : forwardTransform(z);
   if (halved)
     y = inverse ? y.slice(-1, 0, 1) : oneSided(node, y);
   return y.moveAxis(-2, given[0]).cast(node.input(0).element());
@@ -136,7 +147,7 @@ Tensor shortTimeTransform(Node &node) {
       emitter.requireSize(z.size(1) - length, "its signal of ", z.size(1), " is shorter than a frame of ", length);
   Tensor frames =
       z.take(counting(emitter, floorDiv(room, step) + 1).unsqueeze(1) * step + counting(emitter, length), 1);
-  Tensor y = transform(window ? frames * wide(window->conform(length, "the window")).unsqueeze(1) : frames);
+  Tensor y = forwardTransform(window ? frames * wide(window->conform(length, "the window")).unsqueeze(1) : frames);
   if (node.flag("onesided", true))
     y = isBare ? y.slice(2, 0, floorDiv(length, 2) + 1) : oneSided(node, y);
   return y.cast(node.input(0).element());
