@@ -1,5 +1,6 @@
 #include "compiler/import/InputSizes.h"
 
+#include "compiler/shape/Capped.h"
 #include "compiler/shape/Namesakes.h"
 
 namespace pliant::importer {
@@ -12,6 +13,21 @@ constexpr size_t kMostAxes = 8;
 bool isPlainIn(Dim dim, Dim symbol) {
   return llvm::all_of(dim.terms(), [&](const Term &term) {
     return llvm::all_of(term.factors, [&](const Atom *atom) { return atom->isLeaf() || !Dim::of(atom).uses(symbol); });
+  });
+}
+
+/// Whether `asDeclared` hides a broadcast of two different formulas: `n` absorbs `floordiv(n, 2) + 1`. An axis that is
+/// to equal half of another has the same name only by chance.
+bool hidesBroadcast(Dim dim) {
+  return llvm::any_of(dim.terms(), [](const Term &term) {
+    return llvm::any_of(term.factors, [](const Atom *atom) {
+      if (atom->isLeaf())
+        return false;
+      Dim a = asDeclared(atom->a), b = asDeclared(atom->b);
+      bool hides = atom->kind == Atom::Kind::Broadcast && a != b && !isCapped(a, b) && !isCapped(b, a) &&
+                   llvm::is_contained({a, b}, broadcast(a, b));
+      return hides || hidesBroadcast(atom->a) || hidesBroadcast(atom->b);
+    });
   });
 }
 
@@ -83,7 +99,8 @@ SmallVector<InputSizes::Pair> InputSizes::namesakesIn(Dim a, Dim b) const {
 }
 
 bool InputSizes::areAlike(Dim a, Dim b) const {
-  return names == DimNames::Hint && a != b && asDeclared(a) == asDeclared(b);
+  return names == DimNames::Hint && a != b && asDeclared(a) == asDeclared(b) && !hidesBroadcast(a) &&
+         !hidesBroadcast(b);
 }
 
 void InputSizes::noteNumber(Dim size, Dim wanted) {

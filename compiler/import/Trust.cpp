@@ -33,6 +33,16 @@ bool isExponential(Operation *op) {
   return map && map.getFunction() == Function::Exp;
 }
 
+/// The sizes that were broadcast together to give this one.
+Shape broadcastOperands(Dim size) {
+  const Atom *atom = size.atom();
+  if (!atom || atom->kind != Atom::Kind::Broadcast)
+    return {size};
+  Shape sizes = broadcastOperands(atom->a);
+  sizes.append(broadcastOperands(atom->b));
+  return sizes;
+}
+
 } // namespace
 
 bool followsProduct(Tensor tensor) {
@@ -84,10 +94,9 @@ void trustBatch(Emitter &emitter, ArrayRef<Dim> batch) {
   // Queries, keys, values and a mask bring four. With more, each layer would have a longer formula than the last.
   constexpr size_t kMostNamesakes = 4;
   for (Dim size : batch)
-    if (const Atom *atom = size.atom();
-        atom && atom->kind == Atom::Kind::Broadcast && size.leaves().size() > kMostNamesakes)
-      for (const Atom *leaf : size.leaves())
-        emitter.inputSizes->trustEqual(Dim::of(size.leaves().front()), Dim::of(leaf));
+    if (Shape sizes = broadcastOperands(size); sizes.size() > kMostNamesakes)
+      for (Dim other : sizes)
+        emitter.inputSizes->trustEqual(sizes.front(), other);
 }
 
 void trustReshape(Tensor tensor, ArrayRef<Dim> shape) {

@@ -134,7 +134,7 @@ class Model:
         try:
             return (self._runner or self._start()).run(inputs, timeout, cancellation, stays)
         except InputError:
-            if not (runner := self._overrides.runner_for(inputs)):
+            if not isinstance(inputs, Mapping) or not (runner := self._overrides.runner_for(inputs)):
                 raise
         return runner.run(inputs, timeout, cancellation, stays)
 

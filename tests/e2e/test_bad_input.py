@@ -13,7 +13,7 @@ GOOD = lookup_feed()
 
 @pytest.fixture(scope="module")
 def model():
-    return pliant.compile(lookup(), dims={"seq": (1, 8)})
+    return pliant.compile(lookup(), dims={"seq": (1, 8)}, dim_names="promise")
 
 
 @pytest.fixture(scope="module")

@@ -70,7 +70,7 @@ def test_a_bad_node_is_named_with_its_cause(node, cause):
     ("inputs", "body", "cause"),
     [
         ("float[n] x", "y = Add(x, ghost)", "reads 'ghost' but nothing defines it"),
-        ("float[n] x", "y = Add(x, z)\nz = Neg(y)", "reads 'z' before node 'z' defines it: the graph has a cycle"),
+        ("float[n] x", "y = Add(x, z)\nz = Neg(y)", "reads 'y' before node 'y' can define it: the graph has a cycle"),
         ("float[n] x", "y = Neg(x)\ny = Abs(x)", "defines 'y', which is already defined"),
         ("float[n] x", "_y = Neg(x)", "has no outputs"),
         ("float[n] x, float[n] x", "y = Neg(x)", "two inputs are named 'x'"),
@@ -81,7 +81,7 @@ def test_a_bad_node_is_named_with_its_cause(node, cause):
         ("float[1, 1, n] x", "y, at = Relu(x)", "does not support its output 1 ('at')"),
         (
             "float[n] x, bool c",
-            "y = If(c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Flatten(x) }>",
+            "y = If(c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = IsNaN(x) }>",
             "one element type and rank",
         ),
     ],

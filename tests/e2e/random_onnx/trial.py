@@ -50,6 +50,7 @@ class Trial:
     accelerator: str | None = None
     offload: str | None = None
     pinned: tuple = ()  # The results whose nodes stay on the CPU.
+    has_one_name: bool = False  # Every dynamic axis is then called "None", as some exporters leave them.
 
     @classmethod
     def of(cls, seed, accelerator=None, offload=None):
@@ -65,7 +66,9 @@ class Trial:
         host_target = graph.one_of("executor", "executor", "llvm", "emitc")
         share = graph.one_of(0, 0, 0.3) if accelerator or offload else 0
         pinned = tuple(value.name for step in graph.steps for value in step.results if graph.chance(share))
-        return cls(graph, graph.steps, outputs, cls.runs, target, host_target, accelerator, offload, pinned)
+        return cls(
+            graph, graph.steps, outputs, cls.runs, target, host_target, accelerator, offload, pinned, seed % 4 == 3
+        )
 
     def compile(self, model):
         for node in model.graph.node:
@@ -79,7 +82,11 @@ class Trial:
         )
 
     def model(self):
-        return model_of(self.steps, self.outputs, self.graph.opset, self.graph.dimensions_of)
+        def dimensions(value):
+            sizes = self.graph.dimensions_of(value)
+            return [size if isinstance(size, int) or not self.has_one_name else "None" for size in sizes]
+
+        return model_of(self.steps, self.outputs, self.graph.opset, dimensions)
 
     def judge(self):
         """A verdict and details. It is "disputed" if ONNX Runtime fails, or if ONNX's own code sides with Pliant."""
