@@ -52,9 +52,11 @@ struct Definitions {
 };
 
 void validateOpset(const NodeDef &node) {
-  if (node.opset > kNewestOpset)
+  constexpr int64_t kNewestClassicalOpset = 5;
+  int64_t newest = node.type.starts_with("ai.onnx.ml.") ? kNewestClassicalOpset : kNewestOpset;
+  if (node.opset > newest)
     refuse(node.type, " (node '", node.name, "'): uses opset ", node.opset, ", and the newest that Pliant knows is ",
-           kNewestOpset);
+           newest);
   if (node.opset < 1 && !node.isCall && !StringRef(node.type).contains('.'))
     refuse(node.type, " (node '", node.name, "'): is a standard operator, but the model names no opset for those");
 }

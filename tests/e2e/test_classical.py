@@ -135,6 +135,10 @@ def test_text_and_dictionaries_survive_saving(tmp_path):
     assert_same_output(session.run_with_ort_values(["by_name"], FEED)[0].numpy(), plain["by_name"])
 
 
+def test_a_newer_opset_is_refused():
+    assert "uses opset 6, and the newest that Pliant knows is 5" in refusal([node("Normalizer")], FEED, opset=6)
+
+
 def test_the_first_label_encoder():
     feed = {"n": np.array([0, 2, 3, -1])}
     assert_agrees(graph_of([node("LabelEncoder", "n", classes_strings=NAMES)], feed, opset=1), feed)

@@ -21,6 +21,7 @@ from classical_models import (
     trees,
 )
 from host_programs import assert_same_bits
+from onnx_text import assert_same
 from small_models import cli
 
 FEED = {"x": features(300)}
@@ -52,7 +53,7 @@ def test_regressors():
             ("MAX", for_some(3), 1),
         ]
     ]
-    nodes += [regressor(for_all(n), n + 1, post_transform=each) for each in TRANSFORMS[1:] for n in [2]]
+    nodes += [regressor(for_all(2), 3, post_transform=each) for each in TRANSFORMS[1:]]
     nodes += [regressor(for_all(1), 1, post_transform=each) for each in ("LOGISTIC", "PROBIT")]
     assert_agrees(graph_of(nodes, FEED), FEED, ROWS)
 
@@ -146,8 +147,18 @@ def by_positions(dtype=np.float32, **changes):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_ensemble_of_opset_5(dtype):
     feed = {"x": features(300, dtype)}
-    nodes = [by_positions(dtype, aggregate_function=each, post_transform=each) for each in range(4)]
+    feed["x"][:, ::2] = np.trunc(feed["x"][:, ::2]).clip(-9, 9)  # ONNX Runtime tests a set for a feature's whole part.
+    nodes = [by_positions(dtype, aggregate_function=each) for each in range(4)]
     assert_agrees(graph_of(nodes, feed, opset=5), feed, (1, 300))
+
+
+def test_its_transforms_are_the_specifications():
+    """ONNX Runtime swaps these two, and skips them for a single target."""
+    alone = {"leaf_targetids": [0] * 5, "n_targets": 1}
+    nodes = [by_positions(), by_positions(post_transform=1), by_positions(post_transform=2, **alone)]
+    plain, softmax, logistic = pliant.compile(graph_of(nodes, FEED, opset=5)).run(FEED).values()
+    assert_same(softmax, np.exp(plain) / np.exp(plain).sum(1, keepdims=True))
+    assert_same(logistic, 1 / (1 + np.exp(-plain.sum(1, keepdims=True))))
 
 
 @pytest.fixture(scope="module")
@@ -199,6 +210,7 @@ def test_a_timeout_stops_a_walk_down_a_deep_tree():
     compiled = pliant.compile(graph_of([node("TreeEnsembleRegressor", **ladder)], many))
     with pytest.raises(pliant.LimitError, match="timeout"):
         compiled.run(many, timeout=0.1)
+    assert compiled.run({"x": many["x"][:20]})["TreeEnsembleRegressor0"].tolist() == [[3]] * 20
 
 
 @pytest.mark.parametrize(

@@ -65,11 +65,16 @@ Transform transformOf(Node &node) {
 Tensor transformed(Tensor scores, Transform transform) {
   if (transform == Transform::Probit)
     return probit(scores);
-  if (transform == Transform::None || scores.size(1) == 1)
+  if (transform == Transform::None)
     return scores;
   if (transform == Transform::Logistic)
     return sigmoid(scores);
   return transform == Transform::Softmax ? softmax(scores, 1) : softmaxOfNonZeros(scores);
+}
+
+Tensor postTransformed(Node &node, Tensor scores) {
+  Transform transform = transformOf(node);
+  return scores.size(1) == 1 && transform != Transform::Probit ? scores : transformed(scores, transform);
 }
 
 Tensor bothClasses(Tensor second, Transform transform, bool isProbability) {

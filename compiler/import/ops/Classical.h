@@ -35,8 +35,10 @@ Tensor bestOf(Tensor scores);
 /// In the order of TreeEnsemble's numbers for them.
 enum class Transform : uint8_t { None, Softmax, Logistic, SoftmaxZero, Probit };
 Transform transformOf(Node &node);
-/// Along each row of scores. A single score is left as it is, except by Probit.
+/// Along each row of scores.
 Tensor transformed(Tensor scores, Transform transform);
+/// By the node's own transform, as in ONNX Runtime: a single score is left as it is, except by Probit.
+Tensor postTransformed(Node &node, Tensor scores);
 /// The scores of two classes, from the column of the second's. The first's is its negation or, if it is a probability,
 /// its complement. Of the transforms, only those that take each score by itself apply.
 Tensor bothClasses(Tensor second, Transform transform, bool isProbability);

@@ -26,9 +26,7 @@ Tensor linearScores(Node &node, int64_t count) {
   return scores + node.reals("intercepts");
 }
 
-Tensor regressLinearly(Node &node) {
-  return transformed(linearScores(node, node.count("targets", 1)), transformOf(node));
-}
+Tensor regressLinearly(Node &node) { return postTransformed(node, linearScores(node, node.count("targets", 1))); }
 
 Outputs classifyLinearly(Node &node) {
   node.ignore({"multi_class"});
@@ -39,7 +37,7 @@ Outputs classifyLinearly(Node &node) {
             bothClasses(score, transformOf(node), /*isProbability=*/true)};
   }
   Tensor scores = linearScores(node, labels.count().constant().value());
-  return {labels.take(bestOf(scores), 0), transformed(scores, transformOf(node))};
+  return {labels.take(bestOf(scores), 0), postTransformed(node, scores)};
 }
 
 /// The kernel function of each row with each support vector.
@@ -167,7 +165,7 @@ Outputs classifyWithoutVectors(Node &node, Tensor labels) {
     bool isProbability = llvm::all_of(node.floats("coefficients"), [](float weight) { return weight >= 0; });
     best = where(isProbability ? lessEqual(0.5, top) : less(0, top), 1, best);
   }
-  return {labels.take(best, 0), transformed(scores, transformOf(node))};
+  return {labels.take(best, 0), postTransformed(node, scores)};
 }
 
 Outputs classifyBySupport(Node &node) {

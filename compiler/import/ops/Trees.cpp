@@ -202,8 +202,7 @@ Tensor regress(Node &node) {
                        .Case("MAX", Aggregate::Max)
                        .Default(Aggregate::Sum);
   Ensemble ensemble = readByIds(node, "target", node.count("n_targets"));
-  return transformed(asFloat32(aggregated(node, ensemble, aggregate, numbersOf(node, "base_values"))),
-                     transformOf(node));
+  return postTransformed(node, asFloat32(aggregated(node, ensemble, aggregate, numbersOf(node, "base_values"))));
 }
 
 /// Whether each row is of the second of two classes, as a column, and the scores of both.
@@ -250,7 +249,7 @@ Outputs classify(Node &node) {
   // A class with neither a vote nor a base value cannot win.
   Tensor totals = withBases(scores.totals, bases);
   return {labels.take(bestOf(bases.empty() ? where(scores.isVoted, totals, -kInfinity) : totals), 0),
-          transformed(asFloat32(totals), transformOf(node))};
+          postTransformed(node, asFloat32(totals))};
 }
 
 constexpr Operator kOperators[] = {
