@@ -165,6 +165,10 @@ void InputSizes::declareRequired(GraphDef &graph, const ShapeOptions &options) c
       std::ranges::find(graph.inputs, axis.input, &InputDef::name)->shape->at(axis.position) = *axis.required;
 }
 
+bool InputSizes::decide(Dim condition) const {
+  return llvm::all_of(condition.leaves(), [&](const Atom *leaf) { return axes.contains(Dim::of(leaf)); });
+}
+
 Message InputSizes::explain(Dim condition) const {
   auto symbols =
       llvm::filter_to_vector(condition.leaves(), [&](const Atom *leaf) { return axes.contains(Dim::of(leaf)); });

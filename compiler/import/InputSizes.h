@@ -36,6 +36,8 @@ public:
   /// Writes a number for each named axis of `graph` that the last import found an operator to require of it.
   void declareRequired(GraphDef &graph, const ShapeOptions &options) const;
 
+  /// Whether the inputs' sizes alone decide a condition.
+  bool decide(Dim condition) const;
   /// Says which inputs a condition is about, if it is about several axes.
   Message explain(Dim condition) const;
 

@@ -181,16 +181,20 @@ Data Scope::fork(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bo
   return branch(context.emitter, condition, arm, graph.outputs, outer ? UnequalRanks::Throw : UnequalRanks::Pad);
 }
 
-/// Nothing if there are too many copies already, or if a subgraph's outputs would differ in rank. Runs for which the
+/// Nothing if the copies would be too many, or if the ranks would differ where they cannot. Runs for which the
 /// condition holds are then stopped.
 std::optional<Data> Scope::forkByRank(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted) {
-  constexpr int kDeepestForks = 4;
-  if (context.rankForks == kDeepestForks || context.nodesImported > kMostImports / 2)
+  constexpr size_t kMostCopiedNodes = 4096;
+  bool isCostly = context.rankForks > 0 && (graph.nodes.size() - first) << (context.rankForks + 1) > kMostCopiedNodes;
+  if (isCostly || context.nodesImported > kMostImports / 2)
     return std::nullopt;
   llvm::SaveAndRestore inside(context.rankForks, context.rankForks + 1);
   try {
     return fork(first, condition, graph, wanted);
-  } catch (const TypesDiffer &) {
+  } catch (const TypesDiffer &differ) {
+    // The graph around this one can fork instead, if it is no loop and knows the condition.
+    if (outer && context.emitter.trips.empty() && context.emitter.inputSizes->decide(differ.condition))
+      throw;
     return std::nullopt;
   }
 }

@@ -40,6 +40,16 @@ def test_a_squeeze_without_axes_broadcasts_as_its_rank_says():
     assert_matches_reference(proto, sizes("a b", (2, 4), (1, 4), (4, 1), (1, 1)))
 
 
+def test_a_squeeze_may_change_the_rank_of_a_branch():
+    body = """
+        y = If(flag) <
+            then_branch = first () => (bare) { bare = Squeeze(x, no_axes) },
+            else_branch = second () => (same) { same = Neg(x) }>
+    """
+    proto = model("float[n, 1] x, bool flag", body, no_axes=np.zeros(0, np.int64))
+    assert_matches_reference(proto, sizes("n flag", (3, True), (1, True), (1, False)))
+
+
 def test_nodes_may_come_in_any_order():
     body = """
         y = If(flag) <
@@ -61,12 +71,14 @@ def test_an_empty_part_of_a_concat_may_have_any_other_sizes():
         backwards = Concat<axis = 1>(x, past)
         _projected = MatMul(x, w)
         cache = Concat<axis = 1>(past, _projected)
+        declared = Concat<axis = 1>(single, x)
     """
-    proto = model("float[batch, p, width] past, float[batch, s, 4] x", body, w=weights(4, 4))
+    proto = model("float[batch, p, width] past, float[batch, s, 4] x, float[1, q, 4] single", body, w=weights(4, 4))
     shapes = [((2, 3, 4), (2, 1, 4)), ((1, 0, 4), (3, 2, 4)), ((0, 0, 0), (2, 5, 4))]
-    compiled = assert_matches_reference(proto, [{"past": weights(*past), "x": weights(*x)} for past, x in shapes])
+    runs = [{"past": weights(*past), "x": weights(*x), "single": weights(1, 0, 4)} for past, x in shapes]
+    compiled = assert_matches_reference(proto, runs)
     with pytest.raises(pliant.InputError, match="input 'past' has 1 along axis 0"):
-        compiled.run({"past": weights(1, 2, 4), "x": weights(3, 2, 4)})
+        compiled.run(runs[1] | {"past": weights(1, 2, 4)})
 
 
 def test_a_computed_shape_may_hold_the_special_values():
@@ -74,9 +86,13 @@ def test_a_computed_shape_may_hold_the_special_values():
         _sizes = Shape(z)
         _less = Sub(_sizes, one)
         y = Reshape(x, _less)
+        _rows = Shape<end = 1>(x)
+        _third = Div(_rows, three)
+        _thirds = Concat<axis = 0>(_third, rest)
+        copied = Reshape(x, _thirds)
     """
     runs = [{"a": 2, "b": 6, "c": c + 1, "d": d + 1} for c, d in [(3, 4), (0, -1), (-1, 2), (0, 0), (2, 0)]]
-    assert_matches_reference(model("float[a, b] x, float[c, d] z", body, one=1), runs)
+    assert_matches_reference(model("float[a, b] x, float[c, d] z", body, one=1, three=3, rest=[-1]), runs)
 
 
 def test_a_filter_may_have_any_size():

@@ -23,6 +23,9 @@ bool mayBeSpecial(Dim entry, ArrayRef<Dim> entries, Tensor x) {
     named = named * (each.constant() && each.constant() < 1 ? 1 : asDeclared(each));
   if (mod(count, named) == 0)
     return false;
+  // Beside a -1, a size that was copied in its place would fit too.
+  if (llvm::is_contained(entries, -1) && !followsProduct(x))
+    return true;
   auto isOwn = [&](const Atom *leaf) { return count.uses(Dim::of(leaf)); };
   return !x.emitter().knows(entry) || !llvm::all_of(asDeclared(entry).leaves(), isOwn);
 }
@@ -72,7 +75,7 @@ Tensor flatten(Node &node) {
 
 Tensor squeeze(Node &node) {
   Tensor x = node.input(0);
-  if (std::optional<Axes> axes = node.axes("axes", 1, 13))
+  if (std::optional<Axes> axes = node.axes("axes", 1, 13); axes && !axes->empty())
     return x.squeeze(*axes);
   Axes ones;
   for (int64_t axis : llvm::seq(x.rank())) {
@@ -185,7 +188,9 @@ Tensor concatenate(Node &node) {
     leader = &parts.back();
   Shape shape;
   for (int64_t other : llvm::seq(rank)) {
-    const Tensor *fixed = llvm::find_if(parts, [&](Tensor part) { return part.size(other).constant().has_value(); });
+    // A number says more than a formula, unless it may be a placeholder's 1.
+    const Tensor *fixed = llvm::find_if(
+        parts, [&](Tensor part) { return part.size(other).constant() && (part.size(other) != 1 || isFull(part)); });
     shape.push_back(leader != parts.end() && leader->size(other).constant() ? leader->size(other)
                     : fixed != parts.end()                                  ? fixed->size(other)
                     : leader != parts.end()                                 ? leader->size(other)
