@@ -106,15 +106,24 @@ Value Kernel::dims(graph::DimsOp op, ArrayRef<Dim> index) {
   return fromInteger(value, elementOf(op));
 }
 
+/// `index` counts from the first of `parts`.
 Value Kernel::concat(llvm::MutableArrayRef<mlir::OpOperand> parts, int64_t axis, ArrayRef<Dim> index) {
   if (parts.size() == 1)
-    return operand(parts[0], index);
+    return element(parts[0].get(), index);
   auto earlier = parts.take_front(parts.size() / 2), later = parts.drop_front(parts.size() / 2);
-  Dim past = operandIndex(later[0], index)[axis];
-  if (provablyLessEqual(past, -1))
+  Dim length = 0;
+  for (mlir::OpOperand &part : earlier)
+    length = length + shapeOf(part.get())[axis];
+  // As a formula it would be computed again for each later part, and the code would grow with the square of their
+  // number.
+  if (constexpr size_t kFewTerms = 3; length.terms().size() > kFewTerms)
+    length = emit.nameIndex(length, kAnySize.most + 1);
+  Index past(index);
+  past[axis] = past[axis] - length;
+  if (provablyLessEqual(past[axis], -1))
     return concat(earlier, axis, index);
   return emit.branch(
-      emit.isNonNegative(past), [&] { return Values{concat(later, axis, index)}; },
+      emit.isNonNegative(past[axis]), [&] { return Values{concat(later, axis, past)}; },
       [&] { return Values{concat(earlier, axis, index)}; })[0];
 }
 

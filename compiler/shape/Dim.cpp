@@ -68,8 +68,10 @@ int order(const T &a, const T &b) {
 int compareAtoms(const Atom *x, const Atom *y) {
   if (x == y)
     return 0;
-  if (int c = order(std::tie(x->kind, x->name), std::tie(y->kind, y->name)))
+  if (int c = order(x->kind, y->kind))
     return c;
+  if (int c = x->name.compare(y->name))
+    return order(c, 0);
   if (int c = compare(x->a, y->a))
     return c;
   if (int c = compare(x->b, y->b))
@@ -89,6 +91,8 @@ int compareFactors(const Term &x, const Term &y) {
   return 0;
 }
 
+bool termBefore(const Term &x, const Term &y) { return compareFactors(x, y) < 0; }
+
 void refuseOverflow(bool overflowed) {
   if (overflowed)
     throw CompileError("a size does not fit in 64 bits");
@@ -105,7 +109,8 @@ std::vector<const Atom *> collectLeaves(std::span<const Term> terms) {
       for (Dim operand : {factor->a, factor->b})
         leaves.insert(leaves.end(), operand.leaves().begin(), operand.leaves().end());
     }
-  std::sort(leaves.begin(), leaves.end(), atomBefore);
+  if (!std::ranges::is_sorted(leaves, atomBefore))
+    std::ranges::sort(leaves, atomBefore);
   leaves.erase(std::unique(leaves.begin(), leaves.end()), leaves.end());
   return leaves;
 }
@@ -176,8 +181,10 @@ Dim Dim::of(const Atom *atom) { return {Interned(), internCanonical({Term{1, {at
 Dim Dim::of(std::vector<Term> terms) {
   for (Term &term : terms)
     std::sort(term.factors.begin(), term.factors.end(), atomBefore);
-  std::sort(terms.begin(), terms.end(), [](const Term &x, const Term &y) { return compareFactors(x, y) < 0; });
+  if (!std::ranges::is_sorted(terms, termBefore))
+    std::ranges::sort(terms, termBefore);
   std::vector<Term> merged;
+  merged.reserve(terms.size());
   for (Term &term : terms) {
     if (merged.empty() || merged.back().factors != term.factors)
       merged.push_back(std::move(term));
@@ -230,8 +237,8 @@ std::optional<Dim> Dim::coefficientOf(Dim leaf) const {
 Dim operator+(Dim a, Dim b) {
   if (a.terms().empty() || b.terms().empty())
     return a.terms().empty() ? b : a;
-  std::vector<Term> terms(a.terms().begin(), a.terms().end());
-  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
+  std::vector<Term> terms(a.terms().size() + b.terms().size());
+  std::ranges::merge(a.terms(), b.terms(), terms.begin(), termBefore);
   return Dim::of(std::move(terms));
 }
 

@@ -110,3 +110,14 @@ def test_steps_that_differ_in_a_scalar_share_their_kernels(options):
     body = "_h0 = Identity(h)" + "".join(step.format(i=i, next=i + 1) for i in range(6)) + "z = Identity(_h6)"
     proto = model(f"float[n, 6, {WIDTH}] x, float[n, {WIDTH}] h", body, **constants)
     assert count_kernels(assert_matches_reference(proto, sizes("n", (1,), (9,)), **options)) == 2
+
+
+@pytest.mark.parametrize("target", ["cpu", TARGETS[0]])
+def test_a_concat_of_many_unrelated_lengths_is_written_a_few_parts_at_a_time(target):
+    names = [f"x{i}" for i in range(40)]
+    inputs = ", ".join(f"float[?, ?] {name}" for name in names)
+    compiled = pliant.compile(model(inputs, f"y = Concat<axis = 1>({', '.join(names)})"), target=target)
+    assert len(compiled.inspect()["kernels"]) == 3
+    for rows, lengths in ((3, [1, 0, 21, 5]), (1, [17]), (2, [0] * 16 + [2])):
+        feed = {name: weights(rows, lengths[i % len(lengths)]) + i for i, name in enumerate(names)}
+        assert_same(compiled.run(feed)["y"], np.concatenate(list(feed.values()), axis=1))
