@@ -113,7 +113,7 @@ const std::vector<Step> kSteps = {
     {"plan", "mark-plain-convolutions", "Keep Winograd's method from convolutions whose exact zeros matter",
      plain<markPlainConvolutions>},
     {"plan", "fuse", "Group ops into kernels and outline them", plain<fuse>},
-    {"plan", "share-kernels", "Make one kernel of those that differ only in their offsets", plain<shareKernels>},
+    {"plan", "share-kernels", "Make one kernel of those that differ in scalars or offsets", plain<shareKernels>},
     {"plan", "insert-transfers", "Copy values to the devices that read them", plain<insertTransfers>},
     {"configure", "configure-kernels", "Give each kernel a target and a compilation_info", configure},
     {"configure", "apply-tuning", "Put the variants of a tuning file before those", tune},

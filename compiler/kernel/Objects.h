@@ -6,7 +6,7 @@
 
 namespace pliant {
 
-/// Compiles each function that was generated for `target` into the bytes of an ELF object. `symbolOf` turns a
+/// Compiles the functions that were generated for `target` into the bytes of ELF objects. `symbolOf` turns a
 /// function's name into its symbol.
 std::vector<std::string> compileKernels(mlir::ModuleOp module, const Target &target,
                                         llvm::function_ref<std::string(llvm::StringRef)> symbolOf);

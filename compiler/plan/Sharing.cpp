@@ -7,6 +7,7 @@
 #include "compiler/plan/Fusion.h"
 
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 
 #include <numeric>
 
@@ -43,8 +44,8 @@ void setStarts(FuncOp function, ArrayRef<Dim> starts) {
   }
 }
 
-/// Whether a kernel is as quick if it loads this number as if its code holds it. A known exponent, bound or integer
-/// divisor makes for better code.
+/// Whether a kernel is as quick if it loads this number as if its code holds it. A known exponent, bound, integer
+/// divisor or 64-bit factor makes for better code.
 bool onlyShiftsOrScales(Value value) {
   return llvm::all_of(value.getUsers(), [&](Operation *user) {
     if (isView(user))
@@ -53,14 +54,34 @@ bool onlyShiftsOrScales(Value value) {
       return user->getNumResults() == 1 && mapOf(user->getResult(0), function);
     };
     return is(graph::Function::Add) || is(graph::Function::Sub) ||
-           (elementOf(value).isFloat() && (is(graph::Function::Mul) || is(graph::Function::Div)));
+           (is(graph::Function::Mul) && !elementOf(value).isInteger(64)) ||
+           (is(graph::Function::Div) && elementOf(value).isFloat());
   });
+}
+
+/// Its constants and the views of them, in the order in which other ops come to need them. Where they stand is an
+/// accident, since a constant is merged with any equal one that an earlier layer has.
+llvm::SetVector<Operation *> constantOpsIn(FuncOp function) {
+  auto isConstant = [](Value value) { return denseOf(behindViews(value)) != nullptr; };
+  llvm::SetVector<Operation *> ordered;
+  for (Operation &user : function.front())
+    if (user.getNumResults() == 0 || !isConstant(user.getResult(0)))
+      for (Value operand : llvm::make_filter_range(user.getOperands(), isConstant)) {
+        SmallVector<Operation *> chain{operand.getDefiningOp()};
+        while (isView(chain.back()))
+          chain.push_back(chain.back()->getOperand(0).getDefiningOp());
+        ordered.insert_range(llvm::reverse(chain));
+      }
+  return ordered;
 }
 
 /// The constants that could as well be parameters, such as the scales and zero points of quantised layers.
 SmallVector<graph::ConstantOp> scalarsIn(FuncOp function) {
-  return llvm::filter_to_vector(function.getOps<graph::ConstantOp>(),
-                                [](Value constant) { return splatOf(constant) && onlyShiftsOrScales(constant); });
+  SmallVector<graph::ConstantOp> scalars;
+  for (Operation *op : constantOpsIn(function))
+    if (auto constant = dyn_cast<graph::ConstantOp>(op); constant && splatOf(constant) && onlyShiftsOrScales(constant))
+      scalars.push_back(constant);
+  return scalars;
 }
 
 /// The same text for functions that differ only in their scalars, and if `anyStarts`, in their starts.
@@ -68,6 +89,8 @@ std::string outlineOf(FuncOp function, bool anyStarts) {
   mlir::OwningOpRef<FuncOp> blank = function.clone();
   blank->setName("any");
   blank.get()->removeAttr(kReplacesAttr);
+  for (auto constants = constantOpsIn(blank.get()); Operation *op : llvm::reverse(constants))
+    op->moveBefore(&blank->front(), blank->front().begin());
   for (graph::ConstantOp constant : scalarsIn(blank.get()))
     constant->setAttr("value", mlir::Builder(function).getZeroAttr(denseOf(constant).getType()));
   if (anyStarts)
