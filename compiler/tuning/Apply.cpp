@@ -38,8 +38,8 @@ SmallVector<Variant> condense(ArrayRef<Variant> variants) {
   return kept;
 }
 
-/// A function's own entry, or else that of the first kernel that it has replaced. Those differ only in their offsets,
-/// so the one entry stands for all of theirs.
+/// A function's own entry, or else that of the first kernel that it has replaced. Those differ only in scalars or
+/// offsets, so the one entry stands for all of theirs.
 TuningFile::const_iterator findEntry(FuncOp function, const TuningKey &own, const TuningFile &tuning,
                                      std::set<TuningKey> &applied) {
   SmallVector<TuningKey> keys{own};
