@@ -2,6 +2,7 @@
 // descriptors.
 #include "compiler/kernel/Arithmetic.h"
 #include "compiler/kernel/Emitter.h"
+#include "compiler/kernel/Shuffles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -75,6 +76,12 @@ Value Emitter::loadLanes(const Buffer &buffer, Dim offset) {
                                        alignmentOf(buffer))};
   };
   auto gathered = [&]() -> Values {
+    if (SmallVector<int64_t> places = closeLanes(spreadOverLanes(offset), scopes.back().lanes.lane, width);
+        !places.empty() && !mask() && isUniform(spread.first)) {
+      Value run = loadAs(b, mlir::VectorType::get(*llvm::max_element(places) + 1, scalar), buffer,
+                         address(buffer, spread.first));
+      return {mlir::vector::ShuffleOp::create(b, run, run, places)};
+    }
     return {LLVM::masked_gather::create(b, vector, address(buffer, offset), mask() ? mask() : allLanes(),
                                         ValueRange(splat(zero(scalar))), alignmentOf(buffer))};
   };

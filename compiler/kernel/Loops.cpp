@@ -9,6 +9,7 @@
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Pivots.h"
 #include "compiler/kernel/Generators.h"
+#include "compiler/kernel/Shuffles.h"
 #include "compiler/support/Error.h"
 
 namespace pliant::kernel {
@@ -304,6 +305,9 @@ double costOf(Rows &rows, ArrayRef<Dim> space, int64_t axis, int64_t width) {
     std::optional<Dim> stride = lanes > 1 ? offset.substitute(index[axis], spread).coefficientOf(lane) : Dim(0);
     // Lanes that are not evenly spaced are gathered too, and each needs its own division.
     bool direct = stride && provablyLessEqual(0, *stride) && provablyLessEqual(*stride, 1);
+    if (!stride && !access.nested && !access.conditional &&
+        !closeLanes(offset.substitute(index[axis], spread), lane, width).empty())
+      return 2 / lanes;
     if (!access.nested || lanes > 1)
       return (access.nested ? kLoopTrips : 1) * (direct ? 1 : (stride ? 2 : 8) * lanes) / lanes;
     // The reduction lays the lanes along its own axis, which is taken to be the last.
