@@ -187,7 +187,7 @@ def test_linear_attention():
     inputs = """float[b, n, 16] q, float[b, n, 16] raw, float[b, n, 24] v, float[b, n, 4] a, float[b, 4, 8, 6] state,
                 float[b, n, 8] narrow, float[b, n, 8] gates"""
     proto = model(inputs, body, small=0.3, shift=weights(4), speeds=[-0.01, -1.0, -0.1, -300.0])
-    assert_matches_reference(proto, sizes("b n", (2, 1), (1, 5), (2, 37)))
+    assert_matches_reference(proto, sizes("b n", (2, 1), (1, 5), (2, 70)))
 
 
 def test_gated_delta_net():

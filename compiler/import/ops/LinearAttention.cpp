@@ -29,20 +29,20 @@ Outputs linearAttention(Node &node, Dim keyHeads, Dim heads) {
   Dim batch = queries.size(0), steps = queries.size(2), size = queries.size(3);
   auto perHead = [&](Tensor x, Dim length) { return x.conform({batch, heads, steps, length}, "an input, in heads,"); };
   Tensor values = splitHeads(node.input(2), heads);
-  Recurrence recurrence{queries, perHead(shareHeads(splitHeads(node.input(1), keyHeads), heads), size),
-                        perHead(values, values.size(3))};
+  StateUpdates updates{queries, perHead(shareHeads(splitHeads(node.input(1), keyHeads), heads), size),
+                       perHead(values, values.size(3))};
   if (rule.starts_with("gated")) {
     Tensor decay = splitHeads(node.input(4), heads);
-    recurrence.decay = decay.expand({batch, heads, steps, decay.size(3) == 1 ? 1 : size});
+    updates.decay = decay.expand({batch, heads, steps, decay.size(3) == 1 ? 1 : size});
   }
   if (rule.ends_with("delta"))
-    recurrence.rate = node.input(5).expand({batch, steps, heads}).moveAxis(2, 1).unsqueeze(3);
+    updates.rate = node.input(5).expand({batch, steps, heads}).moveAxis(2, 1).unsqueeze(3);
   std::optional<Tensor> past = node.optionalInput(3);
   Shape shape{batch, heads, size, values.size(3)};
   Tensor initial =
       past ? past->conform(shape, "the past state").cast(queries.element()) : queries.scalarLike(0).expand(shape);
 
-  Recurrence::Result result = recurrence.run(initial, node.wants(2));
+  StateUpdates::Result result = updates.run(initial, node.wants(2));
   DataType stateType = past.value_or(node.input(0)).dataType();
   Outputs outputs{scaledOutputs(node, mergeHeads(result.outputs), size), result.state.labelled(stateType)};
   if (node.wants(2))
@@ -101,18 +101,18 @@ Outputs gatedDeltaNet(Node &node) {
     x = x.reshape({batch, tokens, floorDiv(keyWidth, max(size, 1)), size}).moveAxis(2, 1);
     return shareHeads(node.flag("qk_l2_norm") ? x * (1 / sqrt((x * x).sum(3) + kEpsilon)) : x, heads);
   };
-  Recurrence recurrence{inHeads(queries), inHeads(keys),
-                        values.reshape({batch, tokens, heads, valueSize}).moveAxis(2, 1)};
+  StateUpdates updates{inHeads(queries), inHeads(keys),
+                       values.reshape({batch, tokens, heads, valueSize}).moveAxis(2, 1)};
   if (rule.starts_with("gated")) {
     Tensor given = node.input(4);
     given = given.reshape({batch, tokens, heads, given.rank() == std::ssize(leading) + 2 ? size : 1});
-    recurrence.decay = activatedDecay(node, given).moveAxis(2, 1);
+    updates.decay = activatedDecay(node, given).moveAxis(2, 1);
   }
   if (rule.ends_with("delta")) {
     Tensor rate = node.input(5).reshape({batch, tokens, heads, 1}).moveAxis(2, 1);
-    recurrence.rate = node.choice("beta_activation", {"none", "sigmoid"}) == "none" ? rate : sigmoid(rate);
+    updates.rate = node.choice("beta_activation", {"none", "sigmoid"}) == "none" ? rate : sigmoid(rate);
   }
-  Recurrence::Result result = recurrence.run(past.moveAxis(3, 2));
+  StateUpdates::Result result = updates.run(past.moveAxis(3, 2));
   leading.append({heads, valueSize});
   return {scaledOutputs(node, result.outputs.moveAxis(1, 2).reshape(leading), size),
           result.state.moveAxis(3, 2).labelled(past.dataType())};
@@ -127,9 +127,9 @@ Outputs linearAttentionGate(Node &node) {
 }
 
 /// `x` and `past` are [batch, channels, positions], or have the last two the other way round if `time` is 1.
-Outputs causalConvolution(Node &node, Tensor x, std::optional<Tensor> past, int64_t time) {
+Tensors convolveAfter(Node &node, Tensor x, std::optional<Tensor> past, int64_t time) {
   Tensor filter = node.input(1).expectRank(3, 3);
-  Dim channels = x.expectFloats().expectRank(3, 3).size(3 - time), length = x.size(time);
+  Dim channels = x.size(3 - time), length = x.size(time);
   Dim taps = filter.size(2), dilation = node.count("dilation", 1);
   filter = filter.conform({channels, 1, taps}, "the filter").squeeze(1).moveAxis(1, 0);
   Dim history = node.emitter().requireSize(taps - 1, "its filter is empty") * dilation;
@@ -151,6 +151,15 @@ Outputs causalConvolution(Node &node, Tensor x, std::optional<Tensor> past, int6
     y = y + bias->conform(channels, "the bias").along(3 - time, 3);
   return {node.choice("activation", {"none", "silu", "swish"}) == "none" ? y : y * sigmoid(y),
           all.slice(time, length, history)};
+}
+
+/// With one position, vectors must lie along the channels.
+Outputs causalConvolution(Node &node, Tensor x, std::optional<Tensor> past, int64_t time) {
+  Tensors both = withOwnCodeForOne(node.emitter(), x.expectFloats().expectRank(3, 3).size(time), [&](Dim length) {
+    Tensors results = convolveAfter(node, x.slice(time, 0, length), past, time);
+    return Tensors{results[0].reshape(x.shape()), results[1]};
+  });
+  return {both[0], both[1]};
 }
 
 Outputs standardCausalConvolution(Node &node) {

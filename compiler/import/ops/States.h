@@ -13,7 +13,7 @@ namespace pliant::importer {
 ///   output = query . state
 ///
 /// Sequences are [batch, heads, tokens, size]. There may be several heads of queries for each of the others.
-struct Recurrence {
+struct StateUpdates {
   struct Result {
     Tensor outputs, state;
     std::optional<Tensor> history = std::nullopt; ///< The state after each token, along a new first axis.
@@ -25,5 +25,9 @@ struct Recurrence {
   std::optional<Tensor> decay = std::nullopt; ///< Of size 1, or that of a key.
   std::optional<Tensor> rate = std::nullopt;  ///< Of size 1.
 };
+
+/// Builds a layer that gives outputs and a state twice: for one token, as a decoder's step has, and for any other
+/// number.
+Tensors withOwnCodeForOne(Emitter &emitter, Dim tokens, llvm::function_ref<Tensors(Dim tokens)> layer);
 
 } // namespace pliant::importer
