@@ -38,7 +38,9 @@ def _session(folder: Path) -> Any:
 
 def _in_optimum(kind: str, folder: Path, **settings: object) -> Any:
     import optimum.onnxruntime
+    import transformers
 
+    transformers.logging.set_verbosity_error()
     model_class = getattr(optimum.onnxruntime, f"ORTModelFor{kind}")
     return model_class.from_pretrained(folder, session_options=_options(), **settings)
 
@@ -129,7 +131,7 @@ def speak_as_kokoro(folder: Path) -> Call:
     """As its model card does, in a voice of seeded numbers."""
     session, vocabulary = _session(folder), json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
     ids = [0, *(vocabulary[phoneme] for phoneme in inputs.PHONEMES), 0]
-    feed = {"input_ids": [ids], "style": noise(1, 256) / 10, "speed": np.ones(1, np.float32)}
+    feed = {"input_ids": [ids], "style": noise(1, 256) / 5, "speed": np.ones(1, np.float32)}
     return lambda: session.run(None, feed)
 
 

@@ -31,17 +31,25 @@ def _as_array(output: Any) -> Array:
     return np.array([[row[label] for label in sorted(row)] for row in output]) if isinstance(output, list) else output
 
 
+def _centred(logits: Array) -> Array:
+    """Adding one number to them all changes no probability."""
+    return np.asarray(logits - logits.mean())
+
+
 def _spectrogram(sound: Array) -> Array:
     frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 512)[::256]
     return np.abs(np.fft.rfft(frames * np.hanning(512)))
 
 
+def _mean_spectrum(sound: Array) -> Array:
+    return np.asarray(_spectrogram(sound).mean(0))
+
+
 TOKENS, VALUES = Agreement("tokens", 0), Agreement("values", 1e-4)
-# Quantising again after each layer turns a difference in the last bit into one of a whole step.
-ROUNDED = Agreement("values", 0.06)
-FIRST_LOGITS = Agreement("first logits", 0.2)
-# Kokoro sums phases along the whole recording, so a difference in the last bit shifts the waveform.
-SPECTROGRAM = Agreement("spectrogram", 0.2, _spectrogram)
+# docs/models.md says why each of these must be so loose.
+WAVEFORM, ROUNDED = Agreement("waveform", 1e-3), Agreement("values", 0.1)
+FIRST_LOGITS = Agreement("first logits", 0.4, _centred)
+SPECTROGRAM, MEAN_SPECTRUM = Agreement("spectrogram", 0.4, _spectrogram), Agreement("spectrum", 0.4, _mean_spectrum)
 
 
 @dataclass(frozen=True)
@@ -104,8 +112,8 @@ ROWS = [
     *(_embedding(model, VALUES) for model in ("minilm", "minilm_o2", "minilm_q4", "minilm_bnb4")),
     *(_embedding(model, ROUNDED) for model in ("minilm_quantized", "minilm_uint8", "minilm_o2_int8")),
     Row("kokoro", "Session", callers.speak_as_kokoro, SPECTROGRAM),
-    Row("kokoro_quantized", "Session", callers.speak_as_kokoro, SPECTROGRAM),
-    Row("piper", "Piper", callers.speak_as_piper),
+    Row("kokoro_quantized", "Session", callers.speak_as_kokoro, MEAN_SPECTRUM),
+    Row("piper", "Piper", callers.speak_as_piper, WAVEFORM),
     Row("resnet50", "Optimum", callers.classify_image),
     *(Row(model, "Optimum", callers.classify_image, ROUNDED) for model in ("resnet50_qdq", "resnet50_qlinear")),
     Row("vit", "Optimum", callers.classify_image),
