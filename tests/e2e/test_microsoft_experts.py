@@ -1,6 +1,7 @@
 """MoE and QMoE, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 
 import pliant
@@ -55,6 +56,17 @@ def qmoe(attributes, given, last="", width=32, experts=5):
 )
 def test_qmoe(proto):
     assert_matches_reference(proto, RUNS)
+
+
+def test_qmoe_of_three_bits():
+    """They come only with 16-bit floats."""
+    given = [x.astype(np.float16) if x is not None and x.dtype.kind == "f" else x for x in quantized(32, 64, 3, 32)]
+    proto = qmoe("expert_weight_bits = 3, block_size = 32, weights_prepacked = 0", given)
+    for port in proto.graph.input:
+        port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    feed = random_feed(proto, {"n": 3})
+    expected = reference_session(proto).run(None, feed)[0]
+    np.testing.assert_allclose(pliant.compile(proto).run(feed)["y"], expected, atol=0.01)
 
 
 def test_qmoe_stays_packed_and_may_round_its_rows(tmp_path):

@@ -58,7 +58,8 @@ def test_quantised_windows_and_wide_codes():
     window = "kernel_shape = [3, 2], strides = [2, 1], pads = [1, 0, 1, 1]"
     body = f"""
         mean = com.microsoft.QLinearAveragePool<{window}, ceil_mode = 1>(x, s, z, t, z)
-        padded = com.microsoft.QLinearAveragePool<{window}, count_include_pad = 1, channels_last = 1>(x, s, z, t, z)
+        padded = com.microsoft.QLinearAveragePool<{window}, count_include_pad = 1, ceil_mode = 1, channels_last = 1>(
+            x, s, z, t, z)
         most = com.microsoft.NhwcMaxPool<{window}>(x)
         first = com.microsoft.QLinearConv<{window}>(x, s, z, f, each, none, t, z, bias)
         last = com.microsoft.QLinearConv<{window}, channels_last = 1>(x, s, z, f, each, none, t, z)

@@ -76,9 +76,9 @@ struct Codes {
       refuse("its weights are prepacked for another runtime's kernels");
     int64_t bits = bitsIn(node, number), block = node.integer("block_size", 0) == 0 ? 0 : blockSize(node);
     Tensor scales = node.input(3 + 3 * number).expectFloats().expectRank(2, 3);
+    if (block == 0 && scales.rank() == 3)
+      scales = scales.conform(scales.shapeWith(2, 1), "without a 'block_size', a tensor of scales").squeeze(2);
     bool hasBlocks = scales.rank() == 3;
-    if (hasBlocks && block == 0)
-      refuse("its scales ", scales.shape(), " are for blocks, but it has no 'block_size'");
     Shape table{sizes.experts, sizes.outputs};
     if (hasBlocks)
       table.push_back(ceilDiv(sizes.inputs, block));
@@ -105,12 +105,14 @@ struct Codes {
             rounds ? std::optional(block) : std::nullopt};
   }
 
-  /// Without `router_weights` they add up to 1, even if the node does not ask for that. A negative one is dropped.
+  /// The kernel for three bits normalises the logits' shares if the node asks, and never `router_weights`. The one for
+  /// other widths always normalises the first, and the second if the node asks. It drops a negative share.
   static Tensor shares(Node &node, Tensor logits, Tensor chosen) {
-    bool normalizes = node.flag("normalize_routing_weights");
+    bool hasThreeBits = bitsIn(node, 0) == 3 || bitsIn(node, 1) == 3;
+    bool normalizes = node.flag("normalize_routing_weights") && !hasThreeBits;
     std::optional<Tensor> given = node.optionalInput(14);
     if (!given)
-      return softmax(logits.takeAlong(chosen, 1), 1);
+      return hasThreeBits ? Floats::shares(node, logits, chosen) : softmax(logits.takeAlong(chosen, 1), 1);
     Tensor own = given->conform(logits.shape(), "router_weights").takeAlong(chosen, 1), sum = own.sum(1);
     return maximum(normalizes ? own * where(equal(sum, 0), 0, 1 / sum) : own, 0);
   }

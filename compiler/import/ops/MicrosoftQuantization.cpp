@@ -26,7 +26,8 @@ Tensor globalAveragePool(Node &node) {
 
 Tensor quantizedAveragePool(Node &node) {
   int64_t channels = node.flag("channels_last") ? -1 : 1;
-  return codesBy(node, 3, averagePool(node, valuesAt(node, 0).moveAxis(channels, 1)).moveAxis(1, channels));
+  Tensor means = averagePool(node, valuesAt(node, 0).moveAxis(channels, 1), /*countsOverhang=*/true);
+  return codesBy(node, 3, means.moveAxis(1, channels));
 }
 
 Tensor channelLastMaxPool(Node &node) {

@@ -72,7 +72,7 @@ Tensor localResponseNormalization(Node &node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", [](Node &node) { return averagePool(node, node.input(0)); }},
+    {"AveragePool", [](Node &node) { return averagePool(node, node.input(0), /*countsOverhang=*/false); }},
     {"LRN", localResponseNormalization},
     {"LpPool", lpPool},
     {"MaxPool", [](Node &node) { return maxPool(node, node.input(0)); }},
@@ -101,13 +101,14 @@ Outputs maxPool(Node &node, Tensor x) {
           (maxima.positions(0) * x.size(1) + maxima.positions(1)) * product(x.shape().drop_front(2)) + position};
 }
 
-Tensor averagePool(Node &node, Tensor x) {
+Tensor averagePool(Node &node, Tensor x, bool countsOverhang) {
   Window window(node, x.expectFloats());
   bool roundUp = node.flag("ceil_mode"), countsPadding = node.flag("count_include_pad");
   Shape sizes = window.slideOver(x, roundUp), none(window.rank, 0);
   Tensor total = slide(x, Combiner::Sum, window, window.low, sizes);
   bool isDilated = llvm::any_of(window.dilations, [](int64_t dilation) { return dilation > 1; });
-  if ((countsPadding && isDilated) || (!roundUp && (countsPadding || (window.low == none && window.high == none))))
+  if ((countsPadding && (isDilated || countsOverhang)) ||
+      (!roundUp && (countsPadding || (window.low == none && window.high == none))))
     return total / product(Shape(ArrayRef(window.taps)));
   // What a rounded-up window covers beyond the padding does not count, as in PyTorch and ONNX Runtime. PyTorch has no
   // dilated pool, so that follows ONNX's own tests, in which it does.

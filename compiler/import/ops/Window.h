@@ -40,6 +40,7 @@ SmallVector<T> prefixed(std::initializer_list<T> front, const SmallVector<T> &re
 Tensor convolve(Node &node, Tensor x, Tensor filter, std::optional<Tensor> bias);
 /// Likewise, MaxPool and AveragePool.
 Outputs maxPool(Node &node, Tensor x);
-Tensor averagePool(Node &node, Tensor x);
+/// With `countsOverhang`, what a rounded-up window covers beyond the padding counts as padding.
+Tensor averagePool(Node &node, Tensor x, bool countsOverhang);
 
 } // namespace pliant::importer
