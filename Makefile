@@ -1,5 +1,5 @@
 # Each target first installs whatever it lacks, on Debian 12.
-BENCHMARKS := decoding figures frameworks placements precision scaling stablehlo tuning
+BENCHMARKS := decoding operators figures frameworks placements precision scaling stablehlo tuning
 .PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) models pretrained generate gpu-kit gpu lint format clean
 
 PYTHON := .venv/bin/python
