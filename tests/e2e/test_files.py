@@ -145,7 +145,8 @@ def test_a_model_is_not_saved_over_its_sources(monkeypatch):
 
 
 def test_weights_that_change_during_a_compile_are_an_error():
-    """The C compiler runs between the import and the writing of the weights."""
-    Path("other.data").write_bytes((-MATRIX).tobytes())
+    """The compile is stopped after the import, and taken onward to the writing of the weights."""
+    cli("compile", "m.onnx", "--stop-after", "import", "-o", "m.mlir")
+    Path("m.data").write_bytes((-MATRIX).tobytes())
     with pytest.raises(pliant.CompileError, match="has changed since"):
-        pliant.compile("m.onnx", host_target="emitc", c_compiler="""sh -c 'cp other.data m.data; cc "$@"' cc""")
+        pliant.compile("m.mlir")
