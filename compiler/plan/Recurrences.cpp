@@ -5,12 +5,24 @@
 #include "compiler/ir/Recurrence.h"
 #include "compiler/ir/Symbols.h"
 
+#include "mlir/IR/IRMapping.h"
+
 namespace pliant {
 namespace {
 
 /// Each thread reads the whole matrix on every trip. One that overflows L2 is better divided among the threads, and
 /// then a trip is long enough to pay for their meeting after it.
 constexpr int64_t kMostBytes = 1 << 20;
+/// Dividing the matrix pays from half of that on, if the rows are too few to divide.
+constexpr int64_t kFewRows = 3;
+
+/// 1 at the sizes at which one kernel is quicker than the host's loop, and 0 at the others.
+Dim kernelWins(Recurrence found) {
+  Dim bytes = typeOf(found.product.getRhs()).getBytes();
+  if (provablyLessEqual(bytes, kMostBytes / 2))
+    return 1;
+  return provablyLessEqual(bytes, kMostBytes) ? min(max(found.rows - kFewRows, 0), 1) : 0;
+}
 
 /// A kernel takes stored tensors as parameters, so they must come before its loop.
 void hoistStored(graph::WhileOp loop, const llvm::DenseSet<Value> &stored) {
@@ -21,18 +33,34 @@ void hoistStored(graph::WhileOp loop, const llvm::DenseSet<Value> &stored) {
       op.moveBefore(loop);
 }
 
-bool paysAsKernel(Recurrence found, const llvm::DenseSet<Value> &stored) {
-  return stored.contains(found.product.getRhs()) && !found.loop->use_empty() &&
-         provablyLessEqual(typeOf(found.product.getRhs()).getBytes(), kMostBytes) &&
+bool suitsKernel(Recurrence found, const llvm::DenseSet<Value> &stored) {
+  return stored.contains(found.product.getRhs()) && !found.loop->use_empty() && kernelWins(found) != 0 &&
          llvm::all_of(*found.loop.getBody(), [](Operation &op) { return deviceOf(&op) == Device::Cpu; });
+}
+
+SmallVector<Value> resultsRead(graph::WhileOp loop) {
+  return llvm::filter_to_vector(llvm::to_vector_of<Value>(loop.getResults()),
+                                [](Value result) { return !result.use_empty(); });
+}
+
+/// Makes the loop one branch of an if, and gives its copy in the other, which runs where `condition` holds.
+Recurrence copyIntoBranch(Recurrence found, Dim condition) {
+  GraphBuilder b(found.loop);
+  SmallVector<Value> read = resultsRead(found.loop);
+  auto choice = graph::IfOp::create(b, mlir::ValueRange(read).getTypes(), ArrayRef(condition), ArrayRef<Dim>());
+  for (auto [result, chosen] : llvm::zip_equal(read, choice.getResults()))
+    result.replaceAllUsesWith(chosen);
+  b.createBlock(&choice.getElseRegion());
+  found.loop->moveBefore(graph::YieldOp::create(b, read, ArrayRef<Dim>()));
+  mlir::IRMapping copies;
+  choice.getElseRegion().cloneInto(&choice.getThenRegion(), copies);
+  return *Recurrence::match(&choice.getThenRegion().front().front());
 }
 
 SmallVector<Operation *> joinResults(Recurrence found) {
   GraphBuilder b(found.loop);
   b.setInsertionPointAfter(found.loop);
-  SmallVector<Value> read = llvm::filter_to_vector(llvm::to_vector_of<Value>(found.loop.getResults()),
-                                                   [](Value result) { return !result.use_empty(); }),
-                     parts;
+  SmallVector<Value> read = resultsRead(found.loop), parts;
   SmallVector<Operation *> ops{found.loop};
   Dim length;
   for (Value result : read) {
@@ -62,7 +90,7 @@ std::vector<SmallVector<Operation *>> separateRecurrences(mlir::func::FuncOp fun
   SmallVector<Recurrence> all;
   function.walk([&](graph::WhileOp loop) {
     hoistStored(loop, stored);
-    if (auto found = Recurrence::match(loop); found && paysAsKernel(*found, stored))
+    if (auto found = Recurrence::match(loop); found && suitsKernel(*found, stored))
       all.push_back(*found);
   });
   // A kernel defines no symbol for the host, so no op beside the loop may use one of the loop's.
@@ -76,7 +104,7 @@ std::vector<SmallVector<Operation *>> separateRecurrences(mlir::func::FuncOp fun
         for (Dim symbol : symbolsIn(&op))
           ++counts[symbol];
     if (llvm::all_of(found.loop.getSymbols(), [&](Dim symbol) { return counts[symbol] == 1; }))
-      kernels.push_back(joinResults(found));
+      kernels.push_back(joinResults(kernelWins(found) == 1 ? found : copyIntoBranch(found, kernelWins(found))));
   }
   return kernels;
 }

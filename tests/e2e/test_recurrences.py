@@ -45,6 +45,15 @@ def test_threads_give_the_same_bits_and_weights_may_be_halves(tmp_path):
         np.testing.assert_allclose(alone[name], exact, atol=0.05)
 
 
+@pytest.mark.parametrize("host_target", ["executor", "emitc"])
+def test_large_weights_and_few_rows_take_the_hosts_loop(host_target):
+    body = "y, h = RNN<hidden_size = 400>(x, w, r)"
+    wide = model("float[t, b, 2] x", body, w=weights(1, 400, 2), r=weights(1, 400, 400) / 20)
+    compiled = assert_matches_reference(wide, sizes("t b", (3, 3), (2, 4), (3, 1)), host_target=host_target)
+    position = compiled.inspect()["kernels"].index(*recurrences_in(compiled))
+    assert [compiled.profile({"x": weights(2, rows, 2)}, 1)[position] > 0 for rows in (3, 4)] == [False, True]
+
+
 def scan(step):
     body = f"""
         last, all = Scan(first, x) <num_scan_inputs = 1, body = b (float[4, 4] state, float[4, 4] now) => (next, row) {{
