@@ -7,6 +7,7 @@
 #include "llvm/Support/xxhash.h"
 
 #include <fstream>
+#include <mutex>
 #include <sys/mman.h>
 
 namespace pliant {
@@ -26,6 +27,57 @@ mlir::DenseElementsAttr Array::toAttribute() const {
 }
 
 namespace interpreter {
+namespace {
+
+/// Memory for large arrays. Getting fresh pages takes longer than any of the copies that fill them, so they are huge
+/// ones, and a few blocks are kept for the next weight, which is often of the same size.
+class LargeBlocks {
+public:
+  static constexpr size_t kPage = 2 << 20;
+
+  static std::shared_ptr<std::byte> take(size_t bytes) {
+    bytes = llvm::alignTo(bytes, kPage);
+    Block block = findSpare(bytes);
+    if (!block.memory) {
+      block.memory.reset(static_cast<std::byte *>(operator new(bytes, std::align_val_t{kPage})));
+      madvise(block.memory.get(), bytes, MADV_HUGEPAGE);
+    }
+    return {block.memory.release(), [bytes](std::byte *memory) { keep({Memory(memory), bytes}); }};
+  }
+
+private:
+  struct Free {
+    void operator()(std::byte *memory) const { operator delete(memory, std::align_val_t{kPage}); }
+  };
+  using Memory = std::unique_ptr<std::byte, Free>;
+  struct Block {
+    Memory memory;
+    size_t bytes = 0;
+  };
+
+  static Block findSpare(size_t bytes) {
+    std::scoped_lock lock(mutex);
+    auto found = std::ranges::find(spare, bytes, &Block::bytes);
+    if (found == spare.end())
+      return {};
+    Block block = std::move(*found);
+    spare.erase(found);
+    return block;
+  }
+
+  static void keep(Block block) {
+    constexpr size_t kMostSpare = 64 << 20;
+    std::scoped_lock lock(mutex);
+    spare.push_back(std::move(block));
+    while (llvm::sum_of(llvm::map_range(spare, std::mem_fn(&Block::bytes))) > kMostSpare)
+      spare.erase(spare.begin());
+  }
+
+  static inline std::mutex mutex;
+  static inline std::vector<Block> spare; ///< Oldest first.
+};
+
+} // namespace
 
 int64_t elementBytes(Type element) { return (element.getIntOrFloatBitWidth() + 7) / 8; }
 
@@ -47,14 +99,13 @@ Sizes rowMajorStrides(ArrayRef<int64_t> shape) {
 }
 
 FreshArray::FreshArray(Type element, ArrayRef<int64_t> shape) : array{element, Sizes(shape), nullptr} {
-  // Faulting in small pages takes longer than any of the copies that fill them.
-  constexpr size_t hugePage = 2 << 20;
   size_t bytes = array.bytes().size();
-  std::align_val_t alignment{bytes >= hugePage ? hugePage : alignof(std::max_align_t)};
-  data = static_cast<std::byte *>(operator new(bytes, alignment));
-  array.data = {data, [alignment](std::byte *memory) { operator delete(memory, alignment); }};
-  if (bytes >= hugePage)
-    madvise(data, bytes, MADV_HUGEPAGE);
+  std::shared_ptr<std::byte> memory =
+      bytes >= LargeBlocks::kPage
+          ? LargeBlocks::take(bytes)
+          : std::shared_ptr<std::byte>(new std::byte[bytes], std::default_delete<std::byte[]>());
+  data = memory.get();
+  array.data = std::move(memory);
 }
 
 Array fromAttribute(mlir::DenseElementsAttr attribute) {
