@@ -27,6 +27,12 @@ Target withRoomFor(const Product &p, Target target, bool isCoded) {
   return target;
 }
 
+/// Whether there are at least this many rows if there are any, as with images of fixed size in a batch. A variant for
+/// fewer would be compiled for nothing.
+bool hasRows(const Product &p, int64_t count) {
+  return provablyLessEqual(count, p.rows) || (p.rows.terms().size() == 1 && p.rows.terms()[0].coefficient >= count);
+}
+
 /// An even number of whole blocks is best for threads to divide.
 int64_t vectorsForOneRow(int64_t allVectors, int64_t most) {
   for (int64_t vectors = most; vectors >= 6; --vectors)
@@ -125,14 +131,14 @@ SmallVector<Variant> configureContraction(mlir::func::FuncOp function, const Tar
   constexpr int64_t kLookahead = 8;
   bool isLarge = !weightsFit(target.l2Bytes / 2);
   if (int64_t wide = vectorsForOneRow(allVectors, isLarge && width == kPanel && !p.isBytes ? 12 : 8);
-      wide > best && isa<graph::MatmulOp>(p.op) && constant && !provablyLessEqual(2, p.rows)) {
+      wide > best && isa<graph::MatmulOp>(p.op) && constant && !hasRows(p, 2)) {
     variants.push_back(variant(1, wide, provablyLessEqual(p.rows, 1) ? 0 : 1 - p.rows));
     variants.back().info.lowering.lookahead = isLarge ? kLookahead : 0;
   }
   // With few rows the weights come from memory about as fast as they are used. Nothing fetches a thread's first pass
   // ahead, so passes are short, and a taller tile reads each of them from L2 less often.
   constexpr int64_t kFewRows = 64, kShortPass = 384;
-  if (constant && !weightsFit(target.l2Bytes / (p.isBytes ? 4 : 2)) && !provablyLessEqual(kFewRows + 1, p.rows) &&
+  if (constant && !weightsFit(target.l2Bytes / (p.isBytes ? 4 : 2)) && !hasRows(p, kFewRows + 1) &&
       (variants.empty() || variants.back().guard != 0)) {
     int64_t vectors = width == kPanel && allVectors % 3 == 0 ? 3 : best;
     Dim guard = provablyLessEqual(p.rows, kFewRows) ? 0 : kFewRows - p.rows;
