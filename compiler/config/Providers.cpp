@@ -104,7 +104,7 @@ Provider ShapeOptions::declare() {
                 Recorded::Fully, "dims"}),
            option<&ShapeOptions::dimNames>(
                {"dim-names", "hint|promise|ignore",
-                "What it means that axes share a name. By default they may differ, except inside an attention."}),
+                "What it means that axes share a name. By default they may differ, except where that is slow."}),
            option<&ShapeOptions::overrides>({"override", "NAME",
                                              "Take this input from the caller, although it has an initializer.",
                                              Recorded::Fully, "overrides"}),

@@ -339,8 +339,7 @@ Tensor matmul(Tensor lhs, Tensor rhs) {
     Tensor rows = lhs.reshape({product(lhs.shape().drop_back()), depth});
     return Tensor(emitter, emitter.matmul(rows.value(), rhs.value())).reshape(lhs.shapeWith(-1, rhs.size(1)));
   }
-  Shape batch = broadcastShapes(lhs.shape().drop_back(2), rhs.shape().drop_back(2));
-  trustBatch(emitter, batch);
+  Shape batch = batchOfMatmul(lhs, rhs);
   lhs = lhs.expand(joined(batch, lhs.shape().take_back(2)));
   rhs = rhs.expand(joined(batch, rhs.shape().take_back(2)));
   return {emitter, emitter.matmul(lhs.value(), rhs.value())};

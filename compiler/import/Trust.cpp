@@ -33,6 +33,14 @@ bool isExponential(Operation *op) {
   return map && map.getFunction() == Function::Exp;
 }
 
+/// If a tensor is made of scores, puts its own batch in place of the sizes of `batch` that are alike.
+void letScoresLead(Tensor tensor, MutableArrayRef<Dim> batch) {
+  for (auto [own, common] : llvm::zip(tensor.shape().drop_back(2), batch.take_back(tensor.rank() - 2)))
+    if (tensor.emitter().inputSizes->areAlike(own, common) &&
+        llvm::any_of(opsBefore(tensor.value(), isElementwise), makesScores))
+      common = own;
+}
+
 /// The sizes that were broadcast together to give this one.
 Shape broadcastOperands(Dim size) {
   const Atom *atom = size.atom();
@@ -64,15 +72,9 @@ Shape shapeOfMap(ArrayRef<Tensor> operands) {
   Shape shape;
   for (Tensor operand : operands)
     shape = broadcastShapes(shape, operand.shape());
-  for (Tensor operand : operands) {
-    if (operand.rank() <= 2)
-      continue;
-    auto batch = llvm::zip(operand.shape().drop_back(2), llvm::drop_begin(shape, shape.size() - operand.rank()));
-    for (auto [own, common] : batch)
-      if (operand.emitter().inputSizes->areAlike(own, common) &&
-          llvm::any_of(opsBefore(operand.value(), isElementwise), makesScores))
-        common = own;
-  }
+  for (Tensor operand : operands)
+    if (operand.rank() > 2)
+      letScoresLead(operand, MutableArrayRef(shape).drop_back(2));
   return shape;
 }
 
@@ -90,19 +92,27 @@ void trustAttention(Tensor weights) {
       sizes.trustEqual(from, to);
 }
 
-void trustBatch(Emitter &emitter, ArrayRef<Dim> batch) {
+Shape batchOfMatmul(Tensor lhs, Tensor rhs) {
+  Shape batch = broadcastShapes(lhs.shape().drop_back(2), rhs.shape().drop_back(2));
+  letScoresLead(lhs, batch);
   // Queries, keys, values and a mask bring four. With more, each layer would have a longer formula than the last.
   constexpr size_t kMostNamesakes = 4;
   for (Dim size : batch)
     if (Shape sizes = broadcastOperands(size); sizes.size() > kMostNamesakes)
       for (Dim other : sizes)
-        emitter.inputSizes->trustEqual(sizes.front(), other);
+        lhs.emitter().inputSizes->trustEqual(sizes.front(), other);
+  return batch;
 }
 
 void trustReshape(Tensor tensor, ArrayRef<Dim> shape) {
   InputSizes &sizes = *tensor.emitter().inputSizes;
   if (sizes.areAlike(tensor.count(), product(shape)) && followsProduct(tensor))
     sizes.trustEqual(tensor.count(), product(shape));
+}
+
+void trustZeroPoints(Tensor codes, Tensor zeros) {
+  for (auto [size, count] : llvm::zip(llvm::reverse(codes.shape()), llvm::reverse(zeros.shape())))
+    codes.emitter().inputSizes->trustEqual(size, count);
 }
 
 } // namespace pliant::importer

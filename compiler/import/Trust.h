@@ -17,10 +17,14 @@ Shape shapeOfMap(ArrayRef<Tensor> operands);
 /// keys that have one name.
 void trustAttention(Tensor weights);
 
-/// Before a matmul whose operands broadcast to this batch. The batches of many layers' caches are one.
-void trustBatch(Emitter &emitter, ArrayRef<Dim> batch);
+/// The batch that a matmul's operands broadcast to. An attention's weights lead its values as its scores lead its mask,
+/// and the batches of many layers' caches are one.
+Shape batchOfMatmul(Tensor lhs, Tensor rhs);
 
 /// Before a product's result is reshaped by another input's sizes: if the names say that `shape` fits, it does.
 void trustReshape(Tensor tensor, ArrayRef<Dim> shape);
+
+/// Before zero points are taken from codes. A product of bytes must know whether there is one for each row or column.
+void trustZeroPoints(Tensor codes, Tensor zeros);
 
 } // namespace pliant::importer

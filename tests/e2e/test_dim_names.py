@@ -40,7 +40,7 @@ def test_names_can_be_promises_or_mean_nothing():
     proto = model(ATTENTION_INPUTS, ATTENTION)
     feed = shaped(x=(1, 4, 8), memory=(1, 2, 8), mask=(3, 1, 1))
     assert_matches_reference(proto, [feed], dim_names="ignore")
-    with pytest.raises(pliant.InputError, match="input 'memory' .* its dimension 'seq' is 4 in input 'x'"):
+    with pytest.raises(pliant.InputError, match=r"input 'memory' .* its dimension 'seq' is 4 in input 'x'"):
         pliant.compile(proto, dim_names="promise").run(feed)
 
 

@@ -51,7 +51,7 @@ def count_kernels(compiled):
 
 @pytest.mark.parametrize("read", READS)
 def test_unrolled_steps_share_their_kernels(read):
-    compiled = assert_matches_reference(unrolled(read, 12), sizes("n t", (1, 12), (5, 14)))
+    compiled = assert_matches_reference(unrolled(read, 12), sizes("n t", (1, 12), (5, 14)), dim_names="promise")
     assert count_kernels(compiled) <= 4
 
 

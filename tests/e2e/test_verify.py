@@ -80,6 +80,7 @@ def test_each_form_of_data():
         "ids=data/test_data_set_0/input_0.pb",
         "--input",
         "mask=data/a.npz",
+        "--dim-names=promise",
         "-o",
         "o.npz",
         status=1,

@@ -1,5 +1,6 @@
 #include "compiler/import/ops/Codes.h"
 
+#include "compiler/import/Trust.h"
 #include "compiler/ir/Indexing.h"
 #include "compiler/ir/Quantized.h"
 
@@ -26,6 +27,8 @@ Tensor quantize(Tensor quotient, std::optional<Tensor> zero, DataType type, cons
 
 Tensor centred(Tensor x, std::optional<Tensor> zero) {
   Type type = x.expectNumbers().element().isFloat() ? x.element() : x.emitter().getI32Type();
+  if (zero)
+    trustZeroPoints(x, *zero);
   return zero ? x.cast(type) - zero->expectElementOf(x).cast(type).expand(x.shape()) : x.cast(type);
 }
 
