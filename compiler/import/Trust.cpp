@@ -34,7 +34,7 @@ bool isExponential(Operation *op) {
 }
 
 /// If a tensor is made of scores, puts its own batch in place of the sizes of `batch` that are alike.
-void letScoresLead(Tensor tensor, MutableArrayRef<Dim> batch) {
+void letScoresLead(Tensor tensor, llvm::MutableArrayRef<Dim> batch) {
   for (auto [own, common] : llvm::zip(tensor.shape().drop_back(2), batch.take_back(tensor.rank() - 2)))
     if (tensor.emitter().inputSizes->areAlike(own, common) &&
         llvm::any_of(opsBefore(tensor.value(), isElementwise), makesScores))
@@ -74,7 +74,7 @@ Shape shapeOfMap(ArrayRef<Tensor> operands) {
     shape = broadcastShapes(shape, operand.shape());
   for (Tensor operand : operands)
     if (operand.rank() > 2)
-      letScoresLead(operand, MutableArrayRef(shape).drop_back(2));
+      letScoresLead(operand, llvm::MutableArrayRef(shape).drop_back(2));
   return shape;
 }
 
