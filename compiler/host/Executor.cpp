@@ -201,7 +201,7 @@ private:
   void add(host::OutputOp op) {
     buffers[op] = main.getNumArguments() + op.getNumber();
     append(format::AllocateOutputT{.output = static_cast<uint32_t>(op.getNumber()),
-                                   .shape = registers.of(reportedShape(main, op.getNumber()))});
+                                   .shape = registers.of(reportedShape(op))});
   }
 
   void add(host::CopyOp op) {

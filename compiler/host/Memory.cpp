@@ -4,6 +4,7 @@
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Kernels.h"
+#include "compiler/ir/Ranks.h"
 #include "compiler/ir/SharedKernels.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/ir/TensorRt.h"
@@ -120,25 +121,33 @@ void placeIntermediates(mlir::Block &block, Destinations &destinations) {
   }
 }
 
-/// A kernel writes straight into an output where it can. An input, a constant, a branch's result or a second use of one
-/// value is copied, so that every output owns its memory.
-void placeOutputs(Operation *returnOp, Destinations &destinations) {
-  for (mlir::OpOperand &result : returnOp->getOpOperands()) {
-    Value value = result.get();
-    Value made = underlying(value);
-    Operation *call = made.getDefiningOp();
-    // The output's sizes must be known when the kernel starts.
-    bool direct = needsBuffers(call) && !destinations.contains(made) &&
-                  llvm::none_of(llvm::make_range(call->getIterator(), value.getDefiningOp()->getIterator()),
-                                [](Operation &op) { return startsPhase(&op); });
-    GraphBuilder b(direct ? call : returnOp);
-    Value output = host::OutputOp::create(b, value.getType(), result.getOperandNumber());
-    if (direct)
-      destinations[made] = b.reshape(output, shapeOf(made));
-    else
-      host::CopyOp::create(b, value, output);
-    result.set(output);
+/// Makes what a return or a yield gives be the output `number`. A kernel writes straight into it where it can. An
+/// input, a constant, a loop's result or a second use of one value is copied, so that every output owns its memory.
+void placeOutput(mlir::OpOperand &result, int64_t number, Destinations &destinations) {
+  Value value = result.get();
+  Value made = underlying(value);
+  Operation *terminator = result.getOwner(), *maker = made.getDefiningOp();
+  bool isOwn = maker && maker->getBlock() == terminator->getBlock() && !destinations.contains(made);
+  // Each branch then makes the output itself, unless the output's rank is known only afterwards.
+  if (isOwn && made == value && isa<graph::IfOp>(maker) &&
+      !maker->getParentOfType<mlir::func::FuncOp>().getResultAttr(number, kPortRankAttr)) {
+    destinations[made] = made;
+    for (mlir::Region &branch : maker->getRegions())
+      placeOutput(branch.front().getTerminator()->getOpOperand(cast<mlir::OpResult>(made).getResultNumber()), number,
+                  destinations);
+    return;
   }
+  // The output's sizes must be known when the kernel starts.
+  bool direct = isOwn && needsBuffers(maker) &&
+                llvm::none_of(llvm::make_range(maker->getIterator(), value.getDefiningOp()->getIterator()),
+                              [](Operation &op) { return startsPhase(&op); });
+  GraphBuilder b(direct ? maker : terminator);
+  Value output = host::OutputOp::create(b, value.getType(), number);
+  if (direct)
+    destinations[made] = b.reshape(output, shapeOf(made));
+  else
+    host::CopyOp::create(b, value, output);
+  result.set(output);
 }
 
 /// Replaces an op by one that writes its results into these buffers.
@@ -178,7 +187,8 @@ void planMemory(mlir::ModuleOp module) {
       writeInto(call, whole);
   });
   hoistChecks(main.front());
-  placeOutputs(main.front().getTerminator(), destinations);
+  for (mlir::OpOperand &result : main.front().getTerminator()->getOpOperands())
+    placeOutput(result, result.getOperandNumber(), destinations);
   placeIntermediates(main.front(), destinations);
   main.walk([&](Operation *op) {
     if (needsBuffers(op))

@@ -196,7 +196,7 @@ private:
   void add(host::OutputOp op) {
     b.comment("The output " + cString(main.getResultAttrOfType<mlir::StringAttr>(op.getNumber(), kPortNameAttr)));
     place(op, call("pliant_output", Kind::Buffer,
-                   {b.integer(op.getNumber()), b.list(Kind::Integer, each(reportedShape(main, op.getNumber())))}));
+                   {b.integer(op.getNumber()), b.list(Kind::Integer, each(reportedShape(op)))}));
   }
 
   void add(host::CopyOp op) {

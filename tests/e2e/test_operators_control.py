@@ -131,3 +131,16 @@ def test_recurrent_layers(kind, gates, settings):
     }
     runs = sizes("t b lengths", (1, 1, [1]), (6, 3, [6, 2, 0]), (20, 2, [11, 20]))
     assert_matches_reference(model("float[t, b, 3] x, int32[b] lengths, float[2, b, 5] h0", body, **constants), runs)
+
+
+@pytest.mark.parametrize("host_target", ["executor", "llvm", "emitc"])
+def test_branches_write_straight_into_the_outputs(host_target, tmp_path):
+    body = """
+        y, kept, again = If(flag) <
+            then_branch = first () => (a, x_too, a_too) { a = Neg(x)  x_too = Identity(x)  a_too = Identity(a) },
+            else_branch = second () => (b, c, d) { b = Concat<axis = 0>(x, x)  c = Abs(x)  d = Exp(b) }>
+        later = Add(y, y)
+    """
+    runs = sizes("n flag", (3, True), (5, False), (0, True))
+    assert_matches_reference(model("float[n] x, bool flag", body), runs, host_target=host_target, dump_ir=tmp_path)
+    assert (tmp_path / "5-host.mlir").read_text().count("pliant.copy") == 2
