@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Kernels.h"
 #include "compiler/ir/TensorRt.h"
+#include "compiler/shape/Namesakes.h"
 #include "compiler/support/Json.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -77,14 +78,15 @@ private:
   }
 
   json::Object describe(Value value) {
-    json::Object buffer{{"device", printValue(deviceOf(value))}, {"bytes", typeOf(value).getBytes().serialize()}};
+    json::Object buffer{{"device", printValue(deviceOf(value))},
+                        {"bytes", asDeclared(typeOf(value).getBytes()).serialize()}};
     if (auto argument = dyn_cast<mlir::BlockArgument>(value)) {
       buffer["input"] = argument.getArgNumber();
     } else if (auto output = value.getDefiningOp<host::OutputOp>()) {
       buffer["output"] = output.getNumber();
     } else if (auto view = value.getDefiningOp<host::ViewOp>()) {
       buffer["arena"] = arenas.try_emplace(view.getArena(), arenas.size()).first->second;
-      buffer["offset"] = view.getOffset().front().serialize();
+      buffer["offset"] = asDeclared(view.getOffset().front()).serialize();
     }
     return buffer;
   }
