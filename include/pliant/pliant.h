@@ -152,6 +152,7 @@ PLIANT_API const pliant_port *pliant_model_output(const pliant_model *model, siz
 PLIANT_API const pliant_axis *pliant_port_axis(const pliant_port *port, size_t index);
 PLIANT_API const char *pliant_port_name(const pliant_port *port);
 PLIANT_API pliant_type pliant_port_type(const pliant_port *port);
+/* The highest, for an output whose rank varies from run to run. pliant_tensor_rank gives that of a run. */
 PLIANT_API size_t pliant_port_rank(const pliant_port *port);
 
 /* ---- Running ---- */
