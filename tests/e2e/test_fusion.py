@@ -38,7 +38,9 @@ def test_a_causal_mask_is_one_kernel_whose_only_input_is_its_size(inputs, size, 
 def test_a_size_that_is_only_part_of_a_sum_is_free():
     body = "joined = Concat<axis = 1>(a, b) \n y = Neg(joined)"
     proto = model("float[m, m] a, float[m, n] b", body)
-    joined, negated = assert_matches_reference(proto, [*ROWS, {"m": 2, "n": 0}]).inspect()["kernels"]
+    joined, negated = assert_matches_reference(proto, [*ROWS, {"m": 2, "n": 0}], dim_names="promise").inspect()[
+        "kernels"
+    ]
     assert (joined["free_symbols"], negated["free_symbols"]) == ([], ["n"])
 
 
@@ -68,7 +70,7 @@ def test_a_matmul_takes_its_bias_and_activation(activation):
 def test_gate_and_up_are_one_kernel_if_they_meet_at_the_same_element(last, kernels):
     body = f"_gate = MatMul(x, g) \n _up = MatMul(x, u) \n _v = {last} \n _s = Sigmoid(_gate) \n y = Mul(_s, _v)"
     proto = model("float[m, m, 24] x", body, g=weights(24, 70), u=weights(70, 24).T)
-    assert len(assert_matches_reference(proto, ROWS).inspect()["kernels"]) == kernels
+    assert len(assert_matches_reference(proto, ROWS, dim_names="promise").inspect()["kernels"]) == kernels
 
 
 def test_a_dynamic_size_that_turns_out_to_be_one_broadcasts():
