@@ -9,6 +9,9 @@ from pliant._options import flags_for
 from pliant._overrides import source_of
 from pliant._scratch import scratch_folder
 
+# What a second compile must not write again.
+_SIDE_OUTPUTS = ("export", "export_name", "dump_ir")
+
 
 def compile(model: Source, **options: Any) -> Model:
     """Compiles an ONNX model, given as a path, its bytes or an `onnx.ModelProto`, or a StableHLO file.
@@ -26,7 +29,7 @@ def compile(model: Source, **options: Any) -> Model:
 
     def recompile(names: list[str]) -> _native.Artifact:
         overrides = [given, *names] if isinstance(given, str) else [*given, *names]
-        return _compile(source, options | {"overrides": overrides, "export": None, "dump_ir": None})[0]
+        return _compile(source, options | dict.fromkeys(_SIDE_OUTPUTS) | {"overrides": overrides})[0]
 
     return Model(artifact, sources=sources, recompile=recompile)
 
