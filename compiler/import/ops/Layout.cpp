@@ -164,6 +164,31 @@ Dim firstRealSize(ArrayRef<Tensor> parts, int64_t axis, int64_t other) {
   return max(size, 0);
 }
 
+bool isFull(Tensor part, int64_t axis) { return part.emitter().knows(part.size(axis) - 1); }
+
+/// The part whose sizes the others must have, if one can be chosen when compiling. What a product has computed is no
+/// placeholder, and a long formula for its sizes would slow all that follows.
+std::optional<Tensor> leaderOf(ArrayRef<Tensor> parts, int64_t axis) {
+  constexpr size_t kMostCandidates = 8;
+  for (Tensor part : parts)
+    if (isFull(part, axis))
+      return part;
+  for (Tensor part : llvm::reverse(parts))
+    if (followsProduct(part))
+      return part;
+  return parts.size() > kMostCandidates ? std::optional(parts.back()) : std::nullopt;
+}
+
+/// The result's size along `other`. A number says more than a formula, unless it may be a placeholder's 1.
+Dim commonSize(ArrayRef<Tensor> parts, std::optional<Tensor> leader, int64_t axis, int64_t other) {
+  if (leader && leader->size(other).constant())
+    return leader->size(other);
+  for (Tensor part : parts)
+    if (Dim size = part.size(other); size.constant() && (size != 1 || isFull(part, axis)))
+      return size;
+  return leader ? leader->size(other) : firstRealSize(parts, axis, other);
+}
+
 /// A part that is empty along the axis need not agree with the rest along the others. So a caller can start a cache
 /// with any empty tensor.
 Tensor concatenate(Node &node) {
@@ -177,28 +202,13 @@ Tensor concatenate(Node &node) {
   if (llvm::all_equal(llvm::map_to_vector(parts, [&](Tensor part) { return part.shapeWith(axis, 0); })))
     return concat(parts, axis);
 
-  // What a product has computed is no placeholder, and a long formula for its sizes would slow all that follows.
-  constexpr size_t kMostCandidates = 8;
-  auto isFull = [&](Tensor part) { return emitter.knows(part.size(axis) - 1); };
-  const Tensor *leader = llvm::find_if(parts, isFull);
-  if (leader == parts.end())
-    if (auto computed = llvm::find_if(llvm::reverse(parts), followsProduct); computed != parts.rend())
-      leader = &*computed;
-  if (leader == parts.end() && parts.size() > kMostCandidates)
-    leader = &parts.back();
+  std::optional<Tensor> leader = leaderOf(parts, axis);
   Shape shape;
-  for (int64_t other : llvm::seq(rank)) {
-    // A number says more than a formula, unless it may be a placeholder's 1.
-    const Tensor *fixed = llvm::find_if(
-        parts, [&](Tensor part) { return part.size(other).constant() && (part.size(other) != 1 || isFull(part)); });
-    shape.push_back(leader != parts.end() && leader->size(other).constant() ? leader->size(other)
-                    : fixed != parts.end()                                  ? fixed->size(other)
-                    : leader != parts.end()                                 ? leader->size(other)
-                                                                            : firstRealSize(parts, axis, other));
-  }
+  for (int64_t other : llvm::seq(rank))
+    shape.push_back(commonSize(parts, leader, axis, other));
   for (Tensor &part : parts) {
     shape[axis] = part.size(axis);
-    if (isFull(part)) {
+    if (isFull(part, axis)) {
       part = part.conform(shape, "a part to join");
       continue;
     }
