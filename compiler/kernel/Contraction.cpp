@@ -119,10 +119,7 @@ Buffer Contraction::panelAt(ArrayRef<Dim> batch, Dim vector, Dim step) {
   if (!packed)
     return emit.at(scratchPanels,
                    panelOffset(mod(vector, groupBlocks * tileVectors), emit.width, keptCapacity()) + step * kPanel);
-  Buffer weights = p.group > 1 ? kernel.wordsOf(packed) : kernel.bufferOf(packed);
-  if (p.half && p.half.isF16())
-    weights.element = p.half;
-  return emit.at(weights,
+  return emit.at(packedWeights(kernel, p, packed),
                  (p.firstPanel(batch) * p.pitch() + step) * kPanel + panelOffset(vector, emit.width, p.pitch()));
 }
 

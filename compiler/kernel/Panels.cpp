@@ -11,6 +11,13 @@ constexpr int64_t kStepsAhead = 16;
 
 } // namespace
 
+Buffer packedWeights(Kernel &kernel, const Product &product, Value packed) {
+  Buffer weights = product.group > 1 ? kernel.wordsOf(packed) : kernel.bufferOf(packed);
+  if (product.half && product.half.isF16())
+    weights.element = product.half;
+  return weights;
+}
+
 bool runsAlongSteps(const Product &product) {
   if (isa<graph::ConvOp>(product.op) || product.weights.getDefiningOp<graph::UnpackOp>())
     return false;

@@ -8,7 +8,7 @@
 #include "compiler/kernel/Recurrence.h"
 
 #include "compiler/ir/Recurrence.h"
-#include "compiler/kernel/Product.h"
+#include "compiler/kernel/Panels.h"
 #include "compiler/kernel/Weights.h"
 #include "compiler/support/Error.h"
 
@@ -79,10 +79,7 @@ private:
   }
 
   void multiply(Dim trip, int64_t count) {
-    Value packed = packedParameter(kernel.function, kernel.info);
-    Buffer weights = p.group > 1 ? kernel.wordsOf(packed) : kernel.bufferOf(packed);
-    if (p.half && p.half.isF16())
-      weights.element = p.half;
+    Buffer weights = packedWeights(kernel, p, packedParameter(kernel.function, kernel.info));
     Buffer left = stateAt(trip, cast<mlir::BlockArgument>(p.left).getArgNumber());
     // Eight sums keep the multipliers busy.
     constexpr int64_t kEnoughSums = 8;
