@@ -1,6 +1,6 @@
 # Each target first installs whatever it lacks, on Debian 12.
 BENCHMARKS := decoding operators figures frameworks placements precision scaling stablehlo tuning
-.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) models pretrained generate gpu-kit gpu lint format clean
+.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) compare models pretrained generate gpu-kit gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
@@ -13,6 +13,7 @@ LAUNCHER := env;CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,inc
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
   '-DCMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER)'
 FUZZ_SECONDS := 600
+REV := HEAD
 
 build:
 	@scripts/setup.sh
@@ -65,6 +66,16 @@ torch-operators: build $(TORCH_VENV)/requirements.txt
 
 $(BENCHMARKS): build $(BENCH_VENV)/requirements.txt
 	PYTHONPATH=build/python $(BENCH_VENV)/bin/python -m bench.$@ $(ARGS)
+
+# Whether the work tree generates the same code as a revision, as in: make compare REV=HEAD~3 ARGS='--models minilm'
+compare: build $(BENCH_VENV)/requirements.txt
+	commit=$$(git rev-parse --verify '$(REV)^{commit}') && folder=build/compare/$$commit && \
+	  $(MAKE) $$folder/build/bin/pliant && $(BENCH_VENV)/bin/python -m bench.compare $$folder/build/bin/pliant $(ARGS)
+
+build/compare/%/build/bin/pliant:
+	git archive --prefix=build/compare/$*/ $* | tar -x
+	ln -sfn $(CURDIR)/.venv build/compare/$*/
+	cd build/compare/$* && $(CONFIGURE) -B build && cmake --build build --target pliant
 
 models: build $(MODELS_VENV)/genai
 	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models $(ARGS)

@@ -20,22 +20,23 @@ class Calibration:
         return next(self.feeds, None)
 
 
-def quantize(folder: Path, name: str) -> None:
-    source, kind = name.rsplit("_", 1)
-    model, partial = onnx.load(model_file(folder, source)), folder / f"{name}.partial.onnx"
+def quantize(source: Path, kind: str, result: Path) -> None:
+    """For `qdq`, the source must be named after its workload, whose inputs give the scales."""
+    model, partial = onnx.load(source), result.with_suffix(".partial.onnx")
     # The quantisers infer shapes again, and stop at any that differs from the exporter's.
     del model.graph.value_info[:]
     if kind == "int8":
         quantization.quantize_dynamic(model, partial)
     elif kind == "qdq":
-        unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(model, partial, Calibration(source), per_channel=True, activation_type=unsigned)
+        sample, unsigned = Calibration(source.stem), quantization.QuantType.QUInt8
+        quantization.quantize_static(model, partial, sample, per_channel=True, activation_type=unsigned)
     else:
         quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=4)
         quantizer.process()
         onnx.save(quantizer.model.model, partial)
-    partial.replace(folder / f"{name}.onnx")
+    partial.replace(result)
 
 
 if __name__ == "__main__":
-    quantize(Path(sys.argv[1]), sys.argv[2])
+    folder, (name, kind) = Path(sys.argv[1]), sys.argv[2].rsplit("_", 1)
+    quantize(model_file(folder, name), kind, folder / f"{name}_{kind}.onnx")

@@ -18,6 +18,7 @@ from bench.engines import Run
 from bench.workloads import Array, Feed
 
 TURN_SECONDS = 0.1
+SETTLE_SECONDS = 0.05
 Opener = Callable[[], Run]
 
 
@@ -40,6 +41,19 @@ def median_seconds(run: Callable[[Feed], object], feed: Feed) -> float:
     return median(times)
 
 
+def settle() -> None:
+    """Waits, for a few seconds at most, until this process uses no CPU while it is left alone.
+
+    An engine may finish loading in the background, as Pliant does with a large artifact. Frozen between turns, that
+    work would be spread over the first of them, and be taken for the speed of a run.
+    """
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(SETTLE_SECONDS)
+        if time.process_time() - before < SETTLE_SECONDS / 10:
+            return
+
+
 def median_ratio(numerators: list[float], denominators: list[float]) -> float:
     return median(a / b for a, b in zip(numerators, denominators, strict=True))
 
@@ -57,7 +71,9 @@ def _serve(pipe: Connection, open_engine: Opener | None) -> None:
                 pipe.send(None)
                 continue
             assert open_engine is not None
-            run = run or open_engine()
+            if run is None:
+                run = open_engine()
+                settle()
             feed = feed if request is None else request
             pipe.send(median_seconds(run, feed) if request is None else run(feed))
         except Exception as error:

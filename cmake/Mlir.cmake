@@ -97,7 +97,7 @@ function(pliant_tablegen target stem dialect)
         OUTPUT ${output}
         COMMAND ${PLIANT_TABLEGEN} -gen-${generator_${part}}-${half} -dialect=${dialect} -attrdefs-dialect=${dialect}
                 -op-include-regex=^${dialect} -I ${PLIANT_LLVM_ROOT}/include -I ${PROJECT_SOURCE_DIR}
-                ${CMAKE_CURRENT_SOURCE_DIR}/${stem}.td -o ${output}
+                ${CMAKE_CURRENT_SOURCE_DIR}/${stem}.td -o ${output} --write-if-changed
         DEPENDS ${definitions}
         VERBATIM)
       list(APPEND outputs ${output})

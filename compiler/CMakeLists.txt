@@ -5,11 +5,12 @@ if(NOT PLIANT_BUILD_COMPILER)
 endif()
 
 include(${PROJECT_SOURCE_DIR}/cmake/Mlir.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/OnnxProto.cmake)
 pliant_precompile(PliantUpstream Upstream.h)
 
 add_library(PliantCText STATIC support/CText.cpp)
 target_link_libraries(PliantCText PUBLIC PliantLLVM)
 
-foreach(folder ir interpret codegen import optimize plan kernel gpu tuning engine host export task driver)
+foreach(folder ir analysis rewrite interpret codegen import optimize plan backend tuning engine host export task driver)
   add_subdirectory(${folder})
 endforeach()

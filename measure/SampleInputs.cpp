@@ -1,6 +1,6 @@
 #include "measure/SampleInputs.h"
 
-#include "runtime/format/StatePorts.h"
+#include "runtime/core/Model.h"
 
 #include <algorithm>
 #include <bit>
@@ -39,10 +39,13 @@ Sizes chooseSizes(const pliant_model &model, const Feed &given, const Sizes &ask
   forEachDynamicAxis(model, [&](const pliant_port *, size_t, const pliant_axis &axis) {
     sizes.emplace(axis.name, axis.typical >= 0 ? axis.typical : std::clamp<int64_t>(1, axis.least, axis.most));
   });
-  for (auto &[name, size] : sizes)
-    if (const auto length = sizes.find(name.substr(0, name.rfind(format::kRoomSuffix)));
-        name.ends_with(format::kRoomSuffix) && length != sizes.end())
-      size = std::max(size, length->second);
+  // A cache needs room for the positions that it holds.
+  const runtime::Signature &ports = model.ports();
+  for (const runtime::Signature::StatePair &pair : ports.states)
+    if (pair.lengthInput >= 0) {
+      int64_t &room = sizes[ports.inputs[pair.input].shape[pair.axis].name];
+      room = std::max(room, sizes[ports.inputs[pair.lengthInput].shape.at(0).name]);
+    }
   return sizes;
 }
 

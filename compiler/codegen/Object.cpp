@@ -32,7 +32,13 @@ void initializeBackEnds() {
   llvm::cl::getRegisteredOptions().at("disable-lsr")->addOccurrence(0, "", "true");
 }
 
-std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
+/// Each thread keeps its own, since setting one up takes as long as compiling a small kernel.
+llvm::TargetMachine &machineFor(const Target &target) {
+  thread_local llvm::StringMap<std::unique_ptr<llvm::TargetMachine>> machines;
+  std::string features = "+" + llvm::join(target.features, ",+");
+  std::unique_ptr<llvm::TargetMachine> &machine = machines[target.triple + features];
+  if (machine)
+    return *machine;
   static std::once_flag once;
   std::call_once(once, initializeBackEnds);
   llvm::Triple triple(target.triple);
@@ -40,9 +46,9 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(const Target &target) {
   const llvm::Target *backend = llvm::TargetRegistry::lookupTarget(triple, error);
   if (!backend)
     throw InternalError(error);
-  return std::unique_ptr<llvm::TargetMachine>(
-      backend->createTargetMachine(triple, triple.isX86() ? "x86-64" : "generic",
-                                   "+" + llvm::join(target.features, ",+"), {}, llvm::Reloc::PIC_, std::nullopt));
+  machine.reset(
+      backend->createTargetMachine(triple, triple.isX86() ? "x86-64" : "generic", features, {}, llvm::Reloc::PIC_));
+  return *machine;
 }
 
 void optimize(llvm::Module &module, llvm::TargetMachine &machine, std::string_view pipeline) {
@@ -67,9 +73,9 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine, std::string_vi
 } // namespace
 
 std::string compileObject(llvm::Module &module, const Target &target, std::string_view passes) {
-  std::unique_ptr<llvm::TargetMachine> machine = makeMachine(target);
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
+  llvm::TargetMachine &machine = machineFor(target);
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
   for (llvm::Function &function : module)
     if (!function.isDeclaration()) {
       function.addFnAttr("tune-cpu", "generic");
@@ -77,12 +83,12 @@ std::string compileObject(llvm::Module &module, const Target &target, std::strin
       function.addFnAttr(llvm::Attribute::NoUnwind);
       function.setAlignment(llvm::Align(64));
     }
-  optimize(module, *machine, passes);
+  optimize(module, machine, passes);
 
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream stream(object);
   llvm::legacy::PassManager emit;
-  if (machine->addPassesToEmitFile(emit, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
+  if (machine.addPassesToEmitFile(emit, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
     throw InternalError("LLVM cannot write objects for " + target.name);
   emit.run(module);
   return std::string(object);

@@ -11,16 +11,26 @@
 namespace pliant {
 namespace {
 
-constexpr std::array<std::string_view, 13> kGenerators{
-    "loops",     "contraction",     "depthwise",     "sequential",     "winograd", "attention", "depth_first",
-    "gpu_loops", "gpu_contraction", "gpu_attention", "gpu_sequential", "cublaslt", "cudnn"};
+const std::vector<GeneratorForm> &forms() {
+  static const std::vector<GeneratorForm> all{
+#define PLIANT_GENERATOR(name, backend, ...) {#backend, __VA_ARGS__},
+#include "compiler/config/Generators.def"
+  };
+  return all;
+}
+
+constexpr auto kGenerators = std::to_array<std::string_view>({
+#define PLIANT_GENERATOR(name, backend, word, ...) word,
+#include "compiler/config/Generators.def"
+});
 constexpr std::array<std::string_view, 4> kPackings{"none", "constant", "scratch", "kept"};
 constexpr std::array<std::string_view, 3> kPrefetches{"none", "left", "right"};
 constexpr std::array<std::string_view, 2> kOrders{"rows", "columns"};
 constexpr std::array<std::string_view, 3> kEpilogues{"staged", "fetched", "direct"};
-constexpr std::array<std::string_view, 3> kWidenings{"registers", "scratch", "none"};
+constexpr std::array<std::string_view, 3> kStagings{"registers", "scratch", "none"};
 constexpr std::array<std::string_view, 3> kThreadSplits{"auto", "none", "all"};
-constexpr std::string_view kMnemonic = "#pliant.compilation_info";
+constexpr std::string_view kMnemonic = "#pliant.compilation_info",
+                           kWordLetters = "abcdefghijklmnopqrstuvwxyz0123456789_";
 
 std::string printList(std::span<const int64_t> values) {
   std::string text;
@@ -31,6 +41,7 @@ std::string printList(std::span<const int64_t> values) {
 
 std::string printField(const std::vector<int64_t> &values) { return printList(values); }
 std::string printField(int64_t value) { return std::to_string(value); }
+std::string printField(const std::string &word) { return word; }
 std::string printField(auto value) { return wordFor(value); }
 
 /// The first two fields, and any other that differs from its default.
@@ -132,6 +143,11 @@ private:
   void read(std::vector<int64_t> &values) {
     separated("[", "]", [&] { values.push_back(integer()); });
   }
+  void read(std::string &word) {
+    skipSpace();
+    word = rest.substr(0, rest.find_first_not_of(kWordLetters));
+    rest.remove_prefix(word.size());
+  }
   template <typename Enum>
   void read(Enum &value) {
     value = static_cast<Enum>(choice(wordsOf(value)));
@@ -140,61 +156,54 @@ private:
   std::string_view rest;
 };
 
-void requireTile(std::string_view name, std::span<const int64_t> tile, std::initializer_list<int64_t> limits) {
-  auto within = [](int64_t size, int64_t limit) { return size >= 1 && size <= limit; };
-  if (!std::ranges::equal(tile, limits, within))
-    throw CompileError("illegal compilation_info: " + std::string(name) + " is " + printList(tile) +
-                       ", but this generator takes sizes from 1 up to " + printList(limits));
+void require(bool holds, const std::string &reason) {
+  if (!holds)
+    throw CompileError("illegal compilation_info: " + reason);
 }
 
-void requireDivides(int64_t part, int64_t whole, const char *what) {
-  if (whole % part != 0)
-    throw CompileError(std::string("illegal compilation_info: ") + what);
+void requireTile(const std::string &name, std::span<const int64_t> tile, std::span<const int64_t> limits) {
+  require(std::ranges::equal(tile, limits, [](int64_t size, int64_t limit) { return size >= 1 && size <= limit; }),
+          name + " is " + printList(tile) + ", but this generator takes sizes from 1 up to " + printList(limits));
 }
 
-void validateLaunch(const TranslationInfo &info) {
-  const bool hasGroups = isForAccelerators(info.generator) && info.generator < Generator::CublasLt;
-  if (!hasGroups && (info.workgroupSize != 0 || info.indexBits != 64))
-    throw CompileError("illegal compilation_info: only a gpu generator takes workgroup_size and index_bits");
-  if (hasGroups && (info.workgroupSize > 1024 || !std::has_single_bit(static_cast<uint64_t>(info.workgroupSize)) ||
-                    info.workgroupSize < 1))
-    throw CompileError("illegal compilation_info: workgroup_size must be a power of two, up to 1024");
-  if (info.indexBits != 32 && info.indexBits != 64)
-    throw CompileError("illegal compilation_info: index_bits must be 32 or 64");
-  if (isForAccelerators(info.generator) && info.vectorWidth != 1)
-    throw CompileError("illegal compilation_info: on an accelerator, vector_width must be 1");
-  if (isForAccelerators(info.generator) && info.threadSplit != ThreadSplit::Auto)
-    throw CompileError("illegal compilation_info: only a generator for the CPU takes thread_split");
+bool isPowerOfTwo(int64_t value, int64_t most) {
+  return value >= 1 && value <= most && std::has_single_bit(static_cast<uint64_t>(value));
 }
 
-/// The fields that only some generators read.
-void validateProduct(const LoweringConfig &config, Generator generator) {
-  const bool hasTiles = generator == Generator::Contraction || generator == Generator::DepthFirst;
-  const bool multiplies = hasTiles || generator == Generator::Winograd || generator == Generator::Attention;
-  const auto require = [&](bool holds, const std::string &reason) {
-    if (!holds)
-      throw CompileError("illegal compilation_info: " + reason);
-  };
+void validateLaunch(const TranslationInfo &info, const GeneratorForm &form) {
+  require(isPowerOfTwo(info.vectorWidth, 16),
+          "vector_width is " + std::to_string(info.vectorWidth) + ", not 1, 2, 4, 8 or 16");
+  const bool hasGroups = !form.isForCpu() && !form.isLibrary;
+  require(hasGroups || (info.workgroupSize == 0 && info.indexBits == 64),
+          "only a gpu generator takes workgroup_size and index_bits");
+  require(!hasGroups || isPowerOfTwo(info.workgroupSize, 1024), "workgroup_size must be a power of two, up to 1024");
+  require(info.indexBits == 32 || info.indexBits == 64, "index_bits must be 32 or 64");
+  require(form.isForCpu() || info.vectorWidth == 1, "on an accelerator, vector_width must be 1");
+  require(form.isForCpu() || info.threadSplit == ThreadSplit::Auto, "only a generator for the CPU takes thread_split");
+}
+
+void validateFields(const LoweringConfig &config, const GeneratorForm &form) {
+  require(config.vectorAxis >= 0, "vector_axis is negative");
   require(config.unroll >= 1 && config.unroll <= 8, "unroll goes from 1 to 8");
   require(config.lookahead >= 0 && config.lookahead <= 1024, "lookahead goes from 0 to 1024");
-  const std::string lacks = "the generator " + wordFor(generator) + " takes no ";
-  require(multiplies || (config.unroll == 1 && config.lookahead == 0), lacks + "unroll or lookahead");
-  require(hasTiles || config.epilogue == Epilogue::Staged, lacks + "epilogue");
-  require(generator == Generator::Contraction || config.order == Order::Rows, lacks + "order");
-  require(generator == Generator::Contraction || config.widening == Widening::Registers, lacks + "widening");
-  require(generator == Generator::Contraction || config.packing != Packing::Kept,
-          "only a contraction takes packing = kept");
-  require(config.packing != Packing::Kept || config.order == Order::Rows, "packing = kept needs order = rows");
+  require(config.dot.find_first_not_of(kWordLetters) == std::string::npos, "dot must be an instruction's name");
+  forEachField(&config, [&](const std::string &name, auto member) {
+    auto reads = [&](const GeneratorForm &each) { return std::ranges::count(each.fields, name) > 0; };
+    require(config.*member == LoweringConfig().*member || reads(form) || std::ranges::none_of(forms(), reads),
+            "the generator " + std::string(form.word) + " takes no " + name);
+  });
 }
 
 } // namespace
 
-std::span<const std::string_view> wordsOf(Generator) { return kGenerators; }
+const GeneratorForm &formOf(GeneratorId generator) { return forms()[static_cast<size_t>(generator)]; }
+
+std::span<const std::string_view> wordsOf(GeneratorId) { return kGenerators; }
 std::span<const std::string_view> wordsOf(Packing) { return kPackings; }
 std::span<const std::string_view> wordsOf(Prefetch) { return kPrefetches; }
 std::span<const std::string_view> wordsOf(Order) { return kOrders; }
 std::span<const std::string_view> wordsOf(Epilogue) { return kEpilogues; }
-std::span<const std::string_view> wordsOf(Widening) { return kWidenings; }
+std::span<const std::string_view> wordsOf(Staging) { return kStagings; }
 std::span<const std::string_view> wordsOf(ThreadSplit) { return kThreadSplits; }
 
 std::string LoweringConfig::str() const { return printRecord(*this); }
@@ -230,50 +239,26 @@ CompilationInfo CompilationInfo::parse(std::string_view text) {
 }
 
 void CompilationInfo::validate() const {
-  int64_t width = translation.vectorWidth;
-  if (width < 1 || width > 16 || !std::has_single_bit(static_cast<uint64_t>(width)))
-    throw CompileError("illegal compilation_info: vector_width is " + std::to_string(width) + ", not 1, 2, 4, 8 or 16");
-  validateLaunch(translation);
-  if (lowering.vectorAxis < 0)
-    throw CompileError("illegal compilation_info: vector_axis is negative");
-  validateProduct(lowering, translation.generator);
-  auto requireTiles = [&](std::initializer_list<int64_t> registers, std::initializer_list<int64_t> cache) {
-    requireTile("register_tile", lowering.registerTile, registers);
-    requireTile("cache_tile", lowering.cacheTile, cache);
-  };
-  switch (translation.generator) {
-  case Generator::Loops:
-    return requireTiles({8}, {64, 1 << 24});
-  case Generator::Winograd:
-    requireTiles({16, 16}, {1 << 12, 4});
-    if (lowering.cacheTile[1] % 2 != 0)
-      throw CompileError("illegal compilation_info: the side of a Winograd patch is 2 or 4");
-    return;
-  case Generator::Contraction:
-    if (lowering.packing == Packing::Kept)
-      return requireTiles({16, 16}, {1 << 12, 64, 1 << 16});
-    [[fallthrough]];
-  case Generator::Attention:
-    return requireTiles({16, 16}, {1 << 12, 1 << 16});
-  case Generator::DepthFirst:
-    return requireTiles({16, 16, 16}, {1 << 16});
-  case Generator::Depthwise:
-    return requireTiles({16}, {});
-  case Generator::GpuLoops:
-  case Generator::GpuSequential:
-    requireTiles({}, {1024});
-    return requireDivides(lowering.cacheTile[0], translation.workgroupSize, "a team must divide its workgroup");
-  case Generator::GpuContraction:
-  case Generator::GpuAttention:
-    requireTiles({16, 16}, {256, 64});
-    requireDivides(lowering.registerTile[0], lowering.cacheTile[0], "a thread's rows must divide its workgroup's");
-    return requireDivides(lowering.cacheTile[0] / lowering.registerTile[0], translation.workgroupSize,
-                          "the rows of threads must divide workgroup_size");
-  case Generator::Sequential:
-  case Generator::CublasLt:
-  case Generator::Cudnn:
-    return requireTiles({}, {});
+  const GeneratorForm &form = formOf(translation.generator);
+  validateLaunch(translation, form);
+  validateFields(lowering, form);
+  const std::vector<int64_t> &registers = lowering.registerTile, &cache = lowering.cacheTile;
+  std::vector<int64_t> cacheLimits = form.cacheTile;
+  if (lowering.packing == Packing::Kept) {
+    require(translation.generator == GeneratorId::Contraction, "only a contraction takes packing = kept");
+    require(lowering.order == Order::Rows, "packing = kept needs order = rows");
+    cacheLimits.insert(cacheLimits.begin() + 1, 64);
   }
+  requireTile("register_tile", registers, form.registerTile);
+  requireTile("cache_tile", cache, cacheLimits);
+  require(translation.generator != GeneratorId::Winograd || cache[1] % 2 == 0,
+          "the side of a Winograd patch is 2 or 4");
+  if (translation.workgroupSize == 0)
+    return;
+  if (registers.empty())
+    return require(translation.workgroupSize % cache[0] == 0, "a team must divide its workgroup");
+  require(cache[0] % registers[0] == 0, "a thread's rows must divide its workgroup's");
+  require(translation.workgroupSize % (cache[0] / registers[0]) == 0, "the rows of threads must divide workgroup_size");
 }
 
 } // namespace pliant

@@ -9,24 +9,21 @@
 
 namespace pliant {
 
-enum class Generator : uint8_t {
-  Loops,       ///< Elementwise work, data movement, reductions and windows.
-  Contraction, ///< Matrix products, and convolutions as such.
-  Depthwise,   ///< Convolutions with one channel in each group.
-  Sequential,  ///< Scans and compaction.
-  Winograd,    ///< 3x3 convolutions with constant filters.
-  Attention,
-  DepthFirst, ///< A convolution, line by line with the depthwise convolution or pool after it.
-  // The rest are for accelerators.
-  GpuLoops,       ///< As Loops, and any product with one thread for each sum.
-  GpuContraction, ///< Products and convolutions in tiles of local memory.
-  GpuAttention,
-  GpuSequential,
-  CublasLt,
-  Cudnn,
+enum class GeneratorId : uint8_t {
+#define PLIANT_GENERATOR(name, ...) name,
+#include "compiler/config/Generators.def"
 };
 
-inline bool isForAccelerators(Generator generator) { return generator >= Generator::GpuLoops; }
+/// What a generator takes of a compilation_info.
+struct GeneratorForm {
+  std::string_view backend, word;
+  std::vector<int64_t> registerTile, cacheTile; ///< The most that each entry may be.
+  std::vector<std::string_view> fields;         ///< Those that it reads, of the ones that only some generators do.
+  bool isLibrary = false;
+
+  bool isForCpu() const { return backend == "cpu"; }
+};
+const GeneratorForm &formOf(GeneratorId generator);
 
 /// Where a contraction reads its right-hand operand.
 enum class Packing : uint8_t {
@@ -49,42 +46,29 @@ enum class Epilogue : uint8_t {
   Direct,  ///< From the registers, in straight code, wherever the tile is whole.
 };
 
-/// Where a contraction's weights of 16 bits become f32, or with AVX2, where its bytes become i16.
-enum class Widening : uint8_t {
-  Registers, ///< Each time that they are loaded.
-  Scratch,   ///< Once for each pass, into scratch.
-  None,      ///< Nowhere: the rows are rounded to bfloat16 instead.
+/// Which operands of a contraction are converted ahead of its tiles, in scratch, to what its instruction multiplies.
+/// Users know this as the field `widening`, whose words are "registers", "scratch" and "none".
+enum class Staging : uint8_t {
+  Neither, ///< The weights are converted, if at all, each time that they are loaded.
+  Weights, ///< Once for each pass. So are the rows, if the instruction needs that.
+  Rows,
 };
 
 /// Whether a launch on the CPU is shared among threads.
 enum class ThreadSplit : uint8_t { Auto, None, All };
 
 /// The words for an enum's values, in their order.
-std::span<const std::string_view> wordsOf(Generator);
+std::span<const std::string_view> wordsOf(GeneratorId);
 std::span<const std::string_view> wordsOf(Packing);
 std::span<const std::string_view> wordsOf(Prefetch);
 std::span<const std::string_view> wordsOf(Order);
 std::span<const std::string_view> wordsOf(Epilogue);
-std::span<const std::string_view> wordsOf(Widening);
+std::span<const std::string_view> wordsOf(Staging);
 std::span<const std::string_view> wordsOf(ThreadSplit);
 
 std::string wordFor(auto value) { return std::string(wordsOf(value)[static_cast<size_t>(value)]); }
 
-/// How the loops are tiled. What the entries of a tile mean depends on the generator:
-///
-///   generator        register_tile            cache_tile
-///   loops            [vectors in flight]      [merged trailing axes, elements of the vector axis in a task]
-///   contraction      [rows, vectors]          [rows in a task, depth of a pass]; if kept, [rows, tiles, depth]
-///   winograd         [rows, vectors]          [patches in a task, side of a patch: 2 or 4]
-///   attention        [rows, vectors]          [queries in a task, keys in a pass over the values]
-///   depth_first      [rows, vectors, pixels]  [depth of a pass]
-///   depthwise        [pixels]                 []
-///   gpu_loops        []                       [threads that share a row]; with vector_axis = 1 they lie apart
-///   gpu_sequential   []                       [threads that share a line]
-///   gpu_contraction  [rows, columns]          [rows in a workgroup, depth of a pass]
-///   gpu_attention    [queries, columns]       [queries in a workgroup, depth of a pass]
-///
-/// The other generators have no tiles.
+/// How the loops are tiled. What the entries of a tile mean depends on the generator.
 struct LoweringConfig {
   std::vector<int64_t> registerTile;
   std::vector<int64_t> cacheTile;
@@ -95,7 +79,8 @@ struct LoweringConfig {
   int64_t unroll = 1;    ///< The steps of a product's sum in one trip of its loop.
   Order order = Order::Rows;
   Epilogue epilogue = Epilogue::Staged;
-  Widening widening = Widening::Registers;
+  Staging staging = Staging::Neither;
+  std::string dot; ///< The instruction that multiplies. If it is empty, the best that suits the other fields.
 
   std::string str() const;
   static LoweringConfig parse(std::string_view text);
@@ -103,7 +88,7 @@ struct LoweringConfig {
 };
 
 struct TranslationInfo {
-  Generator generator = Generator::Loops;
+  GeneratorId generator = GeneratorId::Loops;
   int64_t vectorWidth = 1;   ///< In lanes. On an accelerator, where a thread is a lane, it is 1.
   int64_t workgroupSize = 0; ///< In threads. Only accelerators have one.
   int64_t indexBits = 64;    ///< 32 is faster on an accelerator, and needs a guard that keeps tensors small.
@@ -125,7 +110,8 @@ void forEachField(const LoweringConfig *, auto visit) {
   visit("unroll", &LoweringConfig::unroll);
   visit("order", &LoweringConfig::order);
   visit("epilogue", &LoweringConfig::epilogue);
-  visit("widening", &LoweringConfig::widening);
+  visit("widening", &LoweringConfig::staging);
+  visit("dot", &LoweringConfig::dot);
 }
 
 void forEachField(const TranslationInfo *, auto visit) {

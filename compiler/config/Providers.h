@@ -23,9 +23,13 @@ struct ValueBounds {
 /// What follows from two axes of the inputs having one name: see compiler/import/InputSizes.h.
 enum class DimNames : uint8_t { Hint, Promise, Ignore };
 
+/// What an output holds at a position that the model's mask hides.
+enum class Padding : uint8_t { Exact, Zero };
+
 struct ShapeOptions {
   std::map<std::string, DimRange> dims;
   DimNames dimNames = DimNames::Hint;
+  Padding padding = Padding::Exact;
   NamedPaths constants;
   Texts overrides; ///< Inputs whose initializers are left out.
   std::map<std::string, ValueBounds> valueBounds;

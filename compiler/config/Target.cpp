@@ -11,8 +11,6 @@ namespace pliant {
 namespace {
 
 constexpr std::string_view kEveryX86 = "cpu:x86-64-all", kCudaPrefix = "cuda:sm_";
-/// In the order of Device.
-const std::vector<std::string> kDevices = {"cpu", "opencl", "cuda"};
 
 /// NVRTC knows which of CUDA's architectures exist. An unknown name counts as a CPU's, for findTarget to refuse.
 Device deviceOfTarget(std::string_view name) {
@@ -25,19 +23,13 @@ Device deviceOfTarget(std::string_view name) {
 
 /// Best first.
 std::vector<Target> levels() {
-  std::string triple = "x86_64-unknown-linux-gnu";
-  std::vector<std::string> v3{"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "popcnt"}, v4 = v3;
-  v4.insert(v4.end(), {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"});
-  std::vector<std::string> vnni = v4;
-  vnni.emplace_back("avx512vnni");
-  std::vector<std::string> bf16 = vnni;
-  bf16.emplace_back("avx512bf16");
-  return {{"cpu:x86-64-v4-bf16", triple, bf16, 64, 32, 32 << 10, 1 << 20},
-          {"cpu:x86-64-v4-vnni", triple, vnni, 64, 32, 32 << 10, 1 << 20},
-          {"cpu:x86-64-v4", triple, v4, 64, 32, 32 << 10, 1 << 20},
-          {"cpu:x86-64-v3", triple, v3, 32, 16, 32 << 10, 512 << 10},
-          {"cpu:aarch64-dotprod", "aarch64-unknown-linux-gnu", {"neon", "dotprod"}, 16, 32, 32 << 10, 512 << 10},
-          {"cpu:aarch64", "aarch64-unknown-linux-gnu", {"neon"}, 16, 32, 32 << 10, 512 << 10}};
+  constexpr int64_t kL1Bytes = 32 << 10;
+  std::vector<Target> targets;
+  for (const format::CpuLevel &level : format::cpuLevels())
+    if (level.vectorBytes != 0)
+      targets.push_back({std::string(level.name), std::string(level.triple), level.features, level.vectorBytes,
+                         level.vectorRegisters, kL1Bytes, level.l2Bytes});
+  return targets;
 }
 
 bool isWorthIt(const Target &level, Needs needs) {
@@ -64,13 +56,18 @@ Target hostTarget(Needs needs) {
 
 bool Target::has(std::string_view feature) const { return std::ranges::find(features, feature) != features.end(); }
 
-std::string printValue(Device device) { return kDevices[static_cast<size_t>(device)]; }
+const std::vector<std::string> &deviceNames() {
+  static const std::vector<std::string> names = {"cpu", "opencl", "cuda"};
+  return names;
+}
+
+std::string printValue(Device device) { return deviceNames()[static_cast<size_t>(device)]; }
 
 Device findDevice(std::string_view name) {
-  const auto found = std::ranges::find(kDevices, name);
-  if (found == kDevices.end())
-    throw CompileError(noSuchName("device", name, kDevices));
-  return static_cast<Device>(found - kDevices.begin());
+  const auto found = std::ranges::find(deviceNames(), name);
+  if (found == deviceNames().end())
+    throw CompileError(noSuchName("device", name, deviceNames()));
+  return static_cast<Device>(found - deviceNames().begin());
 }
 
 Target findTarget(std::string_view name, Needs needs) {
@@ -97,7 +94,7 @@ std::vector<Target> findTargets(std::span<const std::string> names, Needs needs)
   for (const Target &level : levels())
     if (const auto found = std::ranges::find(asked, level.name, &Target::name); found != asked.end())
       targets.push_back(*found);
-    else if (everyX86 && level.triple.starts_with("x86_64") && isWorthIt(level, needs))
+    else if (everyX86 && level.triple == format::kX86 && isWorthIt(level, needs))
       targets.push_back(level);
   if (targets.empty())
     targets.push_back(findTarget("cpu:x86-64-v3"));

@@ -11,6 +11,8 @@ namespace pliant {
 
 /// Numbered as in artifact.fbs.
 enum class Device : uint8_t { Cpu, OpenCl, Cuda };
+/// In the order of Device.
+const std::vector<std::string> &deviceNames();
 std::string printValue(Device device);
 /// Throws a CompileError for anything but "cpu", "opencl" and "cuda".
 Device findDevice(std::string_view name);

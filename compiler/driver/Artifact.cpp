@@ -1,5 +1,6 @@
 #include "compiler/driver/Artifact.h"
 
+#include "compiler/backend/cpu/Objects.h"
 #include "compiler/codegen/CCompiler.h"
 #include "compiler/codegen/Link.h"
 #include "compiler/driver/DeviceCode.h"
@@ -8,7 +9,6 @@
 #include "compiler/host/Executor.h"
 #include "compiler/host/Llvm.h"
 #include "compiler/interpret/Interpreter.h"
-#include "compiler/kernel/Objects.h"
 #include "compiler/support/Progress.h"
 #include "runtime/format/ArtifactWriter.h"
 

@@ -1,10 +1,11 @@
 #include "compiler/driver/DeviceCode.h"
 
+#include "compiler/backend/gpu/Variants.h"
+#include "compiler/backend/gpu/emit/Kernel.h"
+#include "compiler/backend/gpu/libraries/Nvrtc.h"
 #include "compiler/codegen/TemporaryFolder.h"
 #include "compiler/driver/Pipeline.h"
 #include "compiler/engine/Encoder.h"
-#include "compiler/gpu/Nvrtc.h"
-#include "compiler/gpu/Passes.h"
 #include "compiler/support/CText.h"
 #include "compiler/support/Error.h"
 
@@ -29,31 +30,28 @@ uint32_t addTo(std::vector<Module> &modules, Device device, bool isFallback, Str
   auto found = llvm::find_if(
       modules, [&](const Module &each) { return each.device == device && each.isFallback == isFallback; });
   if (found == modules.end())
-    found = modules.insert(found, {device, isFallback, preludeFor(device)});
+    found = modules.insert(found, {device, isFallback, gpu::preludeFor(device)});
   found->source += "\n" + source.str();
   return found - modules.begin();
 }
 
 void describeVariants(FuncOp function, std::vector<Module> &modules, format::ModelT &model) {
-  SmallVector<CompilationInfo> infos = variantsOf(function);
-  auto sources = function->getAttrOfType<mlir::ArrayAttr>(kSourcesAttr);
-  auto phases = function->getAttrOfType<mlir::DenseI64ArrayAttr>(kPhasesAttr);
+  SmallVector<host::VariantOp> ops = variantOpsOf(function);
   for (auto [number, variant] : llvm::enumerate(launchablesOf(function, ""))) {
-    const TranslationInfo &info = infos[number].translation;
+    TranslationInfo info = ops[number].getInfo().translation;
     auto &kernel = *model.device_kernels.emplace_back(std::make_unique<format::DeviceKernelT>());
     kernel.device = storedDevice(deviceOf(function));
-    kernel.name = deviceEntryName(function, number);
+    kernel.name = gpu::entryInText(variant.entry);
     kernel.buffers = variant.buffers.size();
     kernel.sizes = variant.sizes.size();
-    if (info.generator >= Generator::CublasLt) {
-      kernel.routine = info.generator == Generator::Cudnn ? format::Routine::Convolution : format::Routine::Matmul;
-      kernel.stand_in = hasStandIn(infos, number) ? infos.size() - 1 - number : 0;
+    if (formOf(info.generator).isLibrary) {
+      kernel.routine = info.generator == GeneratorId::Cudnn ? format::Routine::Convolution : format::Routine::Matmul;
+      kernel.stand_in = gpu::hasStandIn(ops[number], ops.back()) ? ops.size() - 1 - number : 0;
       continue;
     }
-    kernel.code =
-        addTo(modules, deviceOf(function), info.indexBits == 64 && number > 0, cast<mlir::StringAttr>(sources[number]));
+    kernel.code = addTo(modules, deviceOf(function), info.indexBits == 64 && number > 0, variant.source);
     kernel.threads = info.workgroupSize;
-    kernel.phases = phases[number];
+    kernel.phases = variant.phases;
     kernel.divisible = true;
     for (Operation *site : faultSites(function))
       kernel.faults.push_back(describeNode(site->getLoc()));
@@ -126,11 +124,8 @@ void writeEngines(mlir::ModuleOp module, const CompileOptions &options, format::
                   format::ModelT &model) {
   for (FuncOp cluster : clustersOf(module)) {
     std::string onnx = encodeCluster(cluster);
-    if (const std::filesystem::path &folder = options.get<DebugOptions>().dumpDir; !folder.empty()) {
-      format::AtomicFile file(folder / (cWord(cluster.getName()) + ".onnx"));
-      file.write(onnx);
-      file.commit();
-    }
+    if (const std::filesystem::path &folder = options.get<DebugOptions>().dumpDir; !folder.empty())
+      format::writeFile(folder / (cWord(cluster.getName()) + ".onnx"), onnx);
     auto &engine = *model.engines.emplace_back(std::make_unique<format::EngineT>());
     engine.name = cluster.getName().str();
     engine.backend = printValue(engineOf(cluster));

@@ -6,13 +6,13 @@
 #include "compiler/driver/Exporting.h"
 #include "compiler/driver/Pipeline.h"
 #include "compiler/driver/ProgressLine.h"
-#include "compiler/ir/Signature.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Progress.h"
 #include "runtime/format/AtomicFile.h"
 #include "runtime/format/Container.h"
 #include "runtime/format/ProtectedFiles.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -25,9 +25,7 @@ void writeIr(mlir::ModuleOp module, const fs::path &path) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   module.print(stream, mlir::OpPrintingFlags().enableDebugInfo().assumeVerified());
-  format::AtomicFile file(path);
-  file.write(text);
-  file.commit();
+  format::writeFile(path, text);
 }
 
 void runTask(const Task &task, const fs::path &source, const fs::path &output, CompileOptions options) {
@@ -79,21 +77,21 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
     llvm::errs() << notes.getValue();
 }
 
-/// Calls `use` with the bytes and the model of a file that has passed the container's checks.
+/// Calls `use` with the bytes and the model of a file that has passed the container's checks. It is mapped, as nothing
+/// changes an entry of the cache.
 void readArtifact(const fs::path &path, auto use) {
-  auto file = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false,
-                                          /*IsVolatile=*/true);
+  auto file = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!file)
     throw std::system_error(file.getError(), "cannot read " + path.string());
   auto bytes = std::as_bytes(std::span((*file)->getBufferStart(), (*file)->getBufferSize()));
   use(bytes, format::readContainer(bytes, path));
 }
 
-void copyArtifact(const fs::path &from, const fs::path &to) {
+void copyArtifact(const fs::path &from, const fs::path &to, bool mayLink) {
   readArtifact(from, [&](std::span<const std::byte> bytes, const format::Model &) {
-    format::AtomicFile copy(to);
-    copy.write(bytes);
-    copy.commit();
+    if (mayLink && !llvm::sys::fs::create_hard_link(from.string(), to.string()))
+      return;
+    format::writeFile(to, {reinterpret_cast<const char *>(bytes.data()), bytes.size()});
   });
 }
 
@@ -120,9 +118,9 @@ bool throughCache(const fs::path &folder, const CompileJob &job, llvm::function_
 
 } // namespace
 
-void compileFile(const fs::path &source, const fs::path &output, const CompileOptions &options) {
+void compileFile(const fs::path &source, const fs::path &output, const CompileOptions &options, bool mayLink) {
   Task task = registry().chooseTask(source, options);
-  auto copy = [&](const fs::path &from) { copyArtifact(from, output); };
+  auto copy = [&](const fs::path &from) { copyArtifact(from, output, mayLink); };
   if (!throughCache(options.get<DriverOptions>().cacheDir, {task, source, options}, copy))
     runTask(task, source, output, options);
 }

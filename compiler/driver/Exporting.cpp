@@ -1,11 +1,11 @@
 #include "compiler/driver/Exporting.h"
 
+#include "compiler/backend/cpu/Objects.h"
 #include "compiler/codegen/Link.h"
 #include "compiler/export/Export.h"
 #include "compiler/host/EmitC.h"
 #include "compiler/host/Llvm.h"
 #include "compiler/interpret/Interpreter.h"
-#include "compiler/kernel/Objects.h"
 #include "compiler/support/CText.h"
 #include "compiler/support/Error.h"
 

@@ -1,19 +1,17 @@
 #include "compiler/driver/Pipeline.h"
 
+#include "compiler/analysis/Needs.h"
+#include "compiler/backend/Passes.h"
 #include "compiler/driver/Artifact.h"
 #include "compiler/driver/Exporting.h"
+#include "compiler/driver/Legality.h"
 #include "compiler/engine/Outline.h"
 #include "compiler/engine/Profile.h"
-#include "compiler/gpu/Passes.h"
 #include "compiler/host/Memory.h"
 #include "compiler/import/Import.h"
 #include "compiler/import/stablehlo/Import.h"
-#include "compiler/ir/Kernels.h"
-#include "compiler/ir/Pins.h"
-#include "compiler/ir/Quantized.h"
-#include "compiler/kernel/Passes.h"
+#include "compiler/ir/Variants.h"
 #include "compiler/optimize/Attention.h"
-#include "compiler/optimize/Projections.h"
 #include "compiler/optimize/Simplify.h"
 #include "compiler/optimize/UnreadRows.h"
 #include "compiler/plan/ByteProducts.h"
@@ -24,9 +22,12 @@
 #include "compiler/plan/Layout.h"
 #include "compiler/plan/Placement.h"
 #include "compiler/plan/PlainConvolutions.h"
+#include "compiler/plan/Projections.h"
 #include "compiler/plan/Requantize.h"
 #include "compiler/plan/Sharing.h"
 #include "compiler/plan/Transfers.h"
+#include "compiler/rewrite/Encodings.h"
+#include "compiler/rewrite/Pins.h"
 #include "compiler/support/Error.h"
 #include "compiler/tuning/Apply.h"
 
@@ -45,17 +46,11 @@ void plain(mlir::ModuleOp module, const CompileOptions &) {
 
 void configure(mlir::ModuleOp module, const CompileOptions &options) {
   const Texts &targets = options.get<DeviceOptions>().targets;
-  configureKernels(module, targetsFor(module, targets));
-  configureDeviceKernels(module, findAccelerators(targets));
+  configureKernels(module, targetsFor(module, targets), findAccelerators(targets));
 }
 
 void tune(mlir::ModuleOp module, const CompileOptions &options) {
   applyTuning(module, options.get<TuningOptions>().file);
-}
-
-void generate(mlir::ModuleOp module) {
-  generateKernels(module);
-  generateDeviceKernels(module);
 }
 
 void halve(mlir::ModuleOp module, const CompileOptions &options) {
@@ -89,14 +84,15 @@ void offloadAllocating(mlir::ModuleOp module, const CompileOptions &options) {
 
 /// All that happens between import and the artifact, in order.
 const std::vector<Step> kSteps = {
+    {"optimize", "expand-decodes", "Spell out as maps each decode that is not of weights", plain<expandDecodes>},
     {"optimize", "pin-nodes", "Note which device each node is to run on", pin},
     {"optimize", "simplify", "Fold constants, merge views and drop what is redundant", plain<simplify>},
     {"optimize", "recognize-attention", "Find products of a softmax with values", plain<recognizeAttention>},
     // The queries must lose their unread rows while their matmul is still their own.
     {"optimize", "skip-unread-rows", "Compute only the slice of a value that is read", plain<skipUnreadRows>},
-    {"optimize", "merge-projections", "Make one matmul of Q, K and V, and of gate and up", plain<mergeProjections>},
     // IR that is resumed here may come with other options.
     {"plan", "pin-nodes", "", pin},
+    {"plan", "merge-projections", "Make one matmul of Q, K and V, and of gate and up", plain<mergeProjections>},
     {"plan", "outline-engines", "Move the clusters that an engine supports into a tensorrt.module", offload},
     {"plan", "multiply-bytes", "Make products of two quantised operands work on their bytes", plain<multiplyBytes>},
     {"plan", "keep-weights-coded", "Let matmuls read quantised weights as they are", plain<keepWeightsCoded>},
@@ -108,6 +104,7 @@ const std::vector<Step> kSteps = {
      plain<foldRequantization>},
     {"plan", "simplify", "", plain<simplify>},
     {"plan", "halve-weights", "Store weights in 16 bits, where the model or --precision allows", halve},
+    {"plan", "expand-weight-decodes", "Spell out the decodes of weights too", plain<expandWeightDecodes>},
     {"plan", "write-concats-in-place", "Let contractions write the parts of a concat", plain<writeConcatsInPlace>},
     {"plan", "place", "Give each op a device", plain<placeOps>},
     {"plan", "mark-plain-convolutions", "Keep Winograd's method from convolutions whose exact zeros matter",
@@ -119,7 +116,8 @@ const std::vector<Step> kSteps = {
     {"configure", "apply-tuning", "Put the variants of a tuning file before those", tune},
     // The generators look for the packed parameter, so packing comes first.
     {"kernel", "pack-weights", "Lay weights out as their kernels want them", plain<packWeights>},
-    {"kernel", "generate-kernels", "Write each kernel as vector code, or as text for an accelerator", plain<generate>},
+    {"kernel", "generate-kernels", "Write each kernel as vector code, or as text for an accelerator",
+     plain<generateKernels>},
     {"host", "plan-memory", "Turn calls into launches, and lay out the arenas", plain<planMemory>},
 };
 
@@ -128,7 +126,7 @@ Task::Module readSource(mlir::MLIRContext &context, const fs::path &path, const 
   const auto &devices = options.get<DeviceOptions>();
   bool places = !devices.pins.empty() || devices.offload != Engine::None || !findAccelerators(devices.targets).empty();
   Task::Module module = Import(context, path, options.get<ShapeOptions>(), places);
-  if (failed(mlir::verify(module.get())))
+  if (failed(mlir::verify(*module)) || !whyIllegalAfter(kImportStage, *module).empty())
     throw InternalError("the IR is invalid after import");
   return module;
 }
@@ -142,6 +140,9 @@ Task::Module readGraph(mlir::MLIRContext &context, const fs::path &path, const C
   auto module = mlir::parseSourceFile<mlir::ModuleOp>(path.string(), &context);
   if (!module)
     throw CompileError(path.string() + " is not valid IR:" + messages);
+  StringRef stage = stageOf(*module);
+  if (std::string why = whyIllegalAfter(stage, *module); !why.empty())
+    throw CompileError(path.string() + " is not legal after the stage '" + stage.str() + "': " + why);
   return module;
 }
 
@@ -180,7 +181,8 @@ Registry ownTasks() {
             .sideFiles = externalDataOf,
             .steps = kSteps,
             .write = writeExecutable,
-            .writesArtifact = true};
+            .writesArtifact = true,
+            .whyIllegal = whyIllegalAfter};
   Task stableHlo = onnx;
   stableHlo.name = "stablehlo-to-executable";
   stableHlo.summary = "The same from StableHLO, as jax.export writes it";
@@ -194,7 +196,8 @@ Registry ownTasks() {
              .read = readGraph,
              .steps = kSteps,
              .write = writeExecutable,
-             .writesArtifact = true};
+             .writesArtifact = true,
+             .whyIllegal = whyIllegalAfter};
   Task tensorRt = graph;
   tensorRt.name = "tensorrt-to-executable";
   tensorRt.summary = "Cluster textual IR for TensorRT, with engines that allocate their results, and compile the rest";

@@ -1,13 +1,13 @@
 #include "compiler/driver/TunableModel.h"
 
+#include "compiler/analysis/Needs.h"
+#include "compiler/analysis/Recurrence.h"
+#include "compiler/analysis/Signature.h"
+#include "compiler/backend/Passes.h"
 #include "compiler/driver/Artifact.h"
 #include "compiler/driver/Pipeline.h"
-#include "compiler/gpu/Passes.h"
 #include "compiler/host/Executor.h"
 #include "compiler/interpret/Symbols.h"
-#include "compiler/ir/Quantized.h"
-#include "compiler/ir/Signature.h"
-#include "compiler/kernel/Passes.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Json.h"
 #include "runtime/format/CpuFeatures.h"
@@ -37,13 +37,14 @@ void keepOneCpu(mlir::ModuleOp module, Texts &names) {
 
 TunableKernel describe(FuncOp function) {
   auto result = cast<graph::TensorType>(function.getResultTypes()[0]);
+  StringRef target = variantOpsOf(function).front().getTarget();
   TunableKernel kernel{function.getName().str(),
-                       {function->getAttrOfType<mlir::StringAttr>(kSignatureAttr).str(), targetsOf(function)[0].str()},
+                       {function->getAttrOfType<mlir::StringAttr>(kSignatureAttr).str(), target.str()},
                        deviceOf(function),
                        storedType(formatElement(result.getElementType()), result),
-                       kernelDims(function, kSymbolsAttr).vec(),
+                       ArrayRef(symbolsTakenBy(function)).vec(),
                        extentsOf(function)};
-  for (const Variant &variant : givenVariants(function))
+  for (const Variant &variant : variantsOf(function, target))
     kernel.untuned.emplace_back(variant.info, variant.guard);
   return kernel;
 }
@@ -133,10 +134,7 @@ TunableModel::~TunableModel() = default;
 std::vector<Move> TunableModel::movesFrom(size_t kernel, const CompilationInfo &from,
                                           const TunableKernel::Symbols &values, int64_t threads) const {
   Moves moves(from, [&](Dim dim) { return kernels[kernel].evaluate(dim, values); }, threads);
-  if (kernels[kernel].device == Device::Cpu)
-    offerMoves(moves, state->functions[kernel], state->target);
-  else
-    offerDeviceMoves(moves, state->functions[kernel]);
+  offerMoves(moves, state->functions[kernel], state->target);
   return std::move(moves.offered);
 }
 
@@ -147,7 +145,7 @@ void TunableModel::compile(size_t kernel, const CompilationInfo &info, const std
   b.setInsertionPointToEnd(FuncOp::create(b, kMainFunction, b.getFunctionType({}, {})).addEntryBlock());
   mlir::func::ReturnOp::create(b);
   StringRef target = kernels[kernel].key.target;
-  setVariants(function, Variant{info}, target);
+  setVariants(function, target, Variant{info});
   state->task.runStage("kernel", alone.get(), state->options);
   writeKernelsAlone(alone.get(), artifact, printPlan(launchablesOf(function, target).front()));
 }

@@ -1,8 +1,8 @@
 // A compiled model whose kernels can be compiled again one at a time, for `pliant tune`.
 #pragma once
 
+#include "compiler/backend/Moves.h"
 #include "compiler/config/Providers.h"
-#include "compiler/ir/Moves.h"
 #include "compiler/tuning/TuningFile.h"
 #include "runtime/format/artifact_generated.h"
 

@@ -1,1 +1,1 @@
-pliant_mlir_library(PliantEngine LINK PliantIR PliantInterpret PliantPlan PliantOnnxProto PliantFormat)
+pliant_mlir_library(PliantEngine LINK PliantRewrite PliantInterpret PliantOnnxProto PliantFormat)

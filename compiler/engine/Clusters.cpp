@@ -2,7 +2,6 @@
 // odd ones, so each odd level is one cluster, and no path can leave a cluster and come back to it.
 #include "compiler/engine/Clusters.h"
 
-#include "compiler/ir/Indexing.h"
 #include "compiler/ir/Symbols.h"
 
 #include <unordered_map>

@@ -1,13 +1,12 @@
 #include "compiler/engine/Encoder.h"
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/engine/OnnxWriter.h"
 #include "compiler/engine/Supported.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Indexing.h"
 #include "compiler/ir/Source.h"
-#include "compiler/ir/Splat.h"
 #include "compiler/ir/TensorRt.h"
-#include "compiler/plan/Stored.h"
+#include "compiler/rewrite/Stored.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/TypeSwitch.h"

@@ -1,5 +1,6 @@
 #include "compiler/engine/IndexChecks.h"
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Source.h"
 
@@ -15,8 +16,7 @@ struct Site {
 bool isKnownToFit(Value indices, Dim extent) {
   if (auto iota = indices.getDefiningOp<graph::IotaOp>())
     return provablyLessEqual(shapeOf(iota)[iota.getAxis()], extent);
-  auto constant = indices.getDefiningOp<graph::ConstantOp>();
-  auto dense = constant ? dyn_cast<mlir::DenseIntElementsAttr>(constant.getValue()) : nullptr;
+  auto dense = llvm::dyn_cast_if_present<mlir::DenseIntElementsAttr>(denseOf(indices));
   int64_t least = extent.range().least;
   return dense && llvm::all_of(dense, [&](const llvm::APInt &index) { return index.sge(-least) && index.slt(least); });
 }

@@ -1,8 +1,8 @@
 // Builds an ONNX graph node by node, and sizes as its shape arithmetic.
 #pragma once
 
-#include "compiler/import/onnx-ml.pb.h"
 #include "compiler/interpret/Interpreter.h"
+#include "compiler/onnx-ml.pb.h"
 
 #include "llvm/ADT/StringSet.h"
 

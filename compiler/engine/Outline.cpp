@@ -1,16 +1,16 @@
 #include "compiler/engine/Outline.h"
 
+#include "compiler/analysis/ShapeArithmetic.h"
 #include "compiler/engine/IndexChecks.h"
 #include "compiler/engine/Profile.h"
 #include "compiler/engine/Supported.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Cleanup.h"
-#include "compiler/ir/Indexing.h"
-#include "compiler/ir/Pins.h"
+#include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
-#include "compiler/plan/Placement.h"
+#include "compiler/rewrite/Cleanup.h"
 #include "compiler/support/Error.h"
+#include "compiler/support/UniqueName.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/StringSet.h"
@@ -40,20 +40,6 @@ void reconcileHostMarks(FuncOp function) {
   }
 }
 
-/// Hands out names that no other port of a cluster has.
-class PortNames {
-public:
-  std::string operator()(const std::string &wanted) {
-    std::string name = wanted;
-    for (int copy = 2; !taken.insert(name).second; ++copy)
-      name = wanted + "_" + std::to_string(copy);
-    return name;
-  }
-
-private:
-  llvm::StringSet<> taken;
-};
-
 /// Outlines the clusters of one function.
 class Outliner {
 public:
@@ -63,12 +49,9 @@ public:
 
   void run() {
     reconcileHostMarks(host);
-    Pins pins(host);
     llvm::DenseSet<Operation *> arithmetic = findShapeArithmetic(host);
     auto takes = [&](Operation *op) {
-      // Equal constants are merged, so one may bear the name of a pinned node.
-      bool isPinned = pins.of(op) && !isa<graph::ConstantOp>(op);
-      return suitsEngines(op) && !isPinned && !arithmetic.contains(op) &&
+      return suitsEngines(op) && !pinOf(op) && !arithmetic.contains(op) &&
              (!needsBounds || llvm::all_of(symbolsIn(op), [&](Dim symbol) { return profile.canBound(symbol); }));
     };
     SmallVector<mlir::Block *> blocks;
@@ -210,9 +193,9 @@ private:
     engines.insert(function);
     auto body = mlir::ImplicitLocOpBuilder::atBlockEnd(caller.getUnknownLoc(), function.addEntryBlock());
     mlir::IRMapping mapping;
-    PortNames portName;
+    llvm::StringMap<int> portNames;
     for (auto [input, argument] : llvm::zip(inputs, function.getArguments())) {
-      function.setArgAttrs(argument.getArgNumber(), describe(input, portName(input.name)));
+      function.setArgAttrs(argument.getArgNumber(), describe(input, uniqueName(portNames, input.name)));
       mapping.map(input.value, argument);
       if (!input.decides.empty())
         graph::BindOp::create(body, argument, ArrayRef(input.decides));
@@ -232,7 +215,7 @@ private:
     for (auto [result, replacement] : llvm::zip(results, call->getResults())) {
       bool isOfIndices = isa<graph::BindOp>(cluster.next) && result == results.back() &&
                          cluster.next->getOperand(0) == result && isa<graph::ConcatOp>(result.getDefiningOp());
-      names[replacement] = portName(isOfIndices ? "extreme_indices" : sourceNameOf(result));
+      names[replacement] = uniqueName(portNames, isOfIndices ? "extreme_indices" : sourceNameOf(result));
       function.setResultAttr(replacement.getResultNumber(), kPortNameAttr, caller.getStringAttr(names[replacement]));
     }
     for (auto [result, replacement] : llvm::zip(results, call->getResults()))

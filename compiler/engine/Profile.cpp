@@ -1,6 +1,5 @@
 #include "compiler/engine/Profile.h"
 
-#include "compiler/ir/Indexing.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/support/Error.h"

@@ -1,6 +1,6 @@
 #include "compiler/engine/Supported.h"
 
-#include "compiler/ir/Splat.h"
+#include "compiler/analysis/Splat.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

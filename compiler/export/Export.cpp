@@ -2,6 +2,7 @@
 
 #include "compiler/export/files/pliant_tables.h"
 #include "compiler/support/CText.h"
+#include "runtime/format/CpuFeatures.h"
 #include "runtime/format/ElementTypes.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -19,46 +20,7 @@ using Ports = std::vector<std::unique_ptr<format::PortT>>;
 constexpr llvm::StringLiteral kSampleName = "example_pliant";
 
 constexpr std::pair<llvm::StringLiteral, llvm::StringLiteral> kFiles[] = {
-    {
-        "CMakeLists.txt",
-#include "compiler/export/CMakeLists.txt.in.inc"
-    },
-    {
-        "example_pliant.c",
-#include "compiler/export/example_pliant.c.inc"
-    },
-    {
-        "example_pliant.h",
-#include "compiler/export/example_pliant.h.inc"
-    },
-    {
-        "main.c",
-#include "compiler/export/main.c.inc"
-    },
-    {
-        "pliant_export.h",
-#include "compiler/export/pliant_export.h.inc"
-    },
-    {
-        "pliant_memory.h",
-#include "compiler/export/pliant_memory.h.inc"
-    },
-    {
-        "pliant_services.h",
-#include "compiler/export/pliant_services.h.inc"
-    },
-    {
-        "pliant_tables.h",
-#include "compiler/export/pliant_tables.h.inc"
-    },
-    {
-        "pliant_tasks.h",
-#include "compiler/export/pliant_tasks.h.inc"
-    },
-    {
-        "spinning_pool.h",
-#include "compiler/export/spinning_pool.h.inc"
-    },
+#include "compiler/export/Files.inc"
 };
 
 /// In one pass, so that no replacement is itself searched.
@@ -105,16 +67,13 @@ std::string portTable(const Ports &ports, const format::ModelT &model) {
   return arrayOf("pliant_export_port", rows, ",\n        ");
 }
 
-/// Older compilers have no test for the features left out, which every CPU with AVX2 has. NEON needs none.
-std::string cpuTest(const Target &target) {
-  if (target.has("dotprod"))
-    return "extern unsigned long getauxval(unsigned long);\n"
-           "  return getauxval(16 /* AT_HWCAP */) >> 20 /* ASIMDDP */ & 1;";
-  std::vector<std::string> tests;
-  for (const std::string &feature : target.features)
-    if (!llvm::is_contained({"f16c", "lzcnt", "movbe", "neon"}, feature))
-      tests.push_back("__builtin_cpu_supports(\"" + feature + "\")");
-  return tests.empty() ? "return 1;" : "__builtin_cpu_init();\n  return " + llvm::join(tests, " &&\n         ") + ";";
+std::string probeTable(const Target &target) {
+  std::vector<std::string> rows;
+  for (const std::string &feature : target.features) {
+    auto [leaf, bit, subleaf, word, saved] = format::findCpuFeature(feature)->probe;
+    rows.push_back(formatv("{{{0:x}, {1}, {2}, {3}, {4:x}} /* {5} */", leaf, bit, subleaf, word, saved, feature));
+  }
+  return arrayOf("pliant_cpu_probe", rows, ",\n            ");
 }
 
 } // namespace
@@ -146,9 +105,13 @@ std::string Export::tables(const format::ModelT &ports, size_t arenas) const {
   for (uint64_t offset : weightOffsets)
     offsets.push_back((offsets.size() % 8 == 0 ? "\n        " : " ") + std::to_string(offset));
   for (const auto &[target, program] : levels) {
-    text += formatv("pliant_host_program {0};\nstatic int has_{1}(void) {{\n  {2}\n}\n\n", program, cWord(target.name),
-                    cpuTest(target));
-    rows.push_back(formatv("{{\"{0}\", has_{1}, {2}}", target.name, cWord(target.name), program));
+    unsigned allowed = 0;
+    auto allows = [&](const std::string &feature) { return format::findCpuLevel(target.name)->allows(feature); };
+    for (auto [number, other] : llvm::enumerate(levels))
+      allowed |= llvm::all_of(other.first.features, allows) ? 1U << number : 0;
+    text += "pliant_host_program " + program + ";\n\n";
+    rows.push_back(formatv("{{\"{0}\", {1}, {2:x}, {3}, {4}}", target.name, program, allowed, target.features.size(),
+                           probeTable(target)));
   }
   text += "const pliant_tables " + name + "_tables = {\n";
   auto field = [&](StringRef member, const auto &value) { text += formatv("    .{0} = {1},\n", member, value); };

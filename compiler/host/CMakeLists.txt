@@ -1,4 +1,4 @@
-pliant_mlir_library(PliantHost LINK PliantIR PliantConfig PliantCodegen PliantCText PliantFormat)
+pliant_mlir_library(PliantHost LINK PliantRewrite PliantConfig PliantCodegen PliantCText PliantFormat)
 
 # Both native host targets call the functions of one C header: emitc includes it, and llvm links it in as IR.
 find_program(PLIANT_CLANG clang PATHS ${PLIANT_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)

@@ -1,15 +1,14 @@
 #include "compiler/host/Description.h"
 
+#include "compiler/analysis/Needs.h"
+#include "compiler/analysis/Outlined.h"
+#include "compiler/analysis/Recurrence.h"
+#include "compiler/analysis/Signature.h"
 #include "compiler/host/Steps.h"
-#include "compiler/ir/Halves.h"
-#include "compiler/ir/Kernels.h"
-#include "compiler/ir/Ports.h"
-#include "compiler/ir/Quantized.h"
-#include "compiler/ir/Recurrence.h"
-#include "compiler/ir/Signature.h"
-#include "compiler/ir/State.h"
+#include "compiler/ir/Encoding.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/ir/TensorRt.h"
+#include "compiler/ir/Variants.h"
 #include "compiler/shape/Namesakes.h"
 #include "compiler/support/Json.h"
 
@@ -57,12 +56,8 @@ Dim flopsOf(mlir::Block &block) {
     Dim elements = typeOf(op.getResult(0)).getNumElements();
     if (auto recurrence = Recurrence::match(&op))
       flops = flops + recurrence->trips * flopsOf(*recurrence->loop.getBody());
-    else if (isa<graph::MatmulOp, graph::AttentionOp>(op))
-      flops = flops + 2 * elements * shapeOf(op.getOperand(0)).back();
-    else if (auto conv = dyn_cast<graph::ConvOp>(op))
-      flops = flops + 2 * elements * product(shapeOf(conv.getFilter()).drop_back());
-    else if (auto window = dyn_cast<graph::WindowOp>(op))
-      flops = flops + elements * product(Shape(window.getSizes()));
+    else if (Dim terms = termsOf(&op); terms != 0)
+      flops = flops + (isa<graph::WindowOp>(op) ? 1 : 2) * elements * terms;
     else if (isa<graph::MapOp, graph::ReduceOp, graph::ScanOp>(op) && elementOf(op.getResult(0)).isFloat())
       flops = flops + typeOf(op.getOperand(0)).getNumElements();
   }
@@ -79,7 +74,7 @@ Dim bytesOf(mlir::func::FuncOp function) {
       read = read + typeOf(readsPart ? user->getResult(0) : parameter).getBytes();
     }
     bool isHalved = llvm::any_of(parameter.getUses(), [](mlir::OpOperand &use) {
-      return use.getOperandNumber() == 1 && storedTypeOf(use.getOwner());
+      return use.getOperandNumber() == 1 && rhsEncodingOf(use.getOwner());
     });
     bytes = bytes + (parameter.use_empty() ? 0 : floorDiv(min(read, typeOf(parameter).getBytes()), isHalved ? 2 : 1));
   }
@@ -94,15 +89,16 @@ StringRef factorsOf(mlir::func::FuncOp function) {
 
 /// Its `compilation_info` is the one that the best target falls back on.
 json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) {
-  SmallVector<StringRef> targets = targetsOf(function);
+  SmallVector<host::VariantOp> ops = variantOpsOf(function);
   std::string fallback;
   json::Array variants;
-  for (auto [info, guard, target] : llvm::zip(variantsOf(function), kernelDims(function, kGuardsAttr), targets)) {
-    variants.push_back(json::Object{{"target", target},
-                                    {"when", guard == 0 ? "otherwise" : jsonText(guard.str()) + " >= 0"},
-                                    {"compilation_info", info.str()}});
-    if (target == targets.front())
-      fallback = info.str();
+  for (host::VariantOp op : ops) {
+    variants.push_back(
+        json::Object{{"target", op.getTarget()},
+                     {"when", op.getGuard() == 0 ? "otherwise" : jsonText(op.getGuard().str()) + " >= 0"},
+                     {"compilation_info", op.getInfo().str()}});
+    if (op.getTarget() == ops.front().getTarget())
+      fallback = op.getInfo().str();
   }
   return json::Object{{"name", jsonText(function.getName())},
                       {"signature", fromAttribute(function->getAttr(kSignatureAttr))},
@@ -162,10 +158,11 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
   for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
     outputs.push_back(describePort(main.getResultAttrDict(number), type));
   json::Array states;
-  for (const StatePair &pair : statePairsOf(main))
-    states.push_back(json::Object{{"output", fromAttribute(main.getResultAttr(pair.output, kPortNameAttr))},
-                                  {"input", fromAttribute(main.getArgAttr(pair.input, kPortNameAttr))},
-                                  {"in_place", pair.lengthInput >= 0}});
+  for (unsigned number : llvm::seq(main.getNumResults()))
+    if (auto state = main.getResultAttrOfType<host::StateAttr>(number, kFeedsAttr))
+      states.push_back(json::Object{{"output", fromAttribute(main.getResultAttr(number, kPortNameAttr))},
+                                    {"input", fromAttribute(main.getArgAttr(state.getInput(), kPortNameAttr))},
+                                    {"in_place", state.getLength() >= 0}});
   Dim workspace;
   main.walk([&](host::ArenaOp arena) { workspace = workspace + typeOf(arena).getBytes(); });
   main.walk([&](host::LaunchOp launch) {

@@ -11,9 +11,6 @@ namespace {
 
 namespace emitc = mlir::emitc;
 
-/// On a function: what its body's literals call its parameters. EmitC itself only numbers them.
-constexpr llvm::StringLiteral kParametersAttr = "pliant.parameters";
-
 class EmitCBuilder : public NativeBuilder {
 public:
   explicit EmitCBuilder(mlir::ModuleOp module)
@@ -115,20 +112,9 @@ private:
   Type pointerTo(StringRef name) { return emitc::PointerType::get(opaque(name)); }
 
   Type typeOf(Kind kind) {
-    switch (kind) {
-    case Kind::Host:
-      return pointerTo("pliant_host");
-    case Kind::Integer:
-      return b.getI64Type();
-    case Kind::Buffer:
-      return pointerTo("void");
-    case Kind::Text:
-      return pointerTo("const char");
-    case Kind::Integers:
-      return pointerTo("const int64_t");
-    default:
-      return pointerTo("void* const");
-    }
+    // In the order of Kind.
+    constexpr std::array kPointees{"pliant_host", "", "void", "const char", "const int64_t", "void* const"};
+    return kind == Kind::Integer ? b.getI64Type() : pointerTo(kPointees[static_cast<size_t>(kind)]);
   }
 
   Value literal(Kind kind, StringRef text) { return emitc::LiteralOp::create(b, typeOf(kind), text); }

@@ -1,9 +1,9 @@
 #include "compiler/host/Executor.h"
 
+#include "compiler/analysis/Recurrence.h"
+#include "compiler/analysis/SharedKernels.h"
 #include "compiler/host/Registers.h"
 #include "compiler/host/Sizes.h"
-#include "compiler/ir/Ranks.h"
-#include "compiler/ir/SharedKernels.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -238,7 +238,7 @@ private:
     auto sizes = [&](ArrayRef<Dim> dims) {
       return registers.of(llvm::map_to_vector(dims, [&](Dim dim) { return atLaunch(op, function, dim); }));
     };
-    launches.push_back({function, {}, sizes(kernelDims(function, kSymbolsAttr))});
+    launches.push_back({function, {}, sizes(symbolsTakenBy(function))});
     for (Value operand : op->getOperands())
       launches.back().buffers.push_back(buffers.lookup_or(underlying(operand), UINT32_MAX));
     launch.on_device = deviceOf(function) != Device::Cpu;

@@ -1,8 +1,8 @@
 #include "compiler/host/Interface.h"
 
-#include "compiler/ir/State.h"
 #include "compiler/support/Error.h"
 #include "runtime/format/ElementTypes.h"
+#include "runtime/format/KernelAbi.h"
 
 namespace pliant {
 namespace {
@@ -93,6 +93,17 @@ HostInterface::HostInterface(mlir::ModuleOp module) : module(module), main(mainO
     engines.try_emplace(cluster, engines.size());
 }
 
+Shape reportedShape(host::OutputOp output) {
+  Shape shape(shapeOf(output));
+  auto main = output->getParentOfType<mlir::func::FuncOp>();
+  if (auto rank = main.getResultAttrOfType<graph::DimsAttr>(output.getNumber(), kPortRankAttr))
+    for (auto [axis, size] : llvm::enumerate(shape)) {
+      Dim isDropped = min(max(static_cast<int64_t>(shape.size() - axis) - rank.getDims()[0], 0), 1);
+      size = size + isDropped * (PLIANT_NO_AXIS - 1);
+    }
+  return shape;
+}
+
 Shape sizesFor(Operation *engineCall) {
   Shape sizes;
   for (Value operand : engineCall->getOperands())
@@ -114,7 +125,10 @@ format::ModelT HostInterface::describePorts() const {
                                                                               .least = size.range().least,
                                                                               .most = size.range().most}));
   uint32_t buffer = 0;
+  model.last_positions_input = -1;
   for (mlir::BlockArgument input : function.getArguments()) {
+    if (function.getArgAttr(input.getArgNumber(), kLastPositionsAttr))
+      model.last_positions_input = static_cast<int32_t>(input.getArgNumber());
     model.inputs.push_back(describePort(function.getArgAttrDict(input.getArgNumber()), input.getType(), buffer++));
     model.inputs.back()->device = onlyPartnerOf(input);
     for (auto [axis, size] : llvm::zip(model.inputs.back()->shape, shapeOf(input)))
@@ -125,12 +139,13 @@ format::ModelT HostInterface::describePorts() const {
     model.outputs.push_back(describePort(function.getResultAttrDict(number), type, buffer++));
   for (auto [port, output] : llvm::zip(model.outputs, function.front().getTerminator()->getOperands()))
     port->device = onlyPartnerOf(output);
-  for (const StatePair &pair : statePairsOf(main))
-    model.states.push_back(
-        std::make_unique<format::StateT>(format::StateT{.output = static_cast<uint32_t>(pair.output),
-                                                        .input = static_cast<uint32_t>(pair.input),
-                                                        .axis = static_cast<int32_t>(pair.axis),
-                                                        .length_input = static_cast<int32_t>(pair.lengthInput)}));
+  for (uint32_t number : llvm::seq(function.getNumResults()))
+    if (auto state = function.getResultAttrOfType<host::StateAttr>(number, kFeedsAttr))
+      model.states.push_back(
+          std::make_unique<format::StateT>(format::StateT{.output = number,
+                                                          .input = static_cast<uint32_t>(state.getInput()),
+                                                          .axis = static_cast<int32_t>(state.getAxis()),
+                                                          .length_input = static_cast<int32_t>(state.getLength())}));
   return model;
 }
 

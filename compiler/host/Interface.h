@@ -1,9 +1,10 @@
 // What a host program is given, whichever host target it is lowered for.
 #pragma once
 
-#include "compiler/ir/Indexing.h"
-#include "compiler/ir/Kernels.h"
+#include "compiler/analysis/Indexing.h"
+#include "compiler/analysis/Outlined.h"
 #include "compiler/ir/TensorRt.h"
+#include "compiler/ir/Variants.h"
 #include "runtime/format/artifact_generated.h"
 
 namespace pliant {
@@ -31,6 +32,9 @@ struct HostInterface {
 };
 
 inline format::Device storedDevice(Device device) { return static_cast<format::Device>(device); }
+
+/// The shape that the host program gives an output. Each axis that its kPortRankAttr drops has the size PLIANT_NO_AXIS.
+Shape reportedShape(host::OutputOp output);
 
 /// What an engine is told of a call: the shape of each input, and then of each buffer that it is to fill.
 Shape sizesFor(Operation *engineCall);

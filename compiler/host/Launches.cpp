@@ -1,7 +1,8 @@
 #include "compiler/host/Launches.h"
 
+#include "compiler/analysis/Recurrence.h"
+#include "compiler/analysis/SharedKernels.h"
 #include "compiler/host/BodyWriter.h"
-#include "compiler/ir/SharedKernels.h"
 #include "compiler/support/CText.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -37,8 +38,8 @@ public:
     std::set<int64_t> used{result};
     for (const Launchable &variant : variants)
       used.insert(variant.buffers.begin(), variant.buffers.end());
-    own = {"launch" + std::to_string(number) + "_" + cWord(function.getName()),
-           Shape(kernelDims(function, kSymbolsAttr)), llvm::to_vector(used)};
+    own = {"launch" + std::to_string(number) + "_" + cWord(function.getName()), symbolsTakenBy(function),
+           llvm::to_vector(used)};
 
     Parameters parameters = parametersFor({Kind::Integer, "launch"}, own.symbols);
     for (auto [index, symbol] : llvm::enumerate(own.symbols))

@@ -1,13 +1,11 @@
 #include "compiler/host/Memory.h"
 
+#include "compiler/analysis/Outlined.h"
 #include "compiler/host/Interface.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Cleanup.h"
-#include "compiler/ir/Kernels.h"
-#include "compiler/ir/Ranks.h"
-#include "compiler/ir/SharedKernels.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/ir/TensorRt.h"
+#include "compiler/rewrite/Cleanup.h"
 #include "runtime/format/KernelAbi.h"
 
 namespace pliant {
@@ -50,11 +48,10 @@ public:
       return slot.bytes == bytes ? 3 : provablyLessEqual(bytes, slot.bytes) ? 2 : provablyLessEqual(slot.bytes, bytes);
     };
     Slot *best = nullptr;
-    for (Slot &slot : slots)
-      if (slot.busyUntil->isBeforeInBlock(call) &&
-          (!best || fit(slot) > fit(*best) ||
-           (fit(slot) == fit(*best) && best->busyUntil->isBeforeInBlock(slot.busyUntil))))
-        best = &slot;
+    for (int bestFit = -1; Slot &slot : slots)
+      if (slot.busyUntil->isBeforeInBlock(call))
+        if (int own = fit(slot); own > bestFit || (own == bestFit && best->busyUntil->isBeforeInBlock(slot.busyUntil)))
+          std::tie(best, bestFit) = std::pair(&slot, own);
     if (!best)
       best = &slots.emplace_back();
     if (!llvm::is_contained(best->sizes, bytes)) {

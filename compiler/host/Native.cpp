@@ -2,7 +2,6 @@
 
 #include "compiler/host/BodyWriter.h"
 #include "compiler/host/Launches.h"
-#include "compiler/ir/Ranks.h"
 #include "compiler/support/CText.h"
 #include "compiler/support/Error.h"
 #include "runtime/format/ElementTypes.h"

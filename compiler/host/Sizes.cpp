@@ -9,20 +9,12 @@ namespace {
 using format::Operator;
 
 Operator operatorOf(const Atom &atom) {
-  switch (atom.kind) {
-  case Atom::Kind::FloorDiv:
-    return Operator::FloorDiv;
-  case Atom::Kind::Mod:
-    return Operator::Mod;
-  case Atom::Kind::Min:
-    return Operator::Min;
-  case Atom::Kind::Max:
-    return Operator::Max;
-  case Atom::Kind::Broadcast:
-    return Operator::Broadcast;
-  default:
+  if (atom.isLeaf())
     throw CompileError("the size '" + atom.name + "' is used where nothing has defined it");
-  }
+  static_assert(static_cast<int>(Atom::Kind::FloorDiv) == static_cast<int>(Operator::FloorDiv) &&
+                    static_cast<int>(Atom::Kind::Broadcast) == static_cast<int>(Operator::Broadcast),
+                "the operators are numbered alike");
+  return static_cast<Operator>(atom.kind);
 }
 
 } // namespace

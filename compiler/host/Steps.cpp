@@ -1,6 +1,7 @@
 #include "compiler/host/Steps.h"
 
-#include "compiler/ir/Kernels.h"
+#include "compiler/analysis/Outlined.h"
+#include "compiler/ir/Host.h"
 #include "compiler/ir/TensorRt.h"
 #include "compiler/shape/Namesakes.h"
 #include "compiler/support/Json.h"
@@ -86,13 +87,18 @@ private:
       buffer["output"] = output.getNumber();
     } else if (auto view = value.getDefiningOp<host::ViewOp>()) {
       buffer["arena"] = arenas.try_emplace(view.getArena(), arenas.size()).first->second;
-      buffer["offset"] = asDeclared(view.getOffset().front()).serialize();
+      // An offset is the sum of all the slots below, so its formula is long, and is given only once.
+      if (auto [first, isNew] = offsets.try_emplace(view.getOffset().front(), buffers.size()); isNew)
+        buffer["offset"] = asDeclared(first->first).serialize();
+      else
+        buffer["offset_as_in"] = first->second;
     }
     return buffer;
   }
 
   mlir::func::FuncOp main;
   llvm::DenseMap<Value, size_t> numbers, arenas;
+  std::unordered_map<Dim, size_t> offsets;
   json::Array buffers, steps;
 };
 

@@ -1,6 +1,8 @@
 #include "compiler/import/Contents.h"
 
+#include "compiler/analysis/Indexing.h"
 #include "compiler/ir/Builder.h"
+#include "compiler/ir/Functions.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -9,20 +11,19 @@ namespace pliant::importer {
 namespace {
 
 using graph::Function;
-using Index = SmallVector<int64_t>;
-using Element = std::optional<Dim>;
+using MaybeDim = std::optional<Dim>;
 
 bool isBounded(Dim value) { return value.range().least != Range().least && value.range().most != Range().most; }
 
 Dim truncatingDiv(Dim a, Dim b) { return (1 - 2 * isLess(a, 0)) * (1 - 2 * isLess(b, 0)) * floorDiv(abs(a), abs(b)); }
 
-Element power(Dim base, Dim exponent) {
+MaybeDim power(Dim base, Dim exponent) {
   constexpr int64_t highest = 4;
   std::optional<int64_t> times = exponent.constant();
-  return times && *times >= 0 && *times <= highest ? Element(product(Shape(*times, base))) : std::nullopt;
+  return times && *times >= 0 && *times <= highest ? MaybeDim(product(Shape(*times, base))) : std::nullopt;
 }
 
-Element applyFunction(Function function, ArrayRef<Dim> operands, bool boolean) {
+MaybeDim applyFunction(Function function, ArrayRef<Dim> operands, bool boolean) {
   Dim a = operands.front(), b = operands.back();
   switch (function) {
   case Function::Cast:
@@ -48,11 +49,11 @@ Element applyFunction(Function function, ArrayRef<Dim> operands, bool boolean) {
   case Function::Max:
     return max(a, b);
   case Function::And:
-    return boolean ? Element(min(a, b)) : std::nullopt;
+    return boolean ? MaybeDim(min(a, b)) : std::nullopt;
   case Function::Or:
-    return boolean ? Element(max(a, b)) : std::nullopt;
+    return boolean ? MaybeDim(max(a, b)) : std::nullopt;
   case Function::Xor:
-    return boolean ? Element(1 - isEqual(a, b)) : std::nullopt;
+    return boolean ? MaybeDim(1 - isEqual(a, b)) : std::nullopt;
   case Function::Equal:
     return isEqual(a, b);
   case Function::Less:
@@ -66,20 +67,6 @@ Element applyFunction(Function function, ArrayRef<Dim> operands, bool boolean) {
   }
 }
 
-Dim combine(graph::Combiner combiner, Dim a, Dim b) {
-  switch (combiner) {
-  case graph::Combiner::Sum:
-    return a + b;
-  case graph::Combiner::Product:
-    return a * b;
-  case graph::Combiner::Min:
-    return min(a, b);
-  case graph::Combiner::Max:
-    return max(a, b);
-  }
-  throw InternalError("unknown combiner");
-}
-
 /// Counts down from `budget` for each atom of the formula, as it would be written out.
 bool fitsIn(Dim dim, int64_t &budget) {
   return llvm::all_of(dim.terms(), [&](const Term &term) {
@@ -90,15 +77,6 @@ bool fitsIn(Dim dim, int64_t &budget) {
   });
 }
 
-Index staticShape(Value value) { return typeOf(value).getStaticShape().value(); }
-
-Index unravel(int64_t position, ArrayRef<int64_t> shape) {
-  Index index(shape.size());
-  for (size_t axis : llvm::reverse(llvm::seq(shape.size())))
-    index[axis] = std::exchange(position, position / shape[axis]) % shape[axis];
-  return index;
-}
-
 /// Finds one element of an op's result.
 struct ElementFinder {
   Operation *op;
@@ -106,83 +84,59 @@ struct ElementFinder {
   int64_t position;
   Index index;
 
-  Element read(size_t operand, ArrayRef<Dim> at) const {
-    int64_t flat = 0;
-    for (auto [coordinate, size] : llvm::zip(at, staticShape(op->getOperand(operand)))) {
-      std::optional<int64_t> fixed = coordinate.constant();
-      if (!fixed || *fixed < 0 || *fixed >= size)
-        return std::nullopt;
-      flat = flat * size + *fixed;
-    }
-    return operands[operand][flat];
+  /// Nothing, if that is no fixed position inside the operand.
+  MaybeDim read(size_t operand, ArrayRef<Dim> at) const {
+    ArrayRef<Dim> shape = shapeOf(op->getOperand(operand));
+    auto isInside = [](Dim place, Dim size) { return place.constant() >= 0 && place.constant() < size.constant(); };
+    return llvm::equal(at, shape, isInside) ? MaybeDim(operands[operand][*offsetOf(at, shape).constant()])
+                                            : std::nullopt;
   }
 
-  Shape here() const { return {index.begin(), index.end()}; }
-
-  Element operator()(graph::ConstantOp constant) const {
+  MaybeDim operator()(graph::ConstantOp constant) const {
     auto dense = cast<mlir::DenseElementsAttr>(constant.getValue());
     llvm::APInt bits = dense.getValues<llvm::APInt>()[position];
     if (rangeOf(dense.getElementType()).least < 0)
       return bits.getSExtValue();
-    return bits.isIntN(63) ? Element(static_cast<int64_t>(bits.getZExtValue())) : std::nullopt;
+    return bits.isIntN(63) ? MaybeDim(static_cast<int64_t>(bits.getZExtValue())) : std::nullopt;
   }
 
-  Element operator()(graph::DimsOp dims) const { return dims.getValues()[position]; }
-  Element operator()(graph::IotaOp iota) const { return index[iota.getAxis()]; }
-  Element operator()(graph::ReshapeOp) const { return operands[0][position]; }
+  MaybeDim operator()(graph::DimsOp dims) const { return dims.getValues()[position]; }
+  MaybeDim operator()(graph::IotaOp iota) const { return index[iota.getAxis()]; }
+  MaybeDim operator()(graph::ReshapeOp) const { return operands[0][position]; }
 
-  Element operator()(graph::MapOp map) const {
+  MaybeDim operator()(graph::MapOp map) const {
     auto arguments = llvm::map_to_vector(operands, [&](const Shape &operand) { return operand[position]; });
     return applyFunction(map.getFunction(), arguments, elementOf(map).isInteger(1));
   }
 
-  Element operator()(graph::TransposeOp transpose) const {
-    return read(0, permute<Dim>(here(), invertPermutation(transpose.getPermutation())));
-  }
-
-  Element operator()(graph::BroadcastOp broadcast) const {
-    Shape at = here();
-    for (auto [coordinate, size] : llvm::zip(at, shapeOf(broadcast.getInput())))
-      coordinate = size == 1 ? 0 : coordinate;
-    return read(0, at);
-  }
-
-  Element operator()(graph::SliceOp slice) const {
-    Shape at = here();
-    for (auto [coordinate, start, step] : llvm::zip(at, slice.getStarts(), slice.getSteps()))
-      coordinate = start + coordinate * step;
-    return read(0, at);
-  }
-
-  Element operator()(graph::ConcatOp concat) const {
-    Shape at = here();
-    for (auto [number, input] : llvm::enumerate(concat.getInputs())) {
-      if (Element found = read(number, at))
+  /// Any other view, or a concat.
+  MaybeDim operator()(Operation *) const {
+    for (mlir::OpOperand &operand : op->getOpOperands())
+      if (MaybeDim found = read(operand.getOperandNumber(), operandIndex(operand, index)))
         return found;
-      at[concat.getAxis()] = at[concat.getAxis()] - shapeOf(input)[concat.getAxis()];
-    }
     return std::nullopt;
   }
 
-  Element operator()(graph::GatherOp gather) const {
+  MaybeDim operator()(graph::GatherOp gather) const {
     Shape at;
     size_t nextIndices = 1;
     for (auto [source, size] : llvm::zip(gather.getSources(), shapeOf(gather.getInput()))) {
-      Dim coordinate = source >= 0 ? Dim(index[source]) : operands[nextIndices++][position];
+      Dim coordinate = source >= 0 ? index[source] : operands[nextIndices++][position];
       at.push_back(coordinate + size * isLess(coordinate, 0));
     }
     return read(0, at);
   }
 
-  Element operator()(graph::ReduceOp reduce) const {
-    Element total;
-    Index shape = staticShape(reduce.getInput());
+  MaybeDim operator()(graph::ReduceOp reduce) const {
+    MaybeDim total;
     for (auto [flat, element] : llvm::enumerate(operands[0])) {
-      Index target = unravel(static_cast<int64_t>(flat), shape);
+      Index target = indexAt(static_cast<int64_t>(flat), shapeOf(reduce.getInput()));
       for (int64_t axis : reduce.getAxes())
         target[axis] = 0;
       if (target == index)
-        total = total ? combine(reduce.getCombiner(), *total, element) : element;
+        total = total ? applyFunction(graph::functionOf(reduce.getCombiner(), elementOf(reduce)), {*total, element},
+                                      elementOf(reduce).isInteger(1))
+                      : element;
     }
     return total;
   }
@@ -228,16 +182,14 @@ bool worksOnDims(Operation *op) {
 std::optional<Shape> evaluateOnDims(Operation *op, ArrayRef<Shape> operands) {
   // Products of sums, and nested choices, grow without limit, and a kernel is cheaper than a huge formula.
   constexpr size_t mostTerms = 32, mostAtoms = 2000;
-  Index shape = staticShape(op->getResult(0));
   Shape elements;
   try {
     for (int64_t position : llvm::seq(typeOf(op->getResult(0)).getNumElements().constant().value())) {
-      Element element =
-          llvm::TypeSwitch<Operation *, Element>(op)
-              .Case<graph::ConstantOp, graph::DimsOp, graph::IotaOp, graph::ReshapeOp, graph::MapOp, graph::TransposeOp,
-                    graph::BroadcastOp, graph::SliceOp, graph::ConcatOp, graph::GatherOp, graph::ReduceOp>(
-                  ElementFinder{op, operands, position, unravel(position, shape)})
-              .Default(std::nullopt);
+      ElementFinder finder{op, operands, position, indexAt(position, shapeOf(op->getResult(0)))};
+      MaybeDim element = llvm::TypeSwitch<Operation *, MaybeDim>(op)
+                             .Case<graph::ConstantOp, graph::DimsOp, graph::IotaOp, graph::ReshapeOp, graph::MapOp,
+                                   graph::GatherOp, graph::ReduceOp>(finder)
+                             .Default(finder);
       if (int64_t budget = mostAtoms; !element || element->terms().size() > mostTerms || !fitsIn(*element, budget))
         return std::nullopt;
       elements.push_back(*element);

@@ -1,7 +1,7 @@
 #include "compiler/import/Deviations.h"
 
+#include "compiler/analysis/Pivots.h"
 #include "compiler/import/Folding.h"
-#include "compiler/ir/Pivots.h"
 
 namespace pliant::importer {
 namespace {

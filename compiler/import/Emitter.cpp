@@ -4,6 +4,8 @@
 #include "compiler/import/InputSizes.h"
 #include "compiler/interpret/Interpreter.h"
 #include "compiler/ir/Source.h"
+#include "compiler/ir/Symbols.h"
+#include "compiler/support/UniqueName.h"
 
 namespace pliant::importer {
 namespace {
@@ -21,13 +23,7 @@ bool hasAtMost(Value value, int64_t elements) {
 
 bool isSmallConstant(Value value, int &budget) {
   Operation *op = value.getDefiningOp();
-  if (!op || --budget < 0 || !hasAtMost(value, kMostKnownElements) || !mlir::isPure(op))
-    return false;
-  auto isSymbolic = [](mlir::NamedAttribute attribute) {
-    auto dims = dyn_cast<graph::DimsAttr>(attribute.getValue());
-    return dims && !llvm::all_of(dims.getDims(), [](Dim dim) { return dim.constant().has_value(); });
-  };
-  return llvm::none_of(op->getAttrs(), isSymbolic) &&
+  return op && --budget >= 0 && hasAtMost(value, kMostKnownElements) && mlir::isPure(op) && symbolsIn(op).empty() &&
          llvm::all_of(op->getOperands(), [&](Value operand) { return isSmallConstant(operand, budget); });
 }
 
@@ -156,12 +152,7 @@ void Emitter::forget(mlir::Block &block) {
   }
 }
 
-std::string Emitter::uniqueName(const std::string &wanted) {
-  std::string name = wanted;
-  while (!symbolNames.try_emplace(name, 1).second)
-    name = wanted + "_" + std::to_string(++symbolNames[wanted]);
-  return name;
-}
+std::string Emitter::uniqueName(const std::string &wanted) { return pliant::uniqueName(symbolNames, wanted); }
 
 Value Emitter::literal(Type element, ArrayRef<int64_t> shape, ArrayRef<Dim> elements) {
   SmallVector<mlir::Attribute> numbers;

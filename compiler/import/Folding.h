@@ -1,7 +1,7 @@
 #pragma once
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/interpret/Interpreter.h"
-#include "compiler/ir/Splat.h"
 #include "compiler/ir/Symbols.h"
 
 namespace pliant::importer {

@@ -10,7 +10,7 @@
 
 namespace pliant {
 
-/// Gives a module with the main function and the attributes of compiler/ir/Source.h. Large weights stay in their files.
+/// Gives a module with the main function. Its attributes are in ir/Attributes.def. Large weights stay in their files.
 /// Throws a CompileError if the model is at fault.
 mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const std::filesystem::path &path,
                                              const ShapeOptions &options, bool listsNodes = false);

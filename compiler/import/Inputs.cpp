@@ -2,8 +2,7 @@
 
 #include "compiler/import/Contents.h"
 #include "compiler/import/InputSizes.h"
-#include "compiler/ir/Ports.h"
-#include "compiler/ir/Source.h"
+#include "compiler/ir/Attributes.h"
 #include "compiler/support/Npy.h"
 #include "compiler/support/Spelling.h"
 #include "runtime/format/ElementTypes.h"

@@ -1,7 +1,6 @@
 #include "compiler/import/Labels.h"
 
 #include "compiler/import/Message.h"
-#include "compiler/ir/Ports.h"
 #include "compiler/ir/Source.h"
 
 #include <numeric>

@@ -3,8 +3,8 @@
 #include "compiler/import/Deviations.h"
 #include "compiler/import/Overflow.h"
 #include "compiler/import/State.h"
-#include "compiler/ir/Ranks.h"
 #include "compiler/ir/Source.h"
+#include "compiler/rewrite/Cleanup.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -38,16 +38,6 @@ mlir::DictionaryAttr describeSource(mlir::Builder &builder, const ModelDef &mode
   return source.getDictionary(builder.getContext());
 }
 
-/// Most nodes of a shape chain leave ops that nothing reads, and so does every weight that only Shape looks at.
-void eraseDeadOps(mlir::Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    for (mlir::Region &region : op.getRegions())
-      eraseDeadOps(region.front());
-    if (mlir::isOpTriviallyDead(&op))
-      op.erase();
-  }
-}
-
 } // namespace
 
 MainFunction::MainFunction(mlir::MLIRContext &context, Storage &storage, InputSizes &sizes)
@@ -78,10 +68,11 @@ mlir::OwningOpRef<mlir::ModuleOp> MainFunction::finish(const ModelDef &model, co
     outputPorts.push_back(attributes.getDictionary(emitter.getContext()));
   }
   auto returned = mlir::func::ReturnOp::create(emitter, results);
-  eraseDeadOps(main.front());
+  // Most nodes of a shape chain leave ops that nothing reads, and so does every weight that only Shape looks at.
+  eraseDeadOps(main);
   roundWhatIsTested(emitter, main);
   pivotDeviations(main);
-  eraseDeadOps(main.front());
+  eraseDeadOps(main);
 
   main.setType(emitter.getFunctionType(main.front().getArgumentTypes(), returned.getOperandTypes()));
   main.setAllArgAttrs(inputPorts);

@@ -2,7 +2,7 @@
 
 #include "compiler/import/Order.h"
 #include "compiler/import/Wire.h"
-#include "compiler/import/onnx-ml.pb.h"
+#include "compiler/onnx-ml.pb.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/StringRef.h"

@@ -64,7 +64,9 @@ llvm::DenseSet<Operation *> findTested(Operation *function) {
 
 } // namespace
 
-Tensor leaveUnrounded(Tensor result) {
+/// Notes that `result` may hold values that its type cannot. A constant overflows at once, since a test of it would be
+/// folded too.
+static Tensor leaveUnrounded(Tensor result) {
   Emitter &emitter = result.emitter();
   DataType type = result.dataType();
   Operation *op = behindViews(result.value()).getDefiningOp();
@@ -77,6 +79,16 @@ Tensor leaveUnrounded(Tensor result) {
   }
   op->setDiscardableAttr(kUnroundedAttr, emitter.getI32IntegerAttr(static_cast<int32_t>(type)));
   return result;
+}
+
+Tensor finishResult(Tensor result, Origin origin, bool isNew, bool followsWeights) {
+  DataType type = result.dataType();
+  bool rounds = isNew && (origin == Origin::Onnx ? type == DataType::BFloat16 : isNarrow(type)) &&
+                !(followsWeights && bitsOf(type) == 16);
+  if (rounds)
+    result = convert(result, type);
+  result = Tensor(result.emitter(), result.emitter().settle(result.value())).labelled(type);
+  return isNew && (!rounds || origin == Origin::Onnx) ? leaveUnrounded(result) : result;
 }
 
 Tensor compareInOwnType(Function comparison, Tensor a, Operand b) {

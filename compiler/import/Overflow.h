@@ -7,9 +7,13 @@
 
 namespace pliant::importer {
 
-/// Notes that `result`, which a node has just computed, may hold values that its type cannot. A constant overflows at
-/// once, since a test of it would be folded too.
-Tensor leaveUnrounded(Tensor result);
+/// Whose habits a model expects. ONNX Runtime keeps float16 in f32 between nodes, and XLA rounds every narrow type.
+enum class Origin : uint8_t { Onnx, StableHlo };
+
+/// Gives an operator's labelled result its precision, and folds it if it is small and known. One that `isNew` has been
+/// computed, and not just moved. From a product by weights on, 16-bit results stay in f32, since the order of its sums
+/// already decides which way they round.
+Tensor finishResult(Tensor result, Origin origin, bool isNew, bool followsWeights);
 
 /// A comparison that the model itself makes. It sees an infinity or a NaN wherever the operands' types would have one.
 Tensor compareInOwnType(Function comparison, Tensor a, Operand b);

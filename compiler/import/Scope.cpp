@@ -43,17 +43,12 @@ void spreadLiveness(const GraphDef &graph, llvm::StringSet<> &live) {
   }
 }
 
-/// Results of float16 stay in f32 from node to node, as in ONNX Runtime. With bfloat16 that would show, except
-/// after a product by weights, whose order of summing already decides which way they round.
-Tensor finished(Tensor output, bool followsWeights) {
+/// Whether a node has computed this output, and not just taken it from a value that has a name.
+bool isNew(Tensor output) {
   Value source = output.value();
   while (llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp, graph::SliceOp>(source.getDefiningOp()))
     source = source.getDefiningOp()->getOperand(0);
-  bool isNew = !output.emitter().isNamed(source);
-  if (output.dataType() == DataType::BFloat16 && !followsWeights && isNew)
-    output = convert(output, DataType::BFloat16);
-  output = Tensor(output.emitter(), output.emitter().settle(output.value())).labelled(output.dataType());
-  return isNew ? leaveUnrounded(output) : output;
+  return !output.emitter().isNamed(source);
 }
 
 } // namespace
@@ -111,7 +106,7 @@ void Scope::importNode(const NodeDef &definition) {
       if (!output)
         refuse("Pliant does not support its output ", std::to_string(position), " ('", name, "')");
       if (auto *tensor = std::get_if<Tensor>(&*output))
-        *tensor = finished(node.labelled(*tensor), follows);
+        *tensor = finishResult(node.labelled(*tensor), Origin::Onnx, isNew(*tensor), follows);
       if (follows)
         makersAfterWeights[name] = &definition;
       define(name, *output);
@@ -147,13 +142,18 @@ Data Scope::importBranch(const GraphDef &graph, ArrayRef<bool> wanted) {
             adopted.define(name, own);
         break;
       }
-  return Scope(context, &adopted).importGraph(graph, wanted);
+  llvm::SaveAndRestore<const Scope *> between(outer, &adopted);
+  return importLive(graph, wanted);
 }
 
 Data Scope::importGraph(const GraphDef &graph, ArrayRef<bool> wanted) {
+  markLive(graph, wanted);
+  return importLive(graph, wanted);
+}
+
+Data Scope::importLive(const GraphDef &graph, ArrayRef<bool> wanted) {
   Emitter &emitter = context.emitter;
   llvm::scope_exit restoreLocation([&, location = emitter.getLoc()] { emitter.setLoc(location); });
-  markLive(graph, wanted);
 
   emitter.setLoc(emitter.getUnknownLoc());
   for (const TensorDef &initializer : graph.initializers)

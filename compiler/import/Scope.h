@@ -35,6 +35,7 @@ public:
 
 private:
   void markLive(const GraphDef &graph, ArrayRef<bool> wanted);
+  Data importLive(const GraphDef &graph, ArrayRef<bool> wanted);
   std::optional<Data> forkByRank(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted);
   Data importFrom(size_t first, const GraphDef &graph, ArrayRef<bool> wanted);
   Data fork(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted);

@@ -1,10 +1,10 @@
 #include "compiler/import/State.h"
 
+#include "compiler/analysis/Indexing.h"
 #include "compiler/import/Emitter.h"
-#include "compiler/ir/Indexing.h"
-#include "compiler/ir/State.h"
+#include "compiler/ir/Host.h"
+#include "compiler/ir/Source.h"
 #include "compiler/support/Spelling.h"
-#include "runtime/format/StatePorts.h"
 
 namespace pliant::importer {
 namespace {
@@ -67,6 +67,12 @@ Value original(Value value) {
   return source.tensor;
 }
 
+/// An output that feeds an input: see #pliant.state.
+struct StatePair {
+  int64_t output, input, axis = -1;
+  graph::ConcatOp cache; ///< What appends to the input, if it is a cache.
+};
+
 class Declarer {
 public:
   Declarer(FuncOp main, const std::map<int64_t, int64_t> &fed)
@@ -81,17 +87,15 @@ public:
 
   void declare() {
     std::optional<Dim> positions;
-    for (auto &[pair, cache] : pairs) {
+    for (auto [output, input, axis, cache] : pairs)
       if (cache) {
         b.setLoc(cache.getLoc());
-        results->setOperand(pair.output, b.concat(cache.getInputs().drop_front(), pair.axis));
-        positions = positions.value_or(shapeOf(results->getOperand(pair.output))[pair.axis]);
+        results->setOperand(output, b.concat(cache.getInputs().drop_front(), axis));
+        positions = positions.value_or(shapeOf(results->getOperand(output))[axis]);
       }
-    }
-    for (auto &[pair, cache] : pairs) {
-      if (cache)
-        pair.lengthInput = giveRoom(main.getArgument(pair.input), pair.axis);
-      markStatePair(main, pair);
+    for (auto [output, input, axis, cache] : pairs) {
+      int64_t length = cache ? giveRoom(main.getArgument(input), axis) : -1;
+      main.setResultAttr(output, kFeedsAttr, b.getAttr<host::StateAttr>(input, axis, length));
     }
     if (positions && !positions->constant())
       offerLast(*positions);
@@ -99,8 +103,7 @@ public:
   }
 
 private:
-  /// With the concat that appends to it, if it is a cache.
-  std::pair<StatePair, graph::ConcatOp> examine(int64_t output, int64_t input) {
+  StatePair examine(int64_t output, int64_t input) {
     Value before = main.getArgument(input), after = results->getOperand(output);
     std::string name = sourceNameOf(before);
     auto differs = [](Dim a, Dim c) { return a.constant() && c.constant() && a != c; };
@@ -109,7 +112,7 @@ private:
         !llvm::equal(shapeOf(before), shapeOf(after), std::not_fn(differs)))
       refuse("--state cannot feed ", elementOf(after), shapeOf(after), " to '", name, "', which is ", elementOf(before),
              shapeOf(before));
-    StatePair pair{output, input, -1, -1};
+    StatePair pair{.output = output, .input = input};
     for (auto [axis, size] : llvm::enumerate(shapeOf(before))) {
       if (size.constant() || llvm::is_contained(given, size))
         continue;
@@ -123,7 +126,8 @@ private:
     auto concat = original(after).getDefiningOp<graph::ConcatOp>();
     bool appends = concat && concat.getAxisAttr().getInt() == pair.axis && concat.getInputs().size() > 1 &&
                    original(concat.getInputs()[0]) == before;
-    return {pair, appends ? concat : nullptr};
+    pair.cache = appends ? concat : nullptr;
+    return pair;
   }
 
   /// An input that holds nothing but a size.
@@ -140,11 +144,11 @@ private:
   int64_t giveRoom(mlir::BlockArgument cache, int64_t axis) {
     Shape shape(shapeOf(cache)), roomy = shape;
     std::string name = shape[axis].atom()->name;
-    roomy[axis] = Dim::symbol(name + std::string(format::kRoomSuffix));
+    roomy[axis] = Dim::symbol(name + ".room");
     GraphBuilder start(cache.getLoc(), &main.front(), main.front().begin());
     auto [length, isNew] = lengths.try_emplace(shape[axis]);
     if (isNew) {
-      length->second = addSize(name + std::string(format::kLengthSuffix), shape[axis]);
+      length->second = addSize(name + ".length", shape[axis]);
       graph::CheckOp::create(start, Shape{roomy[axis] - shape[axis]},
                              b.getStrArrayAttr({"a cache of length ", " does not fit its room of ", ""}),
                              Shape{shape[axis], roomy[axis]});
@@ -157,13 +161,12 @@ private:
 
   /// Cuts each other output that has an axis for the new positions.
   void offerLast(Dim positions) {
-    Dim most = Dim::symbol(format::kLastPositions), kept = min(most, positions);
+    Dim most = Dim::symbol("state.last"), kept = min(most, positions);
     bool isUsed = false;
     for (mlir::OpOperand &result : results->getOpOperands()) {
       Shape shape(shapeOf(result.get())), starts(shape.size(), 0);
       size_t axis = llvm::find(shape, positions) - shape.begin();
-      if (axis == shape.size() ||
-          llvm::any_of(pairs, [&](auto &each) { return each.first.output == result.getOperandNumber(); }))
+      if (axis == shape.size() || main.getResultAttr(result.getOperandNumber(), kFeedsAttr))
         continue;
       starts[axis] = positions - kept;
       shape[axis] = kept;
@@ -172,14 +175,14 @@ private:
       isUsed = true;
     }
     if (isUsed)
-      addSize(std::string(format::kLastPositions), most);
+      main.setArgAttr(addSize(most.str(), most), kLastPositionsAttr, b.getUnitAttr());
   }
 
   FuncOp main;
   Operation *results;
   GraphBuilder b;
   Shape given; ///< The sizes of the inputs that the caller gives.
-  SmallVector<std::pair<StatePair, graph::ConcatOp>> pairs;
+  SmallVector<StatePair> pairs;
   std::unordered_map<Dim, int64_t> lengths;
 };
 

@@ -1,7 +1,6 @@
 #include "compiler/import/Trust.h"
 
 #include "compiler/import/InputSizes.h"
-#include "compiler/ir/Indexing.h"
 #include "compiler/ir/Symbols.h"
 
 #include "llvm/ADT/SetVector.h"

@@ -2,7 +2,8 @@
 
 #include "compiler/import/Contents.h"
 #include "compiler/import/Model.h"
-#include "compiler/ir/Halves.h"
+#include "compiler/ir/Symbols.h"
+#include "compiler/rewrite/Encodings.h"
 
 #include <cmath>
 
@@ -85,7 +86,7 @@ Type halfOf(Emitter &emitter, DataType type) {
 Tensor decodeFloat(Tensor bits, const FloatFormat &format) {
   Emitter &emitter = bits.emitter();
   if (Type half = halfOf(emitter, format.type))
-    return {emitter, widenFrom(emitter, half, bits.value())};
+    return {emitter, decodeFrom(emitter, half, bits.value())};
   Type f32 = emitter.getF32Type();
   Tensor wide = bits.cast(emitter.getIntegerType(32, false));
   Tensor magnitude = wide & Dim(format.signBit() - 1), negative = less(0, wide & Dim(format.signBit()));
@@ -181,6 +182,12 @@ Tensor decode(Tensor bits, DataType type) {
     Tensor power = (bits.cast(emitter.getI32Type()) << kF32Fraction).bitcast(carrier);
     return where(equal(bits, 255), kNan, maximum(power, 0x1p-127)).labelled(type);
   }
+  // Later steps ask how weights are stored. For anything else this is plain arithmetic.
+  if (isNarrow(type) && dependsOnConstantsAlone(bits.value())) {
+    Type code = mlir::IntegerType::get(bits.value().getContext(), bitsOf(type),
+                                       cast<mlir::IntegerType>(carrier).getSignedness());
+    return Tensor(emitter, decodeFrom(emitter, code, bits.value())).labelled(type);
+  }
   Dim spare = 8 - bitsOf(type);
   return (isNarrow(type) ? (bits.bitcast(carrier) << spare) >> spare : bits).labelled(type);
 }
@@ -195,13 +202,19 @@ Tensor encode(Tensor x) {
   return isNarrow(type) ? x.cast(storage) & Dim((1 << bitsOf(type)) - 1) : x;
 }
 
+Tensor lowestBits(Tensor x, int64_t width) {
+  Emitter &emitter = x.emitter();
+  if (x.element().isUnsignedInteger(8) && width < 8)
+    return {emitter, decodeFrom(emitter, emitter.getIntegerType(width, false), x.value())};
+  return x & Tensor(emitter, emitter.literal(x.element(), {}, Dim(static_cast<int64_t>((uint64_t{1} << width) - 1))));
+}
+
 Tensor unpackBits(Tensor words, int64_t width, Dim count) {
   Emitter &emitter = words.emitter();
   int64_t wordBits = words.element().getIntOrFloatBitWidth();
   Type type = width > wordBits ? emitter.getIntegerType(64, false) : words.element();
-  Tensor mask(emitter, emitter.literal(type, {}, Dim(static_cast<int64_t>((uint64_t{1} << width) - 1))));
   if (wordBits % width == 0) {
-    Tensor fields = (words.unsqueeze(-1) >> (arange(emitter, wordBits / width, type) * Dim(width))) & mask;
+    Tensor fields = lowestBits(words.unsqueeze(-1) >> (arange(emitter, wordBits / width, type) * Dim(width)), width);
     return fields.reshape(words.shapeWith(-1, words.size(-1) * (wordBits / width))).slice(-1, 0, count);
   }
   Tensor start = arange(emitter, count, emitter.getI64Type()) * Dim(width), skipped = start % Dim(wordBits);
@@ -211,7 +224,7 @@ Tensor unpackBits(Tensor words, int64_t width, Dim count) {
   Tensor fields = word(0) >> skipped.cast(type);
   for (int64_t next = 1; (next - 1) * wordBits + 1 < width; ++next)
     fields = fields | (word(next) << (Dim(next * wordBits) - skipped).cast(type));
-  return fields & mask;
+  return lowestBits(fields, width);
 }
 
 } // namespace pliant::importer

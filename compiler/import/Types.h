@@ -33,6 +33,8 @@ Tensor convert(Tensor x, DataType type, const Rounding &rounding = {});
 Tensor decode(Tensor bits, DataType type);
 /// The reverse, for the tensor's own type. It rounds first.
 Tensor encode(Tensor x);
+/// The unsigned number in the lowest `width` bits of each element.
+Tensor lowestBits(Tensor x, int64_t width);
 /// The first `count` fields of `width` bits in each row of words, lowest bits first. They have the words' type, which
 /// is unsigned, or are uint64 if they are wider.
 Tensor unpackBits(Tensor words, int64_t width, Dim count);

@@ -1,1 +1,1 @@
-pliant_mlir_library(PliantInterpret LINK PliantIR PliantNpy)
+pliant_mlir_library(PliantInterpret LINK PliantRewrite PliantNpy)

@@ -1,10 +1,29 @@
-#include "compiler/interpret/Coded.h"
+#include "compiler/interpret/Ops.h"
 
 #include "compiler/interpret/Elements.h"
-#include "compiler/ir/Levels.h"
-#include "compiler/ir/Quantized.h"
+#include "compiler/ir/Encoding.h"
 
 namespace pliant::interpreter {
+
+Array decode(graph::DecodeOp op, const Array &input) {
+  FreshArray result(elementOf(op), input.shape);
+  auto convertEach = [&]<typename Code>(Code code, auto convert) {
+    for (int64_t position = 0, count = input.size(); position < count; ++position) {
+      std::memcpy(&code, input.data.get() + position * sizeof(Code), sizeof(Code));
+      auto number = convert(code);
+      std::memcpy(result.data + position * sizeof(number), &number, sizeof(number));
+    }
+  };
+  Type code = op.getEncoding().getCode();
+  int values = 1 << op.getEncoding().getBits(), sign = code.isUnsignedInteger() ? 0 : values / 2;
+  if (code.isF16())
+    convertEach(_Float16{}, [](_Float16 x) { return static_cast<float>(x); });
+  else if (code.isBF16())
+    convertEach(uint16_t{}, [](uint16_t x) { return uint32_t{x} << 16; });
+  else
+    convertEach(uint8_t{}, [=](uint8_t x) { return static_cast<uint8_t>((x & (values - 1)) - 2 * (x & sign)); });
+  return result.array;
+}
 
 Array unpack(graph::UnpackOp op, ArrayRef<Array> inputs) {
   constexpr int64_t kColumns = Coding::kColumns;
@@ -12,9 +31,10 @@ Array unpack(graph::UnpackOp op, ArrayRef<Array> inputs) {
   Sizes shape = op.getType().getStaticShape().value();
   int64_t rows = shape.end()[-2], columns = shape.back(), panels = llvm::divideCeilSigned(columns, kColumns);
   std::vector<double> scales = readAll<double>(inputs[1]), values(countElements(shape));
-  std::vector<double> zeros =
-      op.getZeros() ? readAll<double>(inputs[2]) : std::vector(scales.size(), static_cast<double>(op.getZero()));
-  mlir::DenseF32ArrayAttr levels = levelsOf(op);
+  std::vector<double> zeros = op.getZeros()
+                                  ? readAll<double>(inputs[2])
+                                  : std::vector(scales.size(), static_cast<double>(op.getEncoding().getZero()));
+  mlir::DenseF32ArrayAttr levels = op.getEncoding().getLevels();
   const std::byte *codes = inputs[0].data.get();
   forEachIndex(ArrayRef(shape).drop_back(), [&](ArrayRef<int64_t> index, int64_t position) {
     int64_t row = index.back(), shift = row % coding.rowsInLine() / kBytesInWord * coding.bits;

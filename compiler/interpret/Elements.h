@@ -126,6 +126,13 @@ Wide greater(Wide a, Wide b) {
   return b > a || std::isnan(b) ? b : a;
 }
 
+template <typename T>
+T combine(graph::Combiner combiner, T a, T b) {
+  if (combiner == graph::Combiner::Sum || combiner == graph::Combiner::Product)
+    return combiner == graph::Combiner::Sum ? plus(a, b) : times(a, b);
+  return combiner == graph::Combiner::Min ? lesser(a, b) : greater(a, b);
+}
+
 /// Calls `visit(index, position)` for each element of `shape`, in row-major order.
 template <typename Visit>
 void forEachIndex(ArrayRef<int64_t> shape, Visit visit) {

@@ -1,4 +1,4 @@
-#include "compiler/interpret/Elementwise.h"
+#include "compiler/interpret/Ops.h"
 
 #include "compiler/interpret/Elements.h"
 

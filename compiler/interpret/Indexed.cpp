@@ -1,4 +1,4 @@
-#include "compiler/interpret/Indexed.h"
+#include "compiler/interpret/Ops.h"
 
 #include "compiler/interpret/Elements.h"
 
@@ -26,13 +26,6 @@ void forEachPlace(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t>
     }
     visit(position, offset);
   });
-}
-
-template <typename T>
-T combine(graph::Combiner combiner, T a, T b) {
-  if (combiner == graph::Combiner::Sum || combiner == graph::Combiner::Product)
-    return combiner == graph::Combiner::Sum ? plus(a, b) : times(a, b);
-  return combiner == graph::Combiner::Min ? lesser(a, b) : greater(a, b);
 }
 
 } // namespace

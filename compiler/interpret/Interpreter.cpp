@@ -1,15 +1,11 @@
 // Runs ops in order: symbols, checks, branches and calls here, and the tensor ops in the files beside this one.
 #include "compiler/interpret/Interpreter.h"
 
-#include "compiler/interpret/Coded.h"
+#include "compiler/analysis/SharedKernels.h"
 #include "compiler/interpret/Elements.h"
-#include "compiler/interpret/Elementwise.h"
-#include "compiler/interpret/Indexed.h"
-#include "compiler/interpret/Movement.h"
-#include "compiler/interpret/Reductions.h"
+#include "compiler/interpret/Ops.h"
 #include "compiler/interpret/Symbols.h"
-#include "compiler/ir/Ranks.h"
-#include "compiler/ir/SharedKernels.h"
+#include "compiler/ir/Attributes.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/TensorRt.h"
 
@@ -106,7 +102,7 @@ private:
       throw CompileError("function '" + function.getName().str() + "' takes " +
                          std::to_string(function.getNumArguments()) + " inputs, not " + std::to_string(inputs.size()));
     for (auto [argument, input] : llvm::zip_equal(function.getArguments(), inputs)) {
-      if (auto symbol = function.getArgAttrOfType<DimsAttr>(argument.getArgNumber(), "pliant.symbol")) {
+      if (auto symbol = function.getArgAttrOfType<DimsAttr>(argument.getArgNumber(), kSymbolAttr)) {
         symbols.define(symbol.getDims().front(), readAll<int64_t>(input).at(0));
         continue;
       }
@@ -267,12 +263,14 @@ private:
         })
         .Case([&](ScanOp op) { return scan(op.getCombiner(), inputs[0], op.getAxisAttr().getInt()); })
         .Case([&](CompactOp) { return compact(inputs[0], element, shape); })
+        .Case([&](DecodeOp op) { return decode(op, inputs[0]); })
         .Case([&](UnpackOp op) { return unpack(op, inputs); })
         .Case([&](MatmulOp op) {
-          Array left = op.getRounding() ? roundInRuns(inputs[0], op.getRoundingAttr().getInt()) : inputs[0];
-          return matmul(widened(left, element), widened(inputs[1], element), shape);
+          int64_t block = op.getLhsAs() ? op.getLhsAs()->getBlock() : 0;
+          Array left = block > 0 ? roundInRuns(inputs[0], block) : inputs[0];
+          return matmul(left, inputs[1], element, shape);
         })
-        .Case([&](AttentionOp op) { return matmul(softmax(inputs[0], op.getZeroNans()), inputs[1], shape); })
+        .Case([&](AttentionOp op) { return matmul(softmax(inputs[0], op.getZeroNans()), inputs[1], element, shape); })
         .Case([&](ConvOp op) {
           Sizes low = symbols.evaluate(op.getLow());
           return conv(widened(inputs[0], element), widened(inputs[1], element),

@@ -1,4 +1,4 @@
-#include "compiler/interpret/Movement.h"
+#include "compiler/interpret/Ops.h"
 
 #include "compiler/interpret/Elements.h"
 #include "compiler/interpret/StridedCopy.h"

@@ -1,4 +1,4 @@
-#include "compiler/interpret/Reductions.h"
+#include "compiler/interpret/Ops.h"
 
 #include "compiler/interpret/Elements.h"
 
@@ -6,15 +6,6 @@ namespace pliant::interpreter {
 namespace {
 
 using graph::Combiner;
-
-template <typename T>
-T combine(Combiner combiner, T a, T b) {
-  if (combiner == Combiner::Sum)
-    return plus(a, b);
-  if (combiner == Combiner::Product)
-    return times(a, b);
-  return combiner == Combiner::Min ? lesser(a, b) : greater(a, b);
-}
 
 template <typename T>
 T identityOf(Combiner combiner, Type element) {
@@ -97,16 +88,17 @@ Array softmax(const Array &input, bool zeroNans) {
   return makeArray<double>(input.element, input.shape, values);
 }
 
-Array matmul(const Array &lhs, const Array &rhs, ArrayRef<int64_t> shape) {
+Array matmul(const Array &lhs, const Array &rhs, Type element, ArrayRef<int64_t> shape) {
   int64_t rows = shape.end()[-2], columns = shape.back(), depth = lhs.shape.back();
-  return visitWide(lhs.element, [&]<typename T>(T) {
-    std::vector<T> a = readAll<T>(lhs), b = readAll<T>(rhs), sums(countElements(shape));
-    forEachIndex(shape.drop_back(), [&](ArrayRef<int64_t>, int64_t row) {
-      int64_t batch = row / rows;
-      for (int64_t k = 0; k < depth; ++k)
-        addScaled(sums.data() + row * columns, a[row * depth + k], b.data() + (batch * depth + k) * columns, columns);
-    });
-    return makeArray<T>(lhs.element, shape, sums);
+  return visitWide(element, [&]<typename T>(T) {
+    std::vector<T> a = readAll<T>(lhs), b(columns), sums(countElements(shape));
+    for (int64_t batch = 0; batch * rows * columns < std::ssize(sums); ++batch)
+      for (int64_t k = 0; k < depth; ++k) {
+        read<T>(rhs, (batch * depth + k) * columns, b);
+        for (int64_t row = batch * rows; row < (batch + 1) * rows; ++row)
+          addScaled(sums.data() + row * columns, a[row * depth + k], b.data(), columns);
+      }
+    return makeArray<T>(element, shape, sums);
   });
 }
 

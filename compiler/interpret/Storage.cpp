@@ -1,6 +1,6 @@
 #include "compiler/interpret/Storage.h"
 
-#include "compiler/interpret/Movement.h"
+#include "compiler/interpret/Ops.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/Support/FileSystem.h"

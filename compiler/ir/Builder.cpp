@@ -1,8 +1,24 @@
 #include "compiler/ir/Builder.h"
 
+#include "compiler/ir/Attributes.h"
 #include "compiler/ir/Functions.h"
 
 namespace pliant {
+
+void GraphBuilder::actFor(Operation *op) {
+  setLoc(op->getLoc());
+  pin = op->getDiscardableAttr(kPinAttr);
+}
+
+Value GraphBuilder::adopt(Operation *op) {
+  op->setLoc(getLoc());
+  // Constants have no pin, so that equal ones are merged.
+  if (pin && !isa<graph::ConstantOp>(op))
+    op->setDiscardableAttr(kPinAttr, pin);
+  else
+    op->removeDiscardableAttr(kPinAttr);
+  return op->getResult(0);
+}
 
 Value GraphBuilder::constant(mlir::DenseElementsAttr value) {
   return make<graph::ConstantOp>(value.getElementType(), Shape(value.getType().getShape()), value);
@@ -87,11 +103,11 @@ Value GraphBuilder::reduce(graph::Combiner combiner, Value input, ArrayRef<int64
   return longer.empty() ? input : make<graph::ReduceOp>(elementOf(input), shape, combiner, input, longer);
 }
 
-Value GraphBuilder::matmul(Value lhs, Value rhs, mlir::IntegerAttr rounding) {
+Value GraphBuilder::matmul(Value lhs, Value rhs, graph::EncodingAttr lhsAs) {
   Shape shape(shapeOf(lhs));
   shape.back() = shapeOf(rhs).back();
   Type element = elementOf(lhs) == elementOf(rhs) ? elementOf(lhs) : getI32Type();
-  return make<graph::MatmulOp>(element, shape, lhs, rhs, rounding);
+  return make<graph::MatmulOp>(element, shape, lhs, rhs, lhsAs, nullptr);
 }
 
 SmallVector<int64_t> invertPermutation(ArrayRef<int64_t> permutation) {

@@ -9,8 +9,13 @@ namespace pliant {
 class GraphBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
-  /// Builds just before `op`, at its location.
-  explicit GraphBuilder(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
+  /// Builds just before `op`, and on its behalf.
+  explicit GraphBuilder(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) { actFor(op); }
+
+  /// What is made from now on has the location and the pin of `op`.
+  void actFor(Operation *op);
+  /// Gives those to an op with one result that was made in another way.
+  Value adopt(Operation *op);
 
   Value constant(mlir::DenseElementsAttr value);
   /// `value` in every element: a scalar constant, broadcast.
@@ -31,13 +36,16 @@ public:
   Value concat(mlir::ValueRange inputs, int64_t axis);
 
   Value reduce(graph::Combiner combiner, Value input, ArrayRef<int64_t> axes);
-  Value matmul(Value lhs, Value rhs, mlir::IntegerAttr rounding = {});
+  Value matmul(Value lhs, Value rhs, graph::EncodingAttr lhsAs = {});
 
   /// Any op that has one result, from that result's element type and shape and then the op's own arguments.
   template <typename Op, typename... Arguments>
   Value make(Type element, ArrayRef<Dim> shape, Arguments &&...arguments) {
-    return Op::create(*this, graph::TensorType::get(element, shape), std::forward<Arguments>(arguments)...);
+    return adopt(Op::create(*this, graph::TensorType::get(element, shape), std::forward<Arguments>(arguments)...));
   }
+
+private:
+  mlir::Attribute pin;
 };
 
 template <typename T>

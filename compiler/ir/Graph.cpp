@@ -50,7 +50,7 @@ mlir::ParseResult parseDims(mlir::AsmParser &parser, Shape &dims) {
 
 void GraphDialect::initialize() {
   addTypes<TensorType>();
-  addAttributes<DimsAttr, WeightAttr>();
+  addAttributes<DimsAttr, EncodingAttr, WeightAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/ir/GraphOps.cpp.inc"

@@ -44,6 +44,17 @@ inline ArrayRef<Dim> shapeOf(Value tensor) { return typeOf(tensor).getShape(); }
 inline int64_t rankOf(Value tensor) { return typeOf(tensor).getRank(); }
 inline Type elementOf(Value tensor) { return typeOf(tensor).getElementType(); }
 
+/// Reshape, transpose, broadcast or slice: each element is one of its input's, and nothing is computed.
+inline bool isView(Operation *op) {
+  return llvm::isa_and_present<graph::ReshapeOp, graph::TransposeOp, graph::BroadcastOp, graph::SliceOp>(op);
+}
+
+/// Whatever `value` is a reshape of.
+inline Value underlying(Value value) {
+  auto reshape = value.getDefiningOp<graph::ReshapeOp>();
+  return reshape ? underlying(reshape.getInput()) : value;
+}
+
 /// "[batch, 384]", for messages.
 std::string formatShape(ArrayRef<Dim> shape);
 /// NumPy's name for an element type: "float32".

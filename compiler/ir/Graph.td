@@ -14,6 +14,14 @@ def Graph_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
 }
 
+// A dialect on top of this one. Attributes.def lists the attributes with its prefix.
+class Graph_ClientDialect : Dialect {
+  let dependentDialects = ["::pliant::graph::GraphDialect"];
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+}
+
 def Graph_Tensor : TypeDef<Graph_Dialect, "Tensor"> {
   let mnemonic = "tensor";
   let summary = "a row-major tensor whose sizes are Dims";
@@ -49,6 +57,22 @@ def Graph_WeightAttr : AttrDef<Graph_Dialect, "Weight"> {
   let assemblyFormat = "`<` $file `,` $offset `,` $hash `>`";
 }
 
+def Graph_EncodingAttr : AttrDef<Graph_Dialect, "Encoding"> {
+  let mnemonic = "encoding";
+  let summary = "how numbers are stored in fewer bits";
+  let description = [{
+    Each number is one `code`: a bf16, an f16, or an integer of up to 8 bits. Unless `block` is 0, that many integers
+    along a product's sum share a scale, and each stands for `(code - zero) * scale`. With 16 `levels`, a code of 4 bits
+    is first replaced by its entry there.
+  }];
+  let parameters = (ins "::mlir::Type":$code, DefaultValuedParameter<"int64_t", "0">:$block,
+                        DefaultValuedParameter<"int64_t", "0">:$zero, OptionalParameter<"::mlir::DenseF32ArrayAttr">:$levels);
+  let builders = [AttrBuilderWithInferredContext<(ins "::mlir::Type":$code, CArg<"int64_t", "0">:$block),
+      [{ return $_get(code.getContext(), code, block, 0, nullptr); }]>];
+  let assemblyFormat = "`<` $code (`,` struct($block, $zero, $levels)^)? `>`";
+  let extraClassDeclaration = [{ int64_t getBits() const { return getCode().getIntOrFloatBitWidth(); } }];
+}
+
 class Graph_Enum<string name, list<string> cases>
     : I32EnumAttr<name, name, !foreach(i, !range(cases), I32EnumAttrCase<cases[i], i, !tolower(cases[i])>)> {
   let cppNamespace = "::pliant::graph";
@@ -76,7 +100,7 @@ class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mne
   let hasVerifier = 1;
 }
 
-class Graph_TensorOp<string mnemonic> : Graph_Op<mnemonic, [Pure]> {
+class Graph_TensorOp<string mnemonic, list<Trait> traits = []> : Graph_Op<mnemonic, [Pure] # traits> {
   let results = (outs Graph_Tensor:$result);
   string types = " attr-dict `:` functional-type(operands, results)";
 }
@@ -154,9 +178,10 @@ def Graph_GatherOp : Graph_TensorOp<"gather"> {
   let description = [{
     Axis d of the input is indexed by axis sources[d] of the result or, where that is -1, by the next of `indices`,
     each an integer tensor of the result's shape. A negative index counts from the end. One that is out of range stops
-    the run with an error.
+    the run with an error or, with `or_zero`, gives 0.
   }];
-  let arguments = (ins Graph_Tensor:$input, Variadic<Graph_Tensor>:$indices, DenseI64ArrayAttr:$sources);
+  let arguments = (ins Graph_Tensor:$input, Variadic<Graph_Tensor>:$indices, DenseI64ArrayAttr:$sources,
+                       UnitAttr:$or_zero);
   let assemblyFormat = "$input `[` $indices `]` $sources" # types;
 }
 
@@ -228,44 +253,72 @@ def Graph_MatmulOp : Graph_TensorOp<"matmul"> {
   let description = [{
     All three have one element type, except in a *byte product*: ui8 times i8 gives i32, with k a multiple of 4.
 
-    With `rounding`, each run of that many f32 in a row of `lhs` may first be rounded to multiples of a 127th of its
-    greatest magnitude. The interpreter does so.
+    `lhs_as` and `rhs_as` let a kernel round an f32 operand to that encoding first. A constant `rhs` may be stored as
+    bf16 or f16, and `lhs` may become bf16; the interpreter does neither. Or each block of a row of `lhs` may become i8,
+    with a 127th of its greatest magnitude for a scale; the interpreter does that too.
   }];
-  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs, OptionalAttr<I64Attr>:$rounding);
+  let arguments = (ins Graph_Tensor:$lhs, Graph_Tensor:$rhs, OptionalAttr<Graph_EncodingAttr>:$lhs_as,
+                       OptionalAttr<Graph_EncodingAttr>:$rhs_as);
   let assemblyFormat = "$lhs `,` $rhs" # types;
+}
+
+def Graph_DecodeOp : Graph_TensorOp<"decode"> {
+  let summary = "the number that each element holds in `encoding`, which has no blocks";
+  let description = [{
+    A float is given as ui16, and becomes f32. An integer is given in the lowest bits of a ui8, and becomes a byte of its
+    sign. No kernel computes this op: it lasts while steps need to know how weights are stored, and then becomes maps.
+  }];
+  let arguments = (ins Graph_Tensor:$input, Graph_EncodingAttr:$encoding);
+  let assemblyFormat = "$input `from` $encoding" # types;
 }
 
 def Graph_UnpackOp : Graph_TensorOp<"unpack"> {
   let summary = "f32 weights [batch..., k, n], each `(code - zero) * scale`, from the form in which CPU kernels read them";
   let description = [{
     Columns come in panels of 16, and rows in blocks that share a scale: `scales` and `zeros` are f32
-    [batch..., panels, blocks, 16]. Without `zeros`, all are `zero`. `codes` is ui8 [batch..., panels, lines, 16, 4]. A
+    [batch..., panels, blocks, 16]. Without `zeros`, the encoding's holds. `codes` is ui8 [batch..., panels, lines, 16, 4]. A
     line holds four rows of 8 bits, or eight of 4 bits with the first four in the bytes' lower halves.
 
     It is never folded, and only a CPU computes it.
   }];
-  let arguments = (ins Graph_Tensor:$codes, Graph_Tensor:$scales, Optional<Graph_Tensor>:$zeros, I64Attr:$zero);
-  let assemblyFormat = "$codes `,` $scales (`,` $zeros^)?" # types;
+  let arguments = (ins Graph_Tensor:$codes, Graph_Tensor:$scales, Optional<Graph_Tensor>:$zeros,
+                       Graph_EncodingAttr:$encoding);
+  let assemblyFormat = "$codes `,` $scales (`,` $zeros^)? `from` $encoding" # types;
 }
 
-def Graph_AttentionOp : Graph_TensorOp<"attention"> {
+def Graph_AttentionOp : Graph_TensorOp<"attention", [SameVariadicOperandSize]> {
   let summary = "the matmul of the softmax of f32 `scores`, along their last axis, with `values`";
   let description = [{
-    With `zero_nans`, a row whose softmax is NaN, such as one with only minus infinity in it, counts as zeros. A key whose
-    score is below -1e30 may be left out of a row that has a score above -1e29, even if that key or its value is NaN.
+    `scores` is [batch..., queries, keys]. Three more operands, which come together, say which keys each query sees:
+    those from `first` up to but not including `end` at which `visible` is true. `first` and `end` are i64
+    [batch..., queries, 1], and are clamped to the keys. `visible` is boolean, with the shape of `scores`.
+
+    Any other key is *hidden*, and has no effect on that query, even if its score or its value is NaN or infinite.
+    Kernels skip the keys outside the ranges. An engine may ignore all three operands, so wherever the result is read,
+    `scores` must leave a hidden key no weight by themselves.
+
+    The softmax of a query is NaN if every key is hidden or has a score of minus infinity. With `zero_nans`, a query
+    whose softmax is NaN gives zeros. So does every query if there are no keys.
   }];
-  let arguments = (ins Graph_Tensor:$scores, Graph_Tensor:$values, UnitAttr:$zero_nans);
-  let assemblyFormat = "$scores `,` $values" # types;
+  let arguments = (ins Graph_Tensor:$scores, Graph_Tensor:$values, Optional<Graph_Tensor>:$first,
+                       Optional<Graph_Tensor>:$end, Optional<Graph_Tensor>:$visible, UnitAttr:$zero_nans);
+  let assemblyFormat = "$scores `,` $values (`from` $first^ `to` $end `where` $visible)?" # types;
+  let extraClassDeclaration = [{
+    /// The position of `first` among the operands.
+    static constexpr unsigned kFirstRangeOperand = 2;
+  }];
 }
 
 def Graph_ConvOp : Graph_TensorOp<"conv"> {
   let summary = "channel-last convolution of [n, spatial..., c] with [taps..., c/groups, out], padded with zeros";
   let description = [{
     `strides`, `dilations` and `low` have an entry for each spatial axis, and mean what they do for `window`. It may be
-    a byte product, as a matmul may, if c/groups is a multiple of 4.
+    a byte product, as a matmul may, if c/groups is a multiple of 4. `lhs_as` and `rhs_as` are as for a matmul, but
+    have no blocks.
   }];
   let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$filter, DenseI64ArrayAttr:$strides,
-                       DenseI64ArrayAttr:$dilations, Graph_DimsAttr:$low, I64Attr:$groups);
+                       DenseI64ArrayAttr:$dilations, Graph_DimsAttr:$low, I64Attr:$groups,
+                       OptionalAttr<Graph_EncodingAttr>:$lhs_as, OptionalAttr<Graph_EncodingAttr>:$rhs_as);
   let assemblyFormat = "$input `,` $filter `strides` $strides `dilations` $dilations `low` $low `groups` $groups" # types;
 }
 

@@ -16,7 +16,7 @@
 namespace pliant::host {
 
 void PliantDialect::initialize() {
-  addAttributes<CompilationInfoAttr>();
+  addAttributes<CompilationInfoAttr, StateAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/ir/PliantOps.cpp.inc"

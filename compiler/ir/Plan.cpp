@@ -1,7 +1,6 @@
 #include "compiler/ir/Plan.h"
 
-#include "compiler/ir/Indexing.h"
-
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -44,6 +43,15 @@ mlir::Attribute plan::MemorySpaceAttr::parse(mlir::AsmParser &parser, Type) {
 }
 
 StringRef nameOf(MemorySpace space) { return kSpaces[static_cast<size_t>(space)]; }
+
+std::optional<Device> pinOf(Operation *op) {
+  mlir::Attribute pin = op->getDiscardableAttr(kPinAttr);
+  return pin ? std::optional(deviceIn(pin, 0)) : std::nullopt;
+}
+
+Device wantedDevice(Operation *op) {
+  return pinOf(op).value_or(deviceIn(op->getParentOfType<mlir::ModuleOp>()->getAttr(kUnpinnedAttr), 0));
+}
 
 Device deviceOf(Operation *op) { return deviceIn(op->getDiscardableAttr(kDeviceAttr), 0); }
 

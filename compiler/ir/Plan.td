@@ -4,11 +4,10 @@
 
 include "compiler/ir/Graph.td"
 
-def Plan_Dialect : Dialect {
+def Plan_Dialect : Graph_ClientDialect {
   let name = "plan";
   let cppNamespace = "::pliant::plan";
   let useDefaultAttributePrinterParser = 1;
-  let dependentDialects = ["::pliant::graph::GraphDialect"];
 }
 
 def Plan_MemorySpaceAttr : AttrDef<Plan_Dialect, "MemorySpace"> {

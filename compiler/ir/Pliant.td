@@ -6,11 +6,18 @@
 include "compiler/ir/Graph.td"
 include "mlir/IR/SymbolInterfaces.td"
 
-def Pliant_Dialect : Dialect {
+def Pliant_Dialect : Graph_ClientDialect {
   let name = "pliant";
   let cppNamespace = "::pliant::host";
   let useDefaultAttributePrinterParser = 1;
-  let dependentDialects = ["::pliant::graph::GraphDialect"];
+}
+
+def Pliant_StateAttr : AttrDef<Pliant_Dialect, "State"> {
+  let mnemonic = "state";
+  let summary = "how an output feeds an input from run to run, as the table State of artifact.fbs says";
+  let parameters = (ins "int64_t":$input, DefaultValuedParameter<"int64_t", "-1">:$axis,
+                        DefaultValuedParameter<"int64_t", "-1">:$length);
+  let assemblyFormat = "`<` struct(params) `>`";
 }
 
 def Pliant_CompilationInfoAttr : AttrDef<Pliant_Dialect, "CompilationInfo"> {
@@ -18,6 +25,42 @@ def Pliant_CompilationInfoAttr : AttrDef<Pliant_Dialect, "CompilationInfo"> {
   let summary = "every choice that a kernel generator makes; wraps pliant::CompilationInfo";
   let parameters = (ins "::pliant::CompilationInfo":$value);
   let hasCustomAssemblyFormat = 1;
+  let returnType = "::pliant::CompilationInfo";
+  let convertFromStorage = "$_self.getValue()";
+}
+
+def Pliant_OneDim : Attr<And<[Graph_DimsAttr.predicate,
+                              CPred<"::llvm::cast<::pliant::graph::DimsAttr>($_self).getDims().size() == 1">]>, "one Dim"> {
+  let storageType = "::pliant::graph::DimsAttr";
+  let returnType = "::pliant::Dim";
+  let convertFromStorage = "$_self.getDims()[0]";
+  let constBuilderCall = "::pliant::graph::DimsAttr::get($_builder.getContext(), $0)";
+}
+
+def Pliant_VariantOp : Op<Pliant_Dialect, "variant"> {
+  let summary = "one way to compile the outlined function before it, for one target";
+  let description = [{
+    Of a target's variants, the first whose `guard` is at least 0 runs. One from a tuning file is `tuned`.
+
+    The stage `kernel` adds the rest. On the CPU, `entry` is a function in a nested module that is named after the
+    target. On an accelerator it is in the text `source`, which is launched `phases` times in a row; a library has none.
+    The code takes the launch's operands at the positions `buffers`, and the integers `sizes`. `tasks`, `cycles` and
+    `scratch` mean what they do in runtime/format/artifact.fbs.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, StrAttr:$target, Pliant_OneDim:$guard, Pliant_CompilationInfoAttr:$info,
+                       UnitAttr:$tuned, OptionalAttr<StrAttr>:$entry, OptionalAttr<StrAttr>:$source,
+                       OptionalAttr<I64Attr>:$phases, OptionalAttr<DenseI64ArrayAttr>:$buffers,
+                       OptionalAttr<Graph_DimsAttr>:$sizes, OptionalAttr<Pliant_OneDim>:$tasks,
+                       OptionalAttr<Pliant_OneDim>:$cycles, OptionalAttr<Pliant_OneDim>:$scratch);
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$kernel, "::llvm::StringRef":$target, "::pliant::Dim":$guard,
+                                 "const ::pliant::CompilationInfo &":$info), [{
+    $_state.addAttribute("kernel", ::mlir::SymbolRefAttr::get($_builder.getContext(), kernel));
+    $_state.addAttribute("target", $_builder.getStringAttr(target));
+    $_state.addAttribute("guard", $_builder.getAttr<::pliant::graph::DimsAttr>(guard));
+    $_state.addAttribute("info", $_builder.getAttr<CompilationInfoAttr>(info));
+  }]>];
+  let assemblyFormat = "$kernel `on` $target `when` $guard qualified($info) attr-dict";
+  let hasVerifier = 1;
 }
 
 def Pliant_ArenaOp : Op<Pliant_Dialect, "arena"> {

@@ -1,6 +1,5 @@
 #include "compiler/ir/Source.h"
 
-#include "compiler/ir/Indexing.h"
 #include "compiler/support/Error.h"
 
 #include "llvm/ADT/SetVector.h"

@@ -1,6 +1,7 @@
 // How the IR remembers the model that it came from.
 #pragma once
 
+#include "compiler/ir/Attributes.h"
 #include "compiler/ir/Graph.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -10,14 +11,6 @@ namespace pliant {
 
 /// The function that is the model. Each size of its arguments is a number or a bare symbol.
 inline constexpr llvm::StringLiteral kMainFunction = "main";
-/// On each argument and result of the main function: its name in the source, as a string.
-inline constexpr llvm::StringLiteral kPortNameAttr = "pliant.name";
-/// On one that holds the bits of a narrow type: that type's name, as a string.
-inline constexpr llvm::StringLiteral kPortTypeAttr = "pliant.dtype";
-/// On the module: a dictionary of the string `sha256` and `metadata`, itself a dictionary of strings.
-inline constexpr llvm::StringLiteral kSourceAttr = "pliant.source";
-/// On the module, if nodes are to be placed: a dictionary from each source node to the name of its first output.
-inline constexpr llvm::StringLiteral kNodesAttr = "pliant.nodes";
 
 /// Throws CompileError if the module has no main function.
 mlir::func::FuncOp mainOf(mlir::ModuleOp module);

@@ -1,6 +1,7 @@
 // Which symbols a piece of IR uses, and how an outlined function gets them.
 #pragma once
 
+#include "compiler/ir/Attributes.h"
 #include "compiler/ir/Graph.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -8,11 +9,6 @@
 #include <unordered_map>
 
 namespace pliant {
-
-/// On a trailing `index` parameter of an outlined function: the one free symbol that it passes.
-inline constexpr llvm::StringLiteral kSymbolAttr = "pliant.symbol";
-/// On a tensor parameter of an outlined function: every caller passes a value that is known at compile time.
-inline constexpr llvm::StringLiteral kConstantAttr = "pliant.constant";
 
 /// The symbols in the types and attributes of `op` and all within it, each once and in canonical order.
 Shape symbolsIn(Operation *op);

@@ -39,11 +39,6 @@ FuncOp clusterOf(Operation *call) {
   return mlir::SymbolTable::lookupNearestSymbolFrom<FuncOp>(call, call->getAttrOfType<mlir::SymbolRefAttr>("callee"));
 }
 
-mlir::OperandRange engineInputs(Operation *call) {
-  auto sized = dyn_cast<tensorrt::CallOp>(call);
-  return sized ? sized.getInputs() : call->getOperands();
-}
-
 bool isHostTensor(mlir::OpOperand &use) {
   return isEngineCall(use.getOwner()) && clusterOf(use.getOwner()).getArgAttr(use.getOperandNumber(), kHostTensorAttr);
 }

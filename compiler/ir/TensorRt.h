@@ -1,4 +1,4 @@
-// The `tensorrt` dialect, whose operations are described in TensorRt.td, and the attributes of a cluster's arguments.
+// The `tensorrt` dialect, whose operations are described in TensorRt.td.
 #pragma once
 
 #include "compiler/config/Providers.h"
@@ -15,10 +15,6 @@
 namespace pliant {
 
 inline constexpr llvm::StringLiteral kEnginesModule = "trt_engines";
-/// On an argument that the engine reads on the host, as a shape tensor.
-inline constexpr llvm::StringLiteral kHostTensorAttr = "tensorrt.host_tensor";
-/// Three i64 arrays: the least, typical and most of each size of an argument, or of each element of a host tensor.
-inline constexpr llvm::StringLiteral kShapeBoundsAttr = "plan.shape_bounds", kValueBoundsAttr = "plan.value_bounds";
 
 struct Bounds {
   std::vector<int64_t> least, typical, most;
@@ -28,9 +24,8 @@ struct Bounds {
 };
 
 inline bool isEngineCall(Operation *op) { return llvm::isa_and_present<tensorrt::CallOp, tensorrt::CallAllocOp>(op); }
-/// These two are for either kind of call.
+/// For either kind of call.
 mlir::func::FuncOp clusterOf(Operation *call);
-mlir::OperandRange engineInputs(Operation *call);
 /// Whether it is an engine's input that is marked with kHostTensorAttr.
 bool isHostTensor(mlir::OpOperand &use);
 

@@ -5,10 +5,9 @@
 include "compiler/ir/Graph.td"
 include "mlir/IR/SymbolInterfaces.td"
 
-def TensorRt_Dialect : Dialect {
+def TensorRt_Dialect : Graph_ClientDialect {
   let name = "tensorrt";
   let cppNamespace = "::pliant::tensorrt";
-  let dependentDialects = ["::pliant::graph::GraphDialect"];
 }
 
 def TensorRt_ModuleOp : Op<TensorRt_Dialect, "module",

@@ -1,9 +1,8 @@
 // What makes each `graph` op well formed. Facts about sizes that only a run can tell are the job of `graph.check`.
 #include "compiler/ir/Graph.h"
 
+#include "compiler/ir/Encoding.h"
 #include "compiler/ir/Functions.h"
-#include "compiler/ir/Levels.h"
-#include "compiler/ir/Quantized.h"
 #include "compiler/ir/Symbols.h"
 
 #include <set>
@@ -25,6 +24,17 @@ bool allSymbols(ArrayRef<Dim> dims) {
 bool allPositive(ArrayRef<int64_t> values) {
   return llvm::all_of(values, [](int64_t value) { return value > 0; });
 }
+bool isHalf(Type code) { return code.isF16() || code.isBF16(); }
+
+LogicalResult verifyRounding(Operation *op) {
+  EncodingAttr lhs = lhsEncodingOf(op), rhs = rhsEncodingOf(op);
+  bool inBlocks = lhs && isa<MatmulOp>(op) && lhs.getCode().isSignlessInteger(8) && lhs.getBlock() > 0;
+  return require(op,
+                 (!lhs || inBlocks || lhs.getCode().isBF16()) && (!rhs || isHalf(rhs.getCode())) &&
+                     ((!lhs && !rhs) || elementOf(op->getResult(0)).isF32()),
+                 "f32 operands to round, the left to bf16 or blocks of i8 and the right to bf16 or f16");
+}
+
 bool isAxis(int64_t axis, Value tensor) { return axis >= 0 && axis < rankOf(tensor); }
 
 template <typename... Lists>
@@ -204,21 +214,29 @@ LogicalResult CompactOp::verify() {
                  "a vector of booleans, and gives one of i64");
 }
 
-LogicalResult MatmulOp::verify() {
-  if (getRounding() && (getRoundingAttr().getInt() < 1 || !getType().getElementType().isF32()))
-    return emitOpError("needs f32 elements to round, in runs of at least one");
-  return verifyProduct(*this);
+LogicalResult MatmulOp::verify() { return failed(verifyRounding(*this)) ? mlir::failure() : verifyProduct(*this); }
+
+LogicalResult DecodeOp::verify() {
+  Type code = getEncoding().getCode(), from = elementOf(getInput()), to = getType().getElementType();
+  bool fits = isHalf(code) ? from.isUnsignedInteger(16) && to.isF32()
+                           : code.isInteger() && getEncoding().getBits() > 0 && getEncoding().getBits() < 8 &&
+                                 from.isUnsignedInteger(8) && to.isInteger(8) &&
+                                 to.isUnsignedInteger() == code.isUnsignedInteger();
+  return require(*this, fits && getEncoding() == EncodingAttr::get(code) && shapeOf(getInput()) == getType().getShape(),
+                 "floats in ui16 or narrow integers in ui8, without blocks, and a result of their shape and kind");
 }
 
 LogicalResult UnpackOp::verify() {
-  auto result = getType().getStaticShape(), codes = typeOf(getCodes()).getStaticShape(),
-       scales = typeOf(getScales()).getStaticShape();
-  bool fits = result && codes && scales && result->size() >= 2 && codes->size() == result->size() + 2 &&
-              scales->size() == result->size() + 1 && result->end()[-2] > 0 && scales->end()[-2] > 0;
+  EncodingAttr encoding = getEncoding();
+  Type code = encoding.getCode();
+  if (encoding.getLevels() && (encoding.getLevels().size() != kLevels || !code.isUnsignedInteger(4)))
+    return emitOpError("needs codes of 4 bits, and 16 levels for them");
+  auto result = getType().getStaticShape();
+  bool fits = result && result->size() >= 2 && result->end()[-2] > 0 &&
+              (code.isUnsignedInteger(4) || code.isUnsignedInteger(8)) && encoding.getBlock() >= Coding::kLeastBlock &&
+              encoding.getBlock() <= Coding::kMostBlock && llvm::isPowerOf2_64(encoding.getBlock());
   if (fits) {
     Coding coding(*this);
-    if (mlir::DenseF32ArrayAttr levels = levelsOf(*this); levels && (levels.size() != kLevels || coding.bits != 4))
-      return emitOpError("needs codes of 4 bits, and 16 levels for them");
     Dim rows = result->end()[-2];
     auto panelsOf = [&](ArrayRef<Dim> inner) {
       Shape shape(getType().getShape().drop_back(2));
@@ -226,24 +244,33 @@ LogicalResult UnpackOp::verify() {
       llvm::append_range(shape, inner);
       return shape;
     };
-    fits = (coding.bits == 4 || coding.bits == 8) && coding.lines * coding.rowsInLine() == rows &&
-           coding.blocks * coding.block == rows && coding.block % Coding::kLeastBlock == 0 &&
-           coding.block <= Coding::kMostBlock && llvm::isPowerOf2_64(coding.block) &&
+    fits = coding.blocks * coding.block == rows &&
            panelsOf({coding.lines, Coding::kColumns, kBytesInWord}) == shapeOf(getCodes()) &&
            panelsOf({coding.blocks, Coding::kColumns}) == shapeOf(getScales());
   }
   return require(*this,
                  fits && getType().getElementType().isF32() && elementOf(getCodes()).isUnsignedInteger(8) &&
                      elementOf(getScales()).isF32() && (!getZeros() || getZeros().getType() == getScales().getType()) &&
-                     getZero() <= UINT8_MAX,
+                     std::in_range<uint8_t>(encoding.getZero()),
                  "ui8 codes and f32 scales in static panels, with blocks of 16 to 1024 rows");
 }
 
 LogicalResult AttentionOp::verify() {
+  if (getNumOperands() > kFirstRangeOperand && rankOf(getScores()) > 0) {
+    mlir::Builder b(getContext());
+    Shape perQuery(shapeOf(getScores()));
+    Type mask = TensorType::get(b.getI1Type(), perQuery);
+    perQuery.back() = 1;
+    Type bound = TensorType::get(b.getI64Type(), perQuery);
+    if (!llvm::equal(getOperands().drop_front(kFirstRangeOperand).getTypes(), std::array{bound, bound, mask}))
+      return emitOpError("needs an i64 `first` and `end` for each query, and a boolean `visible` for each score");
+  }
   return getType().getElementType().isF32() ? verifyProduct(*this) : emitOpError("needs f32 elements");
 }
 
 LogicalResult ConvOp::verify() {
+  if (failed(verifyRounding(*this)))
+    return mlir::failure();
   ArrayRef<Dim> input = shapeOf(getInput()), filter = shapeOf(getFilter()), result = getType().getShape();
   auto groups = static_cast<int64_t>(getGroups());
   bool fits = input.size() >= 3 && haveSize(std::ssize(input), filter, result) && groups > 0 &&

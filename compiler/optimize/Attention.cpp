@@ -1,10 +1,10 @@
 #include "compiler/optimize/Attention.h"
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Cleanup.h"
-#include "compiler/ir/Pins.h"
+#include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
-#include "compiler/ir/Splat.h"
+#include "compiler/rewrite/Cleanup.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -101,9 +101,8 @@ void recognize(graph::MatmulOp matmul) {
     return;
   // If anything else needs the weights, they are made anyway.
   SmallVector<Location> nodes;
-  Pins pins(matmul);
   for (Operation *op : llvm::reverse(softmax.ops)) {
-    if (pins.of(op) != pins.of(matmul))
+    if (pinOf(op) != pinOf(matmul))
       return;
     for (mlir::OpOperand &use : op->getUses())
       if (!softmax.ops.contains(use.getOwner()) && &use != &matmul.getLhsMutable())
@@ -114,8 +113,8 @@ void recognize(graph::MatmulOp matmul) {
   GraphBuilder b(matmul);
   Value scores = b.reshape(softmax.scores, shapeOf(matmul.getLhs()));
   b.setLoc(b.getFusedLoc(nodes));
-  matmul.replaceAllUsesWith(
-      b.make<graph::AttentionOp>(elementOf(matmul), shapeOf(matmul), scores, matmul.getRhs(), softmax.zeroNans));
+  matmul.replaceAllUsesWith(b.make<graph::AttentionOp>(elementOf(matmul), shapeOf(matmul), scores, matmul.getRhs(),
+                                                       Value(), Value(), Value(), softmax.zeroNans));
 }
 
 } // namespace

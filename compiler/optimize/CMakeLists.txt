@@ -1,1 +1,1 @@
-pliant_mlir_library(PliantOptimize LINK PliantIR PliantInterpret)
+pliant_mlir_library(PliantOptimize LINK PliantRewrite PliantInterpret)

@@ -1,12 +1,11 @@
 #include "compiler/optimize/Simplify.h"
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/interpret/Interpreter.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Cleanup.h"
-#include "compiler/ir/Indexing.h"
 #include "compiler/ir/Source.h"
-#include "compiler/ir/Splat.h"
 #include "compiler/ir/Symbols.h"
+#include "compiler/rewrite/Cleanup.h"
 
 #include <cmath>
 

@@ -1,10 +1,9 @@
 #include "compiler/optimize/UnreadRows.h"
 
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Cleanup.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
-#include "runtime/format/StatePorts.h"
+#include "compiler/rewrite/Cleanup.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -18,6 +17,14 @@ struct Band {
   bool operator==(const Band &) const = default;
 };
 
+bool countsLastPositions(Dim size, Operation *op) {
+  auto main = op->getParentOfType<mlir::func::FuncOp>();
+  return llvm::any_of(main.getArguments(), [&](mlir::BlockArgument input) {
+    return main.getArgAttr(input.getArgNumber(), kLastPositionsAttr) && rankOf(input) > 0 &&
+           size.uses(shapeOf(input)[0]);
+  });
+}
+
 std::optional<Band> bandOf(Operation *op) {
   auto slice = dyn_cast<graph::SliceOp>(op);
   if (!slice || llvm::any_of(slice.getSteps(), [](Dim step) { return step != 1; }))
@@ -25,7 +32,7 @@ std::optional<Band> bandOf(Operation *op) {
   std::optional<Band> band;
   for (auto [axis, start, size, whole] : llvm::enumerate(slice.getStarts(), shapeOf(slice), shapeOf(slice.getInput())))
     if (start != 0 || size != whole) {
-      if (band || !(size.constant() || size.uses(Dim::symbol(format::kLastPositions))))
+      if (band || !(size.constant() || countsLastPositions(size, op)))
         return std::nullopt;
       band = {static_cast<int64_t>(axis), start, size};
     }
@@ -77,13 +84,16 @@ public:
           return b.reduce(reduce.getCombiner(), cut(reduce.getInput(), band.axis), reduce.getAxes());
         })
         .Case([&](graph::MatmulOp matmul) {
-          return isRow ? b.matmul(cut(matmul.getLhs(), band.axis), matmul.getRhs(), matmul.getRoundingAttr()) : Value();
+          return isRow ? b.matmul(cut(matmul.getLhs(), band.axis), matmul.getRhs(), matmul.getLhsAsAttr()) : Value();
         })
         .Case([&](graph::AttentionOp attention) -> Value {
           if (!isRow)
             return {};
-          return b.make<graph::AttentionOp>(element, shape, cut(attention.getScores(), band.axis),
-                                            attention.getValues(), attention.getZeroNans());
+          auto rows = [&](Value operand) { return operand ? cut(operand, band.axis) : operand; };
+          Value scores = rows(attention.getScores()), first = rows(attention.getFirst()),
+                end = rows(attention.getEnd()), visible = rows(attention.getVisible());
+          return b.make<graph::AttentionOp>(element, shape, scores, attention.getValues(), first, end, visible,
+                                            attention.getZeroNans());
         })
         .Case([&](graph::ReshapeOp reshape) { return narrowReshape(reshape); })
         .Default(Value());
@@ -105,9 +115,9 @@ private:
                                                               band.axis + 1 < std::ssize(to)) {
       Dim depth = shapeOf(matmul.getLhs())[1];
       Value rows = cut(b.reshape(matmul.getLhs(), narrowed(to, std::ssize(to) - 1, depth)), band.axis);
-      b.setLoc(matmul.getLoc());
+      b.actFor(matmul);
       rows = b.reshape(rows, {product(shapeOf(rows).drop_back()), depth});
-      return b.reshape(b.matmul(rows, matmul.getRhs(), matmul.getRoundingAttr()), shape);
+      return b.reshape(b.matmul(rows, matmul.getRhs(), matmul.getLhsAsAttr()), shape);
     }
     for (size_t axis = 0; axis < from.size(); ++axis)
       if (from[axis] == to[band.axis] && product(from.take_front(axis)) == product(to.take_front(band.axis)))

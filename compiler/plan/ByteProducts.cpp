@@ -5,13 +5,13 @@
 // which holds in wrapping integers too. Codes of the other sign have their top bit flipped, and their zero point moved.
 #include "compiler/plan/ByteProducts.h"
 
-#include "compiler/ir/Cleanup.h"
-#include "compiler/ir/Pins.h"
-#include "compiler/ir/Quantized.h"
+#include "compiler/ir/Encoding.h"
+#include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/plan/Dequantized.h"
 #include "compiler/plan/Layout.h"
+#include "compiler/rewrite/Cleanup.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -150,7 +150,7 @@ private:
     Shape shape(shapeOf(conv)), low = isPadded ? Shape(conv.getLow().size(), 0) : Shape(conv.getLow());
     shape.back() = shapeOf(right).back();
     return b.make<graph::ConvOp>(b.getI32Type(), shape, left, right, conv.getStrides(), conv.getDilations(), low,
-                                 conv.getGroups());
+                                 conv.getGroups(), nullptr, nullptr);
   }
 
   Value sumsOfColumns(Value weights, int64_t steps) {
@@ -172,10 +172,9 @@ private:
 
 void multiplyBytes(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);
-  Pins pins(module);
   SmallVector<Operation *> products;
   main.walk([&](Operation *op) {
-    if (isa<graph::MatmulOp, graph::ConvOp>(op) && pins.wantedFor(op) == Device::Cpu &&
+    if (isa<graph::MatmulOp, graph::ConvOp>(op) && wantedDevice(op) == Device::Cpu &&
         llvm::all_of(op->getOperands(), [](Value operand) { return Dequantized::match(operand).has_value(); }))
       products.push_back(op);
   });

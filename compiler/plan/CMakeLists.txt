@@ -1,1 +1,1 @@
-pliant_mlir_library(PliantPlan LINK PliantIR PliantInterpret)
+pliant_mlir_library(PliantPlan LINK PliantRewrite PliantInterpret)

@@ -1,13 +1,12 @@
 #include "compiler/plan/CodedWeights.h"
 
-#include "compiler/ir/Cleanup.h"
-#include "compiler/ir/Columns.h"
-#include "compiler/ir/Levels.h"
-#include "compiler/ir/Pins.h"
-#include "compiler/ir/Quantized.h"
+#include "compiler/analysis/Columns.h"
+#include "compiler/ir/Encoding.h"
+#include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/plan/Dequantized.h"
+#include "compiler/rewrite/Cleanup.h"
 
 namespace pliant {
 namespace {
@@ -38,8 +37,8 @@ std::optional<Blocks> findBlocks(GraphBuilder &b, graph::MatmulOp matmul, Value 
       continue;
     // Where the source leaves the choice open, it is a size that needs the least padding.
     bool isFree = shapeOf(found.scales)[0] == 1 && shapeOf(found.zeros)[0] == 1;
-    if (matmul.getRounding() ? std::cmp_equal(*matmul.getRounding(), size)
-                             : !isFree || count * size - depth < Coding::kLeastBlock)
+    if (matmul.getLhsAs() ? matmul.getLhsAs()->getBlock() == size
+                          : !isFree || count * size - depth < Coding::kLeastBlock)
       return found;
   }
   return std::nullopt;
@@ -98,12 +97,13 @@ bool recode(graph::MatmulOp matmul) {
     table = padTo(b, b.broadcast(b.convert(table, f32), {blocks->count, columns}), {blocks->count, panels * kColumns});
     return b.transpose(b.reshape(table, {blocks->count, panels, kColumns}), {1, 0, 2});
   };
-  codes = packCodes(b, weights->viewed(b, codes), rows, panels, range.most - range.least < 16);
+  bool inHalves = range.most - range.least < 16;
+  codes = packCodes(b, weights->viewed(b, codes), rows, panels, inHalves);
   Value scales = inPanels(blocks->scales);
-  Value all = b.make<graph::UnpackOp>(f32, {rows, columns}, codes, scales, hasOneZero ? nullptr : inPanels(zeros),
-                                      static_cast<uint64_t>(hasOneZero ? least : 0));
-  if (weights->levels)
-    all.getDefiningOp()->setDiscardableAttr(kLevelsAttr, weights->levels);
+  auto encoding = b.getAttr<graph::EncodingAttr>(b.getIntegerType(inHalves ? 4 : 8, false), blocks->size,
+                                                 static_cast<int64_t>(hasOneZero ? least : 0), weights->levels);
+  Value all =
+      b.make<graph::UnpackOp>(f32, {rows, columns}, codes, scales, hasOneZero ? nullptr : inPanels(zeros), encoding);
   matmul.getRhsMutable().set(b.slice(all, {0, firstColumn}, {rows, shapeOf(matmul)[1]}));
   matmul.getLhsMutable().set(padTo(b, matmul.getLhs(), {rows}));
   return true;
@@ -112,12 +112,11 @@ bool recode(graph::MatmulOp matmul) {
 } // namespace
 
 void keepWeightsCoded(mlir::ModuleOp module) {
-  Pins pins(module);
   mlir::func::FuncOp main = mainOf(module);
   module.walk([&](graph::MatmulOp matmul) {
     if (!columnsBehind(matmul.getRhs()).matrix.getDefiningOp<graph::UnpackOp>() &&
-        (!main->isAncestor(matmul) || pins.wantedFor(matmul) != Device::Cpu || !recode(matmul)))
-      matmul.removeRoundingAttr();
+        (!main->isAncestor(matmul) || wantedDevice(matmul) != Device::Cpu || !recode(matmul)))
+      matmul.removeLhsAsAttr();
   });
   removeRedundantOps(main);
 }

@@ -1,10 +1,10 @@
 #include "compiler/plan/Concats.h"
 
+#include "compiler/analysis/Epilogue.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Epilogue.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
-#include "compiler/plan/Stored.h"
+#include "compiler/rewrite/Stored.h"
 
 namespace pliant {
 namespace {

@@ -1,8 +1,8 @@
 #include "compiler/plan/DepthFirst.h"
 
-#include "compiler/ir/Epilogue.h"
-#include "compiler/ir/Quantized.h"
-#include "compiler/ir/Stencils.h"
+#include "compiler/analysis/Epilogue.h"
+#include "compiler/analysis/Stencils.h"
+#include "compiler/ir/Encoding.h"
 
 namespace pliant {
 namespace {

@@ -1,8 +1,8 @@
 #include "compiler/plan/Dequantized.h"
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/interpret/Elements.h"
-#include "compiler/ir/Levels.h"
-#include "compiler/ir/Splat.h"
+#include "compiler/ir/Encoding.h"
 #include "compiler/ir/Symbols.h"
 
 namespace pliant {
@@ -20,21 +20,14 @@ Value beforeWidening(Value value) {
   return widens ? beforeWidening(cast.getInputs()[0]) : value;
 }
 
-std::optional<int64_t> constantOperand(Value value, Function function) {
-  auto map = mapOf(value, function);
-  auto splat = map ? llvm::dyn_cast_if_present<mlir::IntegerAttr>(splatOf(map.getInputs()[1])) : nullptr;
-  return splat ? std::optional(static_cast<int64_t>(splat.getValue().getZExtValue())) : std::nullopt;
-}
-
 Value applyViews(GraphBuilder &b, Value view, Value tensor) {
   if (!isView(view.getDefiningOp()))
     return tensor;
   Value input = applyViews(b, view.getDefiningOp()->getOperand(0), tensor);
   Operation *copy = b.clone(*view.getDefiningOp());
-  copy->setLoc(b.getLoc());
   copy->setOperand(0, input);
   copy->getResult(0).setType(graph::TensorType::get(elementOf(tensor), shapeOf(view)));
-  return copy->getResult(0);
+  return b.adopt(copy);
 }
 
 } // namespace
@@ -74,15 +67,10 @@ std::optional<Dequantized> Dequantized::match(Value operand) {
   return elementOf(x).isInteger(8) ? std::optional(found) : std::nullopt;
 }
 
-/// The importer makes a narrower integer by a mask, or by a shift that spreads its sign.
 Range Dequantized::range() const {
-  Value source = behindViews(codes);
-  Range whole = elementOf(codes).isUnsignedInteger() ? Range{0, UINT8_MAX} : Range{INT8_MIN, INT8_MAX};
-  if (auto mask = constantOperand(source, Function::And); mask && *mask <= whole.most)
-    return {0, *mask};
-  if (auto shift = constantOperand(source, Function::ShiftRight); shift && *shift < 8)
-    return {whole.least >> *shift, whole.most >> *shift};
-  return whole;
+  auto decode = behindViews(codes).getDefiningOp<graph::DecodeOp>();
+  int64_t count = int64_t{1} << (decode ? decode.getEncoding().getBits() : 8);
+  return elementOf(codes).isUnsignedInteger() ? Range{0, count - 1} : Range{-count / 2, count / 2 - 1};
 }
 
 Value Dequantized::viewed(GraphBuilder &b, Value tensor) const { return applyViews(b, operand, tensor); }

@@ -1,8 +1,8 @@
 // An operand of a product that is, behind any views, `(code - zero) * scale` with codes of a byte.
 #pragma once
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Splat.h"
 
 namespace pliant {
 

@@ -1,12 +1,13 @@
 #include "compiler/plan/Halves.h"
 
-#include "compiler/ir/Cleanup.h"
-#include "compiler/ir/Columns.h"
-#include "compiler/ir/Halves.h"
-#include "compiler/ir/Pins.h"
+#include "compiler/analysis/Columns.h"
+#include "compiler/ir/Encoding.h"
+#include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/plan/DepthFirst.h"
+#include "compiler/rewrite/Cleanup.h"
+#include "compiler/rewrite/Encodings.h"
 
 namespace pliant {
 namespace {
@@ -31,9 +32,9 @@ void markProduct(Operation *op, Precision precision, Device device) {
   // Two steps share a word. A line of a depth-first kernel is too short to pay for widening or rounding.
   bool suitsCpu = mod(shapeOf(weights).end()[-2], 2) == 0 && !(conv && findDepthFirstConsumer(conv));
   if (Type half = halfFor(weights, precision); half && device == Device::Cpu && suitsCpu)
-    op->setAttr(kStoredAsAttr, mlir::TypeAttr::get(half));
-  if (precision == Precision::BFloat16 && (storedTypeOf(op) || device == Device::Cuda))
-    op->setAttr(kMayRoundAttr, mlir::UnitAttr::get(op->getContext()));
+    op->setAttr("rhs_as", graph::EncodingAttr::get(half));
+  if (precision == Precision::BFloat16 && (rhsEncodingOf(op) || device == Device::Cuda))
+    op->setAttr("lhs_as", graph::EncodingAttr::get(mlir::BFloat16Type::get(op->getContext())));
 }
 
 void halveTable(graph::GatherOp gather, Precision precision) {
@@ -48,17 +49,16 @@ void halveTable(graph::GatherOp gather, Precision precision) {
   Value bits = narrowTo(b, half, table);
   Value rows =
       b.make<graph::GatherOp>(elementOf(bits), shapeOf(gather), bits, gather.getIndices(), gather.getSources());
-  gather.replaceAllUsesWith(widenFrom(b, half, rows));
+  gather.replaceAllUsesWith(decodeFrom(b, half, rows));
 }
 
 } // namespace
 
 void halveWeights(mlir::ModuleOp module, Precision precision) {
-  Pins pins(module);
   mainOf(module).walk([&](Operation *op) {
     if (isa<graph::MatmulOp, graph::ConvOp>(op))
-      markProduct(op, precision, pins.wantedFor(op));
-    else if (auto gather = dyn_cast<graph::GatherOp>(op); gather && pins.wantedFor(op) == Device::Cpu)
+      markProduct(op, precision, wantedDevice(op));
+    else if (auto gather = dyn_cast<graph::GatherOp>(op); gather && wantedDevice(op) == Device::Cpu)
       halveTable(gather, precision);
   });
   removeRedundantOps(mainOf(module));

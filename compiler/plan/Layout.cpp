@@ -1,8 +1,7 @@
 #include "compiler/plan/Layout.h"
 
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Indexing.h"
-#include "compiler/ir/Quantized.h"
+#include "compiler/ir/Encoding.h"
 #include "compiler/ir/Source.h"
 #include "compiler/plan/GroupedChannels.h"
 

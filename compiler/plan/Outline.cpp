@@ -1,7 +1,7 @@
 #include "compiler/plan/Outline.h"
 
-#include "compiler/ir/Kernels.h"
-#include "compiler/ir/Recurrence.h"
+#include "compiler/analysis/Outlined.h"
+#include "compiler/analysis/Recurrence.h"
 #include "compiler/ir/Symbols.h"
 
 #include "mlir/IR/IRMapping.h"

@@ -1,25 +1,14 @@
 #include "compiler/plan/Placement.h"
 
+#include "compiler/analysis/ShapeArithmetic.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Indexing.h"
-#include "compiler/ir/Pins.h"
+#include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
-#include "compiler/ir/TensorRt.h"
 
 #include "mlir/IR/Iterators.h"
 
 namespace pliant {
 namespace {
-
-bool isSmall(Value tensor) {
-  constexpr int64_t kMostElements = 64;
-  return isa<graph::TensorType>(tensor.getType()) &&
-         typeOf(tensor).getNumElements().constant().value_or(INT64_MAX) <= kMostElements;
-}
-
-bool isTensorOp(Operation *op) {
-  return isa<graph::GraphDialect>(op->getDialect()) && mlir::isPure(op) && !isa<graph::SymbolOp>(op);
-}
 
 /// A kernel's parameters are limited, so a wide concat becomes a tree.
 void narrowConcat(graph::ConcatOp concat) {
@@ -36,32 +25,10 @@ void narrowConcat(graph::ConcatOp concat) {
 
 } // namespace
 
-llvm::DenseSet<Operation *> findShapeArithmetic(Operation *function) {
-  llvm::DenseSet<Operation *> small, arithmetic;
-  function->walk([&](Operation *op) {
-    auto isAtHand = [&](Value operand) {
-      Operation *source = operand.getDefiningOp();
-      return source ? small.contains(source) || isa<graph::ConstantOp>(source) : isSmall(operand);
-    };
-    if (isTensorOp(op) && isSmall(op->getResult(0)) && llvm::all_of(op->getOperands(), isAtHand) &&
-        !isa<graph::MatmulOp, graph::ConvOp, graph::AttentionOp>(op))
-      small.insert(op);
-  });
-  function->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation *op) {
-    auto decidesShapes = [&](mlir::OpOperand &use) {
-      return isa<graph::BindOp>(use.getOwner()) || isHostTensor(use) || arithmetic.contains(use.getOwner());
-    };
-    if (small.contains(op) && llvm::all_of(op->getUses(), decidesShapes))
-      arithmetic.insert(op);
-  });
-  return arithmetic;
-}
-
 void placeOps(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);
-  Pins pins(module);
   main.walk([&](graph::ConcatOp concat) {
-    if (pins.wantedFor(concat) != Device::Cpu)
+    if (wantedDevice(concat) != Device::Cpu)
       narrowConcat(concat);
   });
 
@@ -72,10 +39,11 @@ void placeOps(mlir::ModuleOp module) {
     auto stays = [&](Operation *user) { return staying.contains(user); };
     if (isa<graph::SortOp, graph::CompactOp>(op) || (isView(op) && llvm::all_of(op->getUsers(), stays)))
       staying.insert(op);
-    Device device = stays(op) ? pins.of(op).value_or(Device::Cpu) : pins.wantedFor(op);
+    Device device = stays(op) ? pinOf(op).value_or(Device::Cpu) : wantedDevice(op);
     if (device != Device::Cpu)
       op->setDiscardableAttr(kDeviceAttr, mlir::Builder(op).getStringAttr(printValue(device)));
   });
+  module.walk([](Operation *op) { op->removeDiscardableAttr(kPinAttr); });
 }
 
 bool suitsLibrary(Operation *op) {

@@ -6,9 +6,6 @@
 
 namespace pliant {
 
-/// The ops that make a few numbers out of a few inputs and sizes, for no other purpose than to decide shapes.
-llvm::DenseSet<Operation *> findShapeArithmetic(Operation *function);
-
 /// Gives a `plan.device` to every op that belongs on an accelerator. Unless they are pinned there, shape arithmetic,
 /// sorts and compactions stay on the host.
 void placeOps(mlir::ModuleOp module);

@@ -1,11 +1,11 @@
 #include "compiler/plan/PlainConvolutions.h"
 
+#include "compiler/analysis/Pivots.h"
+#include "compiler/analysis/Splat.h"
+#include "compiler/analysis/Stencils.h"
 #include "compiler/interpret/Elements.h"
-#include "compiler/ir/Pivots.h"
 #include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
-#include "compiler/ir/Splat.h"
-#include "compiler/ir/Stencils.h"
 #include "compiler/ir/Symbols.h"
 
 #include "mlir/IR/Iterators.h"

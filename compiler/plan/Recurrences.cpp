@@ -1,8 +1,8 @@
 #include "compiler/plan/Recurrences.h"
 
+#include "compiler/analysis/Recurrence.h"
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Plan.h"
-#include "compiler/ir/Recurrence.h"
 #include "compiler/ir/Symbols.h"
 
 #include "mlir/IR/IRMapping.h"

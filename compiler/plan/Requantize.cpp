@@ -1,12 +1,12 @@
 #include "compiler/plan/Requantize.h"
 
-#include "compiler/ir/Cleanup.h"
-#include "compiler/ir/Pins.h"
-#include "compiler/ir/Quantized.h"
+#include "compiler/analysis/Splat.h"
+#include "compiler/ir/Encoding.h"
+#include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
-#include "compiler/ir/Splat.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/plan/Dequantized.h"
+#include "compiler/rewrite/Cleanup.h"
 
 namespace pliant {
 namespace {
@@ -159,10 +159,9 @@ private:
 
 void foldRequantization(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);
-  Pins pins(module);
   SmallVector<graph::MapOp> casts;
   main.walk([&](graph::MapOp map) {
-    if (Quantize::match(map) && pins.wantedFor(map) == Device::Cpu)
+    if (Quantize::match(map) && wantedDevice(map) == Device::Cpu)
       casts.push_back(map);
   });
   // All are read while they are as the importer wrote them, from the last, and only then changed.

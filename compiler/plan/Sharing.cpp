@@ -1,8 +1,8 @@
 #include "compiler/plan/Sharing.h"
 
-#include "compiler/ir/SharedKernels.h"
-#include "compiler/ir/Signature.h"
-#include "compiler/ir/Splat.h"
+#include "compiler/analysis/SharedKernels.h"
+#include "compiler/analysis/Signature.h"
+#include "compiler/analysis/Splat.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/plan/Fusion.h"
 
@@ -171,7 +171,7 @@ public:
       return setStarts(shared, starts.front());
 
     if (!symbols.empty())
-      setKernelDims(shared, kOffsetsAttr, symbols);
+      shared->setAttr(kOffsetsAttr, graph::DimsAttr::get(shared.getContext(), symbols));
     if (!llvm::all_equal(signatures))
       shared->setAttr(kReplacesAttr, signatures);
     for (auto [function, own] : llvm::zip_equal(functions, values))

@@ -1,9 +1,9 @@
 #include "compiler/plan/Transfers.h"
 
+#include "compiler/analysis/Outlined.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Cleanup.h"
-#include "compiler/ir/Kernels.h"
 #include "compiler/ir/TensorRt.h"
+#include "compiler/rewrite/Cleanup.h"
 
 namespace pliant {
 namespace {

@@ -1,16 +1,12 @@
 #include "compiler/task/Task.h"
 
+#include "compiler/ir/Attributes.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Spelling.h"
 
 #include "mlir/IR/Verifier.h"
 
 namespace pliant {
-namespace {
-
-constexpr llvm::StringLiteral kStageAttr = "pliant.stage";
-
-} // namespace
 
 Texts Task::stages() const {
   Texts names{kImportStage.str()};
@@ -35,6 +31,8 @@ void Task::runStage(llvm::StringRef stage, mlir::ModuleOp module, const CompileO
       if (failed(mlir::verify(module)))
         throw InternalError("the IR is invalid after " + step.name);
     }
+  if (std::string why = whyIllegal ? whyIllegal(stage, module) : ""; !why.empty())
+    throw InternalError("the stage '" + stage.str() + "' left illegal IR: " + why);
   module->setAttr(kStageAttr, mlir::StringAttr::get(module.getContext(), stage));
 }
 

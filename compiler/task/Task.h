@@ -33,12 +33,14 @@ struct Task {
   void (*write)(const Task &, mlir::ModuleOp, const std::filesystem::path &output, const CompileOptions &);
   /// Only an artifact can be run, or cached.
   bool writesArtifact = false;
+  /// Says what is wrong with IR that has been through a stage, or nothing. Null if anything goes.
+  std::string (*whyIllegal)(llvm::StringRef stage, mlir::ModuleOp) = nullptr;
 
   /// In order, from the import on.
   Texts stages() const;
   /// Its position among those. Throws a CompileError that names the nearest if there is no such stage.
   size_t findStage(llvm::StringRef stage) const;
-  /// Runs the steps of one stage, and notes in the module that it has.
+  /// Runs the steps of one stage, checks that they leave legal IR, and notes in the module that it has.
   void runStage(llvm::StringRef stage, mlir::ModuleOp module, const CompileOptions &options) const;
 };
 

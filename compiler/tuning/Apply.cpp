@@ -1,7 +1,7 @@
 #include "compiler/tuning/Apply.h"
 
-#include "compiler/ir/SharedKernels.h"
-#include "compiler/ir/Signature.h"
+#include "compiler/analysis/Signature.h"
+#include "compiler/ir/Variants.h"
 #include "compiler/tuning/TuningFile.h"
 
 #include <set>
@@ -23,8 +23,8 @@ Dim guardOf(const TunedVariant &variant, FuncOp function) {
 }
 
 /// Without those that could never run, and with one copy of the code for neighbours that are the same.
-SmallVector<Variant> condense(ArrayRef<Variant> variants) {
-  SmallVector<Variant> kept;
+Variants condense(ArrayRef<Variant> variants) {
+  Variants kept;
   for (const Variant &variant : variants) {
     if (provablyLessEqual(variant.guard, -1))
       continue;
@@ -52,31 +52,25 @@ TuningFile::const_iterator findEntry(FuncOp function, const TuningKey &own, cons
 }
 
 void applyTo(FuncOp function, const std::string &signature, const TuningFile &tuning, std::set<TuningKey> &applied) {
-  SmallVector<Variant> given = givenVariants(function), all;
-  SmallVector<StringRef> givenTargets = targetsOf(function), targets;
-  for (size_t next = 0; next < given.size();) {
-    StringRef target = givenTargets[next];
-    SmallVector<Variant> variants;
+  llvm::SetVector<StringRef> targets;
+  for (host::VariantOp variant : variantOpsOf(function))
+    targets.insert(variant.getTarget());
+  for (StringRef target : targets) {
+    Variants variants;
     auto entry = findEntry(function, {signature, target.str()}, tuning, applied);
-    if (entry != tuning.end()) {
-      function->setAttr(kTunedAttr, mlir::UnitAttr::get(function.getContext()));
+    if (entry != tuning.end())
       for (const TunedVariant &variant : entry->second)
-        variants.push_back({variant.info, guardOf(variant, function)});
-    }
-    for (; next < given.size() && givenTargets[next] == target; ++next)
-      variants.push_back(given[next]);
-    llvm::append_range(all, entry == tuning.end() ? variants : condense(variants));
-    targets.resize(all.size(), target);
+        variants.push_back({variant.info, guardOf(variant, function), /*isTuned=*/true});
+    variants.append(variantsOf(function, target));
+    setVariants(function, target, entry == tuning.end() ? variants : condense(variants));
   }
-  setVariants(function, all, targets);
 }
 
 std::string notesOn(const TuningFile &tuning, const std::set<TuningKey> &applied, mlir::ModuleOp module) {
   constexpr size_t kMostListed = 10;
   std::set<std::string> targets;
-  for (FuncOp function : outlinedFunctions(module))
-    for (StringRef target : targetsOf(function))
-      targets.insert(target.str());
+  for (host::VariantOp variant : module.getOps<host::VariantOp>())
+    targets.insert(variant.getTarget().str());
   std::string notes =
       "note: " + std::to_string(applied.size()) + " of " + std::to_string(tuning.size()) + " tuning entries applied\n";
   size_t count = 0;

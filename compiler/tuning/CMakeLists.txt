@@ -1,1 +1,1 @@
-pliant_mlir_library(PliantTuning LINK PliantIR PliantFormat)
+pliant_mlir_library(PliantTuning LINK PliantRewrite PliantFormat)

@@ -1,6 +1,6 @@
 #include "compiler/tuning/TuningFile.h"
 
-#include "compiler/ir/Signature.h"
+#include "compiler/analysis/Signature.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Spelling.h"
 #include "runtime/format/AtomicFile.h"
@@ -180,9 +180,7 @@ void writeTuningFile(const std::filesystem::path &path, const TuningFile &tuning
         out.object([&] { writeEntry(entry.first, entry.second); });
     });
   });
-  format::AtomicFile file(path);
-  file.write(text + "\n");
-  file.commit();
+  format::writeFile(path, text + "\n");
 }
 
 } // namespace pliant

@@ -9,7 +9,7 @@ constexpr double kBlindHope = 0.015, kFaintHope = 0.001;
 double hopeFor(const State &state, const Site &site, const Workload &workload, const Move &move) {
   constexpr double kTrustInModel = 0.5, kLargestLesson = 0.15, kLeastGain = 0.004, kDoubt = 0.1;
   double sum = std::max(kBlindHope + kTrustInModel * (1 - move.cost), kFaintHope), count = 1;
-  const Generator generator = state.infoOf(site, site.best).translation.generator;
+  const GeneratorId generator = state.infoOf(site, site.best).translation.generator;
   for (const size_t number : llvm::make_first_range(workload.launches)) {
     const Site &other = state.sites[number];
     if (const auto lesson = other.lessons.find(move.name);

@@ -12,6 +12,7 @@ namespace {
 
 nb::object toPython(int64_t value) { return nb::int_(value); }
 nb::object toPython(const std::vector<int64_t> &values) { return nb::tuple(nb::cast(values)); }
+nb::object toPython(const std::string &word) { return nb::cast(word); }
 nb::object toPython(auto value) { return nb::cast(wordFor(value)); }
 
 template <typename Value>
@@ -24,8 +25,10 @@ void assign(Value &field, const std::string &name, nb::handle given) {
       raise("CompileError", noSuchName(name, word, words));
     field = static_cast<Value>(found - words.begin());
   } else if (!nb::try_cast(given, field)) {
-    throw nb::type_error(
-        (name + (std::is_integral_v<Value> ? " must be an integer" : " must be a list of integers")).c_str());
+    const char *kind = std::is_integral_v<Value>            ? "an integer"
+                       : std::is_same_v<Value, std::string> ? "a string"
+                                                            : "a list of integers";
+    throw nb::type_error((name + " must be " + kind).c_str());
   }
 }
 

@@ -38,7 +38,7 @@ def _compile(model: Source, options: dict[str, Any]) -> tuple[_native.Artifact, 
     """Also returns the files that the compiler read."""
     with scratch_folder() as folder:
         artifact = folder / "model.pliant"
-        flags = [*flags_for(options, folder), f"--output={artifact}", "--list-sources"]
+        flags = [*flags_for(options, folder), f"--output={artifact}", "--for-python"]
         with running(["compile", *flags, "--", source_file(model, folder)], folder) as child:
             assert child.stdout
             sources = os.fsdecode(child.stdout.read()).split("\0")[1::2]

@@ -66,6 +66,7 @@ class LoweringConfig:
         order: str = "rows",
         epilogue: str = "staged",
         widening: str = "registers",
+        dot: str = "",
     ) -> None: ...
     @staticmethod
     def parse(text: str) -> LoweringConfig: ...
@@ -80,6 +81,7 @@ class LoweringConfig:
     order: Final[str]
     epilogue: Final[str]
     widening: Final[str]
+    dot: Final[str]
 
 class TranslationInfo:
     def __init__(

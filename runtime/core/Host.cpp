@@ -148,11 +148,10 @@ void Host::launch(const pliant_kernel_launch *launch) {
   poll();
   if (launch->scratch != 0)
     reserveScratch(byteCount(launch->scratch));
-  const KernelCall call{launch->kernel, launch->buffers, launch->symbols, launch->tasks,
-                        scratch.data(), scratchStride,   statuses.data()};
+  const pliant_call call{launch, reinterpret_cast<char *>(scratch.data()), scratchStride, statuses.data()};
 
   const Clock::time_point before = options.kernel_nanoseconds ? Clock::now() : Clock::time_point();
-  const int threads = pool.run(call, launch->cycles);
+  const int threads = pool.run(call);
   if (options.kernel_nanoseconds)
     options.kernel_nanoseconds[launch->number] += std::chrono::nanoseconds(Clock::now() - before).count();
 

@@ -5,6 +5,7 @@
 #include "runtime/core/Signature.h"
 #include "runtime/core/ThreadPool.h"
 #include "runtime/device/Streams.h"
+#include "runtime/format/KernelAbi.h"
 
 #include <chrono>
 

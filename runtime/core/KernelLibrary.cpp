@@ -14,29 +14,29 @@ namespace pliant::runtime {
 namespace {
 
 /// Why the library cannot be used, such as "avx512f, which this CPU lacks". Empty if it can.
-std::string obstacleTo(const format::Library &library, const char *maxCpu, int maxLevel) {
+std::string obstacleTo(const format::Library &library, const format::CpuLevel *cap) {
   std::string lacking;
   std::string capped;
   for (const flatbuffers::String *feature : *library.features()) {
     if (!format::hostHasFeature(feature->c_str()))
       lacking += feature->str() + ", ";
-    else if (format::levelOfFeature(feature->c_str()) > maxLevel)
+    else if (cap && !cap->allows(feature->c_str()))
       capped += feature->str() + ", ";
   }
   if (!lacking.empty())
     return lacking + "which this CPU lacks";
-  return capped.empty() ? "" : capped + "which max_cpu '" + maxCpu + "' rules out";
+  return capped.empty() ? "" : capped + "which max_cpu '" + std::string(cap->name) + "' rules out";
 }
 
 /// 0 if the artifact has no code.
-size_t chooseLibrary(const Artifact &artifact, const char *maxCpu) {
-  const std::optional<int> maxLevel = format::levelOfTarget(maxCpu);
-  if (!maxLevel)
+size_t chooseLibrary(const Artifact &artifact, std::string_view maxCpu) {
+  const format::CpuLevel *cap = format::findCpuLevel(maxCpu);
+  if (!cap && maxCpu != "cpu" && maxCpu != "cpu:x86-64-all")
     throw Error(PLIANT_ERROR_USAGE,
                 "max_cpu is '" + std::string(maxCpu) + "', but must name a CPU target such as 'cpu:x86-64-v3'");
   std::string obstacles;
   for (size_t number = 0; const format::Library *library : *artifact.model().libraries()) {
-    const std::string obstacle = obstacleTo(*library, maxCpu, *maxLevel);
+    const std::string obstacle = obstacleTo(*library, cap);
     if (obstacle.empty())
       return number;
     obstacles += (number++ == 0 ? "" : ", or ") + obstacle;

@@ -87,6 +87,10 @@ Signature::Signature(const Artifact &artifact) {
     outputs.push_back(decodePort(*port, artifact));
   for (uint32_t i = 0; model.states() && i < model.states()->size(); ++i)
     states.push_back(decodeState(*model.states()->Get(i), artifact));
+  const bool endsInLast = !inputs.empty() && inputs.back().name == std::string_view("state.last");
+  lastPositionsInput = model.last_positions_input().value_or(endsInLast ? std::ssize(inputs) - 1 : -1);
+  if (lastPositionsInput >= std::ssize(inputs))
+    artifact.failDamaged("its state does not fit its inputs and outputs");
 }
 
 Signature::StatePair Signature::decodeState(const format::State &state, const Artifact &artifact) const {

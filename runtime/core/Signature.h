@@ -45,6 +45,7 @@ public:
     int64_t axis, lengthInput;
   };
   std::vector<StatePair> states;
+  int64_t lastPositionsInput; ///< Likewise for Model.last_positions_input.
 
 private:
   StatePair decodeState(const format::State &state, const Artifact &artifact) const;

@@ -2,7 +2,6 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/format/KernelAbi.h"
-#include "runtime/format/StatePorts.h"
 
 #include <algorithm>
 #include <cstring>
@@ -176,8 +175,8 @@ std::vector<pliant_input> State::complete(std::span<const pliant_input> given, c
     if (const auto more = sizes.find(ports.outputs[slot.pair.output].shape[slot.pair.axis].name); more != sizes.end())
       requireRoom(add(slot.used[0], more->second));
   }
-  if (ports.inputs.back().name == format::kLastPositions)
-    supply(ports.inputs.size() - 1, 2, lastShape, nullptr);
+  if (ports.lastPositionsInput >= 0)
+    supply(ports.lastPositionsInput, 2, lastShape, nullptr);
   else if (lastShape[0] != kLongest)
     throw Error(PLIANT_ERROR_USAGE, "no output of this model has an axis for the new positions, so none can be cut");
   return all;

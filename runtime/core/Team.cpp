@@ -76,7 +76,7 @@ private:
 
 } // namespace
 
-Team::Team(int threads) : seats(threads) {
+Team::Team(int threads) : shares(threads), sleepers(threads) {
   const SignalsBlocked blocked;
   workers.reserve(threads - 1);
   for (int thread = 1; thread < threads; ++thread) {
@@ -90,94 +90,58 @@ Team::Team(int threads) : seats(threads) {
 
 Team::~Team() {
   stopping = true;
-  for (Seat &seat : seats)
-    wake(seat);
+  for (Sleeper &sleeper : sleepers)
+    wake(sleeper);
   for (std::thread &worker : workers)
     worker.join();
 }
 
-void Team::run(const KernelCall &call, int participants, uint32_t units) {
+void Team::run(const pliant_call &call, int participants) {
   const uint32_t before = finished.load(std::memory_order_relaxed);
-  launch = {call, participants, units};
   if (const int cpu = sched_getcpu(); cpu != callerCpu.load(std::memory_order_relaxed))
     callerCpu.store(cpu, std::memory_order_relaxed);
-  for (int thread = participants - 1; thread >= 0; --thread)
-    seats[thread].share.store({thread * units / participants, (thread + 1) * units / participants},
-                              std::memory_order_release);
+  pliant_deal_tasks(&deal, &call, shares.data(), participants);
   // Pairs with `sleep`: either the worker sees its share, or this thread sees that it is asleep.
   std::atomic_thread_fence(std::memory_order_seq_cst);
   for (int thread = 1; thread < participants; ++thread)
-    wake(seats[thread]);
+    wake(sleepers[thread]);
 
-  const uint32_t after = before + units - workFrom(0, claim(seats[0], Side::Front));
+  const uint32_t after = before + deal.units - pliant_work(&deal, 0, pliant_claim(shares.data(), true));
+  // Only thread 0 can find out that a run is to stop, so it keeps asking while it waits for the others.
   while (!spinUntil([&] { return finished.load(std::memory_order_acquire) == after; }, kBetweenWatches))
-    call.keepWatch();
+    if (call.statuses->must_stop)
+      call.statuses->must_stop(call.statuses);
 }
 
-Team::Units Team::claim(Seat &seat, Side side) {
-  Units share = seat.share.load(std::memory_order_relaxed);
-  while (share.size() != 0) {
-    const uint32_t half = (share.size() + 1) / 2;
-    const uint32_t cut = side == Side::Front ? share.begin + half : share.end - half;
-    const Units front{share.begin, cut};
-    const Units back{cut, share.end};
-    if (seat.share.compare_exchange_weak(share, side == Side::Front ? back : front, std::memory_order_acquire))
-      return side == Side::Front ? front : back;
-  }
-  return {};
-}
-
-/// Runs `first`, the rest of the thread's share, and then whatever it can take from the others. Returns how many units
-/// that was.
-uint32_t Team::workFrom(int thread, Units first) {
-  const int64_t tasksPerUnit = launch.call.tasks / launch.units;
-  const int64_t leftOver = launch.call.tasks % launch.units;
-  const auto firstTask = [&](int64_t unit) { return unit * tasksPerUnit + unit * leftOver / launch.units; };
-  uint32_t done = 0;
-  const auto drain = [&](Units units, Seat &seat, Side side) {
-    for (; units.size() != 0; units = claim(seat, side)) {
-      launch.call.run(thread, firstTask(units.begin), firstTask(units.end));
-      done += units.size();
-    }
-  };
-
-  launch.call.start(thread);
-  drain(first, seats[thread], Side::Front);
-  for (int step = 1; step < launch.participants; ++step) {
-    Seat &victim = seats[(thread + step) % launch.participants];
-    drain(claim(victim, Side::Back), victim, Side::Back);
-  }
-  return done;
+bool Team::isCalled(int thread, std::memory_order order) {
+  return pliant_count_units(std::atomic_ref(shares[thread].left).load(order)) != 0 || stopping.load(order);
 }
 
 void Team::serve(int thread) {
   pthread_setname_np(pthread_self(), "pliant-worker");
-  Seat &seat = seats[thread];
-  const auto called = [&] {
-    return seat.share.load(std::memory_order_relaxed).size() != 0 || stopping.load(std::memory_order_relaxed);
-  };
   for (Clock::time_point lastMove; !stopping;) {
-    if (!spinUntil(called, kSpinBeforeSleep))
-      sleep(seat);
+    if (!spinUntil([&] { return isCalled(thread, std::memory_order_relaxed); }, kSpinBeforeSleep))
+      sleep(thread);
     if (sched_getcpu() == callerCpu.load(std::memory_order_relaxed) && Clock::now() - lastMove > kBetweenMoves) {
       moveOffThisCpu(pthread_self());
       lastMove = Clock::now();
     }
-    if (const Units first = claim(seat, Side::Front); first.size() != 0)
-      finished.fetch_add(workFrom(thread, first), std::memory_order_release);
+    if (const pliant_units first = pliant_claim(&shares[thread], true); pliant_count_units(first) != 0)
+      finished.fetch_add(pliant_work(&deal, thread, first), std::memory_order_release);
   }
 }
 
-void Team::sleep(Seat &seat) {
-  seat.asleep = 1;
-  if (seat.share.load().size() == 0 && !stopping)
-    futex(seat.asleep, FUTEX_WAIT_PRIVATE, 1);
-  seat.asleep = 0;
+void Team::sleep(int thread) {
+  std::atomic<uint32_t> &asleep = sleepers[thread].asleep;
+  asleep = 1;
+  if (!isCalled(thread, std::memory_order_seq_cst))
+    futex(asleep, FUTEX_WAIT_PRIVATE, 1);
+  asleep = 0;
 }
 
-void Team::wake(Seat &seat) {
-  if (seat.asleep != 0 && seat.asleep.exchange(0) != 0)
-    futex(seat.asleep, FUTEX_WAKE_PRIVATE, 1);
+void Team::wake(Sleeper &sleeper) {
+  if (sleeper.asleep != 0 && sleeper.asleep.exchange(0) != 0)
+    futex(sleeper.asleep, FUTEX_WAKE_PRIVATE, 1);
 }
 
 } // namespace pliant::runtime

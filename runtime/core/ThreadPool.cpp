@@ -1,6 +1,5 @@
 #include "runtime/core/ThreadPool.h"
 
-#include <algorithm>
 #include <pthread.h>
 #include <tuple>
 
@@ -11,10 +10,6 @@ namespace {
 uint32_t processGeneration = 1;
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { ++processGeneration; });
 
-/// A unit is the smallest piece that can change hands. Halving a share of 64 makes seven calls of the kernel.
-constexpr int64_t kMostUnitsPerThread = 64;
-constexpr int64_t kLeastCyclesPerUnit = 5'000;
-
 } // namespace
 
 ThreadPool::ThreadPool(int threads)
@@ -22,9 +17,9 @@ ThreadPool::ThreadPool(int threads)
 
 ThreadPool::~ThreadPool() { abandonInheritedTeam(); }
 
-int ThreadPool::runShared(const KernelCall &call, int64_t cycles) {
+int ThreadPool::runShared(const pliant_call &call, int participants) {
   if (holder.exchange(processGeneration, std::memory_order_acquire) == processGeneration) {
-    call.runAlone();
+    pliant_run_alone(&call);
     return 1;
   }
   const auto release = [](std::atomic<uint32_t> *word) { word->store(0, std::memory_order_release); };
@@ -33,12 +28,8 @@ int ThreadPool::runShared(const KernelCall &call, int64_t cycles) {
   abandonInheritedTeam();
   if (!team)
     team = std::make_unique<Team>(threads);
-
-  const int64_t participants = std::min({int64_t{threads}, call.tasks, cycles / kLeastCyclesPerThread});
-  const int64_t unitsPerThread = std::min(cycles / participants / kLeastCyclesPerUnit, kMostUnitsPerThread);
-  const int64_t units = std::min(participants * unitsPerThread, call.tasks);
-  team->run(call, static_cast<int>(participants), static_cast<uint32_t>(units));
-  return static_cast<int>(participants);
+  team->run(call, participants);
+  return participants;
 }
 
 /// A fork copies the team but not its threads, so the child can neither use it nor join them.

@@ -6,7 +6,7 @@
 
 namespace pliant::runtime {
 
-/// Decides how many threads a launch is worth, and lends them to one caller at a time.
+/// Lends its threads to one caller at a time.
 class ThreadPool {
 public:
   static constexpr int kMaxThreads = 1024;
@@ -19,21 +19,18 @@ public:
 
   int size() const { return threads; }
 
-  /// Runs all the tasks, of which there is at least one. `cycles` estimates their total cost. Any number of threads may
-  /// call this at once: those that find the workers busy run their tasks by themselves. Returns a number that is above
-  /// that of every thread that took part.
-  int run(const KernelCall &call, int64_t cycles) {
-    if (cycles >= 2 * kLeastCyclesPerThread && call.tasks > 1 && threads > 1)
-      return runShared(call, cycles);
-    call.runAlone();
+  /// Runs all the tasks, of which there is at least one. Any number of threads may call this at once: those that find
+  /// the workers busy run their tasks by themselves. Returns a number that is above that of every thread that took
+  /// part.
+  int run(const pliant_call &call) {
+    if (const auto wanted = static_cast<int>(pliant_count_threads(call.launch, threads)); wanted > 1)
+      return runShared(call, wanted);
+    pliant_run_alone(&call);
     return 1;
   }
 
 private:
-  /// Below this, moving the data between cores costs about as much as it saves.
-  static constexpr int64_t kLeastCyclesPerThread = 10'000;
-
-  int runShared(const KernelCall &call, int64_t cycles);
+  int runShared(const pliant_call &call, int participants);
   void abandonInheritedTeam();
 
   const int threads;

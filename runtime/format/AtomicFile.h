@@ -44,4 +44,11 @@ private:
   uint64_t end = 0;
 };
 
+/// An AtomicFile that is written in one go.
+inline void writeFile(const std::filesystem::path &path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
 } // namespace pliant::format

@@ -2,121 +2,92 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#include <immintrin.h>
-#else
-#include <sys/auxv.h>
-#endif
 
 namespace pliant::format {
 namespace {
 
-constexpr int kBeyondV4 = 5, kBeyondVnni = 6;
+enum Word : uint8_t { Eax, Ebx, Ecx, Edx };
+/// The bits of XCR0 for each kind of register.
+constexpr unsigned kYmm = 0x06, kZmm = 0xe6;
+/// Linux's AT_HWCAP and AT_HWCAP2.
+constexpr unsigned kHwCap = 16, kHwCap2 = 26;
 
-#ifdef __x86_64__
-
-enum Register : uint8_t { Eax, Ebx, Ecx, Edx };
-
-/// The bits of XCR0 that the operating system sets when it saves a kind of register.
-constexpr uint64_t kYmmState = 0x06;
-constexpr uint64_t kZmmState = 0xe6;
-
-struct Feature {
-  std::string_view name;
-  int level;
-  unsigned leaf, subleaf;
-  Register reg;
-  unsigned mask;
-  uint64_t state = 0;
-};
-
-constexpr auto kFeatures = std::to_array<Feature>({
-    {"sse", 1, 1, 0, Edx, bit_SSE},
-    {"sse2", 1, 1, 0, Edx, bit_SSE2},
-    {"sse3", 2, 1, 0, Ecx, bit_SSE3},
-    {"ssse3", 2, 1, 0, Ecx, bit_SSSE3},
-    {"sse4.1", 2, 1, 0, Ecx, bit_SSE4_1},
-    {"sse4.2", 2, 1, 0, Ecx, bit_SSE4_2},
-    {"popcnt", 2, 1, 0, Ecx, bit_POPCNT},
-    {"avx", 3, 1, 0, Ecx, bit_AVX, kYmmState},
-    {"fma", 3, 1, 0, Ecx, bit_FMA, kYmmState},
-    {"f16c", 3, 1, 0, Ecx, bit_F16C, kYmmState},
-    {"movbe", 3, 1, 0, Ecx, bit_MOVBE},
-    {"avx2", 3, 7, 0, Ebx, bit_AVX2, kYmmState},
-    {"bmi", 3, 7, 0, Ebx, bit_BMI},
-    {"bmi2", 3, 7, 0, Ebx, bit_BMI2},
-    {"lzcnt", 3, 0x80000001, 0, Ecx, bit_LZCNT},
-    {"avx512f", 4, 7, 0, Ebx, bit_AVX512F, kZmmState},
-    {"avx512bw", 4, 7, 0, Ebx, bit_AVX512BW, kZmmState},
-    {"avx512cd", 4, 7, 0, Ebx, bit_AVX512CD, kZmmState},
-    {"avx512dq", 4, 7, 0, Ebx, bit_AVX512DQ, kZmmState},
-    {"avx512vl", 4, 7, 0, Ebx, bit_AVX512VL, kZmmState},
-    {"avx512vbmi", kBeyondV4, 7, 0, Ecx, bit_AVX512VBMI, kZmmState},
-    {"avx512vnni", kBeyondV4, 7, 0, Ecx, bit_AVX512VNNI, kZmmState},
-    {"avx512bf16", kBeyondVnni, 7, 1, Eax, bit_AVX512BF16, kZmmState},
-    {"amx-bf16", kBeyondVnni, 7, 0, Edx, bit_AMXBF16},
-    {"avxvnni", kBeyondV4, 7, 1, Eax, bit_AVXVNNI, kYmmState},
+constexpr auto kFeatures = std::to_array<CpuFeature>({
+    {"popcnt", kX86, {.leaf = 1, .bit = 23, .word = Ecx}},
+    {"avx", kX86, {.leaf = 1, .bit = 28, .word = Ecx, .saved = kYmm}},
+    {"fma", kX86, {.leaf = 1, .bit = 12, .word = Ecx, .saved = kYmm}},
+    {"f16c", kX86, {.leaf = 1, .bit = 29, .word = Ecx, .saved = kYmm}},
+    {"movbe", kX86, {.leaf = 1, .bit = 22, .word = Ecx}},
+    {"avx2", kX86, {.leaf = 7, .bit = 5, .word = Ebx, .saved = kYmm}},
+    {"bmi", kX86, {.leaf = 7, .bit = 3, .word = Ebx}},
+    {"bmi2", kX86, {.leaf = 7, .bit = 8, .word = Ebx}},
+    {"lzcnt", kX86, {.leaf = 0x80000001, .bit = 5, .word = Ecx}},
+    {"avxvnni", kX86, {.leaf = 7, .bit = 4, .subleaf = 1, .word = Eax, .saved = kYmm}},
+    {"avx512f", kX86, {.leaf = 7, .bit = 16, .word = Ebx, .saved = kZmm}},
+    {"avx512bw", kX86, {.leaf = 7, .bit = 30, .word = Ebx, .saved = kZmm}},
+    {"avx512cd", kX86, {.leaf = 7, .bit = 28, .word = Ebx, .saved = kZmm}},
+    {"avx512dq", kX86, {.leaf = 7, .bit = 17, .word = Ebx, .saved = kZmm}},
+    {"avx512vl", kX86, {.leaf = 7, .bit = 31, .word = Ebx, .saved = kZmm}},
+    {"avx512vnni", kX86, {.leaf = 7, .bit = 11, .word = Ecx, .saved = kZmm}},
+    {"avx512bf16", kX86, {.leaf = 7, .bit = 5, .subleaf = 1, .word = Eax, .saved = kZmm}},
+    {"amx-bf16", kX86, {.leaf = 7, .bit = 22, .word = Edx}},
+    {"neon", kArm, {.leaf = kHwCap, .bit = 1}},
+    {"dotprod", kArm, {.leaf = kHwCap, .bit = 20}},
+    {"i8mm", kArm, {.leaf = kHwCap2, .bit = 13}},
 });
 
-const Feature *findFeature(std::string_view name) {
-  const auto *found = std::ranges::find(kFeatures, name, &Feature::name);
-  return found == kFeatures.end() ? nullptr : found;
-}
-
-/// All zero for a leaf that the CPU lacks.
-std::array<unsigned, 4> cpuid(unsigned leaf, unsigned subleaf) {
-  std::array<unsigned, 4> words = {};
-  __get_cpuid_count(leaf, subleaf, &words[Eax], &words[Ebx], &words[Ecx], &words[Edx]);
-  return words;
-}
-
-[[gnu::target("xsave")]] uint64_t savedState() { return (cpuid(1, 0)[Ecx] & bit_OSXSAVE) != 0 ? _xgetbv(0) : 0; }
-
+#ifdef __x86_64__
+constexpr std::string_view kHostTriple = kX86;
+#else
+constexpr std::string_view kHostTriple = kArm;
 #endif
+
+using Names = std::vector<std::string>;
+
+Names operator+(Names some, const Names &more) {
+  some.insert(some.end(), more.begin(), more.end());
+  return some;
+}
+
+std::vector<CpuLevel> listLevels() {
+  constexpr int64_t kKiB = 1024;
+  const Names v3{"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "popcnt"};
+  const Names v4 = v3 + Names{"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"};
+  return {
+      {"cpu:x86-64-v4-bf16", kX86, v4 + Names{"avx512vnni", "avx512bf16"}, 64, 32, 1024 * kKiB},
+      {"cpu:x86-64-v4-vnni", kX86, v4 + Names{"avx512vnni"}, 64, 32, 1024 * kKiB},
+      {"cpu:x86-64-v4", kX86, v4, 64, 32, 1024 * kKiB},
+      {"cpu:x86-64-v3", kX86, v3, 32, 16, 512 * kKiB},
+      {"cpu:x86-64-v2", kX86, Names{"popcnt"}},
+      {"cpu:aarch64-dotprod", kArm, Names{"neon", "dotprod"}, 16, 32, 512 * kKiB},
+      {"cpu:aarch64", kArm, Names{"neon"}, 16, 32, 512 * kKiB},
+  };
+}
 
 } // namespace
 
-#ifdef __x86_64__
-
-bool hostHasFeature(std::string_view llvmName) {
-  const Feature *feature = findFeature(llvmName);
-  return feature && (cpuid(feature->leaf, feature->subleaf)[feature->reg] & feature->mask) != 0 &&
-         (savedState() & feature->state) == feature->state;
+const CpuFeature *findCpuFeature(std::string_view name) {
+  const auto *found = std::ranges::find(kFeatures, name, &CpuFeature::name);
+  return found == kFeatures.end() ? nullptr : found;
 }
 
-int levelOfFeature(std::string_view llvmName) {
-  const Feature *feature = findFeature(llvmName);
-  return feature ? feature->level : kBeyondV4;
+bool hostHasFeature(std::string_view name) {
+  const CpuFeature *feature = findCpuFeature(name);
+  return feature && feature->triple == kHostTriple && pliant_cpu_has(feature->probe);
 }
 
-#else
-
-bool hostHasFeature(std::string_view llvmName) {
-  return llvmName == "neon" || (llvmName == "dotprod" && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0);
+bool CpuLevel::allows(std::string_view feature) const {
+  return findCpuFeature(feature)->triple != triple || std::ranges::find(features, feature) != features.end();
 }
 
-/// An x86 level is no cap here, so one setting serves a mixed fleet.
-int levelOfFeature(std::string_view llvmName) { return hostHasFeature(llvmName) ? 0 : kBeyondV4; }
+std::span<const CpuLevel> cpuLevels() {
+  static const std::vector<CpuLevel> levels = listLevels();
+  return levels;
+}
 
-#endif
-
-std::optional<int> levelOfTarget(std::string_view target) {
-  if (target == "cpu" || target == "cpu:x86-64-all" || target == "cpu:x86-64-v4-bf16")
-    return kBeyondVnni;
-  if (target == "cpu:x86-64-v4-vnni")
-    return kBeyondV4;
-  if (target == "cpu:x86-64-v4")
-    return 4;
-  if (target == "cpu:x86-64-v3")
-    return 3;
-  if (target == "cpu:x86-64-v2")
-    return 2;
-  if (target == "cpu:aarch64" || target == "cpu:aarch64-dotprod")
-    return 0;
-  return std::nullopt;
+const CpuLevel *findCpuLevel(std::string_view name) {
+  const auto found = std::ranges::find(cpuLevels(), name, &CpuLevel::name);
+  return found == cpuLevels().end() ? nullptr : &*found;
 }
 
 } // namespace pliant::format

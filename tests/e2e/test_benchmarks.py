@@ -3,15 +3,18 @@
 from functools import partial
 
 import numpy as np
+import onnx
 import pytest
 
 import pliant
-from bench import engines, table
+from bench import compare, engines, table
 from bench.figures.lab import Figure
 from bench.figures.matmul import Product
+from bench.fingerprint import fingerprint
 from bench.race import race
 from bench.turns import EngineError
-from small_models import build
+from onnx_text import model, weights
+from small_models import PLIANT, build
 
 
 def off_by_a_percent(model, threads):
@@ -77,3 +80,22 @@ def test_transposed_product_is_the_one_that_is_counted():
     random = np.random.default_rng(0)
     a, b = random.random((2, 3, 5), np.float32), random.random((2, 7, 5), np.float32)
     np.testing.assert_allclose(model.run({"a": a, "b": b})["y"], a @ b.mT, rtol=1e-5)
+
+
+@pytest.mark.parametrize("target", ["cpu:x86-64-v3", "cpu:aarch64"])
+def test_comparison_names_only_the_kernels_that_differ(target, tmp_path):
+    def compiled(first="_a = Relu(x)", last="y = Mul(_c, k)", factor=1.7, matrix=weights(8, 16)):  # noqa: B008
+        body = f"{first} \n _b = MatMul(_a, w) \n _c = Softmax(_b) \n {last}"
+        onnx.save(model("float[n, 8] x", body, w=matrix, k=np.float32(factor)), tmp_path / "m.onnx")
+        return fingerprint(PLIANT, tmp_path / "m.onnx", target, "f32")
+
+    original = compiled()
+    assert target in compare.cpu_targets(PLIANT)
+    assert list(compare.differences(original, compiled(matrix=-weights(8, 16)))) == ["weights changed: matmul_1"]
+    # This one has more code and constants of its own, which move those of the others.
+    assert list(compare.differences(original, compiled(first="_a = Tanh(x)"))) == [
+        "code changed: map_0_0",
+        "launches changed: the host program, map_0",
+        "signatures changed: map_0",
+    ]
+    assert "code changed: reduce_2_0" in compare.differences(original, compiled(factor=1.9))

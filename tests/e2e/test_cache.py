@@ -91,6 +91,14 @@ def test_compile_uses_only_a_cache_that_it_is_given(cache, tmp_path):
     assert (tmp_path / "ir/0-import.mlir").exists()
 
 
+def test_an_output_never_shares_its_file_with_an_entry(cache, tmp_path):
+    source = save_product(tmp_path, weights(40, 30))
+    for _ in range(2):
+        cli("compile", source, "--cache-dir", cache, "-o", tmp_path / "m.pliant")
+        pliant.compile(source, cache_dir=cache).save(tmp_path / "saved.pliant")
+        assert [path.stat().st_nlink for path in cache.iterdir()] == [1]
+
+
 def test_it_is_moved_and_turned_off(cache, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))

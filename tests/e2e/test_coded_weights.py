@@ -142,7 +142,7 @@ def test_a_tuning_file_cannot_turn_rounding_off(tmp_path):
     proto = NBits(64, 48, level=4).model()
     (kernel,) = pliant.compile(proto).inspect()["kernels"]
     path = write_tuning(tmp_path / "t.json", entry(kernel, changed(default_of(kernel), packing="scratch")))
-    with pytest.raises(pliant.CompileError, match="rounds its rows needs packing = none"):
+    with pytest.raises(pliant.CompileError, match="needs packing = none, not"):
         pliant.compile(proto, tuning=path)
 
 

@@ -202,9 +202,9 @@ def test_a_given_schedule_is_followed_with_wide_indices(target, schedule, tmp_pa
         "#pliant.compilation_info<lowering_config = {{register_tile = {}, cache_tile = {}}}, "
         "translation_info = {{generator = {}, vector_width = 1, workgroup_size = {}}}>"
     ).format(*schedule)
-    given = rf"\1pliant.guards = #graph.dims<[0]>, pliant.variants = [{info}], "
+    given = rf'\g<0>  pliant.variant \1 on "{target}" when <[0]> {info}\n'
     (tmp_path / "m.mlir").write_text(
-        re.sub(r"(private @matmul.* attributes {)", given, (tmp_path / "m.mlir").read_text())
+        re.sub(r"(?s)private (@matmul_\d+).*?\n  }.*?\n", given, (tmp_path / "m.mlir").read_text())
     )
     compiled = pliant.compile(tmp_path / "m.mlir", target=target)
     assert {k["compilation_info"] for k in compiled.inspect()["kernels"] if k["name"].startswith("matmul")} == {info}

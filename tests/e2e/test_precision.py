@@ -192,8 +192,8 @@ def test_a_model_in_16_bits_stays_small_and_fuses_as_in_f32(dtype, number, casts
 @pytest.mark.parametrize(
     ("options", "fields", "message"),
     [
-        ({}, {"widening": "scratch"}, "widening is for weights of 16 bits"),
-        (PLAIN, {"packing": "scratch"}, "need packing = constant"),
+        ({}, {"widening": "scratch"}, "needs widening = registers, not scratch"),
+        (PLAIN, {"packing": "scratch"}, "needs packing = constant, not scratch"),
     ],
 )
 def test_illegal_widenings_are_named(options, fields, message, tmp_path):

@@ -1,5 +1,6 @@
 // Spoils the code of contractions with `unroll = 3`, 5, 6 or 7, which no heuristic picks, to test the tuner's guards.
-#include "compiler/ir/Kernels.h"
+#include "compiler/analysis/Outlined.h"
+#include "compiler/ir/Variants.h"
 #include "compiler/task/Registry.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -27,9 +28,10 @@ void spoil(mlir::func::FuncOp entry, int64_t fault) {
 
 void spoilAll(mlir::ModuleOp module, const CompileOptions &) {
   for (mlir::func::FuncOp function : functionsOn(module, Device::Cpu))
-    for (mlir::func::FuncOp entry : entriesFor(module, targetsOf(function)[0]))
-      if (entry.getName() == entryName(function, 0))
-        spoil(entry, variantsOf(function)[0].lowering.unroll);
+    for (host::VariantOp first = variantOpsOf(function)[0];
+         mlir::func::FuncOp entry : entriesFor(module, first.getTarget()))
+      if (entry.getName() == first.getEntry())
+        spoil(entry, first.getInfo().lowering.unroll);
 }
 
 } // namespace

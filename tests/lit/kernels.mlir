@@ -8,8 +8,9 @@
 // RUN: pliant-opt %t.v3 --pliant-stage-kernel | FileCheck %s --check-prefix=CODE3
 
 // The tile follows the target's registers, and one row has a variant of its own.
-// V4:      pliant.guards = #graph.dims<["-m + 1",
+// V4:      pliant.variant @matmul_0 on "cpu:x86-64-v4" when <["-m + 1"]>
 // V4-SAME: register_tile = [1, 8]
+// V4-NEXT: pliant.variant @matmul_0 on "cpu:x86-64-v4" when <[0]>
 // V4-SAME: register_tile = [6, 4]
 // V4-SAME: vector_width = 16
 // V3:      register_tile = [6, 2]

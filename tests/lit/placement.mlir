@@ -10,17 +10,18 @@
 // The CPU's target is named once, for the host program. No kernel has it, and there is no module of CPU code.
 // DEVICE:      module attributes {{.*}} pliant.targets = ["cpu:
 // DEVICE:      func.func private @matmul_0{{.*}} {plan.device = "opencl"
-// DEVICE-SAME: pliant.sources = ["KERNEL(256) pliant_matmul_0_0
-// DEVICE-SAME: pliant.targets = ["opencl"]
+// DEVICE:      pliant.variant @matmul_0 on "opencl"
 // DEVICE-SAME: generator = gpu_contraction, vector_width = 1, workgroup_size = 256
+// DEVICE-SAME: source = "KERNEL(256) pliant_matmul_0_0
 // DEVICE-NOT:  func.func
 
-// HOST: func.func private @matmul_0{{.*}} pliant.targets = ["cpu:{{.*}}{generator = contraction
+// HOST: pliant.variant @matmul_0 on "cpu:{{.*}}{generator = contraction
 // HOST: module @"cpu:
 
 // One operator with one shape is two functions.
-// SPLIT: func.func private @matmul_0{{.*}} {plan.device = "opencl"{{.*}} pliant.targets = ["opencl"]{{.*}}{generator = gpu_contraction
-// SPLIT: func.func private @matmul_1{{.*}} pliant.targets = ["cpu:{{.*}}{generator = contraction
+// SPLIT: func.func private @matmul_0{{.*}} {plan.device = "opencl"
+// SPLIT: pliant.variant @matmul_0 on "opencl"{{.*}}{generator = gpu_contraction
+// SPLIT: pliant.variant @matmul_1 on "cpu:{{.*}}{generator = contraction
 // SPLIT:     module @"cpu:
 // SPLIT-NOT: @matmul_0
 // SPLIT:     func.func @matmul_1.0

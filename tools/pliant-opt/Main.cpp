@@ -7,6 +7,7 @@
 #include "compiler/interpret/InterpretPass.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Spelling.h"
+#include "tools/pliant-opt/Methods.h"
 
 #include "mlir/Dialect/EmitC/IR/EmitC.h"
 #include "mlir/Pass/Pass.h"
@@ -110,6 +111,7 @@ void registerPasses() {
   }
   add("pliant-host-to-emitc", "Lower the host program to the EmitC dialect", lowerHost<lowerToEmitC>);
   add("pliant-host-to-llvm", "Lower the host program to the LLVM dialect", lowerHost<lowerToLlvm>);
+  add("pliant-list-methods", "Print the instructions, and the legal ways to compute each contraction", listMethods);
   mlir::registerPass(createInterpretPass);
 }
 

@@ -6,8 +6,8 @@
 
 namespace pliant::tool {
 
-/// `listsSources` is for pliant.compile: it prints the files that the artifact must not be saved over, between nulls.
-void compileCommand(const ModelArguments &model, const std::filesystem::path &output, bool listsSources);
+/// pliant.compile only reads the output, and is told the files that the artifact must not be saved over, between nulls.
+void compileCommand(const ModelArguments &model, const std::filesystem::path &output, bool isForPython);
 
 void runCommand(const ModelArguments &model, const std::filesystem::path &output, double timeout);
 

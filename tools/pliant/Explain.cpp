@@ -34,6 +34,9 @@ json::Array evaluateBuffers(const json::Value &description, const measure::Sizes
     json::Object fields = *buffer.getAsObject();
     for (const char *key : {"bytes", "offset"})
       fields[key] = measure::evaluate(plainText(member(buffer, key)), sizes);
+    if (std::optional<int64_t> other = fields.getInteger("offset_as_in");
+        other && std::cmp_less(*other, buffers.size()) && *other >= 0)
+      fields["offset"] = member(buffers[*other], "offset");
     buffers.push_back(std::move(fields));
   }
   return buffers;

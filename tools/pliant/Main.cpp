@@ -28,7 +28,7 @@ struct Arguments {
   BenchArguments bench;
   VerifyArguments verify;
   TuneArguments tune;
-  bool json = false, listsSources = false;
+  bool json = false, isForPython = false;
   int status = 0;
 };
 
@@ -110,8 +110,8 @@ void addCommands(CLI::App &app, Arguments &a) {
   CLI::App &compile = addCommand(app, "compile", "Compile a model to an artifact.", kSourceModel, a.model);
   compile.add_option("-o,--output", a.output, "Where to write the artifact. With --export it may be left out.")
       ->type_name("FILE");
-  compile.add_flag("--list-sources", a.listsSources)->group("");
-  compile.callback([&] { compileCommand(a.model, a.output, a.listsSources); });
+  compile.add_flag("--for-python", a.isForPython)->group("");
+  compile.callback([&] { compileCommand(a.model, a.output, a.isForPython); });
 
   CLI::App &run = addCommand(app, "run", "Run a model once.", anyModel, a.model);
   run.add_option("-o,--output", a.output, "Where to write the outputs.")->type_name("FILE.npz")->required();

@@ -1,65 +1,80 @@
 #include "tools/pliant/NpzWriter.h"
 
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/CRC.h"
+#include "runtime/format/AtomicFile.h"
+
+#include <array>
+#include <bit>
+#include <deque>
+#include <memory>
+#include <system_error>
+#include <utility>
+#include <zip.h>
 
 namespace pliant::tool {
 namespace {
 
-using U16 = uint16_t;
-using U32 = uint32_t;
-using U64 = uint64_t;
+/// Has libzip write to an AtomicFile, since its own temporary file would outlive a kill.
+struct Sink {
+  format::AtomicFile file;
+  uint64_t position = 0;
+  std::exception_ptr failure = nullptr;
 
-constexpr U16 kZip64Version = 45;
-constexpr U16 kUtf8Names = 1 << 11;
-constexpr U16 kFirstOfJanuary1980 = 0x21;
-/// In a short field: the value is in the ZIP64 record.
-constexpr U32 kSeeZip64 = UINT32_MAX;
-
-/// The integers' bytes, little-endian and unpadded.
-template <typename... Fields>
-std::string pack(Fields... fields) {
-  std::string bytes;
-  (bytes.append(reinterpret_cast<const char *>(&fields), sizeof fields), ...);
-  return bytes;
-}
+  static zip_int64_t serve(void *self, void *data, zip_uint64_t size, zip_source_cmd_t command) {
+    Sink &sink = *static_cast<Sink *>(self);
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS:
+      return ZIP_SOURCE_SUPPORTS_WRITABLE;
+    case ZIP_SOURCE_TELL_WRITE:
+      return static_cast<zip_int64_t>(sink.position);
+    case ZIP_SOURCE_SEEK_WRITE:
+      sink.position = zip_source_seek_compute_offset(sink.position, sink.file.size(), data, size, nullptr);
+      return 0;
+    case ZIP_SOURCE_WRITE:
+      try {
+        sink.file.writeAt(std::exchange(sink.position, sink.position + size), {static_cast<std::byte *>(data), size});
+        return static_cast<zip_int64_t>(size);
+      } catch (...) {
+        sink.failure = std::current_exception();
+        return -1;
+      }
+    default:
+      return 0;
+    }
+  }
+};
 
 } // namespace
 
-void NpzWriter::add(const std::string &name, format::ElementType type, std::span<const int64_t> shape,
-                    std::span<const std::byte> data) {
-  const std::string fileName = name + ".npy";
-  if (fileName.size() > UINT16_MAX)
-    throw std::system_error(std::make_error_code(std::errc::filename_too_long), "cannot store an output in a .npz");
-  const std::string header = npyHeader(type, shape);
-  U32 crc = llvm::crc32(llvm::arrayRefFromStringRef(header));
-  if (!data.empty())
-    crc = llvm::crc32(crc, {reinterpret_cast<const uint8_t *>(data.data()), data.size()});
-  const U64 size = header.size() + data.size();
-
-  // The fields that the entry's own header and the directory have in common, up to the length of the extra field.
-  const std::string common = pack(kZip64Version, kUtf8Names, /*method*/ U16{0}, /*time*/ U16{0}, kFirstOfJanuary1980,
-                                  crc, kSeeZip64, kSeeZip64, static_cast<U16>(fileName.size()));
-  const std::string localExtra = pack(U16{1}, U16{16}, size, size);
-  const std::string directoryExtra = pack(U16{1}, U16{24}, size, size, /*offset*/ file.size());
-  directory += "PK\1\2" + pack(kZip64Version) + common + pack(static_cast<U16>(directoryExtra.size())) +
-               pack(/*comment*/ U16{0}, /*disk*/ U16{0}, /*attributes*/ U16{0}, U32{0}, /*offset*/ kSeeZip64) +
-               fileName + directoryExtra;
-  ++entries;
-  file.write("PK\3\4" + common + pack(static_cast<U16>(localExtra.size())) + fileName + localExtra + header);
-  file.write(data);
-}
-
-void NpzWriter::finish() {
-  const U64 start = file.size();
-  file.write(directory);
-  const U64 end = file.size();
-  file.write("PK\6\6" + pack(/*length*/ U64{44}, kZip64Version, kZip64Version, /*disks*/ U32{0}, U32{0}, entries,
-                             entries, end - start, start));
-  file.write("PK\6\7" + pack(/*disk*/ U32{0}, end, /*disks*/ U32{1}));
-  file.write("PK\5\6" +
-             pack(/*disks*/ U16{0}, U16{0}, /*entries*/ kSeeZip64, kSeeZip64, kSeeZip64, /*comment*/ U16{0}));
-  file.commit();
+void writeNpz(const std::filesystem::path &path, std::span<const NamedArray> arrays) {
+  Sink sink{format::AtomicFile(path)};
+  std::deque<std::string> headers;
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(
+      zip_open_from_source(zip_source_function_create(Sink::serve, &sink, nullptr), ZIP_TRUNCATE, nullptr),
+      zip_discard);
+  const auto require = [&](bool succeeded, std::errc cause = std::errc::io_error) {
+    if (sink.failure)
+      std::rethrow_exception(sink.failure);
+    if (!succeeded)
+      throw std::system_error(std::make_error_code(cause), "cannot write " + path.string());
+  };
+  require(archive != nullptr);
+  for (const NamedArray &array : arrays) {
+    const std::string name = array.name + ".npy";
+    require(name.size() <= UINT16_MAX, std::errc::filename_too_long);
+    std::string &header = headers.emplace_back(npyHeader(array.type, array.shape));
+    const std::array<zip_buffer_fragment_t, 2> parts{
+        {{reinterpret_cast<zip_uint8_t *>(header.data()), header.size()},
+         {std::bit_cast<zip_uint8_t *>(array.data.data()), array.data.size()}}};
+    zip_source_t *contents = zip_source_buffer_fragment(archive.get(), parts.data(), parts.size(), /*freep=*/0);
+    const zip_int64_t entry = zip_file_add(archive.get(), name.c_str(), contents, ZIP_FL_OVERWRITE);
+    // A fixed date makes equal outputs equal files.
+    constexpr uint16_t kFirstOfJanuary1980 = 0x21;
+    require(entry >= 0 && zip_set_file_compression(archive.get(), entry, ZIP_CM_STORE, 0) == 0 &&
+            zip_file_set_dostime(archive.get(), entry, 0, kFirstOfJanuary1980, 0) == 0);
+  }
+  require(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();
+  sink.file.commit();
 }
 
 } // namespace pliant::tool

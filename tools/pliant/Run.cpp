@@ -11,13 +11,13 @@ void runCommand(const ModelArguments &arguments, const std::filesystem::path &ou
   const pliant_run_options options{.struct_size = sizeof options, .timeout = timeout};
   const std::span<pliant_tensor *const> tensors = request.run(&options);
 
-  NpzWriter writer(output);
-  for (size_t i = 0; pliant_tensor *tensor : tensors)
-    writer.add(pliant_port_name(pliant_model_output(model.get(), i++)),
-               static_cast<format::ElementType>(pliant_tensor_type(tensor)),
-               {pliant_tensor_shape(tensor), pliant_tensor_rank(tensor)},
-               {static_cast<const std::byte *>(pliant_tensor_data(tensor)), pliant_tensor_bytes(tensor)});
-  writer.finish();
+  std::vector<NamedArray> arrays;
+  for (pliant_tensor *tensor : tensors)
+    arrays.push_back({pliant_port_name(pliant_model_output(model.get(), arrays.size())),
+                      static_cast<format::ElementType>(pliant_tensor_type(tensor)),
+                      {pliant_tensor_shape(tensor), pliant_tensor_rank(tensor)},
+                      {static_cast<const std::byte *>(pliant_tensor_data(tensor)), pliant_tensor_bytes(tensor)}});
+  writeNpz(output, arrays);
 }
 
 } // namespace pliant::tool

@@ -20,7 +20,7 @@ struct example_pliant {
   int64_t *sizes, **shapes;
   /* Each has the scratch, the outputs and then the arenas: on the heap, and in a workspace or a plan. */
   pliant_block *owned, *lent;
-  pliant_worker *workers;
+  pliant_kernel_status *statuses; /* One for each thread, and then as many shares. */
   uint64_t next_draw;
   int small_runs;
 };
@@ -37,13 +37,21 @@ const pliant_export_port *example_pliant_output(size_t index) {
 
 const char *example_pliant_target(const example_pliant *model) { return model->level->target; }
 
+static bool runs_here(const pliant_level *level) {
+  for (size_t i = 0; i < level->feature_count; ++i)
+    if (!pliant_cpu_has(level->features[i]))
+      return false;
+  return true;
+}
+
 static pliant_export_status choose_level(example_pliant *model, pliant_export_error *error) {
   const pliant_level *level = tables->levels, *end = level + tables->level_count;
   while (model->options.max_cpu && strcmp(level->target, model->options.max_cpu) != 0)
     if (++level == end)
       return pliant_report(error, PLIANT_EXPORT_USAGE, "max_cpu is '%s', which was not exported",
                            model->options.max_cpu);
-  while (!level->runs_here())
+  const unsigned allowed = model->options.max_cpu ? level->allowed : ~0U;
+  while ((allowed >> (level - tables->levels) & 1) == 0 || !runs_here(level))
     if (++level == end)
       return pliant_report(error, PLIANT_EXPORT_LOAD, "this CPU lacks a feature of %s", end[-1].target);
   model->level = level;
@@ -90,16 +98,16 @@ static pliant_export_status find_weights(example_pliant *model, pliant_export_er
 #define ALLOCATE(pointer, count) (((pointer) = (__typeof__(pointer))calloc((count) + 1, sizeof *(pointer))) != NULL)
 
 static bool allocate_state(example_pliant *model) {
-  const size_t worker_bytes = (size_t)model->options.threads * sizeof *model->workers;
-  model->workers = (void *)pliant_allocate(worker_bytes).data;
-  bool made = model->workers && ALLOCATE(model->weights, tables->weight_count) &&
+  const size_t worker_bytes = (size_t)model->options.threads * (sizeof *model->statuses + sizeof(pliant_share));
+  model->statuses = (void *)pliant_allocate(worker_bytes).data;
+  bool made = model->statuses && ALLOCATE(model->weights, tables->weight_count) &&
               ALLOCATE(model->inputs, tables->input_count) && ALLOCATE(model->sizes, tables->symbol_count) &&
               ALLOCATE(model->shapes, tables->output_count) && ALLOCATE(model->owned, block_count()) &&
               ALLOCATE(model->lent, block_count());
   for (size_t i = 0; made && i < tables->output_count; ++i)
     made = ALLOCATE(model->shapes[i], tables->outputs[i].rank);
   if (made)
-    memset(model->workers, 0, worker_bytes);
+    memset(model->statuses, 0, worker_bytes);
   return made;
 }
 
@@ -148,7 +156,7 @@ void example_pliant_destroy(example_pliant *model) {
   free((void *)model->shapes);
   free(model->owned);
   free(model->lent);
-  free(model->workers);
+  free(model->statuses);
   free(model);
 }
 
@@ -243,7 +251,8 @@ static pliant_export_status execute(example_pliant *model, const pliant_export_t
                     .arenas = blocks + 1 + tables->output_count,
                     .results = outputs,
                     .shapes = model->shapes,
-                    .workers = model->workers,
+                    .statuses = model->statuses,
+                    .shares = (pliant_share *)(model->statuses + model->options.threads),
                     .next_draw = &model->next_draw,
                     .error = error};
   model->level->program(&run.host, model->sizes, model->inputs, model->weights);

@@ -18,8 +18,9 @@ typedef struct pliant_run {
   pliant_memory memory;
   pliant_block *scratch, *outputs, *arenas;
   pliant_export_tensor *results;
-  int64_t **shapes; /* Of the results. */
-  pliant_worker *workers;
+  int64_t **shapes;               /* Of the results. */
+  pliant_kernel_status *statuses; /* These two have one for each thread. */
+  pliant_share *shares;
   uint64_t *next_draw;
   pliant_export_status status;
   pliant_export_error *error;
@@ -132,16 +133,13 @@ static inline void pliant_serve_launch(pliant_host *host, const pliant_kernel_la
   if (host->stopped || host->planning)
     return;
 
-  pliant_job job = {.launch = launch,
-                    .workers = run->workers,
-                    .scratch = run->scratch->data,
-                    .scratch_stride = run->scratch->size / threads / grain * grain,
-                    .options = run->options};
-  pliant_run_job(&job);
+  const pliant_call call = {launch, run->scratch->data, run->scratch->size / threads / grain * grain, run->statuses};
+  pliant_job job = {.options = run->options};
+  const int64_t workers = pliant_run_job(&job, &call, run->shares);
   if (job.state == PLIANT_JOB_CANCELLED)
     pliant_cancel(run);
-  for (int64_t worker = 0; worker < job.count; ++worker) {
-    pliant_kernel_status *status = &run->workers[worker].status;
+  for (int64_t worker = 0; worker < workers; ++worker) {
+    pliant_kernel_status *status = &run->statuses[worker];
     if (status->fault != 0 && !host->stopped)
       PLIANT_FAIL(run, PLIANT_EXPORT_INPUT, "index %" PRId64 " is out of range for an axis of size %" PRId64 " in %s",
                   status->index, status->extent, launch->faults[status->fault - 1]);

@@ -2,6 +2,7 @@
 #ifndef PLIANT_TABLES_H
 #define PLIANT_TABLES_H
 
+#include "pliant_cpu.h"
 #include "pliant_export.h"
 #include "pliant_host.h"
 
@@ -9,8 +10,10 @@
 
 typedef struct pliant_level {
   const char *target;
-  int (*runs_here)(void);
   pliant_host_program *program;
+  unsigned allowed; /* A bit for each level that `max_cpu` allows if it names this one. */
+  size_t feature_count;
+  const pliant_cpu_probe *features;
 } pliant_level;
 
 typedef struct pliant_tables {

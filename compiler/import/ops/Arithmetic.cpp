@@ -7,8 +7,6 @@
 namespace pliant::importer {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 template <Function F>
 Tensor unary(Node &node) {
   return map(F, {node.input(0)});

@@ -1,8 +1,7 @@
 #include "compiler/import/ops/Codes.h"
 
 #include "compiler/import/Trust.h"
-#include "compiler/ir/Indexing.h"
-#include "compiler/ir/Quantized.h"
+#include "compiler/ir/Encoding.h"
 
 namespace pliant::importer {
 
@@ -91,7 +90,7 @@ Tensor fieldsOf(Tensor bytes, int64_t bits, Dim count, StringRef what) {
   for (int64_t next = 1; next < bits; ++next)
     words = words | bytes.slice(-1, next, runs, bits).cast(wide) << Dim(8 * next);
   Tensor fields = (words.unsqueeze(-1) >> arange(emitter, 8, wide) * Dim(bits)).cast(bytes.element());
-  return (fields & Dim((1 << bits) - 1)).reshape(bytes.shapeWith(-1, 8 * runs)).slice(-1, 0, count);
+  return lowestBits(fields, bits).reshape(bytes.shapeWith(-1, 8 * runs)).slice(-1, 0, count);
 }
 
 Tensor packNibbles(Tensor fields) {
@@ -107,7 +106,7 @@ bool asksForInt8(Node &node) {
 
 void allowRounding(Tensor product, int64_t block) {
   if (auto op = underlying(product.value()).getDefiningOp<graph::MatmulOp>(); op && product.element().isF32())
-    op.setRounding(std::min(block, Coding::kMostBlock));
+    op.setLhsAsAttr(graph::EncodingAttr::get(product.emitter().getI8Type(), std::min(block, Coding::kMostBlock)));
 }
 
 } // namespace pliant::importer

@@ -41,7 +41,7 @@ struct Convolution {
     shape.push_back(taps.size(0));
     Tensor channelLast = input.moveAxis(1, -1), tapsFirst = taps.moveAxis(1, -1).moveAxis(0, -1);
     return {emitter, emitter.make<graph::ConvOp>(input.element(), shape, channelLast.value(), tapsFirst.value(),
-                                                 strides, window.dilations, low, groups)};
+                                                 strides, window.dilations, low, groups, nullptr, nullptr)};
   }
 
   /// Takes a channel-last result back to the source's layout, and adds the bias.

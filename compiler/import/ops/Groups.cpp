@@ -2,7 +2,7 @@
 
 #include "compiler/import/Elementwise.h"
 #include "compiler/import/Loop.h"
-#include "compiler/ir/Quantized.h"
+#include "compiler/ir/Encoding.h"
 #include "compiler/ir/Source.h"
 
 namespace pliant::importer {

@@ -43,8 +43,10 @@ struct Past {
 
   /// What the queries attend, and the next call's cache.
   std::pair<Tensor, Tensor> append(std::optional<Tensor> cache, Tensor x) const {
-    if (!cache || !length)
-      return {afterCache(cache, x), afterCache(cache, x)};
+    if (!cache || !length) {
+      Tensor all = afterCache(cache, x);
+      return {all, all};
+    }
     Dim used = positions(), room = cache->expectRank(4, 4).size(2);
     Dim rest = x.emitter().requireSize(room - used - x.size(2), "its cache has room for ", room, " positions, not for ",
                                        used, " and ", x.size(2), " more");

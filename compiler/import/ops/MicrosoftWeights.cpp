@@ -1,7 +1,7 @@
 // ONNX Runtime's operators on weights that are quantised in blocks and packed into bytes.
 #include "compiler/import/ops/Bias.h"
 #include "compiler/import/ops/Codes.h"
-#include "compiler/ir/Quantized.h"
+#include "compiler/ir/Encoding.h"
 
 #include <numeric>
 

@@ -1,7 +1,8 @@
 // Constants, conversions and elementwise functions. Where StableHLO leaves a result open, it is XLA's.
+#include "compiler/analysis/Splat.h"
 #include "compiler/import/Overflow.h"
 #include "compiler/import/stablehlo/Op.h"
-#include "compiler/ir/Splat.h"
+#include "compiler/ir/Attributes.h"
 
 #include <numbers>
 
@@ -26,12 +27,12 @@ Tensor alike(Op &op, size_t number, size_t first = 0) {
 Tensor constant(Op &op) {
   DataType type = op.resultElement();
   Shape shape = op.resultShape();
-  if (op.find("pliant.offset"))
+  if (op.find(kFileOffsetAttr))
     return op.frame.program.storage.constant(
         op.emitter(),
         {.dataType = static_cast<int32_t>(type),
          .shape = op.resultType().getShape().vec(),
-         .data = FileSpan{op.frame.program.weightsFile, static_cast<uint64_t>(op.integer("pliant.offset"))},
+         .data = FileSpan{op.frame.program.weightsFile, static_cast<uint64_t>(op.integer(kFileOffsetAttr))},
          .isRaw = true});
   auto dense = llvm::dyn_cast_if_present<mlir::DenseElementsAttr>(op.find("value"));
   if (dense && type == DataType::Bool && dense.getType() == op.resultType().clone(op.emitter().getI8Type()))

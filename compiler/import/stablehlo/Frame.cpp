@@ -94,14 +94,7 @@ void Frame::import(Operation &source) {
       return program.afterWeights.contains(input.value()) || (isProduct && dependsOnConstantsAlone(input.value()));
     });
     for (auto [result, given] : llvm::zip(source.getResults(), results)) {
-      Tensor tensor = declared(given, result, isLifted);
-      DataType type = tensor.dataType();
-      bool staysWide = follows && bitsOf(type) == 16;
-      if (isNarrow(type) && !given.isLabelled() && !staysWide)
-        tensor = convert(tensor, type);
-      tensor = Tensor(emitter, emitter.settle(tensor.value())).labelled(type);
-      if (staysWide && !given.isLabelled())
-        tensor = leaveUnrounded(tensor);
+      Tensor tensor = finishResult(declared(given, result, isLifted), Origin::StableHlo, !given.isLabelled(), follows);
       if (follows)
         program.afterWeights.insert(tensor.value());
       values.try_emplace(result, tensor);

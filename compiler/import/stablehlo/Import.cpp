@@ -4,6 +4,7 @@
 #include "compiler/import/stablehlo/Generic.h"
 #include "compiler/import/stablehlo/Op.h"
 #include "compiler/ir/Source.h"
+#include "compiler/support/UniqueName.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -13,18 +14,7 @@ namespace {
 using namespace importer;
 using mlir::func::FuncOp;
 
-constexpr llvm::StringLiteral kDimsAttr = "pliant.dims", kWeightsSuffix = ".data";
-
-/// Takes a name, with a number after it if it is taken already.
-struct Names {
-  std::string take(const std::string &wanted) {
-    std::string name = wanted;
-    while (!counts.try_emplace(name, 1).second)
-      name = wanted + "_" + std::to_string(++counts[wanted]);
-    return name;
-  }
-  llvm::StringMap<int> counts;
-};
+constexpr llvm::StringLiteral kWeightsSuffix = ".data";
 
 /// JAX gives the path of its scopes, such as "jit(f)/block/dot_general".
 std::string nameAt(Location location) {
@@ -39,37 +29,39 @@ std::string portName(mlir::DictionaryAttr attributes, const std::string &otherwi
 
 GraphDef describePorts(FuncOp main) {
   GraphDef graph;
-  Names names;
+  llvm::StringMap<int> names;
   for (mlir::BlockArgument argument : main.getArguments()) {
     unsigned number = argument.getArgNumber();
     mlir::RankedTensorType type = hlo::tensorTypeOf(argument);
     std::string own = nameAt(argument.getLoc());
     InputDef &input = graph.inputs.emplace_back(
-        names.take(portName(main.getArgAttrDict(number), own.empty() ? "arg" + std::to_string(number) : own)), true,
-        static_cast<int32_t>(hlo::dataTypeFor(type.getElementType())), std::vector<InputDef::Size>(type.getRank()));
-    auto dims = main.getArgAttrOfType<mlir::ArrayAttr>(number, kDimsAttr);
+        uniqueName(names, portName(main.getArgAttrDict(number), own.empty() ? "arg" + std::to_string(number) : own)),
+        true, static_cast<int32_t>(hlo::dataTypeFor(type.getElementType())),
+        std::vector<InputDef::Size>(type.getRank()));
+    auto dims = main.getArgAttrOfType<mlir::ArrayAttr>(number, kDimNamesAttr);
     for (auto [axis, size, given] : llvm::enumerate(*input.shape, type.getShape()))
       if (!mlir::ShapedType::isDynamic(given))
         size = given;
       else if (auto name = dims && axis < dims.size() ? dyn_cast<mlir::StringAttr>(dims[axis]) : nullptr)
         size = name.str();
   }
-  names = {};
+  names.clear();
   for (unsigned number = 0; number < main.getNumResults(); ++number)
-    graph.outputs.push_back(names.take(portName(main.getResultAttrDict(number), "result" + std::to_string(number))));
+    graph.outputs.push_back(
+        uniqueName(names, portName(main.getResultAttrDict(number), "result" + std::to_string(number))));
   return graph;
 }
 
 /// Names every operation, and refuses the module with a list of those that have no rule.
 void survey(mlir::ModuleOp module, const std::string &file, hlo::Program &program, NodeOutputs &nodes) {
-  Names names;
+  llvm::StringMap<int> names;
   std::map<std::string, std::string> missing;
   for (FuncOp function : module.getOps<FuncOp>())
     function.getBody().walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
       std::string kind = hlo::kindOf(op), own = nameAt(op->getLoc());
       if (kind == "return" || kind == "func.return")
         return;
-      const std::string &name = program.names[op] = names.take(own.empty() ? kind : own);
+      const std::string &name = program.names[op] = uniqueName(names, own.empty() ? kind : own);
       nodes[name] = name;
       if (!hlo::findRule(op))
         missing.try_emplace(kind, kind + " (node '" + name + "')");

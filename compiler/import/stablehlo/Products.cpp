@@ -122,8 +122,9 @@ Tensor convolution(Op &op) {
     strides = dilations = {1};
     low = {0};
   }
-  Tensor result(emitter, emitter.make<graph::ConvOp>(x.element(), computed, widened(x, 1).value(),
-                                                     widened(filter, 0).value(), strides, dilations, low, groups));
+  Tensor result(emitter,
+                emitter.make<graph::ConvOp>(x.element(), computed, widened(x, 1).value(), widened(filter, 0).value(),
+                                            strides, dilations, low, groups, nullptr, nullptr));
   return result.reshape(shape)
       .transpose(invertPermutation(orderOf(output, rank, {"b", "*", "f"})))
       .cast(carrierOf(emitter, op.resultElement()));

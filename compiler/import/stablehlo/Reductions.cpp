@@ -1,10 +1,10 @@
 // Reductions over axes and over windows. One whose region is no plain combiner runs that region on pairs of neighbours,
 // again and again.
+#include "compiler/analysis/Splat.h"
 #include "compiler/import/Contents.h"
 #include "compiler/import/Loop.h"
 #include "compiler/import/stablehlo/Op.h"
 #include "compiler/ir/Functions.h"
-#include "compiler/ir/Splat.h"
 
 namespace pliant::importer::hlo {
 namespace {

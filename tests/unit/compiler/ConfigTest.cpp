@@ -38,17 +38,17 @@ TEST(CompilationInfoTest, ParsesEveryField) {
   EXPECT_EQ(info.lowering.cacheTile, (std::vector<int64_t>{144, 768}));
   EXPECT_EQ(info.lowering.packing, Packing::Constant);
   EXPECT_EQ(info.lowering.prefetch, Prefetch::Right);
-  EXPECT_EQ(info.translation.generator, Generator::Contraction);
+  EXPECT_EQ(info.translation.generator, GeneratorId::Contraction);
   EXPECT_EQ(info.translation.vectorWidth, 16);
   EXPECT_EQ(info.str(), kText);
 }
 
 TEST(CompilationInfoTest, ParsingUndoesPrintingForEachGenerator) {
   for (const CompilationInfo &info : std::initializer_list<CompilationInfo>{
-           {{.registerTile = {2}, .cacheTile = {1, 4096}, .vectorAxis = 1}, {Generator::Loops, 8}},
-           {{.registerTile = {1, 8}, .cacheTile = {1, 64}, .packing = Packing::Scratch}, {Generator::Contraction, 4}},
-           {{.registerTile = {4}, .cacheTile = {}}, {Generator::Depthwise, 16}},
-           {{}, {Generator::Sequential, 1}}}) {
+           {{.registerTile = {2}, .cacheTile = {1, 4096}, .vectorAxis = 1}, {GeneratorId::Loops, 8}},
+           {{.registerTile = {1, 8}, .cacheTile = {1, 64}, .packing = Packing::Scratch}, {GeneratorId::Contraction, 4}},
+           {{.registerTile = {4}, .cacheTile = {}}, {GeneratorId::Depthwise, 16}},
+           {{}, {GeneratorId::Sequential, 1}}}) {
     EXPECT_EQ(CompilationInfo::parse(info.str()), info) << info.str();
     EXPECT_EQ(LoweringConfig::parse(info.lowering.str()), info.lowering);
     EXPECT_EQ(TranslationInfo::parse(info.translation.str()), info.translation);

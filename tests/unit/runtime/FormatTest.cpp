@@ -150,7 +150,7 @@ TEST(AtomicFile, NamesAPathThatItCannotWrite) {
 }
 
 TEST(CpuFeatures, AgreeWithTheCompilersRuntime) {
-  EXPECT_TRUE(hostHasFeature("sse2"));
+  EXPECT_TRUE(hostHasFeature("popcnt"));
   EXPECT_FALSE(hostHasFeature("no-such-feature"));
   EXPECT_EQ(hostHasFeature("avx2"), __builtin_cpu_supports("avx2"));
   EXPECT_EQ(hostHasFeature("fma"), __builtin_cpu_supports("fma"));

@@ -30,16 +30,16 @@ TEST(Load, ChoosesTheBestLibraryThatMayRun) {
   for (const auto &[cap, edition] : {std::pair{"cpu", 2}, {"cpu:x86-64-v3", 2}, {"cpu:x86-64-v2", 1}}) {
     TestModel built;
     buildEdition(built);
-    built.addLibrary(TEST_KERNELS_1, {"sse2", "no-such-feature"});
+    built.addLibrary(TEST_KERNELS_1, {"popcnt", "no-such-feature"});
     built.addLibrary(TEST_KERNELS_2, {"avx"});
-    built.addLibrary(TEST_KERNELS_1, {"sse2"});
+    built.addLibrary(TEST_KERNELS_1, {"popcnt"});
     EXPECT_THAT(run<int64_t>(built.load({.max_cpu = cap}), {}), ElementsAre(edition)) << cap;
   }
 }
 
 TEST(Load, OpensAndSavesButDoesNotRunCodeForAnotherCpu) {
   TestModel built;
-  built.addLibrary(TEST_KERNELS_1, {"sse2", "avx9000", "avx9001"});
+  built.addLibrary(TEST_KERNELS_1, {"popcnt", "avx9000", "avx9001"});
   const auto path = built.save();
   const measure::Artifact artifact = measure::openArtifact(path);
   EXPECT_STREQ(pliant_artifact_description(artifact.get()), "{}");

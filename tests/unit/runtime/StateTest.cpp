@@ -58,6 +58,23 @@ TEST(State, GrowsForksAndOutlivesItsModel) {
   EXPECT_EQ(pliant_state_length(state.get()), 3);
 }
 
+TEST(State, SuppliesTheCountOfLastPositions) {
+  // Artifacts from before `last_positions_input` tell that input by its name.
+  for (const char *name : {"wanted", "state.last"}) {
+    TestModel built;
+    buildRecorder(built);
+    built.dimension("most");
+    built.input(name, ElementType::Int64, {"most", 0});
+    if (name == std::string_view("wanted"))
+      built.model.last_positions_input = 3;
+    pliant_state *made = nullptr;
+    measure::check(pliant_state_create(built.load().get(), nullptr, &made));
+    const State state(made, pliant_state_destroy);
+    step(state, {1, 2});
+    EXPECT_EQ(pliant_state_length(state.get()), 1) << name;
+  }
+}
+
 TEST(State, APairThatFitsNoPortsIsDamage) {
   TestModel built;
   buildRecorder(built);

@@ -1,4 +1,5 @@
 #include "runtime/core/ThreadPool.h"
+#include "runtime/format/KernelAbi.h"
 #include "tests/unit/runtime/TestModel.h"
 
 #include <csignal>
@@ -24,7 +25,8 @@ int launch(ThreadPool &pool, int64_t tasks, int64_t cycles, Body body) {
   };
   std::vector<format::KernelStatus> statuses(pool.size());
   const std::array<void *, 2> buffers = {&body, statuses.data()};
-  return pool.run({kernel, buffers.data(), nullptr, tasks, nullptr, 0, statuses.data()}, cycles);
+  const pliant_kernel_launch described{.kernel = kernel, .buffers = buffers.data(), .tasks = tasks, .cycles = cycles};
+  return pool.run({&described, nullptr, 0, statuses.data()});
 }
 
 bool runsEachTaskOnce(ThreadPool &pool, int64_t tasks, int64_t cycles = kCostly) {

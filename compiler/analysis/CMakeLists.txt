@@ -1,0 +1,1 @@
+pliant_mlir_library(PliantAnalysis LINK PliantIR)

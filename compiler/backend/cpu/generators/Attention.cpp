@@ -1,0 +1,375 @@
+// The generator for attention. Only one block of rows of the scores exists at a time, in scratch.
+//
+//   for each task: a block of queries, from all the heads that share their keys and values
+//     pack the keys and values, unless this thread's last task has or the queries are too few for that to pay
+//     leave out the keys at either end that are masked for every query of the block
+//     multiply the queries by the keys; scale and mask the scores, and find each row's largest
+//     if a row's largest is itself masked, the keys left out count too: do that again with all of them
+//     exponentiate, multiply by the values, divide by each row's sum, and run the epilogue
+#include "compiler/backend/cpu/dot/ShortTile.h"
+#include "compiler/backend/cpu/emit/Arithmetic.h"
+#include "compiler/backend/cpu/emit/Sums.h"
+#include "compiler/backend/cpu/emit/Transcendental.h"
+#include "compiler/backend/cpu/feed/Panels.h"
+#include "compiler/backend/cpu/generators/Generators.h"
+#include "compiler/backend/cpu/generators/Scores.h"
+#include "compiler/backend/cpu/generators/Streaming.h"
+#include "compiler/backend/cpu/generators/TileMoves.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace pliant::cpu {
+namespace {
+
+using formula::Lanes;
+
+/// A score below the first adds exactly nothing to a row that has one above the second.
+constexpr double kMasked = -1e30, kUnmasked = -1e29;
+
+class Attention {
+public:
+  explicit Attention(Kernel &kernel)
+      : kernel(kernel), emit(kernel.emit), op(cast<graph::AttentionOp>(findAnchor(kernel.function))), scores(op),
+        mix(op), element(elementOf(op)), width(emit.width), tileRows(kernel.config.registerTile[0]),
+        tileVectors(kernel.config.registerTile[1]), streams(kernel.config.packing == Packing::None),
+        blockRows(std::max<int64_t>(streams ? 1 : kernel.config.cacheTile[0] / tileRows, 1) * tileRows),
+        keys(mix.depth), keyVectors(ceilDiv(keys, width)), rows(mix.rows * scores.sharingHeads),
+        depth(scores.product ? scores.product->depth : 0) {}
+
+  Launch generate() {
+    queries = kernel.allocate(element, blockRows * pitch(depth));
+    if (streams) {
+      squares = kernel.allocate(element, tileRows * width * width);
+    } else {
+      keyPanels = kernel.allocate(element, roundUp(keys, kPanel) * roundUp(depth, kPanel));
+      valuePanels = kernel.allocate(element, mix.panels() * kPanel * roundUp(keys, kPanel));
+    }
+    weights = kernel.allocate(element, min(rows, blockRows) * pitch(keys));
+    mixed = kernel.allocate(element, blockRows * pitch(mix.columns));
+    perRow = kernel.allocate(element, blockRows);
+
+    Shape groups = mix.batch;
+    if (!groups.empty())
+      groups.back() = floorDiv(groups.back(), scores.sharingHeads);
+    Shape space = groups;
+    space.push_back(ceilDiv(rows, blockRows));
+    Dim tasks = kernel.forEachTask(space, [&](Index task) {
+      firstRow = task.pop_back_val() * blockRows;
+      count = emit.nameIndex(min(rows - firstRow, blockRows), blockRows + 1);
+      group = task;
+      if (!streams)
+        kernel.prepareOnce(offsetOf(group, groups), [&] { packKeysAndValues(); });
+      loadQueries();
+      Span live = findScores();
+      exponentiate(live);
+      mixValues(live);
+      finish();
+    });
+    constexpr int64_t kSoftmaxCycles = 12, kPackingRows = 8;
+    return {tasks, product(groups) * roundUp(keyVectors, tileVectors) * (rows + kPackingRows) *
+                       (ceilDiv(depth + mix.columns, 2) + kSoftmaxCycles)};
+  }
+
+private:
+  /// Vectors of keys.
+  struct Span {
+    Dim begin, end;
+  };
+
+  /// A line of padding keeps the rows of a register tile in different sets of the cache.
+  static Dim pitch(Dim length) { return roundUp(length, kPanel) + kPanel; }
+  Lanes lanes(Value value) { return {&emit.b, value}; }
+  Value splat(double number) { return lanes(emit.splat(emit.zero(element))).constant(number).value; }
+  Dim nameVector(Value value) { return emit.nameIndex(value, keyVectors + 1); }
+
+  /// Those of a tile. Rows past the block's last repeat it.
+  RowBuffers rowsOf(const Buffer &buffer, Dim length) {
+    return llvm::map_to_vector(llvm::seq(tileRows),
+                               [&](int64_t row) { return emit.at(buffer, min(row, count - 1) * pitch(length)); });
+  }
+
+  Index batchOf(Dim member) {
+    Index index = group;
+    if (!index.empty())
+      index.back() = index.back() * scores.sharingHeads + member;
+    return index;
+  }
+
+  /// Gives `body` each row's number in the block, batch index and query. Heads vary fastest, so that a block's queries
+  /// are near each other and have nearly the same mask.
+  Values forEachRow(ValueRange carried, llvm::function_ref<Values(Dim, const Index &, Dim, ValueRange)> body) {
+    return emit.loop(0, count, blockRows, carried, [&](Dim row, ValueRange values) {
+      Dim overall = emit.nameIndex(firstRow + row, rows);
+      return body(row, batchOf(emit.nameIndex(mod(overall, scores.sharingHeads), scores.sharingHeads)),
+                  emit.nameIndex(floorDiv(overall, scores.sharingHeads), mix.rows), values);
+    });
+  }
+
+  void packKeysAndValues() {
+    if (scores.product)
+      packBlock(kernel, *scores.product, scores.productBatch(batchOf(0)), {0, depth, 0, keyVectors}, keyPanels,
+                roundUp(depth, kPanel));
+    packBlock(kernel, mix, batchOf(0), {0, keys, 0, ceilDiv(mix.columns, width)}, valuePanels, roundUp(keys, kPanel));
+  }
+
+  void loadQueries() {
+    if (!scores.product)
+      return;
+    forEachRow({}, [&](Dim row, const Index &batch, Dim query, ValueRange) {
+      emit.vectorLoop(depth, 0, ceilDiv(depth, width), 4, [&](Dim position) {
+        Index index = scores.product->leftIndex(scores.productBatch(batch), query, {}, position);
+        emit.store(queries, row * pitch(depth) + position, kernel.element(scores.product->left, index));
+      });
+      return Values();
+    });
+  }
+
+  /// The scores at `key`, given the product there, and minus infinity past the last key.
+  Value scoreAt(const Index &batch, Dim query, Dim key, Value given) {
+    if (scores.product)
+      kernel.redirect(scores.product->op->getResult(0), [given](ArrayRef<Dim>) { return given; });
+    Value score = emit.splat(kernel.element(scores.tensor, mix.leftIndex(batch, query, {}, key)));
+    return emit.select(emit.mask(), score, splat(-std::numeric_limits<double>::infinity()));
+  }
+
+  Value isMasked(Dim vector) {
+    Value all = emit.splat(mlir::arith::ConstantIntOp::create(emit.b, 1, 1));
+    all = forEachRow(all, [&](Dim, const Index &batch, Dim query, ValueRange before) {
+      return emit.atVector(keys, vector, true, [&](Dim key) {
+        return Values{emit.both(before[0], (lanes(scoreAt(batch, query, key, emit.zero(element))) <= kMasked).value)};
+      });
+    })[0];
+    return mlir::vector::ReductionOp::create(emit.b, mlir::vector::CombiningKind::AND, all);
+  }
+
+  /// How many of `limit` vectors are masked, counting from one end. Too few keys are not worth the test.
+  Dim countMasked(Dim limit, llvm::function_ref<Dim(Dim)> vectorAt) {
+    constexpr int64_t kFewVectors = 3;
+    Dim tested = limit * min(max(keyVectors - kFewVectors, 0), 1);
+    return nameVector(emit.loop(0, tested, keyVectors, emit.constant(0), [&](Dim number, ValueRange found) {
+      auto test = [&] { return Values{emit.select(isMasked(vectorAt(number)), emit.evaluate(number + 1), found[0])}; };
+      return emit.branch(emit.isNonNegative(nameVector(found[0]) - number), test, [&] { return Values(found); });
+    })[0]);
+  }
+
+  Span findScores() {
+    if (!scores.isMasked) {
+      computeScores({0, keyVectors});
+      return {0, keyVectors};
+    }
+    Dim end = keyVectors - countMasked(keyVectors, [&](Dim number) { return keyVectors - 1 - number; });
+    Dim begin = countMasked(end, [](Dim number) { return number; });
+    Values start{emit.evaluate(begin), emit.evaluate(end), mlir::arith::ConstantIntOp::create(emit.b, 1, 1)};
+    Values span = emit.loop(0, 2, 2, start, [&](Dim, ValueRange state) {
+      auto attempt = [&] {
+        Span live{nameVector(state[0]), nameVector(state[1])};
+        Value again = emit.both(computeScores(live), emit.isNonNegative(keyVectors - 1 - (live.end - live.begin)));
+        return Values{emit.select(again, emit.constant(0), state[0]),
+                      emit.select(again, emit.evaluate(keyVectors), state[1]), again};
+      };
+      return emit.branch(state[2], attempt, [&] { return Values(state); });
+    });
+    return {nameVector(span[0]), nameVector(span[1])};
+  }
+
+  /// Leaves each row's largest score in `perRow`, and returns whether any of those is masked.
+  Value computeScores(Span live) {
+    if (scores.product && streams) {
+      streamKeys(kernel, *scores.product, scores.productBatch(batchOf(0)), rowsOf(queries, depth), live.begin, live.end,
+                 rowsOf(weights, keys), squares);
+    } else if (scores.product) {
+      // A last block that lacks only one vector repeats another; fewer go one by one.
+      Dim blocks = floorDiv(live.end - live.begin + (tileVectors > 2), tileVectors);
+      emit.loop(0, blocks, keyVectors,
+                [&](Dim block) { multiplyKeys(live.begin + block * tileVectors, tileVectors, live.end); });
+      emit.loop(live.begin + blocks * tileVectors, live.end, keyVectors,
+                [&](Dim vector) { multiplyKeys(vector, 1, live.end); });
+    }
+    Value none = mlir::arith::ConstantIntOp::create(emit.b, 0, 1);
+    return forEachRow(none, [&](Dim row, const Index &batch, Dim query, ValueRange anyMasked) {
+      Buffer own = emit.at(weights, row * pitch(keys));
+      // A NaN need not become the largest: it reaches the row's sum by itself.
+      auto larger = [&](Value a, Value x) { return formula::atLeast(lanes(a), lanes(x)).value; };
+      Values start(2, splat(-std::numeric_limits<double>::infinity()));
+      Values largest = emit.vectorLoop(keys, live.begin, live.end, 2, start, [&](Dim key, ValueRange before) {
+        Dim place = emit.currentVector() * width;
+        Value score = scoreAt(batch, query, key, emit.loadVector(own, place));
+        emit.storeVector(own, place, score);
+        return Values{larger(before[0], score)};
+      });
+      Value result = emit.foldLanes(larger(largest[0], largest[1]), larger);
+      emit.store(perRow, row, result);
+      return Values{(lanes(anyMasked[0]) | (lanes(result) <= kUnmasked)).value};
+    })[0];
+  }
+
+  /// Multiplies each tile of the block's rows of `left` by `columns`, into `sums` at the given offsets. Unless `pass`
+  /// is 0, it adds to what is there.
+  void multiplyBlock(Tile tile, const Buffer &left, Dim leftPitch, Dim steps, const Buffer &sums, Dim sumPitch,
+                     ArrayRef<Dim> offsets, Dim pass) {
+    emit.loop(0, ceilDiv(count, tileRows), blockRows / tileRows, [&](Dim number) {
+      auto withRows = [&](int64_t present) {
+        Shape places;
+        tile.rows.clear();
+        for (int64_t row = 0; row < present; ++row) {
+          Buffer start = emit.at(left, (number * tileRows + row) * leftPitch);
+          tile.rows.push_back({leftPitch.constant() ? start : emit.unrelated(start)});
+          for (Dim offset : offsets)
+            places.push_back((number * tileRows + row) * sumPitch + offset);
+        }
+        Values totals = tile.multiply(kernel, steps, steps, Values(places.size(), splat(0)));
+        auto withEarlier = [&] {
+          return addEach(emit, totals,
+                         llvm::map_to_vector(places, [&](Dim place) { return emit.loadVector(sums, place); }));
+        };
+        totals = emit.branch(emit.isNonNegative(-pass), [&] { return totals; }, withEarlier);
+        for (auto [place, total] : llvm::zip_equal(places, totals))
+          emit.storeVector(sums, place, total);
+      };
+      Dim first = number * tileRows;
+      forFullOrShortTile(emit, count - first, rows, tileRows, withRows, [&] {
+        ShortTile work{.tile = tile,
+                       .rows = count - first,
+                       .steps = steps,
+                       .mostSteps = steps,
+                       .sumPitch = sumPitch,
+                       .pass = pass};
+        for (Dim offset : offsets)
+          work.sums.push_back(emit.at(sums, first * sumPitch + offset));
+        multiplyShortTile(kernel, work, [&](Dim row, Dim) { return emit.at(left, (first + row) * leftPitch); });
+      });
+    });
+  }
+
+  void multiplyKeys(Dim first, int64_t vectors, Dim end) {
+    Tile tile;
+    Shape offsets;
+    for (int64_t j = 0; j < vectors; ++j) {
+      Dim vector = j + 1 < vectors || vectors <= 2 ? first + j : min(first + j, end - 1);
+      tile.columns.push_back(emit.at(keyPanels, panelOffset(vector, width, roundUp(depth, kPanel))));
+      offsets.push_back(vector * width);
+    }
+    multiplyBlock(tile, queries, pitch(depth), depth, weights, pitch(keys), offsets, /*pass=*/0);
+  }
+
+  /// Replaces each row's largest score in `perRow` with the sum of its weights.
+  void exponentiate(Span live) {
+    emit.loop(0, count, blockRows, [&](Dim row) {
+      Buffer own = emit.at(weights, row * pitch(keys));
+      Lanes largest = lanes(emit.splat(emit.load(perRow, row)));
+      Value sum = sumLoop(emit, live.begin, live.end, keyVectors, splat(0), [&](Dim vector, ValueRange before) {
+        Lanes weight = formula::expOfNonPositive(lanes(emit.loadVector(own, vector * width)) - largest);
+        emit.storeVector(own, vector * width, weight.value);
+        return Values{(weight + lanes(before[0])).value};
+      })[0];
+      emit.store(perRow, row, emit.foldLanes(sum, [&](Value a, Value x) { return (lanes(a) + lanes(x)).value; }));
+    });
+  }
+
+  void mixValues(Span live) {
+    int64_t passKeys = kernel.config.cacheTile[1];
+    Dim vectors = ceilDiv(mix.columns, width), first = live.begin * width, end = min(live.end * width, keys);
+    int64_t own = vectors.constant() > 0 ? *ceilDiv(vectors, ceilDiv(vectors, tileVectors)).constant() : tileVectors;
+    if (streams)
+      return streamValues(kernel, mix, batchOf(0), rowsOf(weights, keys), first, end, own, rowsOf(mixed, mix.columns));
+    emit.loop(ceilDiv(vectors, own), [&](Dim block) {
+      emit.loop(0, max(ceilDiv(end - first, passKeys), 1), keys + 1, [&](Dim pass) {
+        Dim key = emit.nameIndex(first + pass * passKeys, keys + 1);
+        Tile tile;
+        Shape offsets;
+        for (int64_t j = 0; j < own; ++j) {
+          Dim vector = min(block * own + j, vectors - 1);
+          tile.columns.push_back(
+              emit.at(valuePanels, panelOffset(vector, width, roundUp(keys, kPanel)) + key * kPanel));
+          offsets.push_back(vector * width);
+        }
+        multiplyBlock(tile, emit.at(weights, key), pitch(keys), min(end - key, passKeys), mixed, pitch(mix.columns),
+                      offsets, pass);
+      });
+    });
+  }
+
+  void finish() {
+    forEachRow({}, [&](Dim row, const Index &batch, Dim query, ValueRange) {
+      // The sum is at least 1 unless there are no keys.
+      Lanes sum = lanes(emit.load(perRow, row)), scale = sum.constant(1) / formula::atLeast(sum, 1);
+      emit.vectorLoop(mix.columns, 0, ceilDiv(mix.columns, width), 4, [&](Dim column) {
+        Values pair = emit.alike({emit.load(mixed, row * pitch(mix.columns) + column), scale.value});
+        Value value = (lanes(pair[0]) * lanes(pair[1])).value;
+        if (op.getZeroNans())
+          value = emit.select(formula::isNan(sum).value, emit.zero(element), value);
+        kernel.finishFrom(op, mix.resultIndex(batch, query, column), value);
+      });
+      return Values();
+    });
+  }
+
+  Kernel &kernel;
+  Emitter &emit;
+  graph::AttentionOp op;
+  Scores scores;
+  StoredProduct mix; ///< The weights times the values.
+  Type element;
+  int64_t width, tileRows, tileVectors;
+  bool streams;
+  int64_t blockRows;
+  Dim keys, keyVectors, rows, depth;
+  Buffer queries, keyPanels, valuePanels, squares, weights, mixed, perRow;
+
+  // The task at hand.
+  Index group;
+  Dim firstRow, count;
+};
+
+Variants configureAttention(mlir::func::FuncOp function, const Target &target) {
+  Value result = findAnchor(function)->getResult(0);
+  int64_t width = lanesOf(elementOf(result), target);
+  TileShape tile = chooseTile(Dim::symbol("keys"), width, target);
+  // A few tiles of rows pass over each piece of the keys and values while it is in L1.
+  constexpr int64_t kTilesInBlock = 4;
+  int64_t passKeys = target.l1Bytes / 2 / (tile.vectors * target.vectorBytes);
+  Variant packed{{{.registerTile = {tile.rows, tile.vectors},
+                   .cacheTile = {kTilesInBlock * tile.rows, passKeys},
+                   .packing = Packing::Scratch},
+                  {GeneratorId::Attention, width}}};
+  // One query can meet many keys only where those are not its own sequence's.
+  constexpr int64_t kMostHeads = 8, kKeysAhead = 128;
+  auto op = cast<graph::AttentionOp>(findAnchor(function));
+  StoredProduct mix(op);
+  Scores scores(op);
+  int64_t heads = scores.sharingHeads;
+  if (provablyLessEqual(2, mix.rows) || mix.rows == mix.depth || heads > kMostHeads || runsAlongSteps(mix) ||
+      (scores.product && !runsAlongSteps(*scores.product)))
+    return {packed};
+  int64_t vectors = std::clamp<int64_t>((target.vectorRegisters - heads - 2) / heads, 1, 8);
+  Variant streaming{{{.registerTile = {heads, vectors}, .cacheTile = {heads, passKeys}, .lookahead = kKeysAhead},
+                     {GeneratorId::Attention, width}},
+                    provablyLessEqual(mix.rows, 1) ? 0 : 1 - mix.rows};
+  return streaming.guard == 0 ? Variants{streaming} : Variants{streaming, packed};
+}
+
+void offerAttention(Moves &moves, mlir::func::FuncOp function, const Target &target) {
+  auto op = cast<graph::AttentionOp>(findAnchor(function));
+  StoredProduct mix(op);
+  int64_t rows = moves.sizeOf(mix.rows * Scores(op).sharingHeads), keys = moves.sizeOf(mix.depth);
+  offerPackings(moves, configureAttention(function, target));
+  if (moves.from.lowering.packing == Packing::None)
+    return moves.vary("lookahead", &LoweringConfig::lookahead, {0, 32, 64, 128, 256});
+  offerTiles(moves, rows, std::max(keys, moves.sizeOf(mix.columns)), target);
+  // A block's scores must stay in L2.
+  int64_t mostRows = target.l2Bytes / 2 / std::max<int64_t>(keys * typeOf(op).getElementBytes(), 1);
+  moves.scaleCacheTile("queries", 0, moves.from.lowering.registerTile[0], {1, std::max<int64_t>(mostRows, 16)}, rows);
+  moves.scaleCacheTile("keys", 1, kPanel, {2 * kPanel, 1 << 16}, keys);
+}
+
+Launch generateAttention(Kernel &kernel) { return Attention(kernel).generate(); }
+
+} // namespace
+
+const Generator kAttention{.matches = hasAnchor<graph::AttentionOp>,
+                           .configure = configureAttention,
+                           .offer = offerAttention,
+                           .emit = emitWith<generateAttention>};
+
+} // namespace pliant::cpu

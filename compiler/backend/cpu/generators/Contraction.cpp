@@ -1,0 +1,229 @@
+#include "compiler/backend/cpu/generators/Contraction.h"
+
+#include "compiler/analysis/Pairs.h"
+#include "compiler/backend/cpu/dot/ShortTile.h"
+#include "compiler/backend/cpu/emit/Sums.h"
+#include "compiler/backend/cpu/feed/Weights.h"
+#include "compiler/backend/cpu/generators/Generators.h"
+#include "compiler/support/Error.h"
+
+namespace pliant::cpu {
+
+Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTiles)
+    : Tiling(kernel, op, runRows, mostTiles), right(feedColumns(*this)) {
+  if (kernel.config.epilogue == Epilogue::Fetched &&
+      (op != findAnchor(kernel.function) || isPair(op) || findStencilAfterConv(kernel.function)))
+    throw CompileError("illegal compilation_info: epilogue = fetched is for a single product that ends its kernel");
+  splitSum(right->longestPass());
+  sums = kernel.allocate(p.sum, (passes == 1 ? 1 : mostTiles) * tileRows * tileColumns);
+  right->reserve();
+  left = feedRows(*this);
+}
+
+void Contraction::compute(const Block &next, Sink sink) {
+  block = next;
+  right->enterBlock();
+  left->enterBlock(*right);
+  emit.loop(passes, [&](Dim current) {
+    pass = current;
+    right->enterPass();
+    emit.loop(0, block.tiles, mostTiles, [&](Dim number) { tile(number, sink); });
+  });
+}
+
+Dim Contraction::cycles() const {
+  // Two multiply-adds start in a cycle, and fetching the right operand costs as much as a few more rows.
+  constexpr int64_t kFetchRows = 8;
+  return floorDiv(product(p.batch) * vectors * (p.rows + kFetchRows) * p.steps() * right->tile.members(), 2);
+}
+
+void Contraction::splitSum(int64_t most) {
+  Dim taps = product(p.taps);
+  if (p.depth.constant() > 0 && p.depth.constant() <= most) {
+    passTaps = min(ceilDiv(taps, ceilDiv(taps, most / *p.depth.constant())), taps);
+    passDepth = p.depth;
+  } else {
+    passTaps = 1;
+    passDepth = roundUp(p.depth.constant() > 0 ? ceilDiv(p.depth, ceilDiv(p.depth, most)) : most, kPanel);
+  }
+  depthPieces = max(ceilDiv(p.depth, passDepth), 1);
+  passes = max(ceilDiv(taps, passTaps), 1) * depthPieces;
+  capacity = roundUp(passTaps * min(passDepth, p.depth), kPanel);
+}
+
+void Contraction::tile(Dim number, Sink sink) {
+  Dim firstRow = (block.firstTile + number) * tileRows;
+  Buffer own = emit.at(sums, passes == 1 ? 0 : number * tileRows * tileColumns);
+  Dim count = min(runRows - firstRow, tileRows);
+  right->enterTile(number * tileRows, count);
+  // Each of these holds if it is at least 0.
+  Dim isLast = pass + 1 - passes, isWhole = min(count - tileRows, p.columns - (block.columnBlock + 1) * tileColumns);
+  Dim isDirect = kernel.config.epilogue == Epilogue::Direct ? min(isLast, isWhole) : -1;
+  if (kernel.config.epilogue == Epilogue::Fetched)
+    emit.when(emit.isNonNegative(isLast), [&] { fetchEpilogue(firstRow, count); });
+  auto withRows = [&](int64_t rows) {
+    Values totals = right->multiply(number * tileRows, rows,
+                                    [&](const Tile &start) { return multiply(start, rows, firstRow, own); });
+    auto stage = [&] {
+      for (auto [each, total] : llvm::enumerate(totals))
+        emit.storeVector(own, static_cast<int64_t>(each) * emit.width, total);
+      return Values();
+    };
+    auto direct = [&] {
+      handOverWhole(firstRow, totals, sink);
+      return Values();
+    };
+    if (rows < tileRows || isDirect == -1)
+      stage();
+    else
+      emit.branch(emit.isNonNegative(isDirect), direct, stage);
+  };
+  // Only a convolution's last few pixels are left over. A matmul's few rows may be all its work, and keep their code.
+  if (isa<graph::ConvOp>(p.op) && runRows == p.rows && p.steps() != 0)
+    forFullOrShortTile(emit, count, runRows, tileRows, withRows, [&] { multiplyShort(count, firstRow, own); });
+  else
+    forRowCount(emit, count, runRows, tileRows, withRows);
+  emit.when(emit.isNonNegative(isDirect == -1 ? isLast : min(isLast, -1 - isWhole)),
+            [&] { handOver(firstRow, count, own, sink); });
+}
+
+void Contraction::fetchEpilogue(Dim firstRow, Dim count) {
+  emit.loop(0, count, tileRows, [&](Dim row) {
+    Dim index = rowAt(firstRow + row);
+    for (int64_t offset = 0; offset < tileColumns; offset += kPanel) {
+      Dim column = emit.nameIndex(min(block.columnBlock * tileColumns + offset, p.columns - 1), p.columns);
+      kernel.prefetchAfter(p.op->getResult(0), p.resultIndex(block.batch, index, column));
+    }
+  });
+}
+
+void Contraction::handOverWhole(Dim firstRow, ValueRange totals, Sink sink) {
+  for (int64_t row = 0; row < tileRows; ++row) {
+    Dim index = rowAt(firstRow + row);
+    for (int64_t j = 0; j < tileVectors; ++j)
+      emit.atVector(p.columns, block.columnBlock * tileVectors + j, false, [&](Dim column) {
+        sink(p.resultIndex(block.batch, index, column), totals[row * tileVectors + j]);
+        return Values();
+      });
+  }
+}
+
+Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, const Buffer &own) {
+  Shape rowIndices;
+  for (int64_t row = 0; row < rows; ++row)
+    rowIndices.push_back(rowAt(firstRow + row));
+  // Each pass starts from 0, so that a long sum is made of short ones.
+  Values totals(rows * tileVectors, emit.splat(emit.zero(p.sum)));
+  totals = emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
+    Index taps = tapAt(tap);
+    Tile tile = start;
+    for (int64_t row = 0; row < rows; ++row)
+      tile.rows.push_back(left->runAt({firstRow + row, rowIndices[row], tap, taps}));
+    tile.advance(emit, tap * p.depth);
+    if (kernel.config.prefetch == Prefetch::Left)
+      left->fetchAhead(tile, firstRow + 2 * tileRows, taps);
+    return tile.multiply(kernel, depthInPass(), passDepth, before);
+  });
+  auto withEarlierPasses = [&] {
+    return addEach(emit, totals, llvm::map_to_vector(llvm::seq(rows * tileVectors), [&](int64_t each) {
+                     return emit.loadVector(own, each * emit.width);
+                   }));
+  };
+  return emit.branch(emit.isNonNegative(-pass), [&] { return totals; }, withEarlierPasses);
+}
+
+void Contraction::multiplyShort(Dim rows, Dim firstRow, const Buffer &own) {
+  ShortTile work{.tile = right->tile,
+                 .rows = rows,
+                 .taps = tapsInPass(),
+                 .mostTaps = passTaps,
+                 .steps = depthInPass(),
+                 .mostSteps = passDepth,
+                 .sumPitch = tileColumns,
+                 .pass = pass};
+  for (int64_t j = 0; j < tileVectors; ++j)
+    work.sums.push_back(emit.at(own, j * emit.width));
+  multiplyShortTile(kernel, work, [&](Dim row, Dim tap) {
+    return left->runAt({firstRow + row, rowAt(firstRow + row), tap, tapAt(tap)}).start;
+  });
+}
+
+void Contraction::handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink) {
+  Dim first = block.columnBlock * tileVectors;
+  emit.loop(0, count, tileRows, [&](Dim row) {
+    Dim index = rowAt(firstRow + row);
+    emit.vectorLoop(p.columns, first, min(first + tileVectors, vectors), std::min<int64_t>(tileVectors, 4),
+                    [&](Dim column) {
+                      Value total = emit.load(own, row * tileColumns + column - first * emit.width);
+                      sink(p.resultIndex(block.batch, index, column), total);
+                    });
+  });
+}
+
+namespace {
+
+/// The first half's sums wait in `held` for the second's.
+void computePair(Kernel &kernel, Contraction &contraction, Contraction::Block block, const Buffer &held) {
+  Emitter &emit = kernel.emit;
+  emit.loop(2, [&](Dim half) {
+    block.batch = {half};
+    contraction.compute(block, [&](const Index &place, Value sums) {
+      Dim slot =
+          (place[1] - block.firstTile * contraction.tileRows - block.columnBlock) * contraction.tileColumns + place[2];
+      emit.when(emit.isNonNegative(-half), [&] { emit.store(held, slot, sums); });
+      emit.when(emit.isNonNegative(half - 1), [&] {
+        Value first = emit.load(held, slot);
+        kernel.finishFrom(contraction.p.op->getResult(0), {0, place[1], place[2]},
+                          [=](ArrayRef<Dim> index) { return index[0] == 0 ? first : sums; });
+      });
+    });
+  });
+}
+
+bool isContraction(mlir::func::FuncOp function) {
+  return hasAnchor<graph::MatmulOp, graph::ConvOp>(function) && !findStencilAfterConv(function);
+}
+
+/// A task is one block, or that of both halves of a pair. Blocks of rows differ by at most one tile.
+Launch generateContraction(Kernel &kernel) {
+  Operation *op = findAnchor(kernel.function);
+  Dim rows = Product(op).rows, allTiles = ceilDiv(rows, kernel.config.registerTile[0]);
+  int64_t blockTiles = std::max<int64_t>(kernel.config.cacheTile[0] / kernel.config.registerTile[0], 1);
+  Contraction contraction(kernel, op, rows, min(allTiles, blockTiles));
+  Dim rowBlocks = ceilDiv(allTiles, blockTiles);
+  Shape space = isPair(op) ? Shape() : contraction.p.batch;
+  Buffer held =
+      kernel.allocate(elementOf(op->getResult(0)),
+                      isPair(op) ? min(allTiles, blockTiles) * contraction.tileRows * contraction.tileColumns : 0);
+  // Blocks of columns come in groups, whose loop is outside that over the rows.
+  if (kernel.config.packing == Packing::Kept || kernel.config.order == Order::Columns)
+    space.append({ceilDiv(contraction.columnBlocks, contraction.groupBlocks), rowBlocks,
+                  min(contraction.columnBlocks, contraction.groupBlocks)});
+  else
+    space.append({1, rowBlocks, contraction.columnBlocks});
+  Dim tasks = kernel.forEachTask(space, [&](Index index) {
+    Emitter &emit = kernel.emit;
+    Dim inGroup = index.pop_back_val(), rowBlock = index.pop_back_val();
+    Dim columnBlock = index.pop_back_val() * contraction.groupBlocks + inGroup;
+    Dim firstTile = emit.nameIndex(floorDiv(rowBlock * allTiles, rowBlocks), allTiles);
+    Dim tiles = emit.nameIndex(floorDiv((rowBlock + 1) * allTiles, rowBlocks) - firstTile, blockTiles + 1);
+    emit.when(emit.isNonNegative(contraction.columnBlocks - 1 - columnBlock), [&] {
+      Contraction::Block block{index, 0, firstTile, tiles, emit.nameIndex(columnBlock, contraction.columnBlocks)};
+      if (isPair(op))
+        return computePair(kernel, contraction, block, held);
+      contraction.compute(block,
+                          [&](const Index &place, Value sums) { kernel.finishFrom(op->getResult(0), place, sums); });
+    });
+  });
+  return {tasks, contraction.cycles() + kernel.cyclesFor(typeOf(kernel.result).getNumElements())};
+}
+
+} // namespace
+
+const Generator kContraction{.matches = isContraction,
+                             .configure = configureContraction,
+                             .offer = offerContraction,
+                             .prepare = packAhead,
+                             .emit = emitWith<generateContraction>};
+
+} // namespace pliant::cpu

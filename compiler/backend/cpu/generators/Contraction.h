@@ -1,0 +1,43 @@
+// The loops of a matmul or convolution. Sums run in a fixed order, however the blocks are split among threads.
+//
+//   for each pass: as much of the sum as keeps its share of the right operand in L2
+//     have the feeds bring that share and the rows to the instruction
+//     for each tile of the block's rows
+//       for each step: multiply each row by each vector of columns
+//       after the last pass, hand the tile over
+#pragma once
+
+#include "compiler/backend/cpu/feed/Feed.h"
+
+namespace pliant::cpu {
+
+class Contraction : public Tiling {
+public:
+  /// Takes a vector of sums, with its index in the product's result.
+  using Sink = llvm::function_ref<void(const Index &, Value)>;
+
+  /// Reserves scratch for blocks of up to `mostTiles` tiles.
+  Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTiles);
+
+  void compute(const Block &next, Sink sink);
+  Dim cycles() const;
+
+private:
+  void splitSum(int64_t most);
+  void tile(Dim number, Sink sink);
+  void fetchEpilogue(Dim firstRow, Dim count);
+  Values multiply(const Tile &start, int64_t rows, Dim firstRow, const Buffer &own);
+  void multiplyShort(Dim rows, Dim firstRow, const Buffer &own);
+  void handOverWhole(Dim firstRow, ValueRange totals, Sink sink);
+  void handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink);
+
+  std::unique_ptr<ColumnFeed> right;
+  std::unique_ptr<RowFeed> left;
+  Buffer sums;
+};
+
+/// The heuristic, and the tuner's moves.
+Variants configureContraction(mlir::func::FuncOp function, const Target &target);
+void offerContraction(Moves &moves, mlir::func::FuncOp function, const Target &target);
+
+} // namespace pliant::cpu

@@ -1,0 +1,76 @@
+#include "compiler/backend/cpu/generators/Scores.h"
+
+#include "compiler/analysis/Access.h"
+
+namespace pliant::cpu {
+namespace {
+
+using graph::Function;
+
+/// Follows the product to the scores: first maps that keep 0 as 0, then sums and selections.
+bool findMask(Value product, Value scores) {
+  bool masked = false;
+  for (Value value = product; value != scores; value = value.user_begin()->getResult(0)) {
+    if (!value.hasOneUse())
+      return false;
+    auto map = dyn_cast<graph::MapOp>(*value.user_begin());
+    if (!map)
+      continue;
+    Function function = map.getFunction();
+    bool isFirst = map.getInputs()[0] == value;
+    bool scales = function == Function::Mul || function == Function::Tanh || (function == Function::Div && isFirst);
+    bool masks = function == Function::Add || function == Function::Select || (function == Function::Sub && isFirst);
+    if (!masks && (masked || !scales))
+      return false;
+    masked |= masks;
+  }
+  return masked;
+}
+
+/// Whether what an element of `tensor` is computed from changes with `leaf`.
+bool variesWith(Value tensor, ArrayRef<Dim> batchIndex, Dim leaf) {
+  Index index = loopIndex(shapeOf(tensor));
+  llvm::copy(batchIndex, index.begin());
+  for (auto &[value, accesses] : collectAccesses({tensor, index}))
+    if (!isView(value.getDefiningOp()) && !value.getDefiningOp<graph::MapOp>())
+      for (const Access &access : accesses)
+        if (usesLeaf(access.index, leaf))
+          return true;
+  return false;
+}
+
+} // namespace
+
+Scores::Scores(graph::AttentionOp attention) : tensor(attention.getScores()), root(loopIndex(shapeOf(tensor))) {
+  auto matmuls = attention->getBlock()->getOps<graph::MatmulOp>();
+  if (!matmuls.empty()) {
+    graph::MatmulOp matmul = *matmuls.begin();
+    product.emplace(matmul);
+    productIndex = collectAccesses({tensor, root}, matmul)[matmul][0].index;
+    isMasked = findMask(matmul, tensor);
+  }
+
+  constexpr int64_t kMostSharing = 128;
+  Index batch(ArrayRef(root).drop_back(2));
+  int64_t heads = batch.empty() ? 1 : shapeOf(tensor).end()[-3].constant().value_or(1);
+  for (int64_t count = std::min(heads, kMostSharing); count > 1 && sharingHeads == 1; --count) {
+    if (heads % count != 0)
+      continue;
+    Dim member = Dim::index("member", count);
+    batch.back() = Dim::index("group", heads / count) * count + member;
+    if (!variesWith(attention.getValues(), batch, member) &&
+        !(product && variesWith(product->right, productBatch(batch), member)))
+      sharingHeads = count;
+  }
+}
+
+Index Scores::productBatch(ArrayRef<Dim> batchIndex) const {
+  return llvm::map_to_vector(ArrayRef(productIndex).drop_back(2), [&](Dim position) {
+    return position.substitute([&](Dim leaf) {
+      size_t axis = llvm::find(root, leaf) - root.begin();
+      return axis < batchIndex.size() ? batchIndex[axis] : leaf;
+    });
+  });
+}
+
+} // namespace pliant::cpu

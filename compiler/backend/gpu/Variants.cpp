@@ -1,0 +1,81 @@
+#include "compiler/backend/gpu/Variants.h"
+
+#include "compiler/backend/gpu/libraries/Libraries.h"
+
+namespace pliant::gpu {
+namespace {
+
+using mlir::func::FuncOp;
+
+bool isLibrary(const CompilationInfo &info) { return formOf(info.translation.generator).isLibrary; }
+
+Variants configureGenerated(FuncOp function) { return generatorOf(generatorsFor(function)[0]).configure(function, {}); }
+
+} // namespace
+
+Variants chooseVariants(FuncOp function) {
+  Variants generated = configureGenerated(function), variants;
+  auto offer = [&](const CompilationInfo &info, Dim guard) {
+    if ((variants.empty() || variants.back().guard != 0) && !provablyLessEqual(guard, -1))
+      variants.push_back({info, provablyLessEqual(0, guard) ? 0 : guard});
+  };
+  std::optional<LibraryCall> call = findLibraryCall(function);
+  if (call)
+    offer({{}, {call->generator}}, call->guard);
+  // What cuBLASLt leaves is empty or huge.
+  if (!call || call->generator == GeneratorId::Cudnn)
+    for (Variant variant : ArrayRef(generated).take_back(call ? 1 : generated.size())) {
+      variant.info.translation.indexBits = 32;
+      offer(variant.info, min(variant.guard, smallnessOf(function)));
+    }
+  offer(generated.back().info, 0);
+  // A library may turn out to have no algorithm for its sizes, so generated code stands by.
+  if (isLibrary(variants.back().info))
+    variants.push_back({generated.back().info});
+  return variants;
+}
+
+void offerGenerators(Moves &moves, FuncOp function) {
+  for (GeneratorId id : generatorsFor(function))
+    for (Variant &other : formOf(id).isLibrary ? Variants() : generatorOf(id).configure(function, {}))
+      if (TranslationInfo &to = other.info.translation;
+          to.generator != moves.from.translation.generator && moves.sizeOf(other.guard) >= 0) {
+        to.indexBits = moves.sizeOf(smallnessOf(function)) >= 0 ? 32 : 64;
+        moves.offer("generator " + wordFor(to.generator), other.info);
+      }
+}
+
+void narrowTunedGuards(FuncOp function) {
+  SmallVector<host::VariantOp> ops = variantOpsOf(function);
+  if (ops.empty() || !ops.front().getTuned())
+    return;
+  Variants variants = variantsOf(function, ops.front().getTarget());
+  std::optional<LibraryCall> call = findLibraryCall(function);
+  for (Variant &variant : variants)
+    if (Dim safe = isLibrary(variant.info)                    ? (call ? call->guard : 0)
+                   : variant.info.translation.indexBits == 32 ? smallnessOf(function)
+                                                              : 0;
+        !provablyLessEqual(0, safe))
+      variant.guard = min(variant.guard, safe);
+  if (variants.back().guard != 0)
+    variants.push_back({configureGenerated(function).back().info});
+  setVariants(function, ops.front().getTarget(), variants);
+}
+
+bool hasStandIn(host::VariantOp variant, host::VariantOp last) {
+  return isLibrary(variant.getInfo()) && !isLibrary(last.getInfo());
+}
+
+void addStandIns(FuncOp function) {
+  SmallVector<host::VariantOp> variants = variantOpsOf(function);
+  for (host::VariantOp variant : variants)
+    if (hasStandIn(variant, variants.back())) {
+      Launchable call = launchableOf(variant), standIn = launchableOf(variants.back());
+      call.buffers.append(standIn.buffers);
+      call.sizes.append(standIn.sizes);
+      call.sizes.push_back(standIn.tasks);
+      setLaunchable(variant, call);
+    }
+}
+
+} // namespace pliant::gpu

@@ -1,0 +1,195 @@
+#include "compiler/backend/gpu/emit/Code.h"
+
+#include "compiler/support/Error.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace pliant::gpu {
+namespace {
+
+bool isUniform(Dim dim) {
+  return llvm::none_of(dim.leaves(), [](const Atom *leaf) { return leaf->kind == Atom::Kind::Index; });
+}
+
+} // namespace
+
+void Code::line(const Text &text) { written += std::string(2 * scopes.size(), ' ') + text + "\n"; }
+
+Text Code::let(StringRef type, const Text &value) { return variable("const " + type.str(), value); }
+
+Text Code::variable(StringRef type, const Text &initial) {
+  Text name = freshName("v");
+  line(type.str() + " " + name + (initial.empty() ? "" : " = " + initial) + ";");
+  return name;
+}
+
+void Code::block(const Text &head, Body body) {
+  line(head + (head.empty() ? "{" : " {"));
+  scopes.emplace_back();
+  body();
+  scopes.pop_back();
+  line("}");
+}
+
+void Code::when(const Text &condition, Body then, Body otherwise) {
+  if (condition.empty())
+    return then();
+  block("if (" + condition + ")", then);
+  if (otherwise)
+    block("else", otherwise);
+}
+
+void Code::loop(Dim extent, llvm::function_ref<void(Dim)> body, Dim start, int64_t step) {
+  if (extent == 1 && start == 0)
+    return block("", [&] { body(0); });
+  Text counter = freshName("k"), first = index(start), end = index(extent);
+  block("for (idx " + counter + " = " + first + "; " + counter + " < " + end + "; " + counter +
+            " += " + std::to_string(step) + ")",
+        [&] {
+          Dim position = Dim::index(counter, extent);
+          if (position != 0)
+            scopes.back().indices[position] = counter;
+          body(position);
+        });
+}
+
+void Code::unrolled(int64_t extent, llvm::function_ref<void(Dim)> body) {
+  if (extent > 1)
+    line("#pragma unroll");
+  loop(extent, body);
+}
+
+void Code::loopNest(ArrayRef<Dim> extents, llvm::function_ref<void(const Index &)> body, Index outer) {
+  if (extents.empty())
+    return body(outer);
+  outer.emplace_back();
+  loop(extents[0], [&](Dim position) {
+    outer.back() = position;
+    loopNest(extents.drop_front(), body, outer);
+  });
+}
+
+Text Code::size(Dim uniform) {
+  size_t position = llvm::find(parameters, uniform) - parameters.begin();
+  if (position == parameters.size())
+    parameters.push_back(uniform);
+  return "n" + std::to_string(position);
+}
+
+Text Code::index(Dim dim) {
+  if (std::optional<int64_t> value = dim.constant(); value && *value > INT32_MIN && *value <= INT32_MAX)
+    return *value < 0 ? "(" + std::to_string(*value) + ")" : std::to_string(*value);
+  if (isUniform(dim))
+    return "(idx)" + size(dim);
+  for (const Scope &scope : scopes)
+    if (auto found = scope.indices.find(dim); found != scope.indices.end())
+      return found->second;
+  Text value = let("idx", dim.atom() ? compute(*dim.atom()) : sum(dim));
+  return scopes.back().indices[dim] = value;
+}
+
+/// Terms that differ only in their sizes share one multiplication. Parts of a sum may wrap where the whole does not.
+Text Code::sum(Dim dim) {
+  llvm::MapVector<const Polynomial *, std::pair<SmallVector<Dim>, Dim>> products;
+  for (const Term &term : dim.terms()) {
+    Shape varying;
+    Dim coefficient = term.coefficient;
+    for (const Atom *factor : term.factors)
+      if (isUniform(Dim::of(factor)))
+        coefficient = coefficient * Dim::of(factor);
+      else
+        varying.push_back(Dim::of(factor));
+    auto &[factors, total] = products[product(varying).opaque()];
+    factors = varying;
+    total = total + coefficient;
+  }
+  SmallVector<Text> terms;
+  for (auto &[factors, coefficient] : llvm::make_second_range(products)) {
+    if (coefficient != 1 || factors.empty())
+      factors.push_back(coefficient);
+    terms.push_back(llvm::join(llvm::map_to_vector(factors, [&](Dim each) { return "(uidx)" + index(each); }), " * "));
+  }
+  return "(idx)(" + llvm::join(terms, " + ") + ")";
+}
+
+Text Code::compute(const Atom &atom) {
+  if (atom.isLeaf())
+    throw InternalError("the index " + atom.name + " is used outside its loop");
+  bool divides = atom.kind == Atom::Kind::FloorDiv;
+  // A divisor that is a size is 0 only where there are no elements, but the division may be made before that shows.
+  if ((divides || atom.kind == Atom::Kind::Mod) && isUniform(atom.b) && provablyLessEqual(0, atom.a) &&
+      provablyLessEqual(0, atom.b)) {
+    Text dividend = index(atom.a);
+    return "(idx)((uidx)" + dividend + (divides ? " / (uidx)" : " % (uidx)") + index(max(atom.b, 1)) + ")";
+  }
+  // A size that only bounds an index may be any 64-bit number.
+  auto operand = [&](Dim dim) {
+    return isUniform(dim) && !provablyLessEqual(abs(dim), INT32_MAX) ? size(dim) : index(dim);
+  };
+  Text a = operand(atom.a), b = operand(atom.b);
+  switch (atom.kind) {
+  case Atom::Kind::Min:
+    return a + " < " + b + " ? " + a + " : " + b;
+  case Atom::Kind::Max:
+    return a + " < " + b + " ? " + b + " : " + a;
+  case Atom::Kind::Broadcast:
+    return a + " == 1 ? " + b + " : " + a;
+  default:
+    return (divides ? "floor_div(" : "floor_mod(") + a + ", " + b + ")";
+  }
+}
+
+void Code::define(Dim leaf, const Text &value) {
+  if (leaf == 0)
+    return;
+  Text named = let("idx", value);
+  scopes.back().indices[leaf] = named;
+}
+
+Dim Code::name(const Text &value, Dim extent) {
+  Dim leaf = Dim::index(freshName("j"), extent);
+  define(leaf, value);
+  return leaf;
+}
+
+Index Code::split(Dim offset, ArrayRef<Dim> shape) {
+  Index positions = indexAt(offset, shape);
+  for (auto [position, extent] : llvm::zip(positions, shape))
+    position = name(index(position), extent);
+  return positions;
+}
+
+void Code::whenInside(ArrayRef<Dim> positions, ArrayRef<Dim> shape, llvm::function_ref<void(const Index &)> body,
+                      Body otherwise) {
+  SmallVector<Text> tests;
+  SmallVector<size_t> tested;
+  for (auto [axis, position, extent] : llvm::enumerate(positions, shape))
+    if (!provablyLessEqual(0, position) || !provablyLessEqual(position + 1, extent)) {
+      Text value = index(position);
+      tests.push_back("(uidx)" + value + " < (uidx)" + index(extent));
+      tested.push_back(axis);
+    }
+  auto inside = [&] {
+    Index named(positions);
+    for (size_t axis : tested)
+      named[axis] = name(index(positions[axis]), shape[axis]);
+    body(named);
+  };
+  when(llvm::join(tests, " && "), inside, otherwise);
+}
+
+Text Code::recall(const Element &element) const {
+  for (const Scope &scope : scopes)
+    if (auto found = scope.elements.find(element.tensor); found != scope.elements.end())
+      for (const auto &[index, value] : found->second)
+        if (index == element.index)
+          return value;
+  return "";
+}
+
+void Code::remember(const Element &element, const Text &value) {
+  scopes.back().elements[element.tensor].emplace_back(element.index, value);
+}
+
+} // namespace pliant::gpu

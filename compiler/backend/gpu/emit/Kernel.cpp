@@ -1,0 +1,99 @@
+#include "compiler/backend/gpu/emit/Kernel.h"
+
+#include "compiler/support/CText.h"
+#include "compiler/support/Error.h"
+
+namespace pliant::gpu {
+
+Kernel::Kernel(mlir::func::FuncOp function, const CompilationInfo &info)
+    : function(function), config(info.lowering), threads(info.translation.workgroupSize), result(resultOf(function)),
+      thread(code.name("THREAD", threads)), indexBits(info.translation.indexBits) {}
+
+std::string Kernel::source(StringRef name) const {
+  std::string text = "KERNEL(" + std::to_string(threads) + ") " + name.str() + "(", bits = std::to_string(indexBits);
+  for (int64_t position : used)
+    text += "BUFFER(p" + std::to_string(position) + "), ";
+  text += "BUFFER(scratch), BUFFER(status), i64 number, i64 phase";
+  for (size_t position = 0; position < code.sizes().size(); ++position)
+    text += ", i64 n" + std::to_string(position);
+  return text + ", i64 first_group, i64 steps) {\n  typedef i" + bits + " idx;\n  typedef u" + bits + " uidx;\n" +
+         declarations + code.text() + "}\n";
+}
+
+Shape Kernel::sizes(const Grid &grid) const {
+  Shape all(code.sizes());
+  all.append({0, grid.steps});
+  return all;
+}
+
+Text Kernel::allocateLocal(Type element, int64_t elements) {
+  constexpr int64_t kLeastThatOpenClPromises = 32 << 10;
+  localBytes += elements * graph::TensorType::get(element, {}).getElementBytes();
+  if (localBytes > kLeastThatOpenClPromises)
+    throw CompileError("illegal compilation_info: @" + function.getName().str() +
+                       " would need more than 32 KiB of local memory");
+  Text name = code.freshName("shared");
+  declarations += "  LOCAL " + typeName(element) + " " + name + "[" + std::to_string(elements) + "];\n";
+  return name;
+}
+
+Text Kernel::allocateScratch(Type element, Dim elements) {
+  scratchUsed = graph::TensorType::get(element, elements).getBytes();
+  return "((GLOBAL " + typeName(element) + " *)ADDRESS(scratch))";
+}
+
+Text Kernel::bufferOf(Value tensor) {
+  auto parameter = dyn_cast<mlir::BlockArgument>(tensor);
+  int64_t position = parameter ? parameter.getArgNumber()
+                               : llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
+  Text name = "p" + std::to_string(position);
+  if (!llvm::is_contained(used, position)) {
+    used.push_back(position);
+    Text type = (parameter ? "GLOBAL const " : "GLOBAL ") + typeName(elementOf(tensor)) + " *";
+    declarations += "  " + type + "__restrict__ " + name + " = (" + type + ")ADDRESS(" + name + ");\n";
+  }
+  return name;
+}
+
+Text Kernel::placeOf(ArrayRef<Dim> index) {
+  Text buffer = bufferOf(returnedBy(function));
+  return buffer + "[" + code.index(returnedOffset(function, index)) + "]";
+}
+
+void Kernel::finish(ArrayRef<Dim> index) {
+  Text value = element(result, index);
+  assign(placeOf(index), value);
+}
+
+void Kernel::finishFrom(Value anchor, ArrayRef<Dim> index, const Text &value) {
+  redirect(anchor, value);
+  finish(indexAfterEpilogue(anchor, result, index));
+}
+
+Launchable emitKernel(const Job &job, Grid (*generate)(Kernel &)) {
+  Kernel kernel(job.function, job.info);
+  Grid grid = generate(kernel);
+  std::string source = kernel.source(entryInText(job.entry));
+  return {.entry = job.entry,
+          .tasks = grid.groups,
+          .scratch = kernel.scratchBytes(),
+          .buffers = llvm::to_vector(kernel.usedBuffers()),
+          .sizes = kernel.sizes(grid),
+          .source = source,
+          .phases = grid.phases};
+}
+
+std::string entryInText(StringRef entry) { return "pliant_" + cWord(entry); }
+
+std::string preludeFor(Device device) {
+  constexpr std::string_view kOpenCl =
+#include "compiler/backend/opencl.cl.inc"
+      , kCuda =
+#include "compiler/backend/cuda.cu.inc"
+            , kCommon =
+#include "compiler/backend/common.cl.inc"
+      ;
+  return std::string(device == Device::Cuda ? kCuda : kOpenCl) + "\n" + std::string(kCommon);
+}
+
+} // namespace pliant::gpu

@@ -1,2 +1,0 @@
-pliant_precompile(PliantKernelUpstream Upstream.h)
-pliant_mlir_library(PliantKernel HEADER PliantKernelUpstream LINK PliantIR PliantCodegen)

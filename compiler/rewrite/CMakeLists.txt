@@ -1,0 +1,1 @@
+pliant_mlir_library(PliantRewrite LINK PliantAnalysis)
