@@ -79,6 +79,15 @@ template <bool OfBytes>
         asm volatile("vdpbf16ps %1, %1, %0" : "+v"(sum) : "v"(factor));
 }
 
+[[gnu::target("avx2")]] void dotAvxVnni() {
+  Float8 factor{};
+  std::array<Float8, kAccumulators> sums{};
+  for (int64_t step = 0; step < kFmaSteps; ++step)
+#pragma unroll
+    for (Float8 &sum : sums)
+      asm volatile("%{vex%} vpdpbusd %1, %1, %0" : "+x"(sum) : "x"(factor));
+}
+
 [[gnu::target("avx2")]] void readAvx2(const float *data, size_t streams, size_t floatsPerStream) {
   readStreams<Float8>(data, streams, floatsPerStream);
 }
@@ -169,7 +178,7 @@ Roofline RooflineProbe::measure() const {
   const auto peakOf = [&](void (*dot)()) {
     return flops / std::ranges::min(timeTogether(threads, kFmaTrials, [&](int64_t, int64_t) { dot(); }));
   };
-  best.byteOpsPerSecond = instructions.byteDot ? 4 * peakOf(dotAvx512<true>) : 0;
+  best.byteOpsPerSecond = instructions.byteDot ? 4 * peakOf(wide ? dotAvx512<true> : dotAvxVnni) : 0;
   best.halfFlopsPerSecond = instructions.halfDot ? 2 * peakOf(dotAvx512<false>) : 0;
   return best;
 }

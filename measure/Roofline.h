@@ -26,7 +26,7 @@ enum class VectorWidth : uint16_t { Avx2 = 256, Avx512 = 512 };
 
 struct Instructions {
   VectorWidth width;
-  bool byteDot = false, halfDot = false; ///< Only with AVX-512.
+  bool byteDot = false, halfDot = false; ///< The second only with AVX-512.
 };
 
 /// Both limits drift on a shared machine, so keep a probe and take turns between it and whatever it judges.

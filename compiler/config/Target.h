@@ -35,7 +35,7 @@ struct Target {
 
   bool has(std::string_view feature) const;
   /// Whether one instruction sums the products of four pairs of bytes in each lane.
-  bool hasByteDot() const { return has("avx512vnni") || has("dotprod"); }
+  bool hasByteDot() const { return has("avx512vnni") || has("avxvnni") || has("dotprod"); }
   /// Likewise for two pairs of bfloat16.
   bool hasHalfDot() const { return has("avx512bf16"); }
 };

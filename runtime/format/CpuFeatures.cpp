@@ -57,8 +57,10 @@ std::vector<CpuLevel> listLevels() {
       {"cpu:x86-64-v4-bf16", kX86, v4 + Names{"avx512vnni", "avx512bf16"}, 64, 32, 1024 * kKiB},
       {"cpu:x86-64-v4-vnni", kX86, v4 + Names{"avx512vnni"}, 64, 32, 1024 * kKiB},
       {"cpu:x86-64-v4", kX86, v4, 64, 32, 1024 * kKiB},
+      {"cpu:x86-64-v3-vnni", kX86, v3 + Names{"avxvnni"}, 32, 16, 1024 * kKiB},
       {"cpu:x86-64-v3", kX86, v3, 32, 16, 512 * kKiB},
       {"cpu:x86-64-v2", kX86, Names{"popcnt"}},
+      {"cpu:aarch64-i8mm", kArm, Names{"neon", "dotprod", "i8mm"}, 16, 32, 1024 * kKiB},
       {"cpu:aarch64-dotprod", kArm, Names{"neon", "dotprod"}, 16, 32, 512 * kKiB},
       {"cpu:aarch64", kArm, Names{"neon"}, 16, 32, 512 * kKiB},
   };

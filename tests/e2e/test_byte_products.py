@@ -45,7 +45,7 @@ def test_integer_matmuls_are_exact(left, right, depth, columns, per_column, tmp_
         np.testing.assert_array_equal(compiled.run(feed)["y"], expected(feed))
 
 
-@pytest.mark.parametrize("target", ["cpu:x86-64-all", "cpu:aarch64", "cpu:aarch64-dotprod"])
+@pytest.mark.parametrize("target", ["cpu:x86-64-all", "cpu:aarch64", "cpu:aarch64-dotprod", "cpu:aarch64-i8mm"])
 def test_no_instruction_set_saturates(target, tmp_path):
     proto, expected = integer_matmul("uint8", "int8", 200, 40)
     compiled = pliant.compile(proto, target=target)
@@ -57,7 +57,7 @@ def test_no_instruction_set_saturates(target, tmp_path):
         np.testing.assert_array_equal(answer.outputs[0], expected(feed))
         return
     names = [each["name"] for each in compiled.inspect()["targets"]]
-    assert names == ["cpu:x86-64-v4-vnni", "cpu:x86-64-v4", "cpu:x86-64-v3"]
+    assert names == ["cpu:x86-64-v4-vnni", "cpu:x86-64-v4", "cpu:x86-64-v3-vnni", "cpu:x86-64-v3"]
     assert pliant.load(artifact).target == pliant.compile(proto).target
     for level in names:
         np.testing.assert_array_equal(pliant.load(artifact, max_cpu=level).run(feed)["y"], expected(feed))
@@ -131,6 +131,8 @@ def test_batches(tmp_path):
         ((20, 3, 5, 5), "<pads = [2, 1, 0, 3], strides = [2, 2]>", 11, True),
         ((24, 16, 3, 3), "<pads = [1, 1, 1, 1]>", 0, False),
         ((24, 13, 1, 1), "", 100, True),
+        ((12, 8, 3, 1), "<dilations = [2, 1], pads = [2, 0, 1, 0]>", 0, True),
+        ((12, 5, 2, 3), "<dilations = [1, 2], pads = [1, 2, 0, 3], strides = [1, 3]>", 0, True),
         ((18, 8, 3, 2), "<group = 2, dilations = [2, 1], pads = [1, 1, 1, 1]>", 5, False),
     ],
 )

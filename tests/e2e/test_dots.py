@@ -1,11 +1,11 @@
-"""Every instruction with every feed, against the interpreter. The compiler lists the cases, so a new row is tried unasked."""
+"""Every instruction with every feed, against the interpreter. The compiler itself lists the cases."""
 
 import functools
-import itertools
 import json
 from collections import defaultdict
 
 import numpy as np
+import onnx
 import pytest
 
 import pliant
@@ -17,14 +17,11 @@ from small_models import cli
 from tunings import write_tuning
 
 # Each adds instructions to one before it, and is tried on those alone.
-TARGETS = [
-    "cpu:x86-64-v3",
-    "cpu:x86-64-v4",
-    "cpu:x86-64-v4-vnni",
-    "cpu:x86-64-v4-bf16",
-    "cpu:aarch64-dotprod",
-]
-# A tuning file gives each method of a kernel a range of rows. The depth makes several passes, the last of an odd length.
+TARGETS = {
+    "f32": ["x86-64-v3", "x86-64-v3-vnni", "x86-64-v4", "x86-64-v4-vnni", "aarch64-dotprod", "aarch64-i8mm"],
+    "bf16": ["x86-64-v3", "x86-64-v4-bf16"],
+}
+# A tuning file gives each method of a kernel a range of rows. The depth makes passes of even and odd lengths.
 ROWS, DEPTH, COLUMNS = 8, 148, 37
 
 
@@ -52,21 +49,31 @@ def products(precision):
 
 def feed_for(ports, rows):
     shapes = {port["name"]: [rows if size == "n" else size for size in port["shape"]] for port in ports}
-    return {name: codes("uint8", *shape) if name in ("u", "pixels") else eighths(*shape) for name, shape in shapes.items()}
+    return {
+        name: codes("uint8", *shape) if name in ("u", "pixels") else eighths(*shape) for name, shape in shapes.items()
+    }
 
 
 @pytest.fixture(scope="module")
 def listed(tmp_path_factory):
-    """For a precision: the planned IR, all the instructions, and by target and kernel the methods that are new there."""
+    """For a precision: the planned IR, all the instructions, and the methods that are new to each target."""
 
     @functools.cache
     def for_precision(precision):
         folder = tmp_path_factory.mktemp(precision)
-        pliant.compile(products(precision), precision=precision, dump_ir=folder)
-        configure = f"--pliant-stage-configure=target={','.join(TARGETS)}"
-        text = deployed.call(PLIANT_OPT, folder / "2-plan.mlir", configure, "--pliant-list-methods", "-o", folder / "out")
+        onnx.save(products(precision), folder / "m.onnx")
+        cli(
+            "compile", folder / "m.onnx", "--precision", precision, "--stop-after", "plan", "-o", folder / "2-plan.mlir"
+        )
+        targets = [f"cpu:{name}" for name in TARGETS[precision]]
+        configure = f"--pliant-stage-configure=target={','.join(targets)}"
+        text = deployed.call(
+            PLIANT_OPT, folder / "2-plan.mlir", configure, "--pliant-list-methods", "-o", folder / "out"
+        )
         lines = [line.split(" ", 1) for line in text.splitlines()]
-        rows = sorted((rest.split("; ") for kind, rest in lines if kind == "method"), key=lambda row: TARGETS.index(row[1]))
+        rows = sorted(
+            (rest.split("; ") for kind, rest in lines if kind == "method"), key=lambda row: targets.index(row[1])
+        )
         methods, seen = defaultdict(lambda: defaultdict(list)), set()
         for kernel, target, *method in rows:
             if (kernel, *method) not in seen:
@@ -93,26 +100,30 @@ def variant(number, packing, widening, dot, width):
 
 def test_every_instruction_is_listed_with_some_feed(listed):
     used = set()
-    for precision in ("f32", "bf16"):
+    for precision in TARGETS:
         _, dots, methods = listed(precision)
         used |= {dot for kernels in methods.values() for each in kernels.values() for _, _, dot in each}
     assert used == dots
 
 
-@pytest.mark.parametrize(("precision", "target"), itertools.product(("f32", "bf16"), TARGETS))
+@pytest.mark.parametrize(("precision", "target"), [(each, f"cpu:{name}") for each in TARGETS for name in TARGETS[each]])
 def test_each_method_gives_the_interpreters_answer(precision, target, listed, tmp_path):
     planned, _, methods = listed(precision)
-    if not methods[target]:
-        pytest.skip("the target adds no method")
     width = 4 if "aarch64" in target else 8 if "v3" in target else 16
     entries = [
-        {"signature": kernel, "target": target, "variants": [variant(n, *method, width) for n, method in enumerate(own)]}
+        {
+            "signature": kernel,
+            "target": target,
+            "variants": [variant(n, *method, width) for n, method in enumerate(own)],
+        }
         for kernel, own in methods[target].items()
     ]
     artifact = tmp_path / "m.pliant"
     cli("compile", planned, "--target", target, "--tuning", write_tuning(tmp_path / "t.json", *entries), "-o", artifact)
     description = json.loads(cli("inspect", artifact, "--json").stdout)
-    chosen = sum("dot = " in each["compilation_info"] for kernel in description["kernels"] for each in kernel["variants"])
+    chosen = sum(
+        "dot = " in each["compilation_info"] for kernel in description["kernels"] for each in kernel["variants"]
+    )
     assert chosen == sum(len(each["variants"]) for each in entries)
     command = deployed.aarch64_runner() if "aarch64" in target else [deployed.RUN_RAW]
     for number in range(max(map(len, methods[target].values()))):

@@ -91,6 +91,7 @@ using enum Format;
 constexpr Dot kAvx512Vnni{"avx512_vnni", {"avx512vnni", {4, 16}}, U8, I8, addVnni, 2, 0, 2};
 constexpr Dot kAvx512Small{"avx512_small_bytes", {"avx512bw", {16, 16}}, U7, I8, addSmallBytes, 4, 2};
 constexpr Dot kAvx512Bytes{"avx512_bytes", {"avx512bw", {16, 16}}, U8, I8, addWidenedBytes, 10, 5};
+constexpr Dot kAvxVnni{"avx_vnni", {"avxvnni", {4, 8}}, U8, I8, addVnni, 2, 0, 2};
 constexpr Dot kAvx2Small{"avx2_small_bytes", {"avx2", {8, 8}}, U7, I8, addSmallBytes, 4, 2};
 constexpr Dot kAvx2Shorts{"avx2_shorts", {"avx2", {8, 8}}, I16, I16, addShorts, 3, 3};
 constexpr Dot kAvx2Bytes{"avx2_bytes", {"avx2", {8, 8}}, U8, I8, addWidenedBytes, 10, 5};
@@ -102,11 +103,12 @@ constexpr Dot kAnyHalves{"bf16", {}, BF16, BF16, addEachHalf, 10};
 
 } // namespace
 
+extern const Dot kI8mm;
 const Dot kMultiplyAdd{"multiply_add", {}, Own, Own, addOwn};
 
 ArrayRef<const Dot *> allDots() {
-  static constexpr std::array kAll{&kAvx512Vnni, &kAvx512Small,  &kAvx512Bytes, &kAvx2Small,
-                                   &kAvx2Shorts, &kAvx2Bytes,    &kArmSmall,    &kArmBytes,
+  static constexpr std::array kAll{&kAvx512Vnni, &kAvx512Small,  &kAvx512Bytes, &kAvxVnni,  &kAvx2Small,
+                                   &kAvx2Shorts, &kAvx2Bytes,    &kI8mm,        &kArmSmall, &kArmBytes,
                                    &kAnyBytes,   &kAvx512Halves, &kMultiplyAdd, &kAnyHalves};
   return kAll;
 }
