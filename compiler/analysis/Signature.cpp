@@ -115,6 +115,21 @@ void mergeNamesakes(FuncOp function) {
     }
 }
 
+/// Key ranges change how much of an attention runs, but not how it is best tuned.
+mlir::OwningOpRef<FuncOp> withoutKeyRanges(FuncOp function) {
+  mlir::OwningOpRef<FuncOp> copy = function.clone();
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(copy->front())))
+    if (isa<graph::AttentionOp>(op))
+      op.setOperands({op.getOperand(0), op.getOperand(1)});
+    else if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+  for (unsigned number : llvm::reverse(llvm::seq(copy->getNumArguments())))
+    if (Value parameter = copy->getArgument(number);
+        isa<graph::TensorType>(parameter.getType()) && parameter.use_empty())
+      (void)copy->eraseArgument(number);
+  return copy;
+}
+
 mlir::OwningOpRef<FuncOp> withoutPivots(FuncOp function) {
   mlir::OwningOpRef<FuncOp> copy = function.clone();
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(copy->front()))) {
@@ -130,7 +145,7 @@ mlir::OwningOpRef<FuncOp> withoutPivots(FuncOp function) {
 
 std::string signatureOf(FuncOp original) {
   constexpr size_t kDigestBytes = 6;
-  mlir::OwningOpRef<FuncOp> copy = withoutPivots(original);
+  mlir::OwningOpRef<FuncOp> copy = withoutPivots(withoutKeyRanges(original).get());
   FuncOp function = copy.get();
   mergeNamesakes(function);
   auto digest = llvm::SHA256::hash(llvm::arrayRefFromStringRef(CanonicalText(function).text));

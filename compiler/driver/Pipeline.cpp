@@ -12,6 +12,7 @@
 #include "compiler/import/stablehlo/Import.h"
 #include "compiler/ir/Variants.h"
 #include "compiler/optimize/Attention.h"
+#include "compiler/optimize/KeyRanges.h"
 #include "compiler/optimize/Simplify.h"
 #include "compiler/optimize/UnreadRows.h"
 #include "compiler/plan/ByteProducts.h"
@@ -90,6 +91,7 @@ const std::vector<Step> kSteps = {
     {"optimize", "recognize-attention", "Find products of a softmax with values", plain<recognizeAttention>},
     // The queries must lose their unread rows while their matmul is still their own.
     {"optimize", "skip-unread-rows", "Compute only the slice of a value that is read", plain<skipUnreadRows>},
+    {"optimize", "find-key-ranges", "Work out from each mask which keys a query sees", plain<findKeyRanges>},
     // IR that is resumed here may come with other options.
     {"plan", "pin-nodes", "", pin},
     {"plan", "merge-projections", "Make one matmul of Q, K and V, and of gate and up", plain<mergeProjections>},

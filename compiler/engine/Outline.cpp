@@ -49,11 +49,18 @@ public:
 
   void run() {
     reconcileHostMarks(host);
-    llvm::DenseSet<Operation *> arithmetic = findShapeArithmetic(host);
+    llvm::DenseSet<Operation *> arithmetic;
     auto takes = [&](Operation *op) {
       return suitsEngines(op) && !pinOf(op) && !arithmetic.contains(op) &&
              (!needsBounds || llvm::all_of(symbolsIn(op), [&](Dim symbol) { return profile.canBound(symbol); }));
     };
+    // An engine has no use for key ranges, and finds the mask in the scores.
+    host.walk([&](graph::AttentionOp attention) {
+      if (takes(attention))
+        attention->setOperands({attention.getScores(), attention.getValues()});
+    });
+    removeRedundantOps(host);
+    arithmetic = findShapeArithmetic(host);
     SmallVector<mlir::Block *> blocks;
     host.walk([&](mlir::Block *block) { blocks.push_back(block); });
     for (mlir::Block *block : blocks) {

@@ -270,7 +270,7 @@ private:
           Array left = block > 0 ? roundInRuns(inputs[0], block) : inputs[0];
           return matmul(left, inputs[1], element, shape);
         })
-        .Case([&](AttentionOp op) { return matmul(softmax(inputs[0], op.getZeroNans()), inputs[1], element, shape); })
+        .Case([&](AttentionOp op) { return attention(inputs, op.getZeroNans(), shape); })
         .Case([&](ConvOp op) {
           Sizes low = symbols.evaluate(op.getLow());
           return conv(widened(inputs[0], element), widened(inputs[1], element),

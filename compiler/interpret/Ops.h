@@ -34,8 +34,7 @@ Array reduce(graph::Combiner combiner, const Array &input, ArrayRef<int64_t> sha
 Array window(graph::Combiner combiner, const Array &input, ArrayRef<int64_t> sizes, const Sliding &sliding,
              ArrayRef<int64_t> shape);
 Array scan(graph::Combiner combiner, const Array &input, int64_t axis);
-/// Along the last axis.
-Array softmax(const Array &input, bool zeroNans);
+Array attention(ArrayRef<Array> operands, bool zeroNans, ArrayRef<int64_t> shape);
 Array matmul(const Array &lhs, const Array &rhs, Type element, ArrayRef<int64_t> shape);
 Array conv(const Array &input, const Array &filter, const Sliding &sliding, int64_t groups, ArrayRef<int64_t> shape);
 

@@ -75,17 +75,28 @@ Array scan(Combiner combiner, const Array &input, int64_t axis) {
   });
 }
 
-Array softmax(const Array &input, bool zeroNans) {
-  std::vector<double> values = readAll<double>(input);
-  for (size_t start = 0; start < values.size(); start += input.shape.back()) {
-    std::span row = std::span(values).subspan(start, input.shape.back());
-    double largest = std::ranges::max(row), sum = 0;
-    for (double &value : row)
-      sum += value = std::exp(value - largest);
-    for (double &value : row)
-      value = zeroNans && std::isnan(sum) ? 0 : value / sum;
-  }
-  return makeArray<double>(input.element, input.shape, values);
+Array attention(ArrayRef<Array> operands, bool zeroNans, ArrayRef<int64_t> shape) {
+  int64_t queries = shape.end()[-2], columns = shape.back(), keys = operands[0].shape.back();
+  std::vector<double> scores = readAll<double>(operands[0]), values = readAll<double>(operands[1]),
+                      result(countElements(shape));
+  auto ranges = llvm::map_to_vector(operands.drop_front(graph::AttentionOp::kFirstRangeOperand), readAll<int64_t>);
+  forEachIndex(shape.drop_back(), [&](ArrayRef<int64_t>, int64_t row) {
+    auto seen = llvm::filter_to_vector(llvm::seq(keys), [&](int64_t key) {
+      return ranges.empty() || (ranges[0][row] <= key && key < ranges[1][row] && ranges[2][row * keys + key]);
+    });
+    double largest = -std::numeric_limits<double>::infinity(), total = 0;
+    for (int64_t key : seen)
+      largest = std::max(largest, scores[row * keys + key]);
+    std::span sums = std::span(result).subspan(row * columns, columns);
+    for (int64_t key : seen) {
+      double weight = std::exp(scores[row * keys + key] - largest);
+      addScaled(sums.data(), weight, values.data() + (row / queries * keys + key) * columns, columns);
+      total += weight;
+    }
+    for (double &sum : sums)
+      sum = (zeroNans ? total > 0 : keys > 0) ? sum / total : 0;
+  });
+  return makeArray<double>(operands[0].element, shape, result);
 }
 
 Array matmul(const Array &lhs, const Array &rhs, Type element, ArrayRef<int64_t> shape) {

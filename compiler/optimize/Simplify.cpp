@@ -65,27 +65,6 @@ Value mergeViews(GraphBuilder &b, Operation *op) {
   return isa<graph::ReshapeOp>(op) ? b.reshape(input, shape) : b.broadcast(input.getDefiningOp()->getOperand(0), shape);
 }
 
-/// Computes once along each axis on which every operand repeats.
-Value narrowMap(GraphBuilder &b, Operation *op) {
-  auto map = dyn_cast<graph::MapOp>(op);
-  if (!map)
-    return {};
-  SmallVector<Value> sources;
-  Shape narrow(rankOf(map), 1);
-  for (Value input : map.getInputs()) {
-    auto broadcast = input.getDefiningOp<graph::BroadcastOp>();
-    sources.push_back(broadcast ? broadcast.getInput() : input);
-    for (auto [size, own, full] : llvm::zip(narrow, shapeOf(sources.back()), shapeOf(map)))
-      if (own != 1)
-        size = full;
-  }
-  if (narrow == shapeOf(map))
-    return {};
-  for (Value &source : sources)
-    source = b.broadcast(source, narrow);
-  return b.broadcast(b.make<graph::MapOp>(elementOf(map), narrow, map.getFunction(), sources), shapeOf(map));
-}
-
 /// Only where the result stays as accurate, and the same for NaNs, infinities and signed zeros.
 Value reduceStrength(GraphBuilder &b, Operation *op) {
   auto map = dyn_cast<graph::MapOp>(op);
@@ -129,6 +108,26 @@ bool rewrite(Operation *op) {
 }
 
 } // namespace
+
+Value narrowMap(GraphBuilder &b, Operation *op) {
+  auto map = dyn_cast<graph::MapOp>(op);
+  if (!map)
+    return {};
+  SmallVector<Value> sources;
+  Shape narrow(rankOf(map), 1);
+  for (Value input : map.getInputs()) {
+    auto broadcast = input.getDefiningOp<graph::BroadcastOp>();
+    sources.push_back(broadcast ? broadcast.getInput() : input);
+    for (auto [size, own, full] : llvm::zip(narrow, shapeOf(sources.back()), shapeOf(map)))
+      if (own != 1)
+        size = full;
+  }
+  if (narrow == shapeOf(map))
+    return {};
+  for (Value &source : sources)
+    source = b.broadcast(source, narrow);
+  return b.broadcast(b.make<graph::MapOp>(elementOf(map), narrow, map.getFunction(), sources), shapeOf(map));
+}
 
 void simplify(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);

@@ -49,11 +49,16 @@ struct Group {
   Device device = Device::Cpu;
   llvm::SmallDenseSet<Value> inputs; ///< What its ops read and none of them makes, so far.
   const char *boundary = nullptr;    ///< Why its root joined no other group.
+  /// What only its attention's key ranges need, last to first. These go just before the anchor, wherever they stood.
+  SmallVector<Operation *> rangeOps;
 };
 
 struct Demand {
   Accesses accesses;
   Inline allowed = Inline::Anything;
+  /// It only serves an attention's key ranges. Such a reader computes its own copy of a mask, so that the ranges never
+  /// make a mask take memory, nor change any other kernel.
+  bool isForRanges = true;
 };
 
 bool isContraction(Operation *op) { return isa<graph::MatmulOp, graph::ConvOp, graph::AttentionOp>(op); }
@@ -164,6 +169,7 @@ public:
     Outliner outliner(module, stored);
     for (Group &group : llvm::reverse(groups)) {
       std::ranges::reverse(group.ops);
+      group.ops.insert(llvm::find(group.ops, group.anchor), group.rangeOps.rbegin(), group.rangeOps.rend());
       mlir::func::CallOp call = outliner.outline(group.ops, nameOf(group));
       call->setDiscardableAttr(kBoundaryAttr, mlir::StringAttr::get(call.getContext(), group.boundary));
       group.ops.back()->replaceAllUsesWith(call);
@@ -215,7 +221,11 @@ private:
     const char *boundary = inMemory.lookup(result);
     if (!boundary && renamesInput(op))
       boundary = "it is an input of the model";
-    if (!boundary && users.size() > 1 && !isFree(op) && !isSharedMask(op, users) && !appliesPivot(op))
+    llvm::MapVector<Group *, Demand> readers = users;
+    readers.remove_if([](const auto &user) { return user.second.isForRanges; });
+    bool isCopied = isa<graph::MapOp, graph::GatherOp, graph::PadOp, graph::ConcatOp>(op);
+    if (!boundary && (isCopied ? readers : users).size() > 1 && !isFree(op) && !isSharedMask(op, readers) &&
+        !appliesPivot(op))
       boundary = "several kernels read it";
     for (auto &[group, demand] : users)
       boundary = boundary ? boundary : obstacleTo(op, *group, demand);
@@ -229,7 +239,7 @@ private:
           groups.emplace_back(Group{loopIndex(shapeOf(isa<graph::InsertOp>(op) ? op->getOperand(0) : result))});
       group.device = deviceOf(op);
       group.boundary = boundary;
-      Demand whole;
+      Demand whole{.isForRanges = readers.empty() && !inMemory.contains(result)};
       whole.accesses.add({group.root});
       join(op, group, whole);
     }
@@ -262,7 +272,7 @@ private:
     if ((demand.accesses.size() != 1 && !isSampledGather(op, demand)) || demand.allowed > Inline::Inner)
       return kRepeated;
     if (!isLoop(op))
-      return unless(!access.repeated || (perRow.contains(op) && !group.anchor), kRepeated);
+      return unless(!access.repeated || ((perRow.contains(op) || demand.isForRanges) && !group.anchor), kRepeated);
     if (group.anchor)
       return "a reduction does not fit inside a product, a scan or a sort";
     if (!access.repeated)
@@ -325,7 +335,7 @@ private:
   }
 
   void join(Operation *op, Group &group, const Demand &demand) {
-    group.ops.push_back(op);
+    (demand.isForRanges && group.anchor ? group.rangeOps : group.ops).push_back(op);
     group.inputs.erase(op->getResult(0));
     group.inputs.insert_range(op->getOperands());
     if (isContraction(op) || depthFirst.contains(op) || isSequential(op))
@@ -345,22 +355,23 @@ private:
       bool isGathered = isa<graph::GatherOp>(op) && operand.getOperandNumber() == 0;
       Inline allowed = isa<graph::UnpackOp>(op) ? Inline::Nothing : isGathered ? Inline::Strided : demand.allowed;
       for (const Access &access : demand.accesses)
-        request(operand.get(), group, operandAccess(operand, access, group.root), allowed);
+        request(operand.get(), group, operandAccess(operand, access, group.root), allowed, demand.isForRanges);
     }
   }
 
   void joinAnchor(Operation *op, Group &group) {
     group.hasInnerProduct = group.anchor != nullptr;
     group.anchor = group.anchor ? group.anchor : op;
-    for (mlir::OpOperand &operand : op->getOpOperands()) {
+    auto attention = dyn_cast<graph::AttentionOp>(op);
+    for (mlir::OpOperand &operand : op->getOpOperands().take_front(attention ? 2 : op->getNumOperands())) {
       Index index;
       for (Dim size : shapeOf(operand.get()))
         index.push_back(Dim::index("operand" + std::to_string(nextIndex++), size));
       Inline allowed = isa<graph::ConvOp, graph::ForestOp>(op) ? Inline::Nothing : Inline::Cheap;
-      if ((isa<graph::AttentionOp>(op) || depthFirst.contains(op)) && operand.getOperandNumber() == 0) {
-        if (isa<graph::AttentionOp>(op))
-          group.pair = Index(ArrayRef(index).take_back(2));
+      if ((attention || depthFirst.contains(op)) && operand.getOperandNumber() == 0) {
         request(operand.get(), group, {.index = index}, Inline::Inner);
+        if (attention)
+          joinScores(attention, group, index);
         continue;
       }
       if (isa<graph::MatmulOp>(op) && operand.getOperandNumber() == 0 && !group.hasInnerProduct) {
@@ -374,8 +385,20 @@ private:
     }
   }
 
-  void request(Value value, Group &group, const Access &access, Inline allowed) {
+  /// `index` is that of a score.
+  void joinScores(graph::AttentionOp attention, Group &group, Index index) {
+    group.pair = Index(ArrayRef(index).take_back(2));
+    if (!attention.getVisible())
+      return;
+    request(attention.getVisible(), group, {.index = index}, Inline::Inner, /*isForRanges=*/true);
+    index.back() = 0;
+    for (Value bound : {attention.getFirst(), attention.getEnd()})
+      request(bound, group, {.index = index}, Inline::Inner, /*isForRanges=*/true);
+  }
+
+  void request(Value value, Group &group, const Access &access, Inline allowed, bool isForRanges = false) {
     Demand &demand = demands[value][&group];
+    demand.isForRanges &= isForRanges;
     demand.accesses.add(access);
     demand.allowed = std::max(demand.allowed, allowed);
   }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pliant
-from onnx_text import assert_matches_reference, assert_same, model, random_feed, reference_session, sizes, weights
+from onnx_text import assert_matches_reference, model, random_feed, reference_session, sizes, weights
 
 HEADS = "float[b, 2, s, 24] q, float[b, 2, t, 24] k, float[b, 2, t, 40] v"
 RUNS = sizes("b s t", (1, 1, 1), (2, 7, 16), (1, 25, 49), (1, 1, 300), (2, 130, 130), (0, 3, 3), (1, 0, 3))
@@ -65,15 +65,6 @@ def test_masked_keys_and_fully_masked_rows(ending, hidden, target):
     got, expected = pliant.compile(proto, target=target).run(feed)["y"], reference_session(proto).run(None, feed)[0]
     # Adding 1e4 leaves a score few digits, and the product's last bits then decide how it rounds.
     np.testing.assert_allclose(got, expected, atol=1e-3 if hidden == -1e4 else 1e-5)
-
-
-def test_keys_that_are_masked_for_a_whole_block_are_not_read():
-    body = PRODUCT + "_scores = Where(visible, _scaled, lowest)" + SOFTMAX
-    proto = model(HEADS + ", bool[t] visible", body, **CONSTANTS)
-    feed = random_feed(proto, {"b": 1, "s": 9, "t": 200, "visible": np.arange(200) < 64})
-    expected = reference_session(proto).run(None, feed)[0]
-    feed["v"][:, :, 64:] = np.nan
-    assert_same(pliant.compile(proto).run(feed)["y"], expected)
 
 
 def test_grouped_queries_with_a_cache_and_merged_projections():

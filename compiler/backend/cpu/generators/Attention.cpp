@@ -2,9 +2,8 @@
 //
 //   for each task: a block of queries, from all the heads that share their keys and values
 //     pack the keys and values, unless this thread's last task has or the queries are too few for that to pay
-//     leave out the keys at either end that are masked for every query of the block
+//     take the least span of keys that holds the ranges of all the block's queries, and skip the other keys
 //     multiply the queries by the keys; scale and mask the scores, and find each row's largest
-//     if a row's largest is itself masked, the keys left out count too: do that again with all of them
 //     exponentiate, multiply by the values, divide by each row's sum, and run the epilogue
 #include "compiler/backend/cpu/dot/ShortTile.h"
 #include "compiler/backend/cpu/emit/Arithmetic.h"
@@ -23,9 +22,6 @@ namespace pliant::cpu {
 namespace {
 
 using formula::Lanes;
-
-/// A score below the first adds exactly nothing to a row that has one above the second.
-constexpr double kMasked = -1e30, kUnmasked = -1e29;
 
 class Attention {
 public:
@@ -61,9 +57,12 @@ public:
       if (!streams)
         kernel.prepareOnce(offsetOf(group, groups), [&] { packKeysAndValues(); });
       loadQueries();
-      Span live = findScores();
+      Span live = spanOfRows(firstRow, count, blockRows);
+      computeScores(live);
       exponentiate(live);
       mixValues(live);
+      if (op.getVisible())
+        leaveOutHiddenValues();
       finish();
     });
     constexpr int64_t kSoftmaxCycles = 12, kPackingRows = 8;
@@ -72,7 +71,7 @@ public:
   }
 
 private:
-  /// Vectors of keys.
+  /// The keys [begin, end).
   struct Span {
     Dim begin, end;
   };
@@ -81,7 +80,7 @@ private:
   static Dim pitch(Dim length) { return roundUp(length, kPanel) + kPanel; }
   Lanes lanes(Value value) { return {&emit.b, value}; }
   Value splat(double number) { return lanes(emit.splat(emit.zero(element))).constant(number).value; }
-  Dim nameVector(Value value) { return emit.nameIndex(value, keyVectors + 1); }
+  Span vectorsOf(Span span) const { return {floorDiv(span.begin, width), ceilDiv(span.end, width)}; }
 
   /// Those of a tile. Rows past the block's last repeat it.
   RowBuffers rowsOf(const Buffer &buffer, Dim length) {
@@ -96,85 +95,95 @@ private:
     return index;
   }
 
-  /// Gives `body` each row's number in the block, batch index and query. Heads vary fastest, so that a block's queries
-  /// are near each other and have nearly the same mask.
-  Values forEachRow(ValueRange carried, llvm::function_ref<Values(Dim, const Index &, Dim, ValueRange)> body) {
-    return emit.loop(0, count, blockRows, carried, [&](Dim row, ValueRange values) {
-      Dim overall = emit.nameIndex(firstRow + row, rows);
-      return body(row, batchOf(emit.nameIndex(mod(overall, scores.sharingHeads), scores.sharingHeads)),
-                  emit.nameIndex(floorDiv(overall, scores.sharingHeads), mix.rows), values);
+  /// The batch index and the query of one of the group's rows. Heads vary fastest, so that a block's queries are near
+  /// each other and see nearly the same keys.
+  std::pair<Index, Dim> placeOf(Dim row) {
+    row = emit.nameIndex(row, rows);
+    return {batchOf(emit.nameIndex(mod(row, scores.sharingHeads), scores.sharingHeads)),
+            emit.nameIndex(floorDiv(row, scores.sharingHeads), mix.rows)};
+  }
+
+  /// Gives `body` each row's number in the block, batch index and query.
+  void forEachRow(llvm::function_ref<void(Dim, const Index &, Dim)> body) {
+    emit.loop(0, count, blockRows, [&](Dim row) {
+      auto [batch, query] = placeOf(firstRow + row);
+      body(row, batch, query);
     });
   }
 
+  /// A query's `first` and `end`, as they are given. Empty if it sees every key.
+  Values rangeOf(const Index &batch, Dim query) {
+    auto read = [&](Value bound) { return kernel.element(bound, mix.leftIndex(batch, query, {}, 0)); };
+    return op.getVisible() ? Values{read(op.getFirst()), read(op.getEnd())} : Values();
+  }
+
+  Span clamped(ValueRange range) {
+    Lanes end = formula::atLeast(formula::atMost(lanes(range[1]), lanes(emit.evaluate(keys))), 0);
+    Lanes begin = formula::atLeast(formula::atMost(lanes(range[0]), end), 0);
+    return {emit.nameIndex(begin.value, keys + 1), emit.nameIndex(end.value, keys + 1)};
+  }
+
+  Value isVisible(const Index &batch, Dim query, Dim key) {
+    return kernel.element(op.getVisible(), mix.leftIndex(batch, query, {}, key));
+  }
+
+  /// The least span that holds the ranges of `number` rows from `first` on, which are at most `most`.
+  Span spanOfRows(Dim first, Dim number, Dim most) {
+    if (!op.getVisible())
+      return {0, keys};
+    auto widen = [&](Dim row, ValueRange before) {
+      auto [batch, query] = placeOf(first + row);
+      Values own = rangeOf(batch, query);
+      Value isSome = (lanes(own[0]) < lanes(own[1])).value;
+      return Values{emit.select(isSome, formula::atMost(lanes(own[0]), lanes(before[0])).value, before[0]),
+                    emit.select(isSome, formula::atLeast(lanes(own[1]), lanes(before[1])).value, before[1])};
+    };
+    return clamped(emit.loop(0, number, most, {emit.evaluate(keys), emit.constant(0)}, widen));
+  }
+
   void packKeysAndValues() {
+    Dim end = spanOfRows(0, rows, rows).end;
     if (scores.product)
-      packBlock(kernel, *scores.product, scores.productBatch(batchOf(0)), {0, depth, 0, keyVectors}, keyPanels,
+      packBlock(kernel, *scores.product, scores.productBatch(batchOf(0)), {0, depth, 0, ceilDiv(end, width)}, keyPanels,
                 roundUp(depth, kPanel));
-    packBlock(kernel, mix, batchOf(0), {0, keys, 0, ceilDiv(mix.columns, width)}, valuePanels, roundUp(keys, kPanel));
+    packBlock(kernel, mix, batchOf(0), {0, end, 0, ceilDiv(mix.columns, width)}, valuePanels, roundUp(keys, kPanel));
   }
 
   void loadQueries() {
     if (!scores.product)
       return;
-    forEachRow({}, [&](Dim row, const Index &batch, Dim query, ValueRange) {
+    forEachRow([&](Dim row, const Index &batch, Dim query) {
       emit.vectorLoop(depth, 0, ceilDiv(depth, width), 4, [&](Dim position) {
         Index index = scores.product->leftIndex(scores.productBatch(batch), query, {}, position);
         emit.store(queries, row * pitch(depth) + position, kernel.element(scores.product->left, index));
       });
-      return Values();
     });
   }
 
-  /// The scores at `key`, given the product there, and minus infinity past the last key.
-  Value scoreAt(const Index &batch, Dim query, Dim key, Value given) {
+  /// A vector of a query's scores, given the product there and the query's range. A hidden key gets minus infinity.
+  Value scoreAt(const Index &batch, Dim query, Dim key, Value given, ValueRange range) {
     if (scores.product)
       kernel.redirect(scores.product->op->getResult(0), [given](ArrayRef<Dim>) { return given; });
+    Value hidden = splat(-std::numeric_limits<double>::infinity());
     Value score = emit.splat(kernel.element(scores.tensor, mix.leftIndex(batch, query, {}, key)));
-    return emit.select(emit.mask(), score, splat(-std::numeric_limits<double>::infinity()));
+    score = emit.select(emit.mask(), score, hidden);
+    if (!op.getVisible())
+      return score;
+    score = emit.select(isVisible(batch, query, key), score, hidden);
+    auto holds = [&](Dim first, Dim last) {
+      Values all = emit.alike({range[0], emit.evaluate(first), emit.evaluate(last), range[1]});
+      return ((lanes(all[0]) <= lanes(all[1])) & (lanes(all[2]) < lanes(all[3]))).value;
+    };
+    // Only a vector that is not wholly inside the range needs a test for each lane.
+    Dim place = emit.currentVector() * width;
+    return emit.branch(
+        holds(place, place + width - 1), [&] { return Values{score}; },
+        [&] { return Values{emit.select(holds(key, key), score, hidden)}; })[0];
   }
 
-  Value isMasked(Dim vector) {
-    Value all = emit.splat(mlir::arith::ConstantIntOp::create(emit.b, 1, 1));
-    all = forEachRow(all, [&](Dim, const Index &batch, Dim query, ValueRange before) {
-      return emit.atVector(keys, vector, true, [&](Dim key) {
-        return Values{emit.both(before[0], (lanes(scoreAt(batch, query, key, emit.zero(element))) <= kMasked).value)};
-      });
-    })[0];
-    return mlir::vector::ReductionOp::create(emit.b, mlir::vector::CombiningKind::AND, all);
-  }
-
-  /// How many of `limit` vectors are masked, counting from one end. Too few keys are not worth the test.
-  Dim countMasked(Dim limit, llvm::function_ref<Dim(Dim)> vectorAt) {
-    constexpr int64_t kFewVectors = 3;
-    Dim tested = limit * min(max(keyVectors - kFewVectors, 0), 1);
-    return nameVector(emit.loop(0, tested, keyVectors, emit.constant(0), [&](Dim number, ValueRange found) {
-      auto test = [&] { return Values{emit.select(isMasked(vectorAt(number)), emit.evaluate(number + 1), found[0])}; };
-      return emit.branch(emit.isNonNegative(nameVector(found[0]) - number), test, [&] { return Values(found); });
-    })[0]);
-  }
-
-  Span findScores() {
-    if (!scores.isMasked) {
-      computeScores({0, keyVectors});
-      return {0, keyVectors};
-    }
-    Dim end = keyVectors - countMasked(keyVectors, [&](Dim number) { return keyVectors - 1 - number; });
-    Dim begin = countMasked(end, [](Dim number) { return number; });
-    Values start{emit.evaluate(begin), emit.evaluate(end), mlir::arith::ConstantIntOp::create(emit.b, 1, 1)};
-    Values span = emit.loop(0, 2, 2, start, [&](Dim, ValueRange state) {
-      auto attempt = [&] {
-        Span live{nameVector(state[0]), nameVector(state[1])};
-        Value again = emit.both(computeScores(live), emit.isNonNegative(keyVectors - 1 - (live.end - live.begin)));
-        return Values{emit.select(again, emit.constant(0), state[0]),
-                      emit.select(again, emit.evaluate(keyVectors), state[1]), again};
-      };
-      return emit.branch(state[2], attempt, [&] { return Values(state); });
-    });
-    return {nameVector(span[0]), nameVector(span[1])};
-  }
-
-  /// Leaves each row's largest score in `perRow`, and returns whether any of those is masked.
-  Value computeScores(Span live) {
+  /// Leaves each row's largest score in `perRow`.
+  void computeScores(Span span) {
+    Span live = vectorsOf(span);
     if (scores.product && streams) {
       streamKeys(kernel, *scores.product, scores.productBatch(batchOf(0)), rowsOf(queries, depth), live.begin, live.end,
                  rowsOf(weights, keys), squares);
@@ -186,22 +195,20 @@ private:
       emit.loop(live.begin + blocks * tileVectors, live.end, keyVectors,
                 [&](Dim vector) { multiplyKeys(vector, 1, live.end); });
     }
-    Value none = mlir::arith::ConstantIntOp::create(emit.b, 0, 1);
-    return forEachRow(none, [&](Dim row, const Index &batch, Dim query, ValueRange anyMasked) {
+    forEachRow([&](Dim row, const Index &batch, Dim query) {
       Buffer own = emit.at(weights, row * pitch(keys));
+      Values range = rangeOf(batch, query);
       // A NaN need not become the largest: it reaches the row's sum by itself.
       auto larger = [&](Value a, Value x) { return formula::atLeast(lanes(a), lanes(x)).value; };
       Values start(2, splat(-std::numeric_limits<double>::infinity()));
       Values largest = emit.vectorLoop(keys, live.begin, live.end, 2, start, [&](Dim key, ValueRange before) {
         Dim place = emit.currentVector() * width;
-        Value score = scoreAt(batch, query, key, emit.loadVector(own, place));
+        Value score = scoreAt(batch, query, key, emit.loadVector(own, place), range);
         emit.storeVector(own, place, score);
         return Values{larger(before[0], score)};
       });
-      Value result = emit.foldLanes(larger(largest[0], largest[1]), larger);
-      emit.store(perRow, row, result);
-      return Values{(lanes(anyMasked[0]) | (lanes(result) <= kUnmasked)).value};
-    })[0];
+      emit.store(perRow, row, emit.foldLanes(larger(largest[0], largest[1]), larger));
+    });
   }
 
   /// Multiplies each tile of the block's rows of `left` by `columns`, into `sums` at the given offsets. Unless `pass`
@@ -254,7 +261,8 @@ private:
   }
 
   /// Replaces each row's largest score in `perRow` with the sum of its weights.
-  void exponentiate(Span live) {
+  void exponentiate(Span span) {
+    Span live = vectorsOf(span);
     emit.loop(0, count, blockRows, [&](Dim row) {
       Buffer own = emit.at(weights, row * pitch(keys));
       Lanes largest = lanes(emit.splat(emit.load(perRow, row)));
@@ -268,14 +276,16 @@ private:
   }
 
   void mixValues(Span live) {
-    int64_t passKeys = kernel.config.cacheTile[1];
-    Dim vectors = ceilDiv(mix.columns, width), first = live.begin * width, end = min(live.end * width, keys);
+    int64_t passKeys = keysInPass(kernel);
+    Dim vectors = ceilDiv(mix.columns, width), first = live.begin, end = live.end;
     int64_t own = vectors.constant() > 0 ? *ceilDiv(vectors, ceilDiv(vectors, tileVectors)).constant() : tileVectors;
     if (streams)
       return streamValues(kernel, mix, batchOf(0), rowsOf(weights, keys), first, end, own, rowsOf(mixed, mix.columns));
     emit.loop(ceilDiv(vectors, own), [&](Dim block) {
-      emit.loop(0, max(ceilDiv(end - first, passKeys), 1), keys + 1, [&](Dim pass) {
-        Dim key = emit.nameIndex(first + pass * passKeys, keys + 1);
+      Dim origin = floorDiv(first, passKeys) * passKeys;
+      emit.loop(0, max(ceilDiv(end - origin, passKeys), 1), keys + 1, [&](Dim pass) {
+        Dim key = emit.nameIndex(max(origin + pass * passKeys, first), keys + 1);
+        Dim steps = emit.nameIndex(min(origin + (pass + 1) * passKeys, end) - key, min(keys, passKeys) + 1);
         Tile tile;
         Shape offsets;
         for (int64_t j = 0; j < own; ++j) {
@@ -284,24 +294,47 @@ private:
               emit.at(valuePanels, panelOffset(vector, width, roundUp(keys, kPanel)) + key * kPanel));
           offsets.push_back(vector * width);
         }
-        multiplyBlock(tile, emit.at(weights, key), pitch(keys), min(end - key, passKeys), mixed, pitch(mix.columns),
-                      offsets, pass);
+        multiplyBlock(tile, emit.at(weights, key), pitch(keys), steps, mixed, pitch(mix.columns), offsets, pass);
+      });
+    });
+  }
+
+  /// Whether a row of `mixed` holds an infinity or a NaN.
+  Value isSpoilt(const Buffer &row) {
+    Value marks = emit.splat(emit.zero(emit.b.getI1Type()));
+    marks = emit.vectorLoop(mix.columns, 0, ceilDiv(mix.columns, width), 1, marks, [&](Dim column, ValueRange before) {
+      Value isMarked = emit.both(emit.mask(), formula::isNan(lanes(emit.load(row, column)) * 0).value);
+      return Values{(lanes(before[0]) | lanes(emit.splat(isMarked))).value};
+    })[0];
+    return mlir::vector::ReductionOp::create(emit.b, mlir::vector::CombiningKind::OR, marks);
+  }
+
+  /// The block's product takes each hidden value with a weight of 0, which gives NaN unless the value is finite. Such a
+  /// value spoils every row, the first among them. Each is then summed again without its hidden values.
+  void leaveOutHiddenValues() {
+    emit.when(isSpoilt(mixed), [&] {
+      forEachRow([&](Dim row, const Index &batch, Dim query) {
+        Buffer sums = emit.at(mixed, row * pitch(mix.columns));
+        emit.when(emit.both(isSpoilt(sums), (lanes(emit.load(perRow, row)) > 0).value), [&] {
+          Span own = clamped(rangeOf(batch, query));
+          streamValues(kernel, mix, batch, {emit.at(weights, row * pitch(keys))}, own.begin, own.end, 1, {sums},
+                       [&](Dim key) { return isVisible(batch, query, key); });
+        });
       });
     });
   }
 
   void finish() {
-    forEachRow({}, [&](Dim row, const Index &batch, Dim query, ValueRange) {
-      // The sum is at least 1 unless there are no keys.
-      Lanes sum = lanes(emit.load(perRow, row)), scale = sum.constant(1) / formula::atLeast(sum, 1);
+    forEachRow([&](Dim row, const Index &batch, Dim query) {
+      Lanes sum = lanes(emit.load(perRow, row)), one = sum.constant(1);
+      Value scale = emit.select(emit.isNonNegative(keys - 1), (one / sum).value, one.value);
       emit.vectorLoop(mix.columns, 0, ceilDiv(mix.columns, width), 4, [&](Dim column) {
-        Values pair = emit.alike({emit.load(mixed, row * pitch(mix.columns) + column), scale.value});
+        Values pair = emit.alike({emit.load(mixed, row * pitch(mix.columns) + column), scale});
         Value value = (lanes(pair[0]) * lanes(pair[1])).value;
         if (op.getZeroNans())
-          value = emit.select(formula::isNan(sum).value, emit.zero(element), value);
+          value = emit.select((sum > 0).value, value, emit.zero(element));
         kernel.finishFrom(op, mix.resultIndex(batch, query, column), value);
       });
-      return Values();
     });
   }
 

@@ -5,28 +5,6 @@
 namespace pliant::cpu {
 namespace {
 
-using graph::Function;
-
-/// Follows the product to the scores: first maps that keep 0 as 0, then sums and selections.
-bool findMask(Value product, Value scores) {
-  bool masked = false;
-  for (Value value = product; value != scores; value = value.user_begin()->getResult(0)) {
-    if (!value.hasOneUse())
-      return false;
-    auto map = dyn_cast<graph::MapOp>(*value.user_begin());
-    if (!map)
-      continue;
-    Function function = map.getFunction();
-    bool isFirst = map.getInputs()[0] == value;
-    bool scales = function == Function::Mul || function == Function::Tanh || (function == Function::Div && isFirst);
-    bool masks = function == Function::Add || function == Function::Select || (function == Function::Sub && isFirst);
-    if (!masks && (masked || !scales))
-      return false;
-    masked |= masks;
-  }
-  return masked;
-}
-
 /// Whether what an element of `tensor` is computed from changes with `leaf`.
 bool variesWith(Value tensor, ArrayRef<Dim> batchIndex, Dim leaf) {
   Index index = loopIndex(shapeOf(tensor));
@@ -47,7 +25,6 @@ Scores::Scores(graph::AttentionOp attention) : tensor(attention.getScores()), ro
     graph::MatmulOp matmul = *matmuls.begin();
     product.emplace(matmul);
     productIndex = collectAccesses({tensor, root}, matmul)[matmul][0].index;
-    isMasked = findMask(matmul, tensor);
   }
 
   constexpr int64_t kMostSharing = 128;

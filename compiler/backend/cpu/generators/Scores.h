@@ -16,9 +16,6 @@ struct Scores {
   Value tensor;
   /// Absent if fusion had to leave it to another kernel.
   std::optional<StoredProduct> product;
-  /// Whether something is added to the product or put in its place, in such a way that a hugely negative score with the
-  /// product taken as 0 is one with any product.
-  bool isMasked = false;
   /// This many neighbours along the last batch axis have the same keys and values.
   int64_t sharingHeads = 1;
 

@@ -61,8 +61,10 @@ void streamKeys(Kernel &kernel, const Product &product, ArrayRef<Dim> batch, con
   });
 }
 
+int64_t keysInPass(const Kernel &kernel) { return std::min(kernel.config.cacheTile[1], kLongestSum); }
+
 void streamValues(Kernel &kernel, const Product &mix, ArrayRef<Dim> batch, const RowBuffers &weights, Dim begin,
-                  Dim end, int64_t vectors, const RowBuffers &sums) {
+                  Dim end, int64_t vectors, const RowBuffers &sums, llvm::function_ref<Value(Dim)> isVisible) {
   Emitter &emit = kernel.emit;
   Type element = sums[0].element;
   Dim all = ceilDiv(mix.columns, emit.width);
@@ -71,7 +73,7 @@ void streamValues(Kernel &kernel, const Product &mix, ArrayRef<Dim> batch, const
     Shape own = llvm::map_to_vector(llvm::seq(vectors),
                                     [&](int64_t j) { return emit.nameIndex(min(block * vectors + j, all - 1), all); });
     Values zeros(weights.size() * vectors, emit.splat(emit.zero(element)));
-    Values totals = sumLoop(emit, begin, end, mix.depth, zeros, [&](Dim key, Values next) {
+    auto addKey = [&](Dim key, Values next) {
       Dim ahead = keyAhead(kernel, key, mix.depth);
       for (auto [j, vector] : llvm::enumerate(own)) {
         prefetchSource(kernel, {mix.right, mix.rightIndex(batch, ahead, vector * emit.width)});
@@ -83,7 +85,15 @@ void streamValues(Kernel &kernel, const Product &mix, ArrayRef<Dim> batch, const
               multiplyAdd(emit, emit.splat(emit.load(weight, key)), value, next[row * vectors + j]);
       }
       return next;
-    });
+    };
+    auto addPass = [&](Dim first, Dim stop, ValueRange start) {
+      return emit.loop(max(first, begin), stop, mix.depth, start, [&](Dim key, ValueRange before) {
+        return emit.branch(
+            isVisible ? isVisible(key) : Value(), [&] { return addKey(key, before); }, [&] { return Values(before); });
+      });
+    };
+    int64_t pass = keysInPass(kernel);
+    Values totals = sumInBlocks(emit, floorDiv(begin, pass) * pass, end, mix.depth, pass, zeros, addPass);
     for (auto [number, total] : llvm::enumerate(totals))
       emit.storeVector(sums[number / vectors], own[number % vectors] * emit.width, total);
   });

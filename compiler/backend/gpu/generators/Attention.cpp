@@ -1,5 +1,5 @@
 // Attention in linear memory. A workgroup takes some queries and some columns of the values, and goes through the keys
-// a tile at a time, keeping each query's greatest score and sum of weights so far.
+// that those queries see a tile at a time, keeping each query's greatest score and sum of weights so far.
 #include "compiler/analysis/Access.h"
 #include "compiler/backend/gpu/emit/Tiles.h"
 #include "compiler/backend/gpu/generators/Generators.h"
@@ -34,11 +34,13 @@ public:
     greatest = code.variable("f32", lowest());
     total = code.variable("f32", "0");
     Text sums = tiles.startSums();
-    code.loop(ceilDiv(keys, tiles.columns), [&](Dim tile) {
+    auto [first, end] = findKeysSeen();
+    auto addTile = [&](Dim tile) {
       score(tile * tiles.columns);
       weigh();
       accumulate(sums, tile * tiles.columns);
-    });
+    };
+    code.loop(ceilDiv(end, tiles.columns), addTile, floorDiv(first, tiles.columns));
     finish(sums);
     return {product(grid), keys};
   }
@@ -47,6 +49,36 @@ private:
   Text lowest() const { return identityOf(graph::Combiner::Max, f32); }
   Text weight(Dim query, Dim key) { return weights + "[" + code.index(query * (tiles.columns + 1) + key) + "]"; }
   Text scale(Dim query) { return scales + "[" + code.index(query) + "]"; }
+
+  Text boundOf(Value bound, Dim query) { return kernel.element(bound, with(batch, query, 0)); }
+
+  /// The least span of keys that holds the ranges of all the workgroup's queries. Every thread finds the same one.
+  std::pair<Dim, Dim> findKeysSeen() {
+    if (!op.getVisible())
+      return {0, keys};
+    Text all = code.size(keys), first = code.variable("i64", all), end = code.variable("i64", "0");
+    code.loop(min(queries - firstQuery, tiles.rows), [&](Dim row) {
+      Dim query = code.name(code.index(firstQuery + row), queries);
+      Text from = boundOf(op.getFirst(), query), to = boundOf(op.getEnd(), query);
+      code.when(from + " < " + to, [&] {
+        code.line("if (" + from + " < " + first + ") " + first + " = " + from + " < 0 ? 0 : " + from + ";");
+        code.line("if (" + to + " > " + end + ") " + end + " = " + to + " > " + all + " ? " + all + " : " + to + ";");
+      });
+    });
+    return {code.name(first, keys + 1), code.name(end, keys + 1)};
+  }
+
+  /// Runs `body` on the index of a score, if that exists and its key is not hidden.
+  void whenSeen(Dim query, Dim key, llvm::function_ref<void(const Index &)> body) {
+    code.whenInside({query, key}, {queries, keys}, [&](const Index &at) {
+      Index index = with(batch, at[0], at[1]);
+      if (!op.getVisible())
+        return body(index);
+      Text first = boundOf(op.getFirst(), at[0]), end = boundOf(op.getEnd(), at[0]), place = code.index(at[1]);
+      Text visible = kernel.element(op.getVisible(), index);
+      code.when(first + " <= " + place + " && " + place + " < " + end + " && " + visible, [&] { body(index); });
+    });
+  }
 
   void score(Dim firstKey) {
     Text products;
@@ -70,8 +102,8 @@ private:
       if (matmul)
         kernel.redirect(matmul, sum);
       Text value = code.variable("f32", lowest());
-      code.whenInside({firstQuery + query, firstKey + key}, {queries, keys}, [&](const Index &at) {
-        Text computed = kernel.element(op.getScores(), with(batch, at[0], at[1]));
+      whenSeen(firstQuery + query, firstKey + key, [&](const Index &index) {
+        Text computed = kernel.element(op.getScores(), index);
         code.line(value + " = " + computed + ";");
       });
       code.line(weight(query, key) + " = " + value + ";");
@@ -106,7 +138,22 @@ private:
     auto right = [&](Dim column, Dim key) {
       return kernel.elementOrZero(op.getValues(), with(batch, firstKey + key, firstColumn + column));
     };
-    tiles.add(sums, tiles.multiply(tiles.columns, {left, true}, {right, false}));
+    Text parts = tiles.multiply(tiles.columns, {left, true}, {right, false});
+    if (op.getVisible()) {
+      // A hidden value has a weight of 0, which gives NaN unless it is finite. Such a sum is made again without it.
+      tiles.forEachSum(parts, [&](Dim query, Dim column, const Text &sum) {
+        code.when(sum + " != " + sum, [&] {
+          code.line(sum + " = 0;");
+          code.loop(tiles.columns, [&](Dim key) {
+            whenSeen(firstQuery + query, firstKey + key, [&](const Index &) {
+              code.line(sum + " = " + multiplyAdd(f32, left(query, key), right(column, key), sum) + ";");
+            });
+          });
+        });
+      });
+      kernel.barrier();
+    }
+    tiles.add(sums, parts);
   }
 
   void finish(const Text &sums) {
