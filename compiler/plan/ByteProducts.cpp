@@ -69,12 +69,8 @@ public:
                     combine(b, Function::Mul, right->zero, b.full(b.getI32Type(), {}, static_cast<double>(steps))));
       sums = combine(b, Function::Sub, sums, combine(b, Function::Mul, left->zero, centred));
     }
-    if (right->zero) {
-      Shape column(shapeOf(weights));
-      column.back() = 1;
-      Value ofRows = multiply(input, b.full(b.getI8Type(), column, 1));
-      sums = combine(b, Function::Sub, sums, combine(b, Function::Mul, ofRows, right->zero));
-    }
+    if (right->zero)
+      sums = combine(b, Function::Sub, sums, combine(b, Function::Mul, sumsOfRows(input), right->zero));
     if (!left->scale)
       return sums;
     return combine(b, Function::Mul, b.convert(sums, b.getF32Type()),
@@ -147,10 +143,33 @@ private:
     right = padTo(b, right, {depth + more, shapeOf(right).back()});
     if (!conv)
       return b.matmul(left, right);
-    Shape shape(shapeOf(conv)), low = isPadded ? Shape(conv.getLow().size(), 0) : Shape(conv.getLow());
+    Shape shape(shapeOf(conv));
     shape.back() = shapeOf(right).back();
-    return b.make<graph::ConvOp>(b.getI32Type(), shape, left, right, conv.getStrides(), conv.getDilations(), low,
+    return b.make<graph::ConvOp>(b.getI32Type(), shape, left, right, conv.getStrides(), conv.getDilations(), low(),
                                  conv.getGroups(), nullptr, nullptr);
+  }
+
+  Shape low() { return isPadded ? Shape(conv.getLow().size(), 0) : Shape(conv.getLow()); }
+
+  /// For a convolution, each pixel's channels are added up once, and not for every tap that reads them.
+  Value sumsOfRows(Value codes) {
+    Shape column(shapeOf(op->getOperand(1)));
+    column.back() = 1;
+    if (!conv)
+      return multiply(codes, b.full(b.getI8Type(), column, 1));
+    Value pixels = b.reduce(graph::Combiner::Sum, b.convert(codes, b.getI32Type()), rankOf(codes) - 1);
+    SmallVector<int64_t> taps{1}, strides{1}, dilations{1};
+    Shape before{0}, shape(shapeOf(conv).drop_back());
+    for (Dim size : ArrayRef(column).drop_back(2))
+      taps.push_back(*size.constant());
+    llvm::append_range(strides, conv.getStrides());
+    llvm::append_range(dilations, conv.getDilations());
+    llvm::append_range(before, low());
+    Value sums =
+        b.make<graph::WindowOp>(b.getI32Type(), shape, graph::Combiner::Sum,
+                                b.reshape(pixels, shapeOf(pixels).drop_back()), taps, strides, dilations, before);
+    shape.push_back(1);
+    return b.reshape(sums, shape);
   }
 
   Value sumsOfColumns(Value weights, int64_t steps) {
