@@ -104,8 +104,10 @@ void writeArtifact(const HostInterface &interface, const std::filesystem::path &
       symbol->typical = promised->second.typical.value_or(-1);
 
   format::ArtifactWriter writer(path);
-  // Packing keeps only one core busy, so it goes on while the code is compiled. Until then the writer is its own.
+  // These keep only one core busy each, so they go on while the code is compiled. Until then the writer is the first's.
   std::future weights = std::async(std::launch::async, [&] { return storeWeights(interface, writer); });
+  std::future description =
+      std::async(std::launch::async, [&] { return describeModel(interface.module, providers, options); });
   NativeNeeds needs; // The same for every target.
   std::vector<std::string> codes;
   for (StringRef name : targetsOf(interface.module))
@@ -117,11 +119,11 @@ void writeArtifact(const HostInterface &interface, const std::filesystem::path &
                                                               : translateToExecutor(interface));
   Progress::set("packing weights");
   model.weights = weights.get();
+  model.description = description.get();
   storeLibraries(codes, writer, model);
   Progress::set("finishing");
   writeDeviceKernels(interface.module, writer, model);
   writeEngines(interface.module, options, writer, model);
-  model.description = describeModel(interface.module, providers, options);
   writer.finish(model);
 }
 
