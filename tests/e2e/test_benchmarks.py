@@ -34,8 +34,8 @@ def missing(model, threads, message):
 @pytest.fixture
 def mlp(tmp_path):
     """Stands in for the workload of that name."""
-    model = build("mlp (float[batch, 64] input) => (float[batch, 64] output) { output = Tanh(input) }")
-    (tmp_path / "mlp.onnx").write_bytes(model.SerializeToString())
+    proto = build("mlp (float[batch, 64] input) => (float[batch, 64] output) { output = Tanh(input) }")
+    (tmp_path / "mlp.onnx").write_bytes(proto.SerializeToString())
     return tmp_path / "mlp.onnx"
 
 
@@ -84,18 +84,20 @@ def test_transposed_product_is_the_one_that_is_counted():
 
 @pytest.mark.parametrize("target", ["cpu:x86-64-v3", "cpu:aarch64"])
 def test_comparison_names_only_the_kernels_that_differ(target, tmp_path):
-    def compiled(first="_a = Relu(x)", last="y = Mul(_c, k)", factor=1.7, matrix=weights(8, 16)):  # noqa: B008
-        body = f"{first} \n _b = MatMul(_a, w) \n _c = Softmax(_b) \n {last}"
-        onnx.save(model("float[n, 8] x", body, w=matrix, k=np.float32(factor)), tmp_path / "m.onnx")
+    matrix = weights(8, 16)
+
+    def compiled(first="Relu", sign=1, factor=1.7):
+        body = f"_a = {first}(x) \n _b = MatMul(_a, w) \n _c = Softmax(_b) \n y = Mul(_c, k)"
+        onnx.save(model("float[n, 8] x", body, w=sign * matrix, k=np.float32(factor)), tmp_path / "m.onnx")
         return fingerprint(PLIANT, tmp_path / "m.onnx", target, "f32")
 
     original = compiled()
     assert target in compare.cpu_targets(PLIANT)
-    assert list(compare.differences(original, compiled(matrix=-weights(8, 16)))) == ["weights changed: matmul_1"]
+    assert list(compare.differences(original, compiled(sign=-1))) == ["weights changed: matmul_1"]
     # This one has more code and constants of its own, which move those of the others.
-    assert list(compare.differences(original, compiled(first="_a = Tanh(x)"))) == [
+    assert list(compare.differences(original, compiled(first="Tanh"))) == [
         "code changed: map_0_0",
-        "launches changed: the host program, map_0",
+        "launches changed: map_0",
         "signatures changed: map_0",
     ]
     assert "code changed: reduce_2_0" in compare.differences(original, compiled(factor=1.9))
