@@ -83,8 +83,8 @@ static Tensor leaveUnrounded(Tensor result) {
 
 Tensor finishResult(Tensor result, Origin origin, bool isNew, bool followsWeights) {
   DataType type = result.dataType();
-  bool rounds = isNew && (origin == Origin::Onnx ? type == DataType::BFloat16 : isNarrow(type)) &&
-                !(followsWeights && bitsOf(type) == 16);
+  bool staysWide = followsWeights && bitsOf(type) == 16;
+  bool rounds = isNew && !staysWide && (origin == Origin::Onnx ? type == DataType::BFloat16 : isNarrow(type));
   if (rounds)
     result = convert(result, type);
   result = Tensor(result.emitter(), result.emitter().settle(result.value())).labelled(type);

@@ -87,7 +87,9 @@ static inline int64_t pliant_first_task(const pliant_deal *deal, uint64_t unit) 
  * the others. Returns how many units that was. */
 static inline uint32_t pliant_work(const pliant_deal *deal, int64_t thread, pliant_units units) {
   pliant_kernel_status *status = &deal->call.statuses[thread];
-  char *scratch = deal->call.scratch ? deal->call.scratch + (size_t)thread * deal->call.scratch_stride : NULL;
+  char *scratch = deal->call.scratch;
+  if (scratch)
+    scratch += (size_t)thread * deal->call.scratch_stride;
   uint32_t done = 0;
   status->prepared = 0;
   for (int64_t step = 0; step < deal->threads; ++step) {

@@ -3,7 +3,6 @@
 #include "runtime/format/AtomicFile.h"
 
 #include <array>
-#include <bit>
 #include <deque>
 #include <memory>
 #include <system_error>
@@ -64,7 +63,7 @@ void writeNpz(const std::filesystem::path &path, std::span<const NamedArray> arr
     std::string &header = headers.emplace_back(npyHeader(array.type, array.shape));
     const std::array<zip_buffer_fragment_t, 2> parts{
         {{reinterpret_cast<zip_uint8_t *>(header.data()), header.size()},
-         {std::bit_cast<zip_uint8_t *>(array.data.data()), array.data.size()}}};
+         {reinterpret_cast<zip_uint8_t *>(const_cast<std::byte *>(array.data.data())), array.data.size()}}};
     zip_source_t *contents = zip_source_buffer_fragment(archive.get(), parts.data(), parts.size(), /*freep=*/0);
     const zip_int64_t entry = zip_file_add(archive.get(), name.c_str(), contents, ZIP_FL_OVERWRITE);
     // A fixed date makes equal outputs equal files.
