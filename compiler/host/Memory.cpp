@@ -44,14 +44,17 @@ public:
     Dim bytes = roundUp(typeOf(result).getBytes(),
                         deviceOf(result) == Device::Cpu ? format::kBufferAlignment : format::kDeviceAlignment);
     // The free slot that fits best; among equals the one freed last, which is likeliest to be in a cache.
-    auto fit = [&](const Slot &slot) {
-      return slot.bytes == bytes ? 3 : provablyLessEqual(bytes, slot.bytes) ? 2 : provablyLessEqual(slot.bytes, bytes);
+    auto free = llvm::make_filter_range(slots, [&](const Slot &slot) { return slot.busyUntil->isBeforeInBlock(call); });
+    bool hasEqual = llvm::any_of(free, [&](const Slot &slot) { return slot.bytes == bytes; });
+    auto fit = [&](const Slot &slot) -> int {
+      return hasEqual                               ? slot.bytes == bytes
+             : provablyLessEqual(bytes, slot.bytes) ? 2
+                                                    : provablyLessEqual(slot.bytes, bytes);
     };
     Slot *best = nullptr;
-    for (int bestFit = -1; Slot &slot : slots)
-      if (slot.busyUntil->isBeforeInBlock(call))
-        if (int own = fit(slot); own > bestFit || (own == bestFit && best->busyUntil->isBeforeInBlock(slot.busyUntil)))
-          std::tie(best, bestFit) = std::pair(&slot, own);
+    for (int bestFit = -1; Slot &slot : free)
+      if (int own = fit(slot); own > bestFit || (own == bestFit && best->busyUntil->isBeforeInBlock(slot.busyUntil)))
+        std::tie(best, bestFit) = std::pair(&slot, own);
     if (!best)
       best = &slots.emplace_back();
     if (!llvm::is_contained(best->sizes, bytes)) {
