@@ -88,7 +88,7 @@ def test_attention_with_hidden_rows_and_keys(target):
     )  # The first tiles of keys are hidden, and from row 50 on all are.
     runs = [{"s": 1, "t": 5}, {"s": 3, "t": 0}, {"s": 70, "t": 150, "mask": late}]
     compiled = assert_matches_reference(proto, runs, target=target)
-    assert generators(compiled) == {"gpu_attention"}
+    assert generators(compiled) == {"gpu_loops", "gpu_attention"}
 
 
 def test_sequential_ops_when_pinned(target):

@@ -1,5 +1,8 @@
 """A key that a mask hides has no effect on a query, at any length and on every target."""
 
+import random
+import re
+
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
@@ -29,6 +32,8 @@ POSITIONS = """
     _lowered = Where(_padded, zero, lowest)
 """
 WIDTH = 5
+NUMBERS = {"start": 0, "step": 1, "two": 2, "three": 3, "last": [-1], "width": WIDTH}
+NUMBERS |= {"zero": 0.0, "lowest": np.finfo(np.float32).min, "infinite": -np.inf}
 # How each output's scores are masked. The first has a formula for its range, and the others need a search.
 MASKS = {
     "window": "Where(_window, {}, infinite)",
@@ -51,8 +56,7 @@ def masked_attentions(names):
         for name in names
     )
     scales = {f"scale_{name}": 0.3 + 0.1 * number for number, name in enumerate(names)}
-    numbers = {"zero": 0.0, "lowest": np.finfo(np.float32).min, "infinite": -np.inf, "width": WIDTH}
-    return model(INPUTS, body, start=0, step=1, two=2, three=3, last=[-1], **numbers, **scales)
+    return model(INPUTS, body, **NUMBERS, **scales)
 
 
 def case(proto, queries, keys):
@@ -67,13 +71,18 @@ def case(proto, queries, keys):
     return feed, {"window": window, "padded": causal & live, "both": window & live, "given": given}
 
 
-def runner(proto, target, folder):
-    if target != "interpreter":
-        compiled = pliant.compile(proto, target=target)
-        return lambda feed: list(compiled.run(feed).values())
+def stop_after(stage, proto, folder):
     (folder / "model.onnx").write_bytes(proto.SerializeToString())
-    cli("compile", folder / "model.onnx", "-o", folder / "model.mlir", "--stop-after", "optimize")
-    return lambda feed: interpret(folder / "model.mlir", list(feed.values()))
+    cli("compile", folder / "model.onnx", "-o", folder / "model.mlir", "--stop-after", stage)
+    return folder / "model.mlir"
+
+
+def runner(proto, target, folder):
+    if target == "interpreter":
+        path = stop_after("optimize", proto, folder)
+        return lambda feed: interpret(path, list(feed.values()))
+    compiled = pliant.compile(proto, target=target)
+    return lambda feed: list(compiled.run(feed).values())
 
 
 @pytest.mark.parametrize("target", ["cpu", "interpreter", *TARGETS])
@@ -96,6 +105,72 @@ def test_hidden_keys_have_no_effect(target, tmp_path):
             reached = np.broadcast_to(reached, got.shape[:-1])
             assert not np.isfinite(got[reached]).any(), f"'{name}' at {queries} by {keys}"
             np.testing.assert_array_equal(got[~reached], clean[name][~reached], f"'{name}' at {queries} by {keys}")
+
+
+def test_ranges_are_left_out_of_signatures(tmp_path):
+    """Stored tuning files know these kernels by the signatures that they have without ranges."""
+    text = stop_after("configure", masked_attentions(MASKS), tmp_path).read_text()
+    digests = re.findall(r'signature = "(?:attention|loops int64) .*? (\w+)"', text)
+    assert digests == ["592b41ee773e", "df1af0d9f60f", "007de28a5ce4", "21c84d8dfdd7", "1e24bfb5fb93"]
+
+
+class RandomMasks:
+    """Attentions whose masks are random formulas of positions and inputs, applied in the ways that exporters use."""
+
+    def __init__(self, count):
+        self.random, self.lines, self.constants = random.Random(0), [], {}
+        for number in range(count):
+            scores = self.masked("_product")
+            scores = self.masked(scores) if self.random.random() < 0.3 else scores
+            shares = self.node("Softmax", scores)
+            self.lines.append(f"y{number} = MatMul({shares}, v)")
+
+    def node(self, operator, *inputs):
+        for each in inputs:
+            if not isinstance(each, str):
+                self.constants.setdefault(repr(each), (f"c{len(self.constants)}", each))
+        names = [each if isinstance(each, str) else self.constants[repr(each)][0] for each in inputs]
+        self.lines.append(f"_n{len(self.lines)} = {operator}({', '.join(names)})")
+        return f"_n{len(self.lines) - 1}"
+
+    def condition(self, depth):
+        node, pick = self.node, self.random.choice
+        compare, offset = pick(["Less", "LessOrEqual", "Greater", "GreaterOrEqual"]), pick([0, 1, -1, 3, -4, 20])
+        leaves = [
+            lambda: node(compare, node("Sub", "_key", "_query"), pick([offset, 2**63 - 1])),
+            lambda: node(compare, node("Add", "_query", offset), "_key"),
+            lambda: node(compare, pick(["_key", "_query"]), "lengths"),
+            lambda: pick(["live", "stretched"]),
+        ]
+        branches = [
+            lambda: node("Not", self.condition(depth - 1)),
+            lambda: node(pick(["And", "And", "Or"]), self.condition(depth - 1), self.condition(depth - 1)),
+        ]
+        return pick(leaves + branches * 2 * depth)()
+
+    def masked(self, scores):
+        node, mask, hidden = self.node, self.condition(2), self.random.choice([-np.inf, -3e38, -1e30])
+        ways = [
+            lambda: node("Where", mask, scores, hidden),
+            lambda: node("Where", mask, hidden, scores),
+            lambda: node("Add", node("Where", mask, hidden, 0.0), scores),
+            lambda: node("Sub", scores, node("Mul", node("Cast<to = 1>", mask), 1e32)),
+            lambda: node("Max", node("Add", scores, node("Where", mask, 0.0, hidden)), -3e38),
+        ]
+        return self.random.choice(ways)()
+
+
+def test_random_masks_keep_their_meaning(tmp_path):
+    masks = RandomMasks(100)
+    body = POSITIONS + "_product = MatMul(q, _kt) \n" + "\n".join(masks.lines)
+    inputs = INPUTS + ", bool[b, 1, 1, u] stretched, int64[b, 1, 1, 1] lengths"
+    proto = model(inputs, body, **NUMBERS, **dict(masks.constants.values()))
+    path, reference = stop_after("optimize", proto, tmp_path), reference_session(proto)
+    assert path.read_text().count(" where %") == path.read_text().count("graph.attention") > 80
+    for given in sizes("s t u", (7, 11, 11), (9, 9, 1)):
+        feed = random_feed(proto, given | {"b": 3, "lengths": np.reshape([0, 5, 20], (3, 1, 1, 1))})
+        for got, expected in zip(interpret(path, list(feed.values())), reference.run(None, feed), strict=True):
+            assert_same(got, expected)
 
 
 def assert_no_search(compiled):

@@ -1,5 +1,10 @@
 // RUN: pliant-opt %s --split-input-file --pliant-find-key-ranges --pliant-simplify | FileCheck %s
 // RUN: pliant-opt %s --split-input-file --pliant-find-key-ranges --pliant-simplify --pliant-fuse | FileCheck %s --check-prefix=FUSED
+// RUN: pliant-opt %s --split-input-file --pliant-find-key-ranges --pliant-outline-engines=offload=onnxruntime \
+// RUN:   | FileCheck %s --check-prefix=ENGINE --implicit-check-not=graph.reduce --implicit-check-not=' where '
+
+// An engine gets no ranges.
+// ENGINE-COUNT-5: graph.attention
 
 // A causal mask gives a formula, and leaves no holes. The attention's own kernel computes it.
 // CHECK-LABEL: func.func @main

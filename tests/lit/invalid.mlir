@@ -41,3 +41,14 @@ func.func private @tile() attributes {
   // expected-error @below {{register_tile is [99, 4], but this generator takes sizes from 1 up to}}
   info = #pliant.compilation_info<lowering_config = {register_tile = [99, 4], cache_tile = [8, 8]}, translation_info = {generator = contraction, vector_width = 16}>
 }
+
+// -----
+
+!s = !graph.tensor<f32[2, 2]>
+!i = !graph.tensor<i64[2, 2]>
+!b = !graph.tensor<i1[2, 2]>
+func.func @ranges(%a: !s, %bound: !i, %visible: !b) {
+  // expected-error @below {{needs an i64 `first` and `end` for each query}}
+  %0 = graph.attention %a, %a from %bound to %bound where %visible : (!s, !s, !i, !i, !b) -> !s
+  return
+}
