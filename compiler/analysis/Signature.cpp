@@ -115,7 +115,8 @@ void mergeNamesakes(FuncOp function) {
     }
 }
 
-/// Key ranges change how much of an attention runs, but not how it is best tuned.
+/// Key ranges change how much of an attention runs, but not how it is best tuned. Parameters that only they read go
+/// too.
 mlir::OwningOpRef<FuncOp> withoutKeyRanges(FuncOp function) {
   mlir::OwningOpRef<FuncOp> copy = function.clone();
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(copy->front())))

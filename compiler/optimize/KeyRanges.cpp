@@ -296,7 +296,7 @@ private:
   /// One reduction finds both ends: how far the keys reach from the back of each row, and how far from its front.
   KeyRange search(Value holds) {
     Dim keys = shapeOf(holds).back();
-    // Positions of 32 bits make the search several times as quick.
+    // The search counts in 32 bits, of which a vector holds twice as many as of 64.
     Shape room{INT32_MAX - keys};
     auto isSame = [&](graph::CheckOp check) { return room == check.getCondition(); };
     if (!provablyLessEqual(0, room[0]) && llvm::none_of(b.getBlock()->getOps<graph::CheckOp>(), isSame))
