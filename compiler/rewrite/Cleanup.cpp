@@ -21,19 +21,19 @@ void removeRedundantOps(mlir::Operation *root) {
   eraseDeadOps(root);
   // An op that is merged into an earlier one moves up, and a kernel's signature depends on the order of its ops but
   // must not depend on key ranges. So the ops that serve only those are marked, and merge only with each other.
-  constexpr llvm::StringLiteral kForRanges = "graph.for_ranges";
+  auto mark = mlir::StringAttr::get(root->getContext(), "graph.for_ranges");
   auto servesRanges = [&](mlir::OpOperand &use) {
     return isa<graph::AttentionOp>(use.getOwner()) ? use.getOperandNumber() >= graph::AttentionOp::kFirstRangeOperand
-                                                   : use.getOwner()->hasAttr(kForRanges);
+                                                   : use.getOwner()->getRawDictionaryAttrs().contains(mark);
   };
   root->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](mlir::Operation *op) {
     if (!op->use_empty() && llvm::all_of(op->getUses(), servesRanges))
-      op->setDiscardableAttr(kForRanges, mlir::UnitAttr::get(op->getContext()));
+      op->setDiscardableAttr(mark, mlir::UnitAttr::get(op->getContext()));
   });
   mlir::IRRewriter rewriter(root->getContext());
   mlir::DominanceInfo dominance(root);
   mlir::eliminateCommonSubExpressions(rewriter, dominance, root);
-  root->walk([&](Operation *op) { op->removeDiscardableAttr(kForRanges); });
+  root->walk([&](Operation *op) { op->removeDiscardableAttr(mark); });
 }
 
 } // namespace pliant
