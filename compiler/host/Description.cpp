@@ -4,6 +4,7 @@
 #include "compiler/analysis/Outlined.h"
 #include "compiler/analysis/Recurrence.h"
 #include "compiler/analysis/Signature.h"
+#include "compiler/host/BatchDependence.h"
 #include "compiler/host/Steps.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/ir/Symbols.h"
@@ -172,6 +173,9 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
     if (isEngineCall(op))
       engines.push_back(describeEngine(op));
   });
+  json::Array dependence;
+  for (const auto &[node, reason] : findBatchDependence(module))
+    dependence.push_back(json::Object{{"node", jsonText(node)}, {"reason", reason}});
   for (const auto &[flag, value] : recordedOptions(providers, options))
     given.push_back(jsonText("--" + flag + "=" + value));
   for (StringRef name : targetsOf(module))
@@ -188,6 +192,7 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
                                          {"dataflow", describeSteps(main)},
                                          {"transfers", describeTransfers(main)},
                                          {"engines", std::move(engines)},
+                                         {"rows_depend_on_batch", std::move(dependence)},
                                          {"source", fromAttribute(module->getAttr(kSourceAttr))},
                                          {"options", std::move(given)},
                                          {"targets", std::move(targets)},

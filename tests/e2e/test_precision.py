@@ -92,8 +92,7 @@ def test_the_instructions_are_chosen_at_load(tmp_path):
         for name in t.CASES.keys() - {{"passes"}}:
             compiled = pliant.compile(t.source_of(name), precision="bf16", target="cpu:x86-64-all")
             assert compiled.target == "cpu:x86-64-v4-bf16"
-            # One row is bound by memory, and is left as it is where it has a variant of its own.
-            t.assert_rounds(compiled.run, name, lambda feed: name != "kept" or len(feed["x"]) > 1)
+            t.assert_rounds(compiled.run, name, lambda _: True)
         compiled.save("{tmp_path}/m.pliant")
         print(pliant.load("{tmp_path}/m.pliant", max_cpu="cpu:x86-64-v4-vnni").target)
     """

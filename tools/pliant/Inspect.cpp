@@ -33,6 +33,11 @@ void printSummary(const Value &model) {
   printField("metadata", plainText(member(member(model, "source"), "metadata")));
   printField("compiled by", "Pliant " + plainText(member(model, "pliant_version")));
 
+  // A model that quantises each tensor as a whole has such a node in every layer.
+  if (const llvm::ArrayRef<Value> nodes = items(member(model, "rows_depend_on_batch")); !nodes.empty())
+    printField("batch", "a row's bits may depend on its batch at '" + plainText(member(nodes[0], "node")) +
+                            "': " + plainText(member(nodes[0], "reason")) +
+                            (nodes.size() > 1 ? "; --json lists " + std::to_string(nodes.size() - 1) + " more" : ""));
   for (const Value &transfer : items(member(model, "transfers")))
     printField("transfer", plainText(member(transfer, "value")) + ": " + plainText(member(transfer, "from")) + " to " +
                                plainText(member(transfer, "to")));

@@ -28,12 +28,12 @@ struct Form {
              {GeneratorId::Contraction, kernel.emit.width}},
         rowElement(rowElement), columnElement(work.tile.columns[0].element), sumElement(work.sums[0].element),
         dot(work.tile.dot), conversion(work.tile.conversion), pitch(work.tile.pitch),
-        linesAhead(std::ssize(work.tile.ahead)), hasTaps(work.mostTaps != 1),
+        linesAhead(std::ssize(work.tile.ahead)), hasTaps(work.mostTaps != 1), goesOn(work.goesOn),
         isLong(!provablyLessEqual(min(work.steps, work.mostSteps), kLongestSum)) {}
 
   std::string name() const {
-    std::string text = llvm::formatv("{0} {1} {2} {3} {4} {5} {6} {7} {8}", info.str(), dot->name, rowElement,
-                                     columnElement, sumElement, pitch, linesAhead, hasTaps, isLong);
+    std::string text = llvm::formatv("{0} {1} {2} {3} {4} {5} {6} {7} {8} {9}", info.str(), dot->name, rowElement,
+                                     columnElement, sumElement, pitch, linesAhead, hasTaps, goesOn, isLong);
     return "short_tiles_" + llvm::utohexstr(llvm::xxh3_64bits(text), /*LowerCase=*/true);
   }
 
@@ -42,7 +42,7 @@ struct Form {
   const Dot *dot;
   const Conversion *conversion; ///< It follows from the instruction and the columns.
   int64_t pitch, linesAhead;
-  bool hasTaps, isLong;
+  bool hasTaps, goesOn, isLong;
 };
 
 Value slotOf(Emitter &emit, Value table, Dim slot) { return emit.at({table, emit.b.getI64Type()}, slot).pointer; }
@@ -74,20 +74,23 @@ void writeBody(FuncOp function, const Form &form, const Kernel &caller) {
 
   forRowCount(emit, sizes.rows, sizes.rows, mostRows, [&](int64_t rows) {
     Values zeros(rows * vectors, emit.splat(emit.zero(form.sumElement)));
+    auto earlier = [&] {
+      return llvm::map_to_vector(llvm::seq(rows * vectors), [&](int64_t each) {
+        return emit.loadVector(sums[each % vectors], each / vectors * sizes.sumPitch);
+      });
+    };
+    Value isFirst = emit.isNonNegative(-sizes.pass);
+    Values totals = form.goesOn ? emit.branch(isFirst, [&] { return zeros; }, earlier) : zeros;
     Dim taps = form.hasTaps ? sizes.taps : 1;
-    Values totals = emit.loop(0, taps, taps, zeros, [&](Dim tap, ValueRange before) {
+    totals = emit.loop(0, taps, taps, totals, [&](Dim tap, ValueRange before) {
       Tile tile = start;
       for (int64_t row = 0; row < rows; ++row)
         tile.rows.push_back({bufferAt(slots + tap * mostRows + row, form.rowElement)});
       tile.advance(emit, tap * sizes.steps);
       return tile.multiply(kernel, sizes.steps, mostSteps, before);
     });
-    auto withEarlierPasses = [&] {
-      return addEach(emit, totals, llvm::map_to_vector(llvm::seq(rows * vectors), [&](int64_t each) {
-                       return emit.loadVector(sums[each % vectors], each / vectors * sizes.sumPitch);
-                     }));
-    };
-    totals = emit.branch(emit.isNonNegative(-sizes.pass), [&] { return totals; }, withEarlierPasses);
+    if (!form.goesOn)
+      totals = emit.branch(isFirst, [&] { return totals; }, [&] { return addEach(emit, totals, earlier()); });
     for (int64_t each = 0; each < rows * vectors; ++each)
       emit.storeVector(sums[each % vectors], each / vectors * sizes.sumPitch, totals[each]);
   });

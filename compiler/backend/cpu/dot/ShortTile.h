@@ -17,8 +17,9 @@ struct ShortTile {
   /// Where each vector of the first row's sums goes, and how far on the next row's.
   SmallVector<Buffer> sums;
   Dim sumPitch;
-  /// Unless this is 0, the sums are added to what is there.
+  /// Unless this is 0, what is there counts too. With `goesOn` the steps are added to it, and otherwise their sum is.
   Dim pass;
+  bool goesOn = false;
 };
 
 /// As `forRowCount`. But where several numbers of rows may be left over, `anyShort` is called for all of those.

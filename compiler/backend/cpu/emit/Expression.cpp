@@ -139,8 +139,9 @@ Value Kernel::unpack(graph::UnpackOp op, ArrayRef<Dim> index) {
                    : arith::ConstantOp::create(b, b.getF32FloatAttr(static_cast<float>(op.getEncoding().getZero())));
   Values all = emit.alike({word, fromInteger(emit.evaluate(coding.shiftOf(index.end()[-2])), b.getI32Type()), zero,
                            operand(op.getScalesMutable(), index)});
-  Value code = valueOfCode(*this, op, {&b, arith::ShRUIOp::create(b, all[0], all[1])}).value;
-  return arith::MulFOp::create(b, arith::SubFOp::create(b, code, all[2]), all[3]);
+  // As the feed that reads codes in place does, so that a row has the same bits in both.
+  formula::Lanes scale{&b, all[3]}, offset = -formula::Lanes{&b, all[2]} * scale;
+  return fma(valueOfCode(*this, op, {&b, arith::ShRUIOp::create(b, all[0], all[1])}), scale, offset).value;
 }
 
 std::pair<Index, Value> Kernel::locate(Operation *op, ValueRange indices, ArrayRef<int64_t> sources,

@@ -16,6 +16,7 @@ Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTil
     throw CompileError("illegal compilation_info: epilogue = fetched is for a single product that ends its kernel");
   splitSum(right->longestPass());
   sums = kernel.allocate(p.sum, (passes == 1 ? 1 : mostTiles) * tileRows * tileColumns);
+  earlierSpans = kernel.allocate(p.sum, spanTaps ? mostTiles * tileRows * tileColumns : 0);
   right->reserve();
   left = feedRows(*this);
 }
@@ -39,16 +40,48 @@ Dim Contraction::cycles() const {
 
 void Contraction::splitSum(int64_t most) {
   Dim taps = product(p.taps);
-  if (p.depth.constant() > 0 && p.depth.constant() <= most) {
-    passTaps = min(ceilDiv(taps, ceilDiv(taps, most / *p.depth.constant())), taps);
+  int64_t depth = p.depth.constant().value_or(0);
+  auto powerBelow = [](int64_t size) {
+    return static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(size, 1)));
+  };
+  // Powers of two keep each pass within a span. A tile that takes the whole sum makes the same spans by itself.
+  if (isLongSum(p.sum, p.steps()) && !(taps == 1 && depth > 0 && depth <= most)) {
+    spanTaps = depth > 0 ? powerBelow(kLongestSum / depth) : 1;
+    most = powerBelow(std::min(most, kLongestSum));
+  }
+  if (depth > 0 && depth <= most) {
+    passTaps = min(spanTaps ? powerBelow(most / depth) : ceilDiv(taps, ceilDiv(taps, most / depth)), taps);
     passDepth = p.depth;
   } else {
     passTaps = 1;
-    passDepth = roundUp(p.depth.constant() > 0 ? ceilDiv(p.depth, ceilDiv(p.depth, most)) : most, kPanel);
+    passDepth = roundUp(depth > 0 && !spanTaps ? ceilDiv(p.depth, ceilDiv(p.depth, most)) : most, kPanel);
   }
   depthPieces = max(ceilDiv(p.depth, passDepth), 1);
   passes = max(ceilDiv(taps, passTaps), 1) * depthPieces;
   capacity = roundUp(passTaps * min(passDepth, p.depth), kPanel);
+}
+
+Dim Contraction::placeInSpan(Dim of) const {
+  return spanTaps ? mod(firstTap(of), spanTaps) + mod(firstPosition(of), kLongestSum) : of;
+}
+
+Dim Contraction::spanOf(Dim of) const {
+  return floorDiv(firstTap(of), spanTaps) * ceilDiv(p.depth, kLongestSum) + floorDiv(firstPosition(of), kLongestSum);
+}
+
+/// To `count` rows of tile `number`, if this pass ends a span.
+void Contraction::addEarlierSpans(Dim number, Dim count) {
+  emit.when(emit.isNonNegative(min(max(pass + 1 - passes, -placeInSpan(pass + 1)), passes - 2)), [&] {
+    emit.loop(0, count * tileVectors, tileRows * tileVectors, [&](Dim vector) {
+      Dim offset = number * tileRows * tileColumns + vector * emit.width;
+      Values total{emit.loadVector(sums, offset)};
+      total = emit.branch(
+          emit.isNonNegative(-spanOf(pass)), [&] { return total; },
+          [&] { return addEach(emit, emit.loadVector(earlierSpans, offset), total); });
+      for (const Buffer &buffer : {sums, earlierSpans})
+        emit.storeVector(buffer, offset, total[0]);
+    });
+  });
 }
 
 void Contraction::tile(Dim number, Sink sink) {
@@ -58,7 +91,7 @@ void Contraction::tile(Dim number, Sink sink) {
   right->enterTile(number * tileRows, count);
   // Each of these holds if it is at least 0.
   Dim isLast = pass + 1 - passes, isWhole = min(count - tileRows, p.columns - (block.columnBlock + 1) * tileColumns);
-  Dim isDirect = kernel.config.epilogue == Epilogue::Direct ? min(isLast, isWhole) : -1;
+  Dim isDirect = kernel.config.epilogue == Epilogue::Direct && !spanTaps ? min(isLast, isWhole) : -1;
   if (kernel.config.epilogue == Epilogue::Fetched)
     emit.when(emit.isNonNegative(isLast), [&] { fetchEpilogue(firstRow, count); });
   auto withRows = [&](int64_t rows) {
@@ -83,6 +116,8 @@ void Contraction::tile(Dim number, Sink sink) {
     forFullOrShortTile(emit, count, runRows, tileRows, withRows, [&] { multiplyShort(count, firstRow, own); });
   else
     forRowCount(emit, count, runRows, tileRows, withRows);
+  if (spanTaps)
+    addEarlierSpans(number, count);
   emit.when(emit.isNonNegative(isDirect == -1 ? isLast : min(isLast, -1 - isWhole)),
             [&] { handOver(firstRow, count, own, sink); });
 }
@@ -112,9 +147,13 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
   Shape rowIndices;
   for (int64_t row = 0; row < rows; ++row)
     rowIndices.push_back(rowAt(firstRow + row));
-  // Each pass starts from 0, so that a long sum is made of short ones.
-  Values totals(rows * tileVectors, emit.splat(emit.zero(p.sum)));
-  totals = emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
+  Values totals = emit.branch(
+      emit.isNonNegative(-placeInSpan(pass)), [&] { return Values(rows * tileVectors, emit.splat(emit.zero(p.sum))); },
+      [&] {
+        return llvm::map_to_vector(llvm::seq(rows * tileVectors),
+                                   [&](int64_t each) { return emit.loadVector(own, each * emit.width); });
+      });
+  return emit.loop(0, tapsInPass(), passTaps, totals, [&](Dim tap, ValueRange before) {
     Index taps = tapAt(tap);
     Tile tile = start;
     for (int64_t row = 0; row < rows; ++row)
@@ -124,12 +163,6 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
       left->fetchAhead(tile, firstRow + 2 * tileRows, taps);
     return tile.multiply(kernel, depthInPass(), passDepth, before);
   });
-  auto withEarlierPasses = [&] {
-    return addEach(emit, totals, llvm::map_to_vector(llvm::seq(rows * tileVectors), [&](int64_t each) {
-                     return emit.loadVector(own, each * emit.width);
-                   }));
-  };
-  return emit.branch(emit.isNonNegative(-pass), [&] { return totals; }, withEarlierPasses);
 }
 
 void Contraction::multiplyShort(Dim rows, Dim firstRow, const Buffer &own) {
@@ -140,7 +173,8 @@ void Contraction::multiplyShort(Dim rows, Dim firstRow, const Buffer &own) {
                  .steps = depthInPass(),
                  .mostSteps = passDepth,
                  .sumPitch = tileColumns,
-                 .pass = pass};
+                 .pass = placeInSpan(pass),
+                 .goesOn = true};
   for (int64_t j = 0; j < tileVectors; ++j)
     work.sums.push_back(emit.at(own, j * emit.width));
   multiplyShortTile(kernel, work, [&](Dim row, Dim tap) {

@@ -1,10 +1,14 @@
-// The loops of a matmul or convolution. Sums run in a fixed order, however the blocks are split among threads.
+// The loops of a matmul or convolution.
 //
 //   for each pass: as much of the sum as keeps its share of the right operand in L2
 //     have the feeds bring that share and the rows to the instruction
 //     for each tile of the block's rows
 //       for each step: multiply each row by each vector of columns
 //       after the last pass, hand the tile over
+//
+// A pass goes on from the sums of the one before. So each sum takes its steps in order, whatever the tiles, passes and
+// threads are, and a row has the same bits in every variant. Only a long sum starts again from 0, in *spans* that
+// depend on its shape alone.
 #pragma once
 
 #include "compiler/backend/cpu/feed/Feed.h"
@@ -24,6 +28,10 @@ public:
 
 private:
   void splitSum(int64_t most);
+  /// How far a pass is from the start of its span, and the number of that span.
+  Dim placeInSpan(Dim of) const;
+  Dim spanOf(Dim of) const;
+  void addEarlierSpans(Dim number, Dim count);
   void tile(Dim number, Sink sink);
   void fetchEpilogue(Dim firstRow, Dim count);
   Values multiply(const Tile &start, int64_t rows, Dim firstRow, const Buffer &own);
@@ -33,7 +41,8 @@ private:
 
   std::unique_ptr<ColumnFeed> right;
   std::unique_ptr<RowFeed> left;
-  Buffer sums;
+  int64_t spanTaps = 0; ///< 0 if the passes make one span.
+  Buffer sums, earlierSpans;
 };
 
 /// The heuristic, and the tuner's moves.

@@ -124,7 +124,7 @@ Variants configureContraction(mlir::func::FuncOp function, const Target &machine
           .unroll = std::max(method->dot->unroll,
                              method->ofColumns && target.vectorRegisters > 16 ? method->ofColumns->unroll : 1),
           .epilogue = epilogue,
-          .staging = rows == 1 ? Staging::Neither : method->staging},
+          .staging = rows == 1 && method->staging == Staging::Weights ? Staging::Neither : method->staging},
          {GeneratorId::Contraction, width}},
         guard};
   };

@@ -1,0 +1,96 @@
+#include "compiler/host/BatchDependence.h"
+
+#include "compiler/analysis/Outlined.h"
+#include "compiler/ir/TensorRt.h"
+#include "compiler/ir/Variants.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace pliant {
+namespace {
+
+/// Whether an op combines or compares floats of different rows, or moves rows. Integers that cross rows are positions
+/// and counts, as in a mask or a choice of experts.
+bool mixesRows(Operation *op, llvm::function_ref<bool(Dim)> spansRows) {
+  if (op->getNumOperands() == 0 || op->getNumResults() != 1)
+    return false;
+  ArrayRef<Dim> input = shapeOf(op->getOperand(0));
+  auto anyAxis = [&](auto isCrossed) {
+    return elementOf(op->getOperand(0)).isFloat() && llvm::any_of(llvm::seq(std::ssize(input)), [&](int64_t axis) {
+             return spansRows(input[axis]) && isCrossed(axis);
+           });
+  };
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case([&](graph::ReduceOp reduce) {
+        return anyAxis([&](int64_t axis) { return llvm::is_contained(reduce.getAxes(), axis); });
+      })
+      .Case([&](graph::WindowOp window) { return anyAxis([&](int64_t axis) { return window.getSizes()[axis] > 1; }); })
+      .Case([&](graph::SliceOp slice) {
+        return anyAxis([&](int64_t axis) { return slice.getStarts()[axis] != 0 || slice.getSteps()[axis] != 1; });
+      })
+      .Case<graph::ScanOp, graph::SortOp>(
+          [&](auto each) { return anyAxis([&](int64_t axis) { return std::cmp_equal(axis, each.getAxis()); }); })
+      .Case<graph::MatmulOp, graph::AttentionOp>([&](Operation *) {
+        return spansRows(input.back()) || (spansRows(input.end()[-2]) && spansRows(shapeOf(op->getResult(0)).back()));
+      })
+      .Default(false);
+}
+
+/// Empty if all of a kernel's variants add in the same order.
+StringRef whyVariantsDiffer(mlir::func::FuncOp function) {
+  SmallVector<host::VariantOp> variants = variantOpsOf(function);
+  for (auto [earlier, later] : llvm::zip(variants, llvm::drop_begin(variants))) {
+    CompilationInfo one = earlier.getInfo(), other = later.getInfo();
+    auto uses = [&](GeneratorId id) { return one.translation.generator == id || other.translation.generator == id; };
+    if (formOf(one.translation.generator).isLibrary)
+      return "a library computes it, by an algorithm of its own choice";
+    if (earlier.getTarget() != later.getTarget())
+      continue;
+    if (uses(GeneratorId::Winograd))
+      return "its sizes decide whether it uses Winograd's method, and which";
+    if (uses(GeneratorId::Attention) && one.lowering.packing != other.lowering.packing)
+      return "a single query adds up its keys in another order than several do";
+    // A contraction's order is its own, but not whether it rounds, nor how wide a reduction's vectors are.
+    if (earlier.getTuned() && (!uses(GeneratorId::Contraction) ||
+                               (one.lowering.staging == Staging::Rows) != (other.lowering.staging == Staging::Rows)))
+      return "the tuning file gives it other configurations at other sizes";
+  }
+  return "";
+}
+
+} // namespace
+
+BatchDependence findBatchDependence(mlir::ModuleOp module) {
+  mlir::func::FuncOp main = mainOf(module);
+  mlir::SymbolTable functions(module);
+  Shape batches;
+  for (Value input : main.getArguments())
+    if (rankOf(input) > 0 && shapeOf(input)[0].isSymbol())
+      batches.push_back(shapeOf(input)[0]);
+  auto spansRows = [&](Dim size) { return llvm::any_of(batches, [&](Dim batch) { return size.uses(batch); }); };
+
+  BatchDependence found;
+  main.walk([&](Operation *call) {
+    // A kernel that several launches share has the locations of the first one's nodes.
+    auto note = [&](Operation *op, StringRef reason) {
+      SmallVector<std::string> launched = nodeNames(call->getLoc()), own = nodeNames(op->getLoc());
+      if (!launched.empty())
+        found.try_emplace(!own.empty() && llvm::is_contained(launched, own[0]) ? own[0] : launched[0], reason);
+    };
+    if (isEngineCall(call))
+      note(call, "another engine computes it");
+    auto launch = dyn_cast<host::LaunchOp>(call);
+    if (!launch)
+      return;
+    auto function = functions.lookup<mlir::func::FuncOp>(launch.getKernel());
+    function.getBody().walk([&](Operation *op) {
+      if (mixesRows(op, spansRows))
+        note(op, "the model itself mixes rows there");
+    });
+    if (StringRef why = whyVariantsDiffer(function); !why.empty())
+      note(findAnchor(function) ? findAnchor(function) : call, why);
+  });
+  return found;
+}
+
+} // namespace pliant
