@@ -96,7 +96,7 @@ def test_the_serve_example(compiled, tmp_path):
 
     serve.start(http_options={"host": "127.0.0.1", "port": port})
     try:
-        serve.run(build({"model": str(path)}))
+        serve.run(build({"model": str(path), "mask": "mask"}))
         requests = [[i % 10] * (1 + i % 3) for i in range(24)]
         with ThreadPoolExecutor(16) as pool:
             bad, malformed, *answers = pool.map(ask, [[77], ["text"], *requests])
