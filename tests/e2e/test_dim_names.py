@@ -1,5 +1,7 @@
 """Axes that share a name need not share a size."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -102,7 +104,8 @@ def test_layers_with_caches_of_their_own_lengths_share_their_code(host_target, t
     proto = model("float[seq, 4] x" + "".join(f", float[past, 4] past{n}" for n in layers), body)
     feed = shaped(x=(2, 4), past0=(0, 4), past1=(5, 4), past2=(3, 4))
     assert_matches_reference(proto, [feed], host_target=host_target, dump_ir=tmp_path)
-    assert (tmp_path / "4-kernel.mlir").read_text().count("pliant.code_of") == len(layers) - 1
+    entries = re.findall(r'entry = "(.*?)"', (tmp_path / "4-kernel.mlir").read_text())
+    assert entries == entries[:1] * len(layers)
 
 
 def test_a_state_takes_a_size_from_the_operator_that_requires_it():
