@@ -5,15 +5,12 @@
 #include <set>
 
 namespace pliant {
-namespace {
 
-bool keepsVectors(Operation *op) {
+static bool keepsVectors(Operation *op) {
   if (auto transpose = dyn_cast<graph::TransposeOp>(op))
     return transpose.getPermutation().empty() || transpose.getPermutation().back() == rankOf(transpose) - 1;
   return isa<graph::MapOp, graph::ReshapeOp>(op) || isHalfOfPair(op);
 }
-
-} // namespace
 
 Operation *findEpilogueEnd(Operation *contraction) {
   constexpr int kLongest = 100;

@@ -11,6 +11,11 @@ namespace pliant {
 SmallVector<mlir::func::FuncOp> outlinedFunctions(mlir::ModuleOp module);
 SmallVector<mlir::func::FuncOp> functionsOn(mlir::ModuleOp module, Device device);
 
+/// They come before its symbols. This is also the position of the result among a launch's buffers.
+inline int64_t countTensorParameters(mlir::func::FuncOp function) {
+  return llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
+}
+
 /// The value that an outlined function returns.
 Value returnedBy(mlir::func::FuncOp function);
 /// The value that it computes: that one, or the part that it inserts into that.

@@ -3,7 +3,6 @@
 #include "compiler/analysis/Splat.h"
 
 namespace pliant {
-namespace {
 
 using graph::Function;
 
@@ -11,7 +10,7 @@ using graph::Function;
 constexpr double kLeastOffset = 16;
 
 /// The first element of each row, or the one in its middle. An empty row gives 0.
-Value sample(GraphBuilder &b, Value x, ArrayRef<int64_t> axes, bool middle) {
+static Value sample(GraphBuilder &b, Value x, ArrayRef<int64_t> axes, bool middle) {
   Shape starts(rankOf(x), 0), shape(shapeOf(x));
   for (int64_t axis : axes) {
     starts[axis] = middle ? floorDiv(shape[axis], 2) : 0;
@@ -19,8 +18,6 @@ Value sample(GraphBuilder &b, Value x, ArrayRef<int64_t> axes, bool middle) {
   }
   return b.reduce(graph::Combiner::Sum, b.slice(x, starts, shape), axes);
 }
-
-} // namespace
 
 Value choosePivot(GraphBuilder &b, Value x, ArrayRef<int64_t> axes) {
   Value first = sample(b, x, axes, /*middle=*/false), middle = sample(b, x, axes, /*middle=*/true);

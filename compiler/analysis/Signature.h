@@ -2,7 +2,6 @@
 #pragma once
 
 #include "compiler/analysis/Outlined.h"
-#include "compiler/ir/Attributes.h"
 
 namespace pliant {
 

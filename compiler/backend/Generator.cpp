@@ -3,14 +3,11 @@
 #include "compiler/support/Error.h"
 
 namespace pliant {
-namespace {
 
 constexpr std::array kGenerators{
 #define PLIANT_GENERATOR(name, backend, ...) &backend::k##name,
 #include "compiler/config/Generators.def"
 };
-
-} // namespace
 
 const Generator &generatorOf(GeneratorId id) { return *kGenerators[static_cast<size_t>(id)]; }
 

@@ -22,8 +22,8 @@ struct Generator {
   Variants (*configure)(mlir::func::FuncOp, const Target &);
   /// The tuner's moves from one of its configurations. Null if there are none.
   void (*offer)(Moves &, mlir::func::FuncOp, const Target &);
-  /// Has the function take, and `calls` pass, the weights in the form that a configuration reads. Null if that is
-  /// theirs.
+  /// Has the function take, and `calls` pass, the weights in the form that a configuration reads. Null if it reads
+  /// them as they are.
   void (*prepare)(mlir::func::FuncOp, ArrayRef<mlir::func::CallOp> calls, const CompilationInfo &);
   /// Throws a CompileError if the configuration does not suit the function. Jobs of different functions run at once.
   Launchable (*emit)(const Job &);

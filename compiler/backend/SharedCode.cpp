@@ -1,6 +1,5 @@
 #include "compiler/backend/SharedCode.h"
 
-#include "compiler/analysis/SharedKernels.h"
 #include "compiler/ir/Symbols.h"
 
 #include "llvm/Support/FormatVariadic.h"

@@ -10,14 +10,11 @@
 #include "llvm/Support/StringSaver.h"
 
 namespace pliant {
-namespace {
 
-bool isObjectFor(const std::string &bytes, const Target &target) {
+static bool isObjectFor(const std::string &bytes, const Target &target) {
   auto object = llvm::expectedToOptional(llvm::object::ObjectFile::createELFObjectFile({bytes, ""}));
   return object && (*object)->getArch() == llvm::Triple(target.triple).getArch();
 }
-
-} // namespace
 
 std::string compileC(const std::map<std::string, std::string> &files, const std::string &main, const Target &target,
                      std::string command) {

@@ -3,7 +3,6 @@
 #include "compiler/support/Error.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cctype>
 #include <charconv>
@@ -19,27 +18,16 @@ const std::vector<GeneratorForm> &forms() {
   return all;
 }
 
-constexpr auto kGenerators = std::to_array<std::string_view>({
-#define PLIANT_GENERATOR(name, backend, word, ...) word,
-#include "compiler/config/Generators.def"
-});
-constexpr std::array<std::string_view, 4> kPackings{"none", "constant", "scratch", "kept"};
-constexpr std::array<std::string_view, 3> kPrefetches{"none", "left", "right"};
-constexpr std::array<std::string_view, 2> kOrders{"rows", "columns"};
-constexpr std::array<std::string_view, 3> kEpilogues{"staged", "fetched", "direct"};
-constexpr std::array<std::string_view, 3> kStagings{"registers", "scratch", "none"};
-constexpr std::array<std::string_view, 3> kThreadSplits{"auto", "none", "all"};
 constexpr std::string_view kMnemonic = "#pliant.compilation_info",
                            kWordLetters = "abcdefghijklmnopqrstuvwxyz0123456789_";
 
-std::string printList(std::span<const int64_t> values) {
+std::string printField(const std::vector<int64_t> &values) {
   std::string text;
   for (int64_t value : values)
     text += (text.empty() ? "" : ", ") + std::to_string(value);
   return "[" + text + "]";
 }
 
-std::string printField(const std::vector<int64_t> &values) { return printList(values); }
 std::string printField(int64_t value) { return std::to_string(value); }
 std::string printField(const std::string &word) { return word; }
 std::string printField(auto value) { return wordFor(value); }
@@ -83,7 +71,7 @@ public:
   template <typename Record>
   Record record() {
     Record result;
-    std::vector<std::string_view> left;
+    Words left;
     forEachField(&result, [&](std::string_view name, auto) { left.push_back(name); });
     separated("{", "}", [&] {
       const std::string_view chosen = left[choice(left)];
@@ -108,7 +96,7 @@ private:
       rest.remove_prefix(1);
   }
 
-  size_t choice(std::span<const std::string_view> words) {
+  size_t choice(const Words &words) {
     std::string listed;
     for (size_t i = 0; i < words.size(); ++i) {
       if (accept(words[i]))
@@ -116,16 +104,6 @@ private:
       listed += (i ? ", " : "") + std::string(words[i]);
     }
     fail("one of " + listed);
-  }
-
-  int64_t integer() {
-    skipSpace();
-    int64_t value = 0;
-    auto [end, error] = std::from_chars(rest.begin(), rest.end(), value);
-    if (error != std::errc())
-      fail("an integer");
-    rest.remove_prefix(end - rest.begin());
-    return value;
   }
 
   template <typename Item>
@@ -139,9 +117,15 @@ private:
     expect(close);
   }
 
-  void read(int64_t &value) { value = integer(); }
+  void read(int64_t &value) {
+    skipSpace();
+    auto [end, error] = std::from_chars(rest.begin(), rest.end(), value);
+    if (error != std::errc())
+      fail("an integer");
+    rest.remove_prefix(end - rest.begin());
+  }
   void read(std::vector<int64_t> &values) {
-    separated("[", "]", [&] { values.push_back(integer()); });
+    separated("[", "]", [&] { read(values.emplace_back()); });
   }
   void read(std::string &word) {
     skipSpace();
@@ -161,9 +145,9 @@ void require(bool holds, const std::string &reason) {
     throw CompileError("illegal compilation_info: " + reason);
 }
 
-void requireTile(const std::string &name, std::span<const int64_t> tile, std::span<const int64_t> limits) {
+void requireTile(const std::string &name, const std::vector<int64_t> &tile, const std::vector<int64_t> &limits) {
   require(std::ranges::equal(tile, limits, [](int64_t size, int64_t limit) { return size >= 1 && size <= limit; }),
-          name + " is " + printList(tile) + ", but this generator takes sizes from 1 up to " + printList(limits));
+          name + " is " + printField(tile) + ", but this generator takes sizes from 1 up to " + printField(limits));
 }
 
 bool isPowerOfTwo(int64_t value, int64_t most) {
@@ -198,13 +182,11 @@ void validateFields(const LoweringConfig &config, const GeneratorForm &form) {
 
 const GeneratorForm &formOf(GeneratorId generator) { return forms()[static_cast<size_t>(generator)]; }
 
-std::span<const std::string_view> wordsOf(GeneratorId) { return kGenerators; }
-std::span<const std::string_view> wordsOf(Packing) { return kPackings; }
-std::span<const std::string_view> wordsOf(Prefetch) { return kPrefetches; }
-std::span<const std::string_view> wordsOf(Order) { return kOrders; }
-std::span<const std::string_view> wordsOf(Epilogue) { return kEpilogues; }
-std::span<const std::string_view> wordsOf(Staging) { return kStagings; }
-std::span<const std::string_view> wordsOf(ThreadSplit) { return kThreadSplits; }
+Words wordsOf(GeneratorId) {
+  Words words;
+  std::ranges::transform(forms(), std::back_inserter(words), &GeneratorForm::word);
+  return words;
+}
 
 std::string LoweringConfig::str() const { return printRecord(*this); }
 std::string TranslationInfo::str() const { return printRecord(*this); }

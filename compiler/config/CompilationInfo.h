@@ -2,17 +2,20 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace pliant {
 
+/// For each enum here, `wordsOf` gives the words for its values, in their order.
+using Words = std::vector<std::string_view>;
+
 enum class GeneratorId : uint8_t {
 #define PLIANT_GENERATOR(name, ...) name,
 #include "compiler/config/Generators.def"
 };
+Words wordsOf(GeneratorId);
 
 /// What a generator takes of a compilation_info.
 struct GeneratorForm {
@@ -32,12 +35,15 @@ enum class Packing : uint8_t {
   Scratch,  ///< From panels that each task lays out in its scratch.
   Kept,     ///< From panels that a thread lays out for a group of tiles' columns, and keeps from task to task.
 };
+inline Words wordsOf(Packing) { return {"none", "constant", "scratch", "kept"}; }
 
 /// Which operand of a product is fetched from memory ahead of its use.
 enum class Prefetch : uint8_t { None, Left, Right };
+inline Words wordsOf(Prefetch) { return {"none", "left", "right"}; }
 
 /// Which blocks of a contraction's result its outer loop runs over, and so which the threads divide among them.
 enum class Order : uint8_t { Rows, Columns };
+inline Words wordsOf(Order) { return {"rows", "columns"}; }
 
 /// How a contraction's sums reach the maps after it.
 enum class Epilogue : uint8_t {
@@ -45,26 +51,20 @@ enum class Epilogue : uint8_t {
   Fetched, ///< Likewise, but the lines that the maps read and write are asked for before the tile is multiplied.
   Direct,  ///< From the registers, in straight code, wherever the tile is whole.
 };
+inline Words wordsOf(Epilogue) { return {"staged", "fetched", "direct"}; }
 
 /// Which operands of a contraction are converted ahead of its tiles, in scratch, to what its instruction multiplies.
-/// Users know this as the field `widening`, whose words are "registers", "scratch" and "none".
+/// Users know this as the field `widening`.
 enum class Staging : uint8_t {
   Neither, ///< The weights are converted, if at all, each time that they are loaded.
   Weights, ///< Once for each pass. So are the rows, if the instruction needs that.
   Rows,
 };
+inline Words wordsOf(Staging) { return {"registers", "scratch", "none"}; }
 
 /// Whether a launch on the CPU is shared among threads.
 enum class ThreadSplit : uint8_t { Auto, None, All };
-
-/// The words for an enum's values, in their order.
-std::span<const std::string_view> wordsOf(GeneratorId);
-std::span<const std::string_view> wordsOf(Packing);
-std::span<const std::string_view> wordsOf(Prefetch);
-std::span<const std::string_view> wordsOf(Order);
-std::span<const std::string_view> wordsOf(Epilogue);
-std::span<const std::string_view> wordsOf(Staging);
-std::span<const std::string_view> wordsOf(ThreadSplit);
+inline Words wordsOf(ThreadSplit) { return {"auto", "none", "all"}; }
 
 std::string wordFor(auto value) { return std::string(wordsOf(value)[static_cast<size_t>(value)]); }
 

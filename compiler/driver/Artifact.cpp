@@ -10,7 +10,6 @@
 #include "compiler/host/Llvm.h"
 #include "compiler/interpret/Interpreter.h"
 #include "compiler/support/Progress.h"
-#include "runtime/format/ArtifactWriter.h"
 
 #include <future>
 

@@ -1,7 +1,6 @@
 #include "compiler/driver/Cache.h"
 
 #include "compiler/config/Providers.h"
-#include "compiler/config/Target.h"
 #include "compiler/support/Error.h"
 #include "runtime/format/AtomicFile.h"
 #include "runtime/format/CacheFolder.h"

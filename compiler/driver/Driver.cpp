@@ -1,7 +1,6 @@
 #include "compiler/driver/Driver.h"
 
 #include "compiler/codegen/TemporaryFolder.h"
-#include "compiler/config/Target.h"
 #include "compiler/driver/Cache.h"
 #include "compiler/driver/Exporting.h"
 #include "compiler/driver/Pipeline.h"

@@ -2,7 +2,6 @@
 
 #include "compiler/config/Options.h"
 
-#include <filesystem>
 #include <functional>
 
 namespace pliant {

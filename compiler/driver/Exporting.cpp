@@ -10,12 +10,9 @@
 #include "compiler/support/Error.h"
 
 namespace pliant {
-namespace {
 
 /// So that every file's name fits a file system.
 constexpr size_t kLongestName = 100;
-
-} // namespace
 
 std::string defaultExportName(const std::filesystem::path &source, const std::filesystem::path &folder) {
   std::filesystem::path named = (std::filesystem::absolute(folder) / "").lexically_normal().parent_path().filename();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "compiler/config/Providers.h"
 #include "compiler/host/Interface.h"
 
 namespace pliant {

@@ -8,11 +8,10 @@
 #include <set>
 
 namespace pliant {
-namespace {
 
 namespace fs = std::filesystem;
 
-Paths filesReferredTo(const fs::path &source, const CompileOptions &options) try {
+static Paths filesReferredTo(const fs::path &source, const CompileOptions &options) try {
   Task task = registry().chooseTask(source, options);
   if (task.sideFiles)
     return task.sideFiles(source);
@@ -26,8 +25,6 @@ Paths filesReferredTo(const fs::path &source, const CompileOptions &options) try
 } catch (const CompileError &) {
   return {};
 }
-
-} // namespace
 
 void protectSources(const fs::path &source, const CompileOptions &options) {
   format::protectFile(source, "the source model");

@@ -4,8 +4,6 @@
 
 #include "compiler/ir/Symbols.h"
 
-#include <unordered_map>
-
 namespace pliant {
 namespace {
 

@@ -4,7 +4,6 @@
 #include "compiler/engine/OnnxWriter.h"
 #include "compiler/engine/Supported.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Source.h"
 #include "compiler/ir/TensorRt.h"
 #include "compiler/rewrite/Stored.h"
 #include "compiler/support/Error.h"

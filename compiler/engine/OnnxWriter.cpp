@@ -2,7 +2,6 @@
 
 #include "compiler/shape/Namesakes.h"
 #include "compiler/support/Error.h"
-#include "runtime/format/ElementTypes.h"
 
 namespace pliant {
 namespace {

@@ -5,7 +5,6 @@
 #include "compiler/engine/Profile.h"
 #include "compiler/engine/Supported.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/rewrite/Cleanup.h"
@@ -13,7 +12,6 @@
 #include "compiler/support/UniqueName.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "llvm/ADT/StringSet.h"
 
 namespace pliant {
 namespace {

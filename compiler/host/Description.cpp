@@ -1,7 +1,6 @@
 #include "compiler/host/Description.h"
 
 #include "compiler/analysis/Needs.h"
-#include "compiler/analysis/Outlined.h"
 #include "compiler/analysis/Recurrence.h"
 #include "compiler/analysis/Signature.h"
 #include "compiler/host/BatchDependence.h"

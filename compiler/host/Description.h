@@ -1,7 +1,6 @@
 #pragma once
 
 #include "compiler/config/Providers.h"
-#include "compiler/config/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

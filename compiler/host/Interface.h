@@ -1,7 +1,6 @@
 // What a host program is given, whichever host target it is lowered for.
 #pragma once
 
-#include "compiler/analysis/Indexing.h"
 #include "compiler/analysis/Outlined.h"
 #include "compiler/ir/TensorRt.h"
 #include "compiler/ir/Variants.h"

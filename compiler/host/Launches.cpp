@@ -34,7 +34,7 @@ public:
 
   Launches::Function<int64_t> write(size_t number) {
     SmallVector<Launchable> variants = launchablesOf(function, names.target);
-    int64_t result = llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
+    int64_t result = countTensorParameters(function);
     std::set<int64_t> used{result};
     for (const Launchable &variant : variants)
       used.insert(variant.buffers.begin(), variant.buffers.end());

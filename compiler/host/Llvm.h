@@ -1,7 +1,6 @@
 // The `llvm` host target.
 #pragma once
 
-#include "compiler/config/Target.h"
 #include "compiler/host/Native.h"
 
 namespace pliant {

@@ -1,10 +1,8 @@
 #include "compiler/host/Memory.h"
 
-#include "compiler/analysis/Outlined.h"
 #include "compiler/host/Interface.h"
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Symbols.h"
-#include "compiler/ir/TensorRt.h"
 #include "compiler/rewrite/Cleanup.h"
 #include "runtime/format/KernelAbi.h"
 

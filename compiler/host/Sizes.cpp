@@ -4,11 +4,10 @@
 #include "compiler/support/Error.h"
 
 namespace pliant {
-namespace {
 
 using format::Operator;
 
-Operator operatorOf(const Atom &atom) {
+static Operator operatorOf(const Atom &atom) {
   if (atom.isLeaf())
     throw CompileError("the size '" + atom.name + "' is used where nothing has defined it");
   static_assert(static_cast<int>(Atom::Kind::FloorDiv) == static_cast<int>(Operator::FloorDiv) &&
@@ -16,8 +15,6 @@ Operator operatorOf(const Atom &atom) {
                 "the operators are numbered alike");
   return static_cast<Operator>(atom.kind);
 }
-
-} // namespace
 
 LastOperation lastOperationOf(Dim dim) {
   if (const Atom *atom = dim.atom())

@@ -1,6 +1,5 @@
 #include "compiler/host/Steps.h"
 
-#include "compiler/analysis/Outlined.h"
 #include "compiler/ir/Host.h"
 #include "compiler/ir/TensorRt.h"
 #include "compiler/shape/Namesakes.h"

@@ -39,29 +39,14 @@ T integerPower(T base, T exponent) {
 
 template <typename Run>
 void withFloatFunction(Function function, Run run) {
+  static const std::map<Function, double (*)(double)> kUnary{
+      {Function::Abs, std::fabs},  {Function::Sqrt, std::sqrt},      {Function::Exp, std::exp},
+      {Function::Log, std::log},   {Function::Tanh, std::tanh},      {Function::Erf, std::erf},
+      {Function::Sin, std::sin},   {Function::Cos, std::cos},        {Function::Floor, std::floor},
+      {Function::Ceil, std::ceil}, {Function::Round, std::nearbyint}};
+  if (kUnary.contains(function))
+    return run([unary = kUnary.at(function)](double x, double) { return unary(x); });
   switch (function) {
-  case Function::Abs:
-    return run([](double x, double) { return std::fabs(x); });
-  case Function::Sqrt:
-    return run([](double x, double) { return std::sqrt(x); });
-  case Function::Exp:
-    return run([](double x, double) { return std::exp(x); });
-  case Function::Log:
-    return run([](double x, double) { return std::log(x); });
-  case Function::Tanh:
-    return run([](double x, double) { return std::tanh(x); });
-  case Function::Erf:
-    return run([](double x, double) { return std::erf(x); });
-  case Function::Sin:
-    return run([](double x, double) { return std::sin(x); });
-  case Function::Cos:
-    return run([](double x, double) { return std::cos(x); });
-  case Function::Floor:
-    return run([](double x, double) { return std::floor(x); });
-  case Function::Ceil:
-    return run([](double x, double) { return std::ceil(x); });
-  case Function::Round:
-    return run([](double x, double) { return std::nearbyint(x); });
   case Function::Div:
     return run([](double x, double y) { return x / y; });
   case Function::Rem:

@@ -5,12 +5,11 @@
 #include <numeric>
 
 namespace pliant::interpreter {
-namespace {
 
 /// Calls `visit(position, offset)` for each element of `shape`, with the offset in `input` that it stands for.
 template <typename Visit>
-void forEachPlace(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t> sources, ArrayRef<int64_t> shape,
-                  const std::string &node, Visit visit) {
+static void forEachPlace(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t> sources,
+                         ArrayRef<int64_t> shape, const std::string &node, Visit visit) {
   auto lists = llvm::map_to_vector(indices, [](const Array &array) { return readAll<int64_t>(array); });
   Sizes strides = rowMajorStrides(input.shape);
   forEachIndex(shape, [&](ArrayRef<int64_t> index, int64_t position) {
@@ -27,8 +26,6 @@ void forEachPlace(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t>
     visit(position, offset);
   });
 }
-
-} // namespace
 
 Array gather(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t> sources, ArrayRef<int64_t> shape,
              const std::string &node) {

@@ -3,7 +3,6 @@
 #include "compiler/interpret/Interpreter.h"
 #include "compiler/ir/Source.h"
 #include "compiler/support/Error.h"
-#include "compiler/support/Npy.h"
 
 namespace pliant {
 namespace {

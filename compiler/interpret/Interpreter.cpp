@@ -5,7 +5,6 @@
 #include "compiler/interpret/Elements.h"
 #include "compiler/interpret/Ops.h"
 #include "compiler/interpret/Symbols.h"
-#include "compiler/ir/Attributes.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/TensorRt.h"
 
@@ -37,11 +36,6 @@ Array compact(const Array &input, Type element, ArrayRef<int64_t> shape) {
   return reshape(makeArray<int64_t>(element, std::ssize(positions), positions), shape);
 }
 
-/// An operand of a product, in the type of its sums.
-Array widened(const Array &operand, Type element) {
-  return operand.element == element ? operand : map(Function::Cast, operand, element);
-}
-
 /// The values and symbols of one call. A value of type `index` is held as an i64 of rank 0.
 class Frame {
 public:
@@ -69,6 +63,12 @@ public:
   }
 
   void run(Operation *op) {
+    if (auto condition = dyn_cast<CheckOp>(op))
+      return check(condition);
+    if (auto bind = dyn_cast<BindOp>(op))
+      return defineSymbols(bind.getSymbols(), readAll<int64_t>(take(bind.getInput())));
+    if (auto draw = dyn_cast<DrawOp>(op))
+      return defineSymbols(draw.getSymbols(), draws++);
     Arrays results = compute(op, takeOperands(op));
     for (auto [value, array] : llvm::zip_equal(op->getResults(), results))
       define(value, std::move(array));
@@ -181,18 +181,6 @@ private:
 
   Arrays compute(Operation *any, const Arrays &inputs) {
     return llvm::TypeSwitch<Operation *, Arrays>(any)
-        .Case([&](CheckOp op) {
-          check(op);
-          return Arrays();
-        })
-        .Case([&](BindOp op) {
-          defineSymbols(op.getSymbols(), readAll<int64_t>(inputs[0]));
-          return Arrays();
-        })
-        .Case([&](DrawOp op) {
-          defineSymbols(op.getSymbols(), draws++);
-          return Arrays();
-        })
         .Case([&](IfOp op) { return branch(op); })
         .Case([&](WhileOp op) { return loop(op, inputs); })
         .Case([&](SymbolOp op) {
@@ -273,8 +261,8 @@ private:
         .Case([&](AttentionOp op) { return attention(inputs, op.getZeroNans(), shape); })
         .Case([&](ConvOp op) {
           Sizes low = symbols.evaluate(op.getLow());
-          return conv(widened(inputs[0], element), widened(inputs[1], element),
-                      {op.getStrides(), op.getDilations(), low}, op.getGroupsAttr().getInt(), shape);
+          return conv(inputs[0], inputs[1], {op.getStrides(), op.getDilations(), low}, op.getGroupsAttr().getInt(),
+                      element, shape);
         })
         .Default([](Operation *op) -> Array {
           throw InternalError("the interpreter lacks " + op->getName().getStringRef().str());

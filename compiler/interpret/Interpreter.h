@@ -15,7 +15,7 @@ namespace pliant {
 struct Array {
   Type element;
   SmallVector<int64_t> shape;
-  std::shared_ptr<const std::byte> data; ///< Need not be aligned: it may point into a mapped file.
+  std::shared_ptr<const std::byte> data; ///< Need not be aligned.
 
   int64_t size() const;
   std::span<const std::byte> bytes() const;
@@ -25,8 +25,8 @@ struct Array {
   static Array fromNpy(mlir::MLIRContext *context, NpyArray array);
 };
 
-/// Computes a value that depends on no argument and no symbol, from the ops that define it. A weight is mapped from its
-/// file for as long as it is needed. Throws a CompileError if that file has changed, or if an index is out of range.
+/// Computes a value that depends on no argument and no symbol, from the ops that define it. A weight is read from its
+/// file, and kept only while needed. Throws a CompileError if that file has changed, or if an index is out of range.
 Array evaluateConstant(Value value);
 
 using CallObserver = llvm::function_ref<void(mlir::func::CallOp, const Array &result)>;

@@ -36,7 +36,8 @@ Array window(graph::Combiner combiner, const Array &input, ArrayRef<int64_t> siz
 Array scan(graph::Combiner combiner, const Array &input, int64_t axis);
 Array attention(ArrayRef<Array> operands, bool zeroNans, ArrayRef<int64_t> shape);
 Array matmul(const Array &lhs, const Array &rhs, Type element, ArrayRef<int64_t> shape);
-Array conv(const Array &input, const Array &filter, const Sliding &sliding, int64_t groups, ArrayRef<int64_t> shape);
+Array conv(const Array &input, const Array &filter, const Sliding &sliding, int64_t groups, Type element,
+           ArrayRef<int64_t> shape);
 
 // These are for weights that stay quantised, and for the rounding of what multiplies them.
 Array decode(graph::DecodeOp op, const Array &input);

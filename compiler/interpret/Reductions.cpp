@@ -113,11 +113,12 @@ Array matmul(const Array &lhs, const Array &rhs, Type element, ArrayRef<int64_t>
   });
 }
 
-Array conv(const Array &input, const Array &filter, const Sliding &sliding, int64_t groups, ArrayRef<int64_t> shape) {
+Array conv(const Array &input, const Array &filter, const Sliding &sliding, int64_t groups, Type element,
+           ArrayRef<int64_t> shape) {
   ArrayRef<int64_t> image = ArrayRef(input.shape).drop_front().drop_back(), taps = ArrayRef(filter.shape).drop_back(2);
   int64_t pixels = countElements(image), channels = input.shape.back(), outputs = shape.back();
   int64_t groupChannels = channels / groups, groupOutputs = outputs / groups;
-  return visitWide(input.element, [&]<typename T>(T) {
+  return visitWide(element, [&]<typename T>(T) {
     std::vector<T> x = readAll<T>(input), weights = readAll<T>(filter), sums(countElements(shape));
     forEachIndex(shape.drop_back(), [&](ArrayRef<int64_t> index, int64_t pixel) {
       forEachIndex(taps, [&](ArrayRef<int64_t> tap, int64_t tapNumber) {
@@ -131,7 +132,7 @@ Array conv(const Array &input, const Array &filter, const Sliding &sliding, int6
         }
       });
     });
-    return makeArray<T>(input.element, shape, sums);
+    return makeArray<T>(element, shape, sums);
   });
 }
 

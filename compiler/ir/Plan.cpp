@@ -11,19 +11,16 @@
 #include "compiler/ir/PlanOps.cpp.inc"
 
 namespace pliant {
-namespace {
 
 /// In the order of MemorySpace.
 constexpr std::array<StringRef, 4> kSpaces{"host", "host_pinned", "device", "unified"};
 
-Device deviceIn(mlir::Attribute attribute, size_t result) {
+static Device deviceIn(mlir::Attribute attribute, size_t result) {
   if (auto each = llvm::dyn_cast_if_present<mlir::ArrayAttr>(attribute); each && result < each.size())
     attribute = each[result];
   auto name = llvm::dyn_cast_if_present<mlir::StringAttr>(attribute);
   return name ? findDevice(name.getValue()) : Device::Cpu;
 }
-
-} // namespace
 
 void plan::PlanDialect::initialize() {
   addAttributes<MemorySpaceAttr>();

@@ -5,9 +5,8 @@
 #include "llvm/ADT/SetVector.h"
 
 namespace pliant {
-namespace {
 
-llvm::SetVector<mlir::NameLoc> nodesBehind(Location location) {
+static llvm::SetVector<mlir::NameLoc> nodesBehind(Location location) {
   llvm::SetVector<mlir::NameLoc> nodes;
   location->walk([&](Location each) {
     if (auto node = dyn_cast<mlir::NameLoc>(each); node && isa<mlir::NameLoc>(node.getChildLoc()))
@@ -16,8 +15,6 @@ llvm::SetVector<mlir::NameLoc> nodesBehind(Location location) {
   });
   return nodes;
 }
-
-} // namespace
 
 mlir::func::FuncOp mainOf(mlir::ModuleOp module) {
   auto main = module.lookupSymbol<mlir::func::FuncOp>(kMainFunction);
@@ -37,10 +34,7 @@ Location nodeLocation(mlir::MLIRContext *context, StringRef name, StringRef type
 }
 
 SmallVector<std::string> nodeNames(Location location) {
-  SmallVector<std::string> names;
-  for (mlir::NameLoc node : nodesBehind(location))
-    names.push_back(node.getName().str());
-  return names;
+  return llvm::map_to_vector(nodesBehind(location), [](mlir::NameLoc node) { return node.getName().str(); });
 }
 
 std::string sourceNameOf(Value tensor) {

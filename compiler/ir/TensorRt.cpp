@@ -7,20 +7,17 @@
 #include "compiler/ir/TensorRtOps.cpp.inc"
 
 namespace pliant {
-namespace {
 
 using mlir::func::FuncOp;
 
 template <typename Call>
-mlir::LogicalResult verifyCall(Call call, mlir::TypeRange results, mlir::SymbolTableCollection &symbols) {
+static mlir::LogicalResult verifyCall(Call call, mlir::TypeRange results, mlir::SymbolTableCollection &symbols) {
   auto cluster = symbols.lookupNearestSymbolFrom<FuncOp>(call, call.getCallee());
   bool fits = cluster && isa<tensorrt::ModuleOp>(cluster->getParentOp()) && !cluster.isExternal() &&
               llvm::equal(cluster.getArgumentTypes(), call.getInputs().getTypes()) &&
               llvm::equal(cluster.getResultTypes(), results);
   return fits ? mlir::success() : call.emitOpError("needs a function of its own types in a tensorrt.module");
 }
-
-} // namespace
 
 void tensorrt::TensorRtDialect::initialize() { addOperations<ModuleOp, CallOp, CallAllocOp>(); }
 

@@ -2,19 +2,17 @@
 
 #include "compiler/analysis/Epilogue.h"
 #include "compiler/ir/Builder.h"
-#include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/rewrite/Stored.h"
 
 namespace pliant {
-namespace {
 
 /// A kernel holds the sizes and addresses of all its parts at once, which takes LLVM time with the square of their
 /// number.
 constexpr size_t kMostUnrelatedParts = 16;
 
 /// Each insert writes up to `together` of its parts.
-void replaceWithInserts(graph::ConcatOp concat, size_t together) {
+static void replaceWithInserts(graph::ConcatOp concat, size_t together) {
   GraphBuilder b(concat);
   int64_t axis = concat.getAxisAttr().getInt();
   Shape start(rankOf(concat), 0);
@@ -29,8 +27,6 @@ void replaceWithInserts(graph::ConcatOp concat, size_t together) {
   concat.replaceAllUsesWith(whole);
   concat.erase();
 }
-
-} // namespace
 
 void writeConcatsInPlace(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);

@@ -5,19 +5,16 @@
 #include "compiler/ir/Encoding.h"
 
 namespace pliant {
-namespace {
 
 /// Lines are short, and each reads all the weights, so it pays only where memory and not arithmetic sets the pace: the
 /// sums are short, and an image would not stay in L2.
-bool pays(graph::ConvOp conv) {
+static bool pays(graph::ConvOp conv) {
   constexpr int64_t kLongestSum = 160, kSmallImageBytes = 512 << 10;
   Dim imageBytes = product(shapeOf(conv).drop_front()) * typeOf(conv).getElementBytes();
   return rankOf(conv) == 4 && conv.getGroups() == 1 && !isByteProduct(conv) && !suitsWinograd(conv) &&
          provablyLessEqual(product(shapeOf(conv.getFilter()).drop_back()), kLongestSum) &&
          !provablyLessEqual(imageBytes, kSmallImageBytes);
 }
-
-} // namespace
 
 Operation *findDepthFirstConsumer(graph::ConvOp conv) {
   Operation *end = findEpilogueEnd(conv);

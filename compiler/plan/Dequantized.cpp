@@ -1,6 +1,5 @@
 #include "compiler/plan/Dequantized.h"
 
-#include "compiler/analysis/Splat.h"
 #include "compiler/interpret/Elements.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/ir/Symbols.h"

@@ -1,6 +1,5 @@
 #include "compiler/plan/Layout.h"
 
-#include "compiler/ir/Builder.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/ir/Source.h"
 #include "compiler/plan/GroupedChannels.h"

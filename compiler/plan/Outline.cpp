@@ -2,7 +2,6 @@
 
 #include "compiler/analysis/Outlined.h"
 #include "compiler/analysis/Recurrence.h"
-#include "compiler/ir/Symbols.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"

@@ -8,10 +8,9 @@
 #include "mlir/IR/Iterators.h"
 
 namespace pliant {
-namespace {
 
 /// A kernel's parameters are limited, so a wide concat becomes a tree.
-void narrowConcat(graph::ConcatOp concat) {
+static void narrowConcat(graph::ConcatOp concat) {
   constexpr size_t kWidest = 16;
   GraphBuilder b(concat);
   while (concat.getInputs().size() > kWidest) {
@@ -22,8 +21,6 @@ void narrowConcat(graph::ConcatOp concat) {
     concat.getInputsMutable().assign(parts);
   }
 }
-
-} // namespace
 
 void placeOps(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);

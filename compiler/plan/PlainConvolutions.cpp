@@ -120,38 +120,22 @@ bool addsOffset(graph::MapOp map, mlir::OpOperand &use) {
   return isStaticConstant(other) && !llvm::is_contained(floatsOf(other), 0);
 }
 
-/// Finds the values whose exact zeros matter, from the last op to the first.
-class Readers {
-public:
-  explicit Readers(mlir::func::FuncOp function) {
-    function.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation *op) {
-      for (mlir::OpOperand &use : op->getOpOperands())
-        if (isa<graph::TensorType>(use.get().getType()) && elementOf(use.get()).isFloat() && isSensitive(use))
-          sensitive.insert(use.get());
-    });
+/// Whether the exact zeros of an operand matter, given the later values whose zeros do.
+bool isSensitive(mlir::OpOperand &use, const llvm::DenseSet<Value> &sensitive) {
+  Operation *op = use.getOwner();
+  // Terms of either sign, from many channels, leave no exact zeros.
+  if (isa<graph::MatmulOp, graph::AttentionOp>(op) || (isa<graph::ConvOp>(op) && !Stencil::match(op)))
+    return false;
+  bool resultMatters = llvm::any_of(op->getResults(), [&](Value result) { return sensitive.contains(result); });
+  if (auto map = dyn_cast<graph::MapOp>(op)) {
+    Effect effect = effectOf(map, use);
+    return effect == Effect::Magnifies || (effect == Effect::PassesOn && resultMatters && !addsOffset(map, use));
   }
-
-  bool needExactZeros(Value value) const { return sensitive.contains(value); }
-
-private:
-  bool isSensitive(mlir::OpOperand &use) const {
-    Operation *op = use.getOwner();
-    // Terms of either sign, from many channels, leave no exact zeros.
-    if (isa<graph::MatmulOp, graph::AttentionOp>(op) || (isa<graph::ConvOp>(op) && !Stencil::match(op)))
-      return false;
-    bool resultMatters = llvm::any_of(op->getResults(), [&](Value result) { return needExactZeros(result); });
-    if (auto map = dyn_cast<graph::MapOp>(op)) {
-      Effect effect = effectOf(map, use);
-      return effect == Effect::Magnifies || (effect == Effect::PassesOn && resultMatters && !addsOffset(map, use));
-    }
-    // A branch's results are its yields. What a loop carries is not followed, and so is taken to matter.
-    if (isa<graph::YieldOp>(op) && isa<graph::IfOp>(op->getParentOp()))
-      return needExactZeros(op->getParentOp()->getResult(use.getOperandNumber()));
-    return resultMatters || isa<graph::SortOp, graph::WhileOp, graph::YieldOp>(op);
-  }
-
-  llvm::DenseSet<Value> sensitive;
-};
+  // A branch's results are its yields. What a loop carries is not followed, and so is taken to matter.
+  if (isa<graph::YieldOp>(op) && isa<graph::IfOp>(op->getParentOp()))
+    return sensitive.contains(op->getParentOp()->getResult(use.getOperandNumber()));
+  return resultMatters || isa<graph::SortOp, graph::WhileOp, graph::YieldOp>(op);
+}
 
 } // namespace
 
@@ -163,9 +147,14 @@ void markPlainConvolutions(mlir::ModuleOp module) {
   });
   if (candidates.empty())
     return;
-  Readers readers(mainOf(module));
+  llvm::DenseSet<Value> sensitive;
+  mainOf(module).walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation *op) {
+    for (mlir::OpOperand &use : op->getOpOperands())
+      if (isa<graph::TensorType>(use.get().getType()) && elementOf(use.get()).isFloat() && isSensitive(use, sensitive))
+        sensitive.insert(use.get());
+  });
   for (graph::ConvOp conv : candidates)
-    if (readers.needExactZeros(conv) || !isTrained(conv.getFilter()))
+    if (sensitive.contains(conv) || !isTrained(conv.getFilter()))
       conv->setAttr(kPlainAttr, mlir::UnitAttr::get(conv.getContext()));
 }
 

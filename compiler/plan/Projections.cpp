@@ -1,7 +1,6 @@
 #include "compiler/plan/Projections.h"
 
 #include "compiler/analysis/Epilogue.h"
-#include "compiler/ir/Builder.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Plan.h"

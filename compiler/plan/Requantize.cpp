@@ -1,6 +1,5 @@
 #include "compiler/plan/Requantize.h"
 
-#include "compiler/analysis/Splat.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"

@@ -189,7 +189,7 @@ private:
     auto differing = llvm::filter_to_vector(llvm::seq(scalars.front().size()), [&](size_t at) {
       return llvm::any_of(scalars, [&](auto &own) { return denseOf(own[at]) != denseOf(scalars.front()[at]); });
     });
-    unsigned position = shared.getNumArguments() - freeSymbolsOf(shared).size();
+    unsigned position = countTensorParameters(shared);
     if (!differing.empty() && deviceOf(shared) != Device::Cpu && position + differing.size() > kMostDeviceInputs)
       return false;
     for (size_t at : differing) {

@@ -6,7 +6,6 @@
 #include "mlir/IR/IRMapping.h"
 
 namespace pliant {
-namespace {
 
 constexpr int64_t kAlwaysAffordable = 1024;
 /// Enough to take bytes apart into their fields.
@@ -15,7 +14,7 @@ constexpr int64_t kMostExpansion = 8;
 constexpr int64_t kMostSteps = 1 << 24;
 
 /// Gives `op` its own copy of the steps that are not stored, since kernels may take the place of the originals.
-void copySteps(Operation *op, const llvm::DenseSet<Value> &stored, mlir::IRMapping &copies) {
+static void copySteps(Operation *op, const llvm::DenseSet<Value> &stored, mlir::IRMapping &copies) {
   for (mlir::OpOperand &operand : op->getOpOperands()) {
     if (stored.contains(operand.get()))
       continue;
@@ -27,8 +26,6 @@ void copySteps(Operation *op, const llvm::DenseSet<Value> &stored, mlir::IRMappi
     operand.set(copies.lookup(operand.get()));
   }
 }
-
-} // namespace
 
 llvm::DenseSet<Value> separateStoredValues(mlir::func::FuncOp function) {
   llvm::DenseSet<Value> stored;

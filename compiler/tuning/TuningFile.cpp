@@ -140,10 +140,8 @@ void writeVariant(json::OStream &out, const TunedVariant &variant) {
 } // namespace
 
 bool TunedVariant::covers(const Extents &extents) const {
-  return llvm::all_of(llvm::zip(extents, when), [](auto each) {
-    auto [size, range] = each;
-    return range.least <= size && size <= range.most;
-  });
+  return llvm::equal(extents, when,
+                     [](int64_t size, Range range) { return range.least <= size && size <= range.most; });
 }
 
 std::string TuningKey::describe() const { return "the entry '" + signature + "' for " + target; }

@@ -18,7 +18,8 @@ nb::object toPython(auto value) { return nb::cast(wordFor(value)); }
 template <typename Value>
 void assign(Value &field, const std::string &name, nb::handle given) {
   if constexpr (std::is_enum_v<Value>) {
-    const std::vector<std::string> words(wordsOf(field).begin(), wordsOf(field).end());
+    const Words known = wordsOf(field);
+    const std::vector<std::string> words(known.begin(), known.end());
     const std::string word = nb::str(given).c_str();
     const auto found = std::ranges::find(words, word);
     if (found == words.end())

@@ -1,11 +1,30 @@
 #include "compiler/backend/cpu/Objects.h"
 
-#include "compiler/backend/cpu/Lowering.h"
+#include "compiler/backend/Passes.h"
+#include "compiler/backend/cpu/emit/Checkpoints.h"
 #include "compiler/codegen/Object.h"
 #include "compiler/ir/Graph.h"
+#include "compiler/support/Error.h"
 #include "compiler/support/Parallel.h"
 #include "compiler/support/Progress.h"
 
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Module.h"
 
 namespace pliant {
@@ -45,12 +64,50 @@ SmallVector<SmallVector<FuncOp>> groupEqual(mlir::ModuleOp code) {
   return groups;
 }
 
+/// A module of LLVM IR that holds just this generated function.
+std::unique_ptr<llvm::Module> lowerToLlvm(FuncOp entry, llvm::LLVMContext &context) {
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(entry.getLoc());
+  FuncOp copy = entry.clone();
+  module->push_back(copy);
+  copy.walk([&](mlir::func::CallOp call) {
+    if (!module->lookupSymbol(call.getCalleeAttr())) {
+      auto callee = FuncOp::create(call.getLoc(), call.getCallee(), call.getCalleeType());
+      callee.setPrivate();
+      module->push_back(callee);
+    }
+  });
+  cpu::placeCheckpoints(copy);
+
+  mlir::LLVMTypeConverter types(entry.getContext());
+  mlir::RewritePatternSet patterns(entry.getContext());
+  mlir::populateSCFToControlFlowConversionPatterns(patterns);
+  mlir::arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  mlir::arith::populateArithToLLVMConversionPatterns(types, patterns);
+  mlir::cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  mlir::populateMathToLLVMConversionPatterns(types, patterns);
+  mlir::populateVectorToLLVMConversionPatterns(types, patterns);
+  mlir::populateFuncToLLVMConversionPatterns(types, patterns);
+  mlir::LLVMConversionTarget target(*entry.getContext());
+  target.addLegalOp<mlir::ModuleOp>();
+
+  // Any failure is final, so there is no use in recording how to undo each rewrite.
+  mlir::ConversionConfig config;
+  config.allowPatternRollback = false;
+  std::unique_ptr<llvm::Module> lowered;
+  if (succeeded(mlir::applyFullConversion(module.get(), target, std::move(patterns), config)))
+    lowered = mlir::translateModuleToLLVMIR(module.get(), context, entry.getName());
+  if (!lowered)
+    throw InternalError("kernel " + entry.getName().str() + " cannot be lowered to LLVM");
+  cpu::expandCheckpoints(*lowered->getFunction(entry.getName()));
+  return lowered;
+}
+
 std::string compileGroup(ArrayRef<FuncOp> equal, const Target &target,
                          llvm::function_ref<std::string(StringRef)> symbolOf) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   FuncOp first = equal.front();
-  std::unique_ptr<llvm::Module> module = cpu::lowerToLlvm(first, context);
+  std::unique_ptr<llvm::Module> module = lowerToLlvm(first, context);
   for (FuncOp other : equal.drop_front())
     llvm::GlobalAlias::create(symbolOf(other.getName()), module->getFunction(first.getName()));
   for (llvm::Function &function : *module)
@@ -60,6 +117,13 @@ std::string compileGroup(ArrayRef<FuncOp> equal, const Target &target,
 }
 
 } // namespace
+
+void registerKernelDialects(mlir::DialectRegistry &registry) {
+  registry.insert<mlir::arith::ArithDialect, mlir::cf::ControlFlowDialect, mlir::LLVM::LLVMDialect,
+                  mlir::math::MathDialect, mlir::scf::SCFDialect, mlir::vector::VectorDialect>();
+  mlir::registerBuiltinDialectTranslation(registry);
+  mlir::registerLLVMDialectTranslation(registry);
+}
 
 std::vector<std::string> compileKernels(mlir::ModuleOp module, const Target &target,
                                         llvm::function_ref<std::string(StringRef)> symbolOf) {

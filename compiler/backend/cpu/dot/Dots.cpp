@@ -16,8 +16,8 @@ Lanes shiftSigned(Lanes x, unsigned count) { return x.apply<mlir::arith::ShRSIOp
 Lanes addOwn(Lanes a, Lanes x, Lanes sums) {
   if (sums.element().isFloat())
     return fma(a, x, sums);
-  Value product = emitCombine(*a.builder, graph::Combiner::Product, sums.element(), a.value, x.value);
-  return {a.builder, emitCombine(*a.builder, graph::Combiner::Sum, sums.element(), sums.value, product)};
+  Value product = emitCombine(*a.builder, graph::Combiner::Product, sums.element(), {a.value, x.value});
+  return {a.builder, emitCombine(*a.builder, graph::Combiner::Sum, sums.element(), {sums.value, product})};
 }
 
 Lanes addVnni(Lanes u, Lanes s, Lanes sums) {

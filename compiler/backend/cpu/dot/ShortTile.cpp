@@ -114,14 +114,7 @@ void forFullOrShortTile(Emitter &emit, Dim count, Dim allRows, int64_t tileRows,
                         llvm::function_ref<void()> anyShort) {
   if (tileRows <= 2 || mod(allRows, tileRows).constant() || provablyLessEqual(allRows, tileRows - 1))
     return forRowCount(emit, count, allRows, tileRows, body);
-  auto full = [&] {
-    body(tileRows);
-    return Values();
-  };
-  emit.branch(emit.isNonNegative(count - tileRows), full, [&] {
-    anyShort();
-    return Values();
-  });
+  emit.when(emit.isNonNegative(count - tileRows), [&] { body(tileRows); }, anyShort);
 }
 
 void multiplyShortTile(Kernel &kernel, const ShortTile &work, llvm::function_ref<Buffer(Dim row, Dim tap)> runAt) {

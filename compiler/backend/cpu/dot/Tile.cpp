@@ -3,25 +3,16 @@
 #include "compiler/backend/cpu/emit/Sums.h"
 
 namespace pliant::cpu {
-namespace {
 
 /// Each row needs a pointer in a general register.
 constexpr int64_t kMostRows = 8;
 
-void chooseCount(Emitter &emit, ArrayRef<int64_t> counts, Dim count, llvm::function_ref<void(int64_t)> body) {
+static void chooseCount(Emitter &emit, ArrayRef<int64_t> counts, Dim count, llvm::function_ref<void(int64_t)> body) {
   if (counts.empty())
     return;
-  auto first = [&] {
-    body(counts[0]);
-    return Values();
-  };
-  emit.branch(counts.size() > 1 ? emit.isNonNegative(count - counts[0]) : nullptr, first, [&] {
-    chooseCount(emit, counts.drop_front(), count, body);
-    return Values();
-  });
+  Value isFirst = counts.size() > 1 ? emit.isNonNegative(count - counts[0]) : nullptr;
+  emit.when(isFirst, [&] { body(counts[0]); }, [&] { chooseCount(emit, counts.drop_front(), count, body); });
 }
-
-} // namespace
 
 void Tile::fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim first, Dim count, Dim allRows) {
   int64_t lineBytes = kPanel * next[0].element.getIntOrFloatBitWidth() / 8;

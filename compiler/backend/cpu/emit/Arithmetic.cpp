@@ -213,8 +213,8 @@ Value emitFunction(mlir::ImplicitLocOpBuilder &b, Function function, Type from, 
   return binary(function, from, {&b, operands[0]}, {&b, operands[1]}).value;
 }
 
-Value emitCombine(mlir::ImplicitLocOpBuilder &b, Combiner combiner, Type element, Value a, Value x) {
-  return binary(functionOf(combiner, element), element, {&b, a}, {&b, x}).value;
+Value emitCombine(mlir::ImplicitLocOpBuilder &b, Combiner combiner, Type element, mlir::ValueRange pair) {
+  return binary(functionOf(combiner, element), element, {&b, pair[0]}, {&b, pair[1]}).value;
 }
 
 Value emitIdentity(mlir::ImplicitLocOpBuilder &b, Combiner combiner, Type element) {

@@ -9,17 +9,16 @@
 namespace pliant::cpu {
 
 /// The type in registers for a graph element type: integers lose their signedness; i1 stays i1.
-mlir::Type registerType(mlir::Type element);
+Type registerType(Type element);
 
 /// `from` is the graph element type of the last operand, `to` that of the result.
-mlir::Value emitFunction(mlir::ImplicitLocOpBuilder &b, graph::Function function, mlir::Type from, mlir::Type to,
-                         mlir::ValueRange operands);
+Value emitFunction(mlir::ImplicitLocOpBuilder &b, graph::Function function, Type from, Type to,
+                   mlir::ValueRange operands);
 
-/// `a` and `x` combined. On booleans, Sum and Max are "or", and Product and Min are "and".
-mlir::Value emitCombine(mlir::ImplicitLocOpBuilder &b, graph::Combiner combiner, mlir::Type element, mlir::Value a,
-                        mlir::Value x);
+/// Of two operands. On booleans, Sum and Max are "or", and Product and Min are "and".
+Value emitCombine(mlir::ImplicitLocOpBuilder &b, graph::Combiner combiner, Type element, mlir::ValueRange pair);
 
 /// The combiner's identity, as a scalar constant.
-mlir::Value emitIdentity(mlir::ImplicitLocOpBuilder &b, graph::Combiner combiner, mlir::Type element);
+Value emitIdentity(mlir::ImplicitLocOpBuilder &b, graph::Combiner combiner, Type element);
 
 } // namespace pliant::cpu

@@ -170,16 +170,18 @@ Values Emitter::branch(Value condition, Branch taken, Branch otherwise) {
   return first;
 }
 
-void Emitter::when(Value condition, llvm::function_ref<void()> taken) {
-  auto body = [&] {
-    taken();
-    return Values();
+void Emitter::when(Value condition, llvm::function_ref<void()> taken, llvm::function_ref<void()> otherwise) {
+  auto withoutValues = [](llvm::function_ref<void()> body) {
+    return [body] {
+      if (body)
+        body();
+      return Values();
+    };
   };
-  auto nothing = [] { return Values(); };
-  if (condition && isVector(condition))
-    inLanes(condition, body, nothing);
+  if (condition && isVector(condition) && !otherwise)
+    inLanes(condition, withoutValues(taken), withoutValues(nullptr));
   else
-    branch(condition, body, nothing);
+    branch(condition, withoutValues(taken), withoutValues(otherwise));
 }
 
 } // namespace pliant::cpu

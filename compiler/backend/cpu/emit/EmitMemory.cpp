@@ -2,7 +2,6 @@
 // descriptors.
 #include "compiler/backend/cpu/emit/Arithmetic.h"
 #include "compiler/backend/cpu/emit/Emitter.h"
-#include "compiler/backend/cpu/emit/Shuffles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -28,6 +27,18 @@ Value loadAs(mlir::ImplicitLocOpBuilder &b, Type type, const Buffer &buffer, Val
 }
 
 } // namespace
+
+SmallVector<int64_t> closeLanes(Dim offset, Dim lane, int64_t width) {
+  constexpr int64_t kMostVectors = 4;
+  SmallVector<int64_t> distances;
+  for (int64_t number = 0; number < width; ++number) {
+    int64_t distance = (offset.substitute(lane, number) - offset.substitute(lane, 0)).constant().value_or(-1);
+    if (distance < 0 || distance >= kMostVectors * width)
+      return {};
+    distances.push_back(distance);
+  }
+  return distances;
+}
 
 Value Emitter::address(const Buffer &buffer, Dim offset) {
   Value elements = evaluate(offset);
@@ -75,25 +86,19 @@ Value Emitter::loadLanes(const Buffer &buffer, Dim offset) {
     return {LLVM::MaskedLoadOp::create(b, vector, address(buffer, spread.first), mask(), splat(zero(scalar)),
                                        alignmentOf(buffer))};
   };
-  auto gathered = [&]() -> Values {
-    if (SmallVector<int64_t> places = closeLanes(spreadOverLanes(offset), scopes.back().lanes.lane, width);
-        !places.empty() && !mask() && isUniform(spread.first)) {
-      Value run = loadAs(b, mlir::VectorType::get(*llvm::max_element(places) + 1, scalar), buffer,
-                         address(buffer, spread.first));
-      return {mlir::vector::ShuffleOp::create(b, run, run, places)};
-    }
-    return {LLVM::masked_gather::create(b, vector, address(buffer, offset), mask() ? mask() : allLanes(),
-                                        ValueRange(splat(zero(scalar))), alignmentOf(buffer))};
-  };
-  if (!spread.stride)
-    return gathered()[0];
-  Dim stride = *spread.stride;
-  if (stride == 0 || stride == 1)
-    return stride == 0 ? uniform()[0] : contiguous()[0];
+  if (spread.stride == Dim(0) || spread.stride == Dim(1))
+    return spread.stride == Dim(0) ? uniform()[0] : contiguous()[0];
   // An axis that may or may not be broadcast.
-  if (provablyLessEqual(0, stride) && provablyLessEqual(stride, 1))
-    return ifElse(isNonNegative(stride - 1), contiguous, uniform)[0];
-  return gathered()[0];
+  if (spread.stride && provablyLessEqual(0, *spread.stride) && provablyLessEqual(*spread.stride, 1))
+    return ifElse(isNonNegative(*spread.stride - 1), contiguous, uniform)[0];
+  if (SmallVector<int64_t> places = closeLanes(spreadOverLanes(offset), scopes.back().lanes.lane, width);
+      !places.empty() && !mask() && isUniform(spread.first)) {
+    Type span = mlir::VectorType::get(*llvm::max_element(places) + 1, scalar);
+    Value run = loadAs(b, span, buffer, address(buffer, spread.first));
+    return mlir::vector::ShuffleOp::create(b, run, run, places);
+  }
+  return LLVM::masked_gather::create(b, vector, address(buffer, offset), mask() ? mask() : allLanes(),
+                                     ValueRange(splat(zero(scalar))), alignmentOf(buffer));
 }
 
 Value Emitter::load(const Buffer &buffer, Dim offset) {

@@ -71,7 +71,7 @@ public:
   Value both(Value a, Value c);
   /// `taken` in the lanes where `condition` holds, and `otherwise` in the rest. Neither touches memory for other lanes.
   Values branch(Value condition, Branch taken, Branch otherwise);
-  void when(Value condition, llvm::function_ref<void()> taken);
+  void when(Value condition, llvm::function_ref<void()> taken, llvm::function_ref<void()> otherwise = nullptr);
   /// The number of the vector that the innermost vector loop is at.
   Dim currentVector() const { return scopes.back().lanes.vector; }
   /// Lanes that are masked off by the loop or a branch. Null if there are none.
@@ -143,5 +143,10 @@ private:
 };
 
 inline bool isVector(Value value) { return isa<mlir::VectorType>(value.getType()); }
+
+/// Lanes that lie close together, at fixed distances from the first, are loaded as one run and shuffled into place,
+/// which is several times quicker than a gather. This gives those distances for an `offset` that varies with `lane`,
+/// or nothing if they are not like that.
+SmallVector<int64_t> closeLanes(Dim offset, Dim lane, int64_t width);
 
 } // namespace pliant::cpu

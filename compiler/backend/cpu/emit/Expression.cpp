@@ -1,16 +1,11 @@
 // How a Kernel computes one element, or one vector of them, of each kind of op.
-#include "compiler/analysis/Outlined.h"
 #include "compiler/backend/cpu/emit/Arithmetic.h"
 #include "compiler/backend/cpu/emit/Codes.h"
 #include "compiler/backend/cpu/emit/Kernel.h"
 #include "compiler/backend/cpu/emit/Sums.h"
 #include "compiler/ir/Encoding.h"
-#include "compiler/ir/Variants.h"
 #include "compiler/support/Error.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace pliant::cpu {
@@ -40,7 +35,7 @@ graph::MapOp productToFuse(mlir::func::FuncOp function, graph::MapOp sum) {
 }
 
 Value combineLanes(Emitter &emit, graph::Combiner combiner, Type element, Value vector) {
-  return emit.foldLanes(vector, [&](Value a, Value x) { return emitCombine(emit.b, combiner, element, a, x); });
+  return emit.foldLanes(vector, [&](Value a, Value x) { return emitCombine(emit.b, combiner, element, {a, x}); });
 }
 
 } // namespace
@@ -171,9 +166,8 @@ std::pair<Index, Value> Kernel::locate(Operation *op, ValueRange indices, ArrayR
 
 Value Kernel::gather(graph::GatherOp op, ArrayRef<Dim> index) {
   auto [source, valid] = locate(op, op.getIndices(), op.getSources(), index);
-  return emit.branch(
-      valid, [&] { return Values{element(op.getInput(), source)}; },
-      [&] { return Values{emit.zero(elementOf(op))}; })[0];
+  auto read = [&] { return Values{element(op.getInput(), source)}; };
+  return emit.branch(valid, read, [&] { return Values{emit.zero(elementOf(op))}; })[0];
 }
 
 void Kernel::reportFault(Operation *op, Value faulty, Value position, Dim extent) {
@@ -192,10 +186,7 @@ void Kernel::reportFault(Operation *op, Value faulty, Value position, Dim extent
 
 Value Kernel::reduce(graph::ReduceOp op, ArrayRef<Dim> index) {
   Type type = elementOf(op);
-  auto combine = [&](Value total, Value x) {
-    Values pair = emit.alike({total, x});
-    return emitCombine(emit.b, op.getCombiner(), type, pair[0], pair[1]);
-  };
+  auto combine = [&](Value a, Value x) { return emitCombine(emit.b, op.getCombiner(), type, emit.alike({a, x})); };
   Shape extents = llvm::map_to_vector(op.getAxes(), [&](int64_t axis) { return shapeOf(op.getInput())[axis]; });
   auto input = [&](ArrayRef<Dim> inner) {
     Index source(index);
@@ -249,7 +240,7 @@ Value Kernel::window(graph::WindowOp op, ArrayRef<Dim> index) {
       source.push_back(index[axis] * op.getStrides()[axis] + tap[axis] * op.getDilations()[axis] - op.getLow()[axis]);
     auto combined = [&] {
       Values pair = emit.alike({total[0], element(op.getInput(), source)});
-      return Values{emitCombine(emit.b, op.getCombiner(), elementOf(op), pair[0], pair[1])};
+      return Values{emitCombine(emit.b, op.getCombiner(), elementOf(op), pair)};
     };
     return emit.branch(emit.isInside(source, shapeOf(op.getInput())), combined, [&] { return Values(total); });
   };

@@ -3,18 +3,14 @@
 #include "compiler/analysis/Access.h"
 #include "compiler/analysis/Recurrence.h"
 #include "compiler/ir/Functions.h"
-#include "compiler/ir/Symbols.h"
 #include "runtime/format/KernelAbi.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace pliant::cpu {
-namespace {
 
 constexpr int64_t kPreparedWord = offsetof(format::KernelStatus, prepared) / sizeof(int64_t);
-
-} // namespace
 
 Kernel::Kernel(mlir::func::FuncOp function, const CompilationInfo &info, Target target, ArrayRef<Dim> symbols,
                mlir::ImplicitLocOpBuilder &builder)
@@ -59,9 +55,8 @@ void Kernel::prepareOnce(Dim key, llvm::function_ref<void()> fill) {
   auto prepare = [&] {
     fill();
     markPrepared(key);
-    return Values();
   };
-  emit.branch(isPrepared(key), [] { return Values(); }, prepare);
+  emit.when(isPrepared(key), [] {}, prepare);
 }
 
 Value Kernel::isPrepared(Dim key) {
@@ -80,7 +75,7 @@ Buffer Kernel::bufferOf(Value tensor) {
                                            ArrayRef<mlir::LLVM::GEPArg>(static_cast<int32_t>(used.size())));
     auto parameter = dyn_cast<mlir::BlockArgument>(tensor);
     entry->second = {mlir::LLVM::LoadOp::create(b, pointer, slot), elementOf(tensor), parameter != nullptr};
-    used.push_back(parameter ? parameter.getArgNumber() : function.getNumArguments() - freeSymbolsOf(function).size());
+    used.push_back(parameter ? parameter.getArgNumber() : countTensorParameters(function));
   }
   return entry->second;
 }

@@ -4,8 +4,6 @@
 #include "compiler/backend/Generator.h"
 #include "compiler/backend/cpu/emit/Emitter.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-
 namespace pliant::cpu {
 
 /// What the host program must know to launch a variant.
@@ -59,7 +57,7 @@ public:
   }
   void finishFrom(Value anchor, ArrayRef<Dim> index, Reader reader);
 
-  /// Roughly the cycles that the inlined ops take for one element of the result.
+  /// Roughly the cycles that the inlined ops take for this many elements of the result.
   Dim cyclesFor(Dim elements) const;
 
   mlir::func::FuncOp function;

@@ -3,13 +3,10 @@
 #include "compiler/backend/cpu/emit/Formula.h"
 
 namespace pliant::cpu {
-namespace {
 
-Values zerosLike(Emitter &emit, ValueRange values) {
+static Values zerosLike(Emitter &emit, ValueRange values) {
   return llvm::map_to_vector(values, [&](Value value) { return formula::Lanes{&emit.b, value}.constant(0).value; });
 }
-
-} // namespace
 
 Values addEach(Emitter &emit, ValueRange sums, ValueRange parts) {
   return llvm::map_to_vector(llvm::zip_equal(sums, parts), [&](auto each) {

@@ -2,7 +2,6 @@
 #include "compiler/analysis/Pairs.h"
 #include "compiler/backend/cpu/feed/Feed.h"
 #include "compiler/backend/cpu/feed/Panels.h"
-#include "compiler/backend/cpu/feed/Weights.h"
 
 namespace pliant::cpu {
 namespace {
@@ -118,9 +117,8 @@ public:
     auto prepare = [&] {
       fill();
       emit.store(tags, places, emit.evaluate(key));
-      return Values();
     };
-    emit.branch(holds(places, key), [] { return Values(); }, prepare);
+    emit.when(holds(places, key), [] {}, prepare);
   }
 
   void enterPass() override {

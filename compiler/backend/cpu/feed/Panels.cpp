@@ -4,12 +4,6 @@
 #include "compiler/backend/cpu/feed/Weights.h"
 
 namespace pliant::cpu {
-namespace {
-
-/// A block's rows are short and far apart, which the CPU's own prefetcher does not follow.
-constexpr int64_t kStepsAhead = 16;
-
-} // namespace
 
 Buffer packedWeights(Kernel &kernel, const StoredProduct &product) {
   Value packed = packedParameter(kernel.function, kernel.info);
@@ -52,6 +46,8 @@ void packBlock(Kernel &kernel, const StoredProduct &product, ArrayRef<Dim> batch
   };
 
   if (!runsAlongSteps(product)) {
+    // A block's rows are short and far apart, which the CPU's own prefetcher does not follow.
+    constexpr int64_t kStepsAhead = 16;
     emit.loop(block.steps, [&](Dim step) {
       Dim source = emit.nameIndex(block.firstStep + step, product.steps());
       emit.loop(block.vectors, [&](Dim vector) {

@@ -1,7 +1,6 @@
 // A product's right operand in panels: laying it out at run time, or finding it laid out already.
 #pragma once
 
-#include "compiler/backend/cpu/emit/Kernel.h"
 #include "compiler/backend/cpu/feed/StoredProduct.h"
 
 namespace pliant::cpu {

@@ -5,17 +5,14 @@
 #include "compiler/ir/Encoding.h"
 
 namespace pliant::cpu {
-namespace {
 
 /// Whether the taps along the last spatial axis follow each other in memory, with no padding among them.
-bool hasContiguousTaps(graph::ConvOp conv) {
+static bool hasContiguousTaps(graph::ConvOp conv) {
   Dim width = shapeOf(conv.getInput()).end()[-2], taps = shapeOf(conv.getFilter()).end()[-3];
   Dim reach = (shapeOf(conv).end()[-2] - 1) * conv.getStrides().back() + taps;
   return conv.getGroups() == 1 && conv.getDilations().back() == 1 && conv.getLow().back() == 0 &&
          provablyLessEqual(reach, width);
 }
-
-} // namespace
 
 StoredProduct::StoredProduct(Operation *op, bool mayHalve)
     : Product(op), weights(isa<graph::MatmulOp>(op) ? columnsBehind(right).matrix : right),

@@ -1,10 +1,7 @@
 #include "compiler/backend/cpu/feed/Weights.h"
 
-#include "compiler/backend/cpu/dot/Tile.h"
-#include "compiler/backend/cpu/emit/Kernel.h"
 #include "compiler/backend/cpu/feed/StoredProduct.h"
 #include "compiler/backend/cpu/generators/WinogradTransforms.h"
-#include "compiler/ir/Symbols.h"
 #include "compiler/rewrite/Encodings.h"
 #include "compiler/support/Error.h"
 
@@ -80,7 +77,7 @@ void packAhead(mlir::func::FuncOp function, ArrayRef<mlir::func::CallOp> calls, 
   // Winograd's transforms would magnify the rounding of a form, so theirs stay f32.
   StoredProduct p(findProduct(function), /*mayHalve=*/formOf(info) == 0);
   unsigned original = cast<mlir::BlockArgument>(p.weights).getArgNumber();
-  unsigned position = function.getNumArguments() - freeSymbolsOf(function).size();
+  unsigned position = countTensorParameters(function);
   Value packed;
   for (mlir::func::CallOp call : calls) {
     GraphBuilder b(call);

@@ -100,16 +100,11 @@ void Contraction::tile(Dim number, Sink sink) {
     auto stage = [&] {
       for (auto [each, total] : llvm::enumerate(totals))
         emit.storeVector(own, static_cast<int64_t>(each) * emit.width, total);
-      return Values();
-    };
-    auto direct = [&] {
-      handOverWhole(firstRow, totals, sink);
-      return Values();
     };
     if (rows < tileRows || isDirect == -1)
       stage();
     else
-      emit.branch(emit.isNonNegative(isDirect), direct, stage);
+      emit.when(emit.isNonNegative(isDirect), [&] { handOverWhole(firstRow, totals, sink); }, stage);
   };
   // Only a convolution's last few pixels are left over. A matmul's few rows may be all its work, and keep their code.
   if (isa<graph::ConvOp>(p.op) && runRows == p.rows && p.steps() != 0)

@@ -7,10 +7,8 @@
 // Which way a walk turns cannot be predicted, so a step has no branch, and the loads of eight walks overlap. They are
 // scalar because a vector's gathers take longer than as many loads. Either way, a row meets its trees in their order.
 #include "compiler/backend/cpu/emit/Arithmetic.h"
-#include "compiler/backend/cpu/emit/Checkpoints.h"
 #include "compiler/backend/cpu/emit/Formula.h"
 #include "compiler/backend/cpu/generators/Generators.h"
-#include "compiler/ir/Attributes.h"
 
 namespace pliant::cpu {
 namespace {
@@ -154,8 +152,7 @@ private:
     Dim number = emit.nameIndex(widened(field(leaf, ForestOp::kValue)).value, shapeOf(op.getValues())[0]);
     Buffer values = emit.at(kernel.bufferOf(op.getValues()), number * width), own = emit.at(totals, row * stride);
     auto combined = [&](Value total, Dim column) {
-      Values pair = emit.alike({total, emit.load(values, column)});
-      return emitCombine(emit.b, op.getCombiner(), elementOf(op), pair[0], pair[1]);
+      return emitCombine(emit.b, op.getCombiner(), elementOf(op), emit.alike({total, emit.load(values, column)}));
     };
     if (!inVectors)
       return emit.loop(width, [&](Dim column) { emit.store(own, column, combined(emit.load(own, column), column)); });

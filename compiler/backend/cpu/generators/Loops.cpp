@@ -7,7 +7,6 @@
 // If the vector axis is not one of the row's, the lanes hold different rows, and its loop goes outside instead.
 #include "compiler/analysis/Access.h"
 #include "compiler/analysis/Pivots.h"
-#include "compiler/backend/cpu/emit/Shuffles.h"
 #include "compiler/backend/cpu/generators/Generators.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/support/Error.h"

@@ -22,7 +22,7 @@ Launch scan(Kernel &kernel, graph::ScanOp op) {
     emit.loop(0, length, length, identity, [&](Dim position, ValueRange before) {
       index[op.getAxis()] = position;
       Value next = convert(type, wide, kernel.element(op.getInput(), index));
-      Value total = emitCombine(emit.b, op.getCombiner(), wide, before[0], next);
+      Value total = emitCombine(emit.b, op.getCombiner(), wide, {before[0], next});
       kernel.finishFrom(op, index, convert(wide, type, total));
       return Values{total};
     });
@@ -77,10 +77,8 @@ Launch scatter(Kernel &kernel, graph::ScatterOp op) {
       emit.when(valid, [&] {
         auto [buffer, offset] = kernel.placeOf(target);
         Value update = kernel.element(op.getUpdates(), index);
-        if (auto combiner = op.getCombiner()) {
-          Values pair = emit.alike({emit.load(buffer, offset), update});
-          update = emitCombine(emit.b, *combiner, elementOf(op), pair[0], pair[1]);
-        }
+        if (auto combiner = op.getCombiner())
+          update = emitCombine(emit.b, *combiner, elementOf(op), emit.alike({emit.load(buffer, offset), update}));
         emit.store(buffer, offset, update);
       });
     });

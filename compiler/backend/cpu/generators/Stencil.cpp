@@ -28,9 +28,8 @@ public:
             width - 1 - to);
       };
       bool inside = peels && provablyLessEqual(0, margin(pixels, (tiles - 1) * pixels - 1));
-      emit.branch(
-          inside ? nullptr : emit.isNonNegative(margin(first, end)), [&] { return tile(first, false); },
-          [&] { return tile(first, true); });
+      Value isClear = inside ? nullptr : emit.isNonNegative(margin(first, end));
+      emit.when(isClear, [&] { tile(first, false); }, [&] { tile(first, true); });
     });
     if (tiles.constant() > 1)
       tile((tiles - 1) * pixels, true);
@@ -41,7 +40,7 @@ private:
     return emit.splat(window ? emitIdentity(emit.b, window.getCombiner(), element) : emit.zero(element));
   }
 
-  Values tile(Dim first, bool clipped) {
+  void tile(Dim first, bool clipped) {
     emit.vectorLoop(input.back(), 0, ceilDiv(input.back(), emit.width), 1, [&](Dim channel) {
       Shape outerTaps(ArrayRef(stencil.taps).drop_back());
       auto addLine = [&](const Index &tap, ValueRange before) {
@@ -64,7 +63,6 @@ private:
         });
       }
     });
-    return {};
   }
 
   Values addTaps(const Index &source, const Index &outerTaps, Dim first, Dim channel, bool clipped, Values totals) {
@@ -84,7 +82,7 @@ private:
         Value x = inputAt(stencil.source(last, first + pixel, tap)), &total = totals[pixel];
         Index index = outerTaps;
         index.append({tap, 0, channel});
-        total = window ? emitCombine(emit.b, window.getCombiner(), element, total, x)
+        total = window ? emitCombine(emit.b, window.getCombiner(), element, {total, x})
                        : multiplyAdd(emit, x, emit.splat(kernel.element(stencil.op->getOperand(1), index)), total);
       }
     return totals;

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "compiler/analysis/Stencils.h"
-#include "compiler/backend/Moves.h"
 #include "compiler/backend/cpu/emit/Kernel.h"
 
 namespace pliant::cpu {

@@ -1,13 +1,10 @@
 #include "compiler/backend/cpu/generators/WinogradTransforms.h"
 
 namespace pliant::cpu {
-namespace {
 
 using formula::Lanes;
 
 constexpr double kA = 0.625, kB = 1.5, kAA = kA * kA, kBB = kB * kB;
-
-} // namespace
 
 SmallVector<std::array<double, 3>> filterTransform(int64_t side) {
   if (side == 2)

@@ -6,13 +6,10 @@
 #include "llvm/ADT/StringExtras.h"
 
 namespace pliant::gpu {
-namespace {
 
-bool isUniform(Dim dim) {
+static bool isUniform(Dim dim) {
   return llvm::none_of(dim.leaves(), [](const Atom *leaf) { return leaf->kind == Atom::Kind::Index; });
 }
-
-} // namespace
 
 void Code::line(const Text &text) { written += std::string(2 * scopes.size(), ' ') + text + "\n"; }
 
@@ -177,6 +174,13 @@ void Code::whenInside(ArrayRef<Dim> positions, ArrayRef<Dim> shape, llvm::functi
     body(named);
   };
   when(llvm::join(tests, " && "), inside, otherwise);
+}
+
+Text Code::readOrZero(StringRef type, ArrayRef<Dim> positions, ArrayRef<Dim> shape,
+                      llvm::function_ref<Text(const Index &)> read) {
+  Text value = variable(type, "0");
+  whenInside(positions, shape, [&](const Index &inside) { assign(value, read(inside)); });
+  return value;
 }
 
 Text Code::recall(const Element &element) const {

@@ -16,6 +16,7 @@ public:
   /// A constant with a fresh name, which it returns.
   Text let(StringRef type, const Text &value);
   Text variable(StringRef type, const Text &initial = "");
+  void assign(const Text &place, const Text &value) { line(place + " = " + value + ";"); }
   Text freshName(StringRef stem) { return stem.str() + std::to_string(nameCount++); }
 
   using Body = llvm::function_ref<void()>;
@@ -38,6 +39,9 @@ public:
   /// Runs `body` on the same index, under names that show it to be inside `shape`, if it is.
   void whenInside(ArrayRef<Dim> index, ArrayRef<Dim> shape, llvm::function_ref<void(const Index &)> body,
                   Body otherwise = nullptr);
+  /// A variable with what `read` gives there, or else 0.
+  Text readOrZero(StringRef type, ArrayRef<Dim> index, ArrayRef<Dim> shape,
+                  llvm::function_ref<Text(const Index &)> read);
 
   /// A parameter, as an i64, with all its bits.
   Text size(Dim uniform);

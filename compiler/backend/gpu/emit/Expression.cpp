@@ -37,9 +37,8 @@ Text Kernel::element(Value tensor, ArrayRef<Dim> index) {
 }
 
 Text Kernel::elementOrZero(Value tensor, ArrayRef<Dim> index) {
-  Text value = code.variable(typeName(elementOf(tensor)), "0");
-  code.whenInside(index, shapeOf(tensor), [&](const Index &inside) { assign(value, element(tensor, inside)); });
-  return value;
+  auto read = [&](const Index &inside) { return element(tensor, inside); };
+  return code.readOrZero(typeName(elementOf(tensor)), index, shapeOf(tensor), read);
 }
 
 Text Kernel::compute(Operation *op, ArrayRef<Dim> index) {
@@ -68,8 +67,8 @@ Text Kernel::compute(Operation *op, ArrayRef<Dim> index) {
         Text value = code.variable(name);
         code.whenInside(
             operandIndex(pad.getInputMutable(), index), shapeOf(pad.getInput()),
-            [&](const Index &source) { assign(value, element(pad.getInput(), source)); },
-            [&] { assign(value, element(pad.getFill(), {})); });
+            [&](const Index &source) { code.assign(value, element(pad.getInput(), source)); },
+            [&] { code.assign(value, element(pad.getFill(), {})); });
         return value;
       })
       .Case([&](graph::ConcatOp joined) {
@@ -80,7 +79,7 @@ Text Kernel::compute(Operation *op, ArrayRef<Dim> index) {
       .Case([&](graph::GatherOp gather) {
         Text value = code.variable(name, "0");
         locate(op, gather.getIndices(), gather.getSources(), index,
-               [&](const Index &source) { assign(value, element(gather.getInput(), source)); });
+               [&](const Index &source) { code.assign(value, element(gather.getInput(), source)); });
         return value;
       })
       .Case([&](graph::ReduceOp reduced) { return reduce(reduced, index); })
@@ -104,7 +103,7 @@ void Kernel::concat(const Text &value, llvm::MutableArrayRef<mlir::OpOperand> pa
   if (parts.size() == 1) {
     Index source = operandIndex(parts[0], index);
     source[axis] = code.name(code.index(source[axis]), shapeOf(parts[0].get())[axis]);
-    return assign(value, element(parts[0].get(), source));
+    return code.assign(value, element(parts[0].get(), source));
   }
   auto earlier = parts.take_front(parts.size() / 2), later = parts.drop_front(parts.size() / 2);
   code.when(
@@ -143,7 +142,7 @@ Text Kernel::reduce(graph::ReduceOp op, ArrayRef<Dim> index) {
     Index source(index);
     for (auto [axis, position] : llvm::zip_equal(op.getAxes(), inner))
       source[axis] = position;
-    assign(total, combine(op.getCombiner(), type, total, element(op.getInput(), source)));
+    code.assign(total, combine(op.getCombiner(), type, total, element(op.getInput(), source)));
   });
 }
 
@@ -154,7 +153,7 @@ Text Kernel::window(graph::WindowOp op, ArrayRef<Dim> index) {
     for (size_t axis = 0; axis < index.size(); ++axis)
       source.push_back(index[axis] * op.getStrides()[axis] + tap[axis] * op.getDilations()[axis] - op.getLow()[axis]);
     code.whenInside(source, shapeOf(op.getInput()), [&](const Index &inside) {
-      assign(total, combine(op.getCombiner(), type, total, element(op.getInput(), inside)));
+      code.assign(total, combine(op.getCombiner(), type, total, element(op.getInput(), inside)));
     });
   });
 }
@@ -191,7 +190,7 @@ Text Kernel::sumOfProducts(Operation *op, ArrayRef<Dim> index) {
   Shape steps = isa<graph::ConvOp>(op) ? Shape(shapeOf(op->getOperand(1)).drop_back()) : Shape{stepsOf(op)};
   return combineNest(code, graph::Combiner::Sum, type, steps, [&](const Index &step, const Text &total) {
     Text left = leftFactor(op, index, offsetOf(step, steps));
-    assign(total, multiplyAdd(type, left, rightFactor(op, index, offsetOf(step, steps)), total));
+    code.assign(total, multiplyAdd(type, left, rightFactor(op, index, offsetOf(step, steps)), total));
   });
 }
 

@@ -9,21 +9,24 @@ Kernel::Kernel(mlir::func::FuncOp function, const CompilationInfo &info)
     : function(function), config(info.lowering), threads(info.translation.workgroupSize), result(resultOf(function)),
       thread(code.name("THREAD", threads)), indexBits(info.translation.indexBits) {}
 
-std::string Kernel::source(StringRef name) const {
-  std::string text = "KERNEL(" + std::to_string(threads) + ") " + name.str() + "(", bits = std::to_string(indexBits);
+Launchable Kernel::launchable(const std::string &entry, const Grid &grid) const {
+  std::string text = "KERNEL(" + std::to_string(threads) + ") " + entryInText(entry) + "(";
   for (int64_t position : used)
     text += "BUFFER(p" + std::to_string(position) + "), ";
   text += "BUFFER(scratch), BUFFER(status), i64 number, i64 phase";
-  for (size_t position = 0; position < code.sizes().size(); ++position)
+  Shape sizes(code.sizes());
+  for (size_t position = 0; position < sizes.size(); ++position)
     text += ", i64 n" + std::to_string(position);
-  return text + ", i64 first_group, i64 steps) {\n  typedef i" + bits + " idx;\n  typedef u" + bits + " uidx;\n" +
-         declarations + code.text() + "}\n";
-}
-
-Shape Kernel::sizes(const Grid &grid) const {
-  Shape all(code.sizes());
-  all.append({0, grid.steps});
-  return all;
+  sizes.append({0, grid.steps});
+  std::string bits = std::to_string(indexBits);
+  text += ", i64 first_group, i64 steps) {\n  typedef i" + bits + " idx;\n  typedef u" + bits + " uidx;\n";
+  return {.entry = entry,
+          .tasks = grid.groups,
+          .scratch = scratchUsed,
+          .buffers = used,
+          .sizes = sizes,
+          .source = text + declarations + code.text() + "}\n",
+          .phases = grid.phases};
 }
 
 Text Kernel::allocateLocal(Type element, int64_t elements) {
@@ -44,8 +47,7 @@ Text Kernel::allocateScratch(Type element, Dim elements) {
 
 Text Kernel::bufferOf(Value tensor) {
   auto parameter = dyn_cast<mlir::BlockArgument>(tensor);
-  int64_t position = parameter ? parameter.getArgNumber()
-                               : llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
+  int64_t position = parameter ? parameter.getArgNumber() : countTensorParameters(function);
   Text name = "p" + std::to_string(position);
   if (!llvm::is_contained(used, position)) {
     used.push_back(position);
@@ -62,25 +64,12 @@ Text Kernel::placeOf(ArrayRef<Dim> index) {
 
 void Kernel::finish(ArrayRef<Dim> index) {
   Text value = element(result, index);
-  assign(placeOf(index), value);
+  code.assign(placeOf(index), value);
 }
 
 void Kernel::finishFrom(Value anchor, ArrayRef<Dim> index, const Text &value) {
   redirect(anchor, value);
   finish(indexAfterEpilogue(anchor, result, index));
-}
-
-Launchable emitKernel(const Job &job, Grid (*generate)(Kernel &)) {
-  Kernel kernel(job.function, job.info);
-  Grid grid = generate(kernel);
-  std::string source = kernel.source(entryInText(job.entry));
-  return {.entry = job.entry,
-          .tasks = grid.groups,
-          .scratch = kernel.scratchBytes(),
-          .buffers = llvm::to_vector(kernel.usedBuffers()),
-          .sizes = kernel.sizes(grid),
-          .source = source,
-          .phases = grid.phases};
 }
 
 std::string entryInText(StringRef entry) { return "pliant_" + cWord(entry); }

@@ -18,13 +18,9 @@ class Kernel {
 public:
   Kernel(mlir::func::FuncOp function, const CompilationInfo &info);
 
-  /// The whole definition, with the parameters that runtime/device/Device.h lists.
-  std::string source(StringRef name) const;
-  /// The integers that it takes. The last two are as `DeviceKernel.divisible` says in runtime/format/artifact.fbs.
-  Shape sizes(const Grid &grid) const;
-  /// The positions of the buffers that it takes, among the tensor parameters and then the result.
-  ArrayRef<int64_t> usedBuffers() const { return used; }
-  Dim scratchBytes() const { return scratchUsed; }
+  /// Once the body is written. The source is a whole definition, with the parameters that runtime/device/Device.h
+  /// lists. The last two sizes are as `DeviceKernel.divisible` says in runtime/format/artifact.fbs.
+  Launchable launchable(const std::string &entry, const Grid &grid) const;
 
   /// This thread's workgroup, of so many.
   Dim group(Dim groups) { return code.name("(idx)first_group + (idx)GROUP", groups); }
@@ -69,10 +65,9 @@ private:
   Text reduce(graph::ReduceOp op, ArrayRef<Dim> index);
   Text window(graph::WindowOp op, ArrayRef<Dim> index);
   Text sumOfProducts(Operation *op, ArrayRef<Dim> index);
-  void assign(const Text &variable, const Text &value) { code.line(variable + " = " + value + ";"); }
 
   int64_t indexBits;
-  SmallVector<int64_t> used;
+  SmallVector<int64_t> used; ///< The positions of its buffers, among the tensor parameters and then the result.
   std::string declarations;
   int64_t localBytes = 0;
   Dim scratchUsed;
@@ -80,10 +75,10 @@ private:
 };
 
 /// `Generator::emit`, for a generator that writes the body of a Kernel.
-Launchable emitKernel(const Job &job, Grid (*generate)(Kernel &));
 template <auto Generate>
 Launchable emitWith(const Job &job) {
-  return emitKernel(job, Generate);
+  Kernel kernel(job.function, job.info);
+  return kernel.launchable(job.entry, Generate(kernel));
 }
 
 /// What the text of a variant calls its kernel.

@@ -135,8 +135,6 @@ Text literal(mlir::TypedAttr scalar) {
                   real ? real.getValue().bitcastToAPInt() : cast<mlir::IntegerAttr>(scalar).getValue());
 }
 
-Text zeroOf(Type element) { return "(" + typeName(element) + ")0"; }
-
 Text applyFunction(Function function, Type from, Type to, ArrayRef<Text> operands) {
   const Text &x = operands.front(), &y = operands.back();
   if (function == Function::Select)

@@ -8,7 +8,6 @@ namespace pliant::gpu {
 /// The prelude's name for it.
 Text typeName(Type element);
 Text literal(mlir::TypedAttr scalar);
-Text zeroOf(Type element);
 
 /// `from` is the type of the last operand. The result is to be assigned to a `to`.
 Text applyFunction(graph::Function function, Type from, Type to, ArrayRef<Text> operands);

@@ -30,7 +30,7 @@ Text Team::share(Type element, const Text &value) {
     entry->second = kernel.allocateLocal(element, kernel.threads);
   else
     kernel.barrier();
-  kernel.code.line(slot(entry->second, kernel.code.index(member)) + " = " + value + ";");
+  kernel.code.assign(slot(entry->second, kernel.code.index(member)), value);
   kernel.barrier();
   return entry->second;
 }
@@ -45,7 +45,7 @@ Text Team::combine(graph::Combiner combiner, Type element, const Text &value) {
     Text total = code.variable(type, identityOf(combiner, element));
     code.loop(count, [&](Dim each) {
       Text next = code.let(type, slot(array, start + " + " + code.index(each * step)));
-      code.line(total + " = " + gpu::combine(combiner, element, total, next) + ";");
+      code.assign(total, gpu::combine(combiner, element, total, next));
     });
     return total;
   };
@@ -53,10 +53,8 @@ Text Team::combine(graph::Combiner combiner, Type element, const Text &value) {
   if (size <= kFewMembers)
     return gather("0", size, 1);
   int64_t parts = int64_t{1} << (std::bit_width(static_cast<uint64_t>(size)) - 1) / 2;
-  code.when(own + " < " + std::to_string(parts), [&] {
-    Text part = gather(own, size / parts, parts);
-    code.line(slot(array, own) + " = " + part + ";");
-  });
+  code.when(own + " < " + std::to_string(parts),
+            [&] { code.assign(slot(array, own), gather(own, size / parts, parts)); });
   kernel.barrier();
   return gather("0", parts, 1);
 }
@@ -69,7 +67,7 @@ Text Team::combineEarlier(graph::Combiner combiner, Type element, const Text &va
   Text array = share(element, value);
   code.loop(member, [&](Dim earlier) {
     Text next = code.let(typeName(element), slot(array, code.index(earlier)));
-    code.line(total + " = " + gpu::combine(combiner, element, total, next) + ";");
+    code.assign(total, gpu::combine(combiner, element, total, next));
   });
   return total;
 }

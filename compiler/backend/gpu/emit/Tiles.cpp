@@ -4,12 +4,9 @@
 #include "compiler/backend/gpu/generators/Generators.h"
 
 namespace pliant::gpu {
-namespace {
 
 /// One more than the width, so that the threads that fill a column of the tile use different banks.
-int64_t pitchOf(int64_t width) { return width + 1; }
-
-} // namespace
+static int64_t pitchOf(int64_t width) { return width + 1; }
 
 Tiles::Tiles(Kernel &kernel, Type element)
     : rows(kernel.config.cacheTile[0]), depth(kernel.config.cacheTile[1]),
@@ -34,12 +31,9 @@ void Tiles::load(const Text &tile, int64_t width, Dim firstStep, Dim steps, cons
     code.whenInside(round * kernel.threads + kernel.thread, Dim(width * depth), [&](const Index &offset) {
       Index both = code.split(offset[0], factor.liesAlongSteps ? Shape{width, depth} : Shape{depth, width});
       Dim position = both[!factor.liesAlongSteps], step = both[factor.liesAlongSteps];
-      Text value = code.variable(typeName(element), "0");
-      code.whenInside(firstStep + step, steps, [&](const Index &inside) {
-        Text read = factor.read(position, inside[0]);
-        code.line(value + " = " + read + ";");
-      });
-      code.line(tile + "[" + code.index(step * pitchOf(width) + position) + "] = " + value + ";");
+      Text value = code.readOrZero(typeName(element), firstStep + step, steps,
+                                   [&](const Index &inside) { return factor.read(position, inside[0]); });
+      code.assign(tile + "[" + code.index(step * pitchOf(width) + position) + "]", value);
     });
   });
 }
@@ -53,7 +47,7 @@ void Tiles::addPass(const Text &sums, Dim pass, Dim steps, const Factor &left, c
     forEachSum(sums, [&](Dim row, Dim column, const Text &sum) {
       Text a = leftTile + "[" + code.index(step * pitchOf(rows) + row) + "]";
       Text b = rightTile + "[" + code.index(step * pitchOf(columns) + column) + "]";
-      code.line(sum + " = " + multiplyAdd(element, a, b, sum) + ";");
+      code.assign(sum, multiplyAdd(element, a, b, sum));
     });
   });
   kernel.barrier();

@@ -25,21 +25,13 @@ Grid generateContraction(Kernel &kernel) {
   Index batch = code.split(kernel.group(product(grid)), grid);
   Dim firstColumn = batch.pop_back_val() * tiles.columns, firstRow = batch.pop_back_val() * tiles.rows;
 
-  auto orZero = [&](Dim position, Dim extent, auto read) {
-    Text value = code.variable(typeName(element), "0");
-    code.whenInside(position, extent, [&](const Index &inside) {
-      Text factor = read(inside[0]);
-      code.line(value + " = " + factor + ";");
-    });
-    return value;
-  };
   auto left = [&](Dim row, Dim step) {
-    return orZero(firstRow + row, p.rows,
-                  [&](Dim at) { return kernel.leftFactor(p.op, p.resultIndex(batch, at, 0), step); });
+    auto read = [&](const Index &at) { return kernel.leftFactor(p.op, p.resultIndex(batch, at[0], 0), step); };
+    return code.readOrZero(typeName(element), firstRow + row, p.rows, read);
   };
   auto right = [&](Dim column, Dim step) {
-    return orZero(firstColumn + column, p.columns,
-                  [&](Dim at) { return kernel.rightFactor(p.op, p.resultIndex(batch, 0, at), step); });
+    auto read = [&](const Index &at) { return kernel.rightFactor(p.op, p.resultIndex(batch, 0, at[0]), step); };
+    return code.readOrZero(typeName(element), firstColumn + column, p.columns, read);
   };
   Text sums = tiles.multiply(stepsOf(p.op), {left, true}, {right, false});
   tiles.forEachSum(sums, [&](Dim row, Dim column, const Text &sum) {

@@ -57,8 +57,7 @@ Text reduceTogether(Kernel &kernel, Team &team, graph::ReduceOp reduce, Index in
   auto add = [&](Dim step, const Text &sum) {
     for (auto [axis, position] : llvm::zip(reduce.getAxes(), code.split(step, sizes)))
       index[axis] = position;
-    Text next = kernel.element(reduce.getInput(), index);
-    code.line(sum + " = " + combine(combiner, type, sum, next) + ";");
+    code.assign(sum, combine(combiner, type, sum, kernel.element(reduce.getInput(), index)));
   };
   return team.combine(combiner, type, combineSteps(code, combiner, type, product(sizes), add, team.member, team.size));
 }

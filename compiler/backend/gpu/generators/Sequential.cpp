@@ -43,7 +43,7 @@ Grid prefixes(Kernel &kernel, Operation *op, Combiner combiner, Type type,
           code.when(code.index(mod(step, kLongestSum)) + " == 0",
                     [&] { code.line(earlierBlocks + " = " + total + ", " + inBlock + " = 0;"); });
         } else {
-          code.line(total + " = " + combine(combiner, type, total, next) + ";");
+          code.assign(total, combine(combiner, type, total, next));
         }
         if (visits)
           visit(index, next, total);
@@ -96,7 +96,7 @@ Grid scatter(Kernel &kernel, graph::ScatterOp op) {
         Text value = kernel.element(op.getUpdates(), index), place = kernel.placeOf(target);
         if (std::optional<Combiner> combiner = op.getCombiner())
           value = combine(*combiner, elementOf(op), code.let(typeName(elementOf(op)), place), value);
-        code.line(place + " = " + value + ";");
+        code.assign(place, value);
       });
     });
   };
@@ -137,7 +137,7 @@ Grid sort(Kernel &kernel, graph::SortOp op) {
     });
   };
 
-  forEachPlace(lines.length, [&](Dim place) { code.line(order(place) + " = " + code.index(place) + ";"); });
+  forEachPlace(lines.length, [&](Dim place) { code.assign(order(place), code.index(place)); });
   kernel.barrier();
   code.line("i64 run = 2, gap = 1;");
   code.block("while (run / 2 < " + code.index(lines.length) + ")", [&] {
@@ -174,15 +174,12 @@ Grid forest(Kernel &kernel, graph::ForestOp op) {
   code.whenInside(kernel.group(groups) * kernel.threads + kernel.thread, product(lines), [&](const Index &offset) {
     Index line = code.split(offset[0], lines);
     auto total = [&](Dim column) { return kernel.placeOf({line[0], line[1], column}); };
-    code.loop(width, [&](Dim column) {
-      code.line(total(column) + " = " + identityOf(op.getCombiner(), elementOf(op)) + ";");
-    });
+    code.loop(width, [&](Dim column) { code.assign(total(column), identityOf(op.getCombiner(), elementOf(op))); });
     code.loop(trees, [&](Dim tree) {
       Dim leaf = leafOf(line[0], kernel.element(op.getRoots(), {line[1], tree}));
       code.loop(width, [&](Dim column) {
         Text place = total(column), value = kernel.element(op.getValues(), {leaf, column});
-        Text sum = combine(op.getCombiner(), elementOf(op), code.let(typeName(elementOf(op)), place), value);
-        code.line(place + " = " + sum + ";");
+        code.assign(place, combine(op.getCombiner(), elementOf(op), code.let(typeName(elementOf(op)), place), value));
       });
     });
   });

@@ -2,7 +2,6 @@
 
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Encoding.h"
-#include "compiler/ir/Symbols.h"
 
 namespace pliant::gpu {
 namespace {
@@ -29,6 +28,41 @@ void describeConvolution(graph::ConvOp conv, LibraryCall &call) {
     call.sizes.append({input[axis + 1], result[axis + 1], taps, low, stride, dilation});
     call.guard = min(call.guard, min(low, -abs(floorDiv(room, stride) + 1 - result[axis + 1])));
   }
+}
+
+/// cuDNN wants a filter's output channels first. Makes the function take it so, and its callers upload it so.
+void reorderFilter(FuncOp function, ArrayRef<mlir::func::CallOp> calls, const CompilationInfo &) {
+  auto conv = returnedBy(function).getDefiningOp<graph::ConvOp>();
+  auto filter = dyn_cast<mlir::BlockArgument>(conv.getFilter());
+  if (!filter)
+    return;
+  auto order = llvm::to_vector(llvm::seq(rankOf(filter)));
+  std::rotate(order.begin(), order.end() - 1, order.end());
+  for (mlir::func::CallOp call : calls) {
+    GraphBuilder b(call);
+    mlir::OpOperand &given = call->getOpOperand(filter.getArgNumber());
+    Value constant = underlying(given.get()).getDefiningOp<plan::UploadOp>().getInput();
+    Value reordered = b.transpose(b.reshape(constant, shapeOf(given.get())), order);
+    auto upload = plan::UploadOp::create(b, reordered.getType(), reordered);
+    setDevice(upload, Device::Cuda);
+    given.set(upload);
+  }
+  filter.setType(graph::TensorType::get(elementOf(filter), permute(shapeOf(filter), order)));
+  function.setType(
+      mlir::FunctionType::get(function.getContext(), function.front().getArgumentTypes(), function.getResultTypes()));
+  function.setArgAttr(filter.getArgNumber(), kReorderedAttr, mlir::UnitAttr::get(function.getContext()));
+  conv.getFilterMutable().set(GraphBuilder(conv).transpose(filter, invertPermutation(order)));
+}
+
+template <GeneratorId Library>
+bool isCallOf(FuncOp function) {
+  std::optional<LibraryCall> call = findLibraryCall(function);
+  return call && call->generator == Library;
+}
+
+Launchable emitCall(const Job &job) {
+  LibraryCall call = *findLibraryCall(job.function);
+  return {.entry = job.entry, .tasks = 1, .buffers = call.buffers, .sizes = call.sizes};
 }
 
 } // namespace
@@ -67,10 +101,9 @@ std::optional<LibraryCall> findLibraryCall(FuncOp function) {
   if (!left || !right ||
       (conv && (rankOf(conv) > 4 || left == right || !function.getArgAttr(right.getArgNumber(), kConstantAttr))))
     return std::nullopt;
-  int64_t result = llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<graph::TensorType>);
   LibraryCall call{conv ? GeneratorId::Cudnn : GeneratorId::CublasLt,
                    smallnessOf(function),
-                   {left.getArgNumber(), right.getArgNumber(), result}};
+                   {left.getArgNumber(), right.getArgNumber(), countTensorParameters(function)}};
   for (Value tensor : {op->getOperand(0), op->getOperand(1), Value(op->getResult(0))})
     call.guard = min(call.guard, typeOf(tensor).getNumElements() - 1);
   ArrayRef<Dim> shape = shapeOf(op->getResult(0));
@@ -86,45 +119,6 @@ std::optional<LibraryCall> findLibraryCall(FuncOp function) {
     call.sizes.push_back(1);
   return call;
 }
-
-namespace {
-
-/// cuDNN wants a filter's output channels first. Makes the function take it so, and its callers upload it so.
-void reorderFilter(FuncOp function, ArrayRef<mlir::func::CallOp> calls, const CompilationInfo &) {
-  auto conv = returnedBy(function).getDefiningOp<graph::ConvOp>();
-  auto filter = dyn_cast<mlir::BlockArgument>(conv.getFilter());
-  if (!filter)
-    return;
-  auto order = llvm::to_vector(llvm::seq(rankOf(filter)));
-  std::rotate(order.begin(), order.end() - 1, order.end());
-  for (mlir::func::CallOp call : calls) {
-    GraphBuilder b(call);
-    mlir::OpOperand &given = call->getOpOperand(filter.getArgNumber());
-    Value constant = underlying(given.get()).getDefiningOp<plan::UploadOp>().getInput();
-    Value reordered = b.transpose(b.reshape(constant, shapeOf(given.get())), order);
-    auto upload = plan::UploadOp::create(b, reordered.getType(), reordered);
-    setDevice(upload, Device::Cuda);
-    given.set(upload);
-  }
-  filter.setType(graph::TensorType::get(elementOf(filter), permute(shapeOf(filter), order)));
-  function.setType(
-      mlir::FunctionType::get(function.getContext(), function.front().getArgumentTypes(), function.getResultTypes()));
-  function.setArgAttr(filter.getArgNumber(), kReorderedAttr, mlir::UnitAttr::get(function.getContext()));
-  conv.getFilterMutable().set(GraphBuilder(conv).transpose(filter, invertPermutation(order)));
-}
-
-template <GeneratorId Library>
-bool isCallOf(FuncOp function) {
-  std::optional<LibraryCall> call = findLibraryCall(function);
-  return call && call->generator == Library;
-}
-
-Launchable emitCall(const Job &job) {
-  LibraryCall call = *findLibraryCall(job.function);
-  return {.entry = job.entry, .tasks = 1, .buffers = call.buffers, .sizes = call.sizes};
-}
-
-} // namespace
 
 // Only chooseVariants configures these, since they need generated code behind them.
 const Generator kCublasLt{.matches = isCallOf<GeneratorId::CublasLt>, .emit = emitCall};
