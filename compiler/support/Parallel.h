@@ -12,6 +12,7 @@ inline void forEachInParallel(size_t count, llvm::function_ref<void(size_t)> job
     return job(0);
   // LLVM's pool is built without exceptions, so each job's are caught by its own future.
   std::vector<std::packaged_task<void()>> jobs;
+  jobs.reserve(count);
   for (size_t number = 0; number < count; ++number)
     jobs.emplace_back([=] { job(number); });
   llvm::DefaultThreadPool pool;
