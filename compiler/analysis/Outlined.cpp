@@ -1,5 +1,7 @@
 #include "compiler/analysis/Outlined.h"
 
+#include "compiler/analysis/Positions.h"
+
 namespace pliant {
 
 SmallVector<mlir::func::FuncOp> outlinedFunctions(mlir::ModuleOp module) {
@@ -44,8 +46,9 @@ Index indexAfterEpilogue(Value anchor, Value result, ArrayRef<Dim> index) {
 }
 
 SmallVector<Operation *> faultSites(mlir::func::FuncOp function) {
-  return llvm::filter_to_vector(llvm::make_pointer_range(function.front()),
-                                llvm::IsaPred<graph::GatherOp, graph::ScatterOp>);
+  return llvm::filter_to_vector(llvm::make_pointer_range(function.front()), [](Operation *op) {
+    return isa<graph::GatherOp, graph::ScatterOp>(op) && !movesPositions(op);
+  });
 }
 
 } // namespace pliant

@@ -27,6 +27,7 @@ std::vector<int64_t> parseRange(std::string_view text) {
 }
 
 const Texts kPrecisions = {"f32", "bf16"};
+const Texts kPaddings = {"skip", "zero", "keep"};
 
 template <typename Enum>
 Enum chosen(const char *kind, std::string_view text, const Texts &words) {
@@ -79,6 +80,10 @@ static void parseValue(std::string_view text, Precision &value) {
   value = chosen<Precision>("precision", text, kPrecisions);
 }
 
+static std::string printValue(Padding value) { return kPaddings[static_cast<size_t>(value)]; }
+
+static void parseValue(std::string_view text, Padding &value) { value = chosen<Padding>("padding", text, kPaddings); }
+
 static std::string printValue(const Pin &pin) { return pin.pattern + "=" + printValue(pin.device); }
 
 static void parseValue(std::string_view text, Pin &pin) {
@@ -130,7 +135,11 @@ Provider DeviceOptions::declare() {
                {"offload", "tensorrt|onnxruntime", "Hand the clusters that it supports to this engine."}),
            option<&DeviceOptions::precision>({"precision", "f32|bf16",
                                               "With bf16, products by weights may round their operands to bfloat16. "
-                                              "The default, f32, keeps the model's own types."})}};
+                                              "The default, f32, keeps the model's own types."}),
+           option<&DeviceOptions::padding>(
+               {"padding", "skip|zero|keep",
+                "By default the positions that a mask hides are not computed, unless an output depends on them. With "
+                "zero, outputs are 0 there. With keep, all are computed."})}};
 }
 
 Provider TensorRtOptions::declare() {

@@ -23,13 +23,9 @@ struct ValueBounds {
 /// What follows from two axes of the inputs having one name: see compiler/import/InputSizes.h.
 enum class DimNames : uint8_t { Hint, Promise, Ignore };
 
-/// What an output holds at a position that the model's mask hides.
-enum class Padding : uint8_t { Exact, Zero };
-
 struct ShapeOptions {
   std::map<std::string, DimRange> dims;
   DimNames dimNames = DimNames::Hint;
-  Padding padding = Padding::Exact;
   NamedPaths constants;
   Texts overrides; ///< Inputs whose initializers are left out.
   std::map<std::string, ValueBounds> valueBounds;
@@ -38,6 +34,13 @@ struct ShapeOptions {
 };
 
 enum class Precision : uint8_t { F32, BFloat16 };
+
+/// What becomes of the positions that a model's mask hides.
+enum class Padding : uint8_t {
+  Skip, ///< They are not computed, unless an output depends on them.
+  Zero, ///< Likewise, and outputs are 0 there.
+  Keep, ///< They are computed.
+};
 
 struct Pin {
   std::string pattern;
@@ -52,6 +55,7 @@ void parseValue(std::string_view text, Engine &engine);
 struct DeviceOptions {
   Texts targets; ///< Empty means "cpu".
   Precision precision = Precision::F32;
+  Padding padding = Padding::Skip;
   std::vector<Pin> pins;
   Engine offload = Engine::None;
   static Provider declare();

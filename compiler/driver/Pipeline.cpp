@@ -15,6 +15,7 @@
 #include "compiler/optimize/KeyRanges.h"
 #include "compiler/optimize/Simplify.h"
 #include "compiler/optimize/UnreadRows.h"
+#include "compiler/optimize/padding/Padding.h"
 #include "compiler/plan/ByteProducts.h"
 #include "compiler/plan/CodedWeights.h"
 #include "compiler/plan/Concats.h"
@@ -31,6 +32,7 @@
 #include "compiler/rewrite/Pins.h"
 #include "compiler/support/Error.h"
 #include "compiler/tuning/Apply.h"
+#include "compiler/tuning/PaddedSignatures.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -59,6 +61,30 @@ void halve(mlir::ModuleOp module, const CompileOptions &options) {
 }
 
 void pin(mlir::ModuleOp module, const CompileOptions &options) { pinNodes(module, options.get<DeviceOptions>()); }
+
+void zero(mlir::ModuleOp module, const CompileOptions &options) {
+  if (options.get<DeviceOptions>().padding == Padding::Zero)
+    zeroPadding(module);
+}
+
+/// Runs the steps that follow this one, to the end of the stage `plan`.
+void planAfter(StringRef step, mlir::ModuleOp module, const CompileOptions &options);
+
+/// Engines ignore key ranges, and are built for sizes that the inputs give, so they keep their padding.
+void skip(mlir::ModuleOp module, const CompileOptions &options) {
+  const auto &devices = options.get<DeviceOptions>();
+  if (devices.padding == Padding::Keep || devices.offload != Engine::None)
+    return;
+  Task::Module padded = options.get<TuningOptions>().file.empty() ? nullptr : module.clone();
+  if (skipPadding(module) && padded) {
+    planAfter("skip-padding", *padded, options);
+    notePaddedSignatures(module, *padded);
+  }
+}
+
+void findRanges(mlir::ModuleOp module, const CompileOptions &options) {
+  findKeyRanges(module, options.get<DeviceOptions>().padding == Padding::Keep ? SoftMasks::None : SoftMasks::Stated);
+}
 
 void offload(mlir::ModuleOp module, const CompileOptions &options) {
   outlineEngines(module, options.get<DeviceOptions>().offload, options.get<ShapeOptions>(), /*alwaysAllocates=*/false);
@@ -89,9 +115,11 @@ const std::vector<Step> kSteps = {
     {"optimize", "pin-nodes", "Note which device each node is to run on", pin},
     {"optimize", "simplify", "Fold constants, merge views and drop what is redundant", plain<simplify>},
     {"optimize", "recognize-attention", "Find products of a softmax with values", plain<recognizeAttention>},
+    {"optimize", "zero-padding", "Make outputs 0 where the mask hides them, if --padding asks for it", zero},
     // The queries must lose their unread rows while their matmul is still their own.
     {"optimize", "skip-unread-rows", "Compute only the slice of a value that is read", plain<skipUnreadRows>},
-    {"optimize", "find-key-ranges", "Work out from each mask which keys a query sees", plain<findKeyRanges>},
+    {"optimize", "skip-padding", "Compute only the positions on which an output depends", skip},
+    {"optimize", "find-key-ranges", "Work out from each mask which keys a query sees", findRanges},
     // IR that is resumed here may come with other options.
     {"plan", "pin-nodes", "", pin},
     {"plan", "merge-projections", "Make one matmul of Q, K and V, and of gate and up", plain<mergeProjections>},
@@ -122,6 +150,11 @@ const std::vector<Step> kSteps = {
      plain<generateKernels>},
     {"host", "plan-memory", "Turn calls into launches, and lay out the arenas", plain<planMemory>},
 };
+
+void planAfter(StringRef step, mlir::ModuleOp module, const CompileOptions &options) {
+  for (auto next = std::next(std::ranges::find(kSteps, step, &Step::name)); next->stage != "configure"; ++next)
+    next->run(module, options);
+}
 
 template <auto Import>
 Task::Module readSource(mlir::MLIRContext &context, const fs::path &path, const CompileOptions &options) {
@@ -205,6 +238,7 @@ Registry ownTasks() {
   tensorRt.summary = "Cluster textual IR for TensorRT, with engines that allocate their results, and compile the rest";
   tensorRt.providers = onnx.providers;
   tensorRt.read = readUnplanned;
+  std::erase_if(tensorRt.steps, [](const Step &step) { return step.run == skip; });
   auto outlining = std::ranges::find(tensorRt.steps, "outline-engines", &Step::name);
   *outlining = {"plan", "outline-allocating-engines", "As outline-engines, with call_alloc for every cluster",
                 offloadAllocating};

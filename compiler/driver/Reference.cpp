@@ -1,5 +1,6 @@
 #include "compiler/driver/Reference.h"
 
+#include "compiler/config/Providers.h"
 #include "compiler/driver/Pipeline.h"
 #include "compiler/interpret/Interpreter.h"
 #include "compiler/ir/Source.h"
@@ -34,6 +35,7 @@ struct Reference::State {
   Task task;
   std::unique_ptr<mlir::MLIRContext> context = makeContext();
   mlir::OwningOpRef<mlir::ModuleOp> module;
+  mlir::OwningOpRef<mlir::ModuleOp> zeroed; ///< What `--padding zero` makes of it, which gives other outputs.
 };
 
 Reference::Reference(const std::filesystem::path &source, const CompileOptions &options)
@@ -43,6 +45,14 @@ Reference::Reference(const std::filesystem::path &source, const CompileOptions &
   state->module = state->task.read(*state->context, source, options);
   if (stageOf(state->module.get()) != kImportStage)
     throw CompileError(source.string() + " has been rewritten since its import, so it cannot be the reference");
+  if (options.get<DeviceOptions>().padding != Padding::Zero)
+    return;
+  state->zeroed = state->module->clone();
+  for (const Step &step : state->task.steps) {
+    step.run(*state->zeroed, options);
+    if (step.name == "zero-padding")
+      break;
+  }
 }
 
 Reference::~Reference() = default;
@@ -54,7 +64,7 @@ std::string Reference::sha256() const {
 }
 
 std::vector<std::pair<std::string, NpyArray>> Reference::run(const Inputs &inputs) const {
-  FuncOp main = mainOf(state->module.get());
+  FuncOp main = mainOf((state->zeroed ? state->zeroed : state->module).get());
   std::vector<std::pair<std::string, NpyArray>> outputs;
   for (auto [number, result] : llvm::enumerate(interpret(main, argumentsFor(main, inputs)))) {
     mlir::DictionaryAttr port = main.getResultAttrDict(number);

@@ -165,6 +165,12 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
                                     {"in_place", state.getLength() >= 0}});
   Dim workspace;
   main.walk([&](host::ArenaOp arena) { workspace = workspace + typeOf(arena).getBytes(); });
+  // It is a bound for any mask, so every position counts as live.
+  main.walk([&](graph::BindOp bind) {
+    if (auto positions = bind->getAttrOfType<graph::DimsAttr>(kPositionsAttr))
+      workspace = workspace.substitute(bind.getSymbols()[0], positions.getDims()[0]);
+  });
+  mlir::Attribute padding = module->getAttr(kPaddingAttr);
   main.walk([&](host::LaunchOp launch) {
     kernels.push_back(describeLaunch(launch, functions.lookup<mlir::func::FuncOp>(launch.getKernel())));
   });
@@ -192,6 +198,7 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
                                          {"transfers", describeTransfers(main)},
                                          {"engines", std::move(engines)},
                                          {"rows_depend_on_batch", std::move(dependence)},
+                                         {"padding", padding ? fromAttribute(padding) : json::Array()},
                                          {"source", fromAttribute(module->getAttr(kSourceAttr))},
                                          {"options", std::move(given)},
                                          {"targets", std::move(targets)},

@@ -6,10 +6,11 @@
 
 namespace pliant::interpreter {
 
-/// Calls `visit(position, offset)` for each element of `shape`, with the offset in `input` that it stands for.
+/// Calls `visit(position, offset)` for each element of `shape`, with the offset in `input` that it stands for. With
+/// `isLenient`, an element whose index is out of range is passed over.
 template <typename Visit>
 static void forEachPlace(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t> sources,
-                         ArrayRef<int64_t> shape, const std::string &node, Visit visit) {
+                         ArrayRef<int64_t> shape, const std::string &node, bool isLenient, Visit visit) {
   auto lists = llvm::map_to_vector(indices, [](const Array &array) { return readAll<int64_t>(array); });
   Sizes strides = rowMajorStrides(input.shape);
   forEachIndex(shape, [&](ArrayRef<int64_t> index, int64_t position) {
@@ -18,7 +19,10 @@ static void forEachPlace(const Array &input, ArrayRef<Array> indices, ArrayRef<i
     for (auto [source, size, stride] : llvm::zip_equal(sources, input.shape, strides)) {
       bool countsFromEnd = source < 0 && !indices[next].element.isUnsignedInteger();
       int64_t chosen = source < 0 ? lists[next++][position] : index[source];
-      if (chosen < (countsFromEnd ? -size : 0) || chosen >= size)
+      bool isOutside = chosen < (countsFromEnd ? -size : 0) || chosen >= size;
+      if (isOutside && isLenient)
+        return;
+      if (isOutside)
         throw CompileError(node + ": index " + std::to_string(chosen) + " is out of range for an axis of size " +
                            std::to_string(size));
       offset += (chosen < 0 ? chosen + size : chosen) * stride;
@@ -28,10 +32,12 @@ static void forEachPlace(const Array &input, ArrayRef<Array> indices, ArrayRef<i
 }
 
 Array gather(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t> sources, ArrayRef<int64_t> shape,
-             const std::string &node) {
+             const std::string &node, bool orZero) {
   FreshArray result(input.element, shape);
   int64_t bytes = elementBytes(input.element);
-  forEachPlace(input, indices, sources, shape, node, [&](int64_t position, int64_t offset) {
+  if (orZero)
+    std::memset(result.data, 0, countElements(shape) * bytes);
+  forEachPlace(input, indices, sources, shape, node, orZero, [&](int64_t position, int64_t offset) {
     std::memcpy(result.data + position * bytes, input.data.get() + offset * bytes, bytes);
   });
   return result.array;
@@ -41,9 +47,10 @@ Array scatter(const Array &input, const Array &updates, ArrayRef<Array> indices,
               std::optional<graph::Combiner> combiner, const std::string &node) {
   return visitWide(input.element, [&]<typename T>(T) {
     std::vector<T> values = readAll<T>(input), moved = readAll<T>(updates);
-    forEachPlace(input, indices, sources, updates.shape, node, [&](int64_t position, int64_t offset) {
-      values[offset] = combiner ? combine(*combiner, values[offset], moved[position]) : moved[position];
-    });
+    forEachPlace(input, indices, sources, updates.shape, node, /*isLenient=*/false,
+                 [&](int64_t position, int64_t offset) {
+                   values[offset] = combiner ? combine(*combiner, values[offset], moved[position]) : moved[position];
+                 });
     return makeArray<T>(input.element, input.shape, values);
   });
 }

@@ -236,7 +236,8 @@ private:
                      element);
         })
         .Case([&](GatherOp op) {
-          return gather(inputs[0], ArrayRef(inputs).drop_front(), op.getSources(), shape, describeNode(op.getLoc()));
+          return gather(inputs[0], ArrayRef(inputs).drop_front(), op.getSources(), shape, describeNode(op.getLoc()),
+                        op.getOrZero());
         })
         .Case([&](ScatterOp op) {
           return scatter(inputs[0], inputs[1], ArrayRef(inputs).drop_front(2), op.getSources(), op.getCombiner(),

@@ -17,7 +17,7 @@ Array concat(ArrayRef<Array> inputs, int64_t axis, ArrayRef<int64_t> shape);
 
 // In these, data says where elements go. `node` names the op in the error for a bad index.
 Array gather(const Array &input, ArrayRef<Array> indices, ArrayRef<int64_t> sources, ArrayRef<int64_t> shape,
-             const std::string &node);
+             const std::string &node, bool orZero);
 Array scatter(const Array &input, const Array &updates, ArrayRef<Array> indices, ArrayRef<int64_t> sources,
               std::optional<graph::Combiner> combiner, const std::string &node);
 Array sort(const Array &input, int64_t axis, bool descending, ArrayRef<int64_t> shape);

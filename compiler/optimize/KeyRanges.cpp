@@ -1,76 +1,16 @@
-// First a mask is rewritten as a boolean tensor. That is then split into conditions which must all hold. One that
-// compares a key's position with a bound, as causal masks, windows and lengths do, gives its range by a formula. Any
-// other is searched at run time for its first and last key, once for all the heads and layers that share it.
+// A mask, as a boolean tensor, is split into conditions which must all hold. One that compares a key's position with a
+// bound, as causal masks, windows and lengths do, gives its range by a formula. Any other is searched at run time for
+// its first and last key, once for all the heads and layers that share it.
 #include "compiler/optimize/KeyRanges.h"
 
-#include "compiler/analysis/Splat.h"
-#include "compiler/interpret/Elements.h"
-#include "compiler/interpret/Interpreter.h"
-#include "compiler/ir/Builder.h"
 #include "compiler/ir/Source.h"
-#include "compiler/optimize/Simplify.h"
+#include "compiler/optimize/MaskBuilder.h"
 #include "compiler/rewrite/Cleanup.h"
-
-#include "llvm/ADT/SetVector.h"
 
 namespace pliant {
 namespace {
 
 using graph::Function;
-
-/// A score that is lowered this far has a weight of exactly 0 beside any that is not.
-constexpr double kHiding = -1e30;
-
-bool isProduct(Value value) {
-  return llvm::isa_and_present<graph::MatmulOp, graph::ConvOp, graph::AttentionOp>(value.getDefiningOp());
-}
-
-/// `value`, and all that it is computed from through the operands that `follows` accepts.
-llvm::SetVector<Value> sourcesOf(Value value, llvm::function_ref<bool(Value result, Value operand)> follows) {
-  llvm::SetVector<Value> sources;
-  sources.insert(value);
-  for (size_t next = 0; next < sources.size(); ++next)
-    if (Operation *op = sources[next].getDefiningOp())
-      for (Value operand : op->getOperands())
-        if (follows(sources[next], operand))
-          sources.insert(operand);
-  return sources;
-}
-
-llvm::SetVector<Value> elementwiseSourcesOf(Value value) {
-  return sourcesOf(value, [](Value result, Value) {
-    return isView(result.getDefiningOp()) || result.getDefiningOp<graph::MapOp>();
-  });
-}
-
-/// Whether it is one of the maps that masks are applied with.
-bool mayMask(Value value) {
-  return llvm::any_of(std::array{Function::Add, Function::Sub, Function::Select, Function::Max},
-                      [&](Function function) { return mapOf(value, function); });
-}
-
-bool followsProduct(Value value) { return llvm::any_of(elementwiseSourcesOf(value), isProduct); }
-
-/// Whether a float is made from an input, a logarithm or a huge constant. If not, it is a bias, and not worth a search.
-bool mayBeHuge(Value value) {
-  constexpr int64_t kMostRead = 1 << 22;
-  auto follows = [](Value result, Value operand) { return !isProduct(result) && elementOf(operand).isFloat(); };
-  return llvm::any_of(sourcesOf(value, follows), [](Value source) {
-    Operation *op = source.getDefiningOp();
-    if (!llvm::isa_and_present<graph::ConstantOp>(op))
-      return !op || op->getNumRegions() > 0 || mapOf(source, Function::Log);
-    return !provablyLessEqual(typeOf(source).getNumElements(), kMostRead) ||
-           llvm::any_of(interpreter::readAll<double>(evaluateConstant(source)),
-                        [](double x) { return std::abs(x) >= -kHiding; });
-  });
-}
-
-/// Whether all the elements are other than 0, or none is, if that is known.
-std::optional<bool> truthOf(Value value) {
-  if (auto integer = llvm::dyn_cast_if_present<mlir::IntegerAttr>(splatOf(value)))
-    return !integer.getValue().isZero();
-  return floatSplatOf(value) ? std::optional(floatSplatOf(value) != 0.0) : std::nullopt;
-}
 
 Shape perQuery(Value tensor) {
   Shape shape(shapeOf(tensor));
@@ -107,116 +47,36 @@ struct Line {
 
 class Finder {
 public:
-  explicit Finder(graph::AttentionOp attention) : attention(attention), b(attention), i64(b.getI64Type()) {}
+  /// If `isExact`, a range's first key is one of those asked for unless it is empty, so it tells exactly which queries
+  /// have none.
+  Finder(graph::AttentionOp attention, bool isExact) : b(attention), i64(b.getI64Type()), isExact(isExact) {}
 
-  void run() {
-    Value scores = attention.getScores(), visible = mayMask(behindViews(scores)) ? visibleIn(scores) : nullptr;
-    if (!visible || (isFinite && isIncomplete))
-      return;
-    auto [first, end, hasHoles] = rangeWhere(visible, true);
-    if (!hasHoles)
-      visible = b.full(b.getI1Type(), shapeOf(scores), 1);
-    // If a finite number lowers all of a query's scores, they still share its weight, so none of them is hidden.
-    if (isFinite) {
-      Value isBlind = map(Function::LessEqual, {end, first ? first : like(end, 0)});
-      first = first ? map(Function::Select, {isBlind, like(end, 0), first}) : first;
-      end = map(Function::Select, {isBlind, like(end, shapeOf(scores).back()), end});
-      visible = hasHoles ? map(Function::Or, {visible, b.broadcast(isBlind, shapeOf(scores))}) : visible;
-    }
-    attention->insertOperands(graph::AttentionOp::kFirstRangeOperand, {first ? first : like(end, 0), end, visible});
-  }
-
-private:
-  Value map(Function function, mlir::ValueRange inputs) {
-    Value wide = b.map(function, inputs), narrow = narrowMap(b, wide.getDefiningOp());
-    return narrow ? narrow : wide;
-  }
-  Value like(Value other, Dim number) { return b.broadcast(b.dims(elementOf(other), {}, number), shapeOf(other)); }
-  Value negated(Value x) { return map(Function::Xor, {x, b.full(elementOf(x), shapeOf(x), 1)}); }
-  Value clamp(Value x, Value least, Value most) { return map(Function::Min, {map(Function::Max, {x, least}), most}); }
-  /// Either operand may be null, and then the other is the result.
-  Value combine(Function function, Value x, Value y) { return x && y ? map(function, {x, y}) : x ? x : y; }
-
-  /// A copy of `view` that reads `input` and gives `shape`.
-  Value viewOf(Operation *view, Value input, ArrayRef<Dim> shape) {
-    Operation *copy = b.clone(*view);
-    copy->setOperand(0, input);
-    copy->getResult(0).setType(graph::TensorType::get(elementOf(input), shape));
-    return b.adopt(copy);
-  }
-
-  /// The op behind `value`. A graph may share its values so often that a walk of it would not end, so after many steps
-  /// this gives null.
-  Operation *lookInto(Value value) { return --steps < 0 ? nullptr : value.getDefiningOp(); }
-
-  /// False where `x`, which is the scores or a part of them, hides its key. Null if it hides none.
-  Value visibleIn(Value x) {
-    if (std::optional<double> number = floatSplatOf(x)) {
-      isFinite |= *number <= kHiding && std::isfinite(*number);
-      return *number <= kHiding ? b.full(b.getI1Type(), shapeOf(x), 0) : nullptr;
-    }
-    Operation *op = lookInto(x);
-    if (isView(op)) {
-      Value visible = visibleIn(op->getOperand(0));
-      return visible ? viewOf(op, visible, shapeOf(x)) : nullptr;
-    }
-    auto is = [&](Function function) { return op && mapOf(x, function); };
-    if (is(Function::Add) || is(Function::Sub)) {
-      Value left = visibleIn(op->getOperand(0)), right = op->getOperand(1);
-      return combine(Function::And, left, visibleIn(is(Function::Add) ? right : map(Function::Neg, right)));
-    }
-    if (is(Function::Max) && floatSplatOf(op->getOperand(1)).value_or(0) <= kHiding) {
-      isFinite = true;
-      return visibleIn(op->getOperand(0));
-    }
-    if (is(Function::Select) && !followsProduct(op->getOperand(0))) {
-      Value taken = visibleIn(op->getOperand(1)), other = visibleIn(op->getOperand(2));
-      if (!taken && !other)
-        return {};
-      // A kernel has the mask itself at hand, but would have to compute its condition again.
-      if (splatOf(op->getOperand(1)) && splatOf(op->getOperand(2)))
-        return exceedsHiding(x);
-      Value all = b.full(b.getI1Type(), shapeOf(x), 1);
-      return map(Function::Select, {op->getOperand(0), taken ? taken : all, other ? other : all});
-    }
-    if (followsProduct(x)) {
-      isIncomplete |= llvm::any_of(elementwiseSourcesOf(x), mayMask) && mayBeHuge(x);
-      return {};
-    }
-    if (!mayBeHuge(x))
-      return {};
-    isFinite = true;
-    return exceedsHiding(x);
-  }
-
-  /// This holds for a NaN, which must reach the result.
-  Value exceedsHiding(Value mask) {
-    return negated(b.map(Function::LessEqual, {mask, b.full(elementOf(mask), shapeOf(mask), kHiding)}));
-  }
-
-  /// The range of the keys at which `x != 0` is `sense`. If `isFinite`, its first key is one of those unless it is
-  /// empty, so it tells exactly which queries see nothing.
+  /// The range of the keys at which `x != 0` is `sense`.
   KeyRange rangeWhere(Value x, bool sense) {
     Dim keys = shapeOf(x).back();
-    auto holds = [&] { return sense ? b.convert(x, b.getI1Type()) : negated(b.convert(x, b.getI1Type())); };
     if (keys == 1)
-      return {nullptr, b.convert(holds(), i64)};
-    Operation *op = lookInto(x);
+      return {nullptr, b.convert(b.holds(x, sense), i64)};
+    Operation *op = b.lookInto(x);
     if (keepsKeys(op)) {
       KeyRange range = rangeWhere(op->getOperand(0), sense);
       Dim before = shapeOf(op->getOperand(0)).back();
       for (Value *bound : {&range.first, &range.end}) {
-        *bound = *bound ? viewOf(op, *bound, perQuery(x)) : nullptr;
+        *bound = *bound ? b.viewOf(op, *bound, perQuery(x)) : nullptr;
         // A broadcast stretches one key to all of them, or else changes nothing.
         if (*bound && before != keys)
-          *bound = isa<graph::BroadcastOp>(op) ? map(Function::Mul, {*bound, like(*bound, keys - before + 1)})
-                                               : map(Function::Min, {*bound, like(*bound, keys)});
+          *bound = isa<graph::BroadcastOp>(op) ? b.apply(Function::Mul, {*bound, b.like(*bound, keys - before + 1)})
+                                               : b.apply(Function::Min, {*bound, b.like(*bound, keys)});
       }
       return range;
     }
     auto mapped = llvm::dyn_cast_if_present<graph::MapOp>(op);
     std::optional<KeyRange> range = mapped ? rangeOfMap(mapped, sense) : std::nullopt;
-    return range ? *range : search(holds());
+    return range ? *range : search(b.holds(x, sense));
+  }
+
+private:
+  Value clamp(Value x, Value least, Value most) {
+    return b.apply(Function::Min, {b.apply(Function::Max, {x, least}), most});
   }
 
   std::optional<KeyRange> rangeOfMap(graph::MapOp op, bool sense) {
@@ -234,12 +94,8 @@ private:
       return intersect(x, true, op.getInputs()[1], sense);
     if (function == Function::Select && truthOf(op.getInputs()[1]) == !sense)
       return intersect(x, false, y, sense);
-    if (graph::MapOp choice = mapOf(x, Function::Select); choice && function == Function::LessEqual) {
-      std::optional<double> limit = floatSplatOf(y), taken = floatSplatOf(choice.getInputs()[1]),
-                            other = floatSplatOf(choice.getInputs()[2]);
-      if (limit && taken && other && (taken <= limit) != (other <= limit))
-        return rangeWhere(choice.getInputs()[0], sense == (taken <= limit));
-    }
+    if (auto choice = conditionBehind(op))
+      return rangeWhere(choice->first, sense == choice->second);
     if (function == Function::Less || function == Function::LessEqual)
       return rangeBelow(sense ? x : y, sense ? y : x, /*orEqual=*/sense == (function == Function::LessEqual));
     return std::nullopt;
@@ -250,9 +106,9 @@ private:
       return truthOf(x) == senseOfX ? rangeWhere(y, senseOfY) : rangeWhere(x, senseOfX);
     KeyRange one = rangeWhere(x, senseOfX), other = rangeWhere(y, senseOfY);
     bool hasHoles = one.hasHoles || other.hasHoles;
-    if (isFinite && hasHoles && !one.isPrefix() && !other.isPrefix())
+    if (isExact && hasHoles && !one.isPrefix() && !other.isPrefix())
       return std::nullopt;
-    return {{combine(Function::Max, one.first, other.first), map(Function::Min, {one.end, other.end}), hasHoles}};
+    return {{b.combine(Function::Max, one.first, other.first), b.apply(Function::Min, {one.end, other.end}), hasHoles}};
   }
 
   std::optional<KeyRange> rangeBelow(Value lower, Value upper, bool orEqual) {
@@ -261,11 +117,11 @@ private:
       return std::nullopt;
     // A window with no limit may be written as the largest integer, and the difference must not wrap.
     Value least = b.full(i64, perQuery(lower), -0x1p61), most = b.full(i64, perQuery(lower), 0x1p61);
-    Value gap = map(Function::Sub, {clamp(high->start, least, most), clamp(low->start, least, most)});
-    Value zero = like(gap, 0), keys = like(gap, shapeOf(lower).back());
+    Value gap = b.apply(Function::Sub, {clamp(high->start, least, most), clamp(low->start, least, most)});
+    Value zero = b.like(gap, 0), keys = b.like(gap, shapeOf(lower).back());
     if (low->slope > high->slope)
-      return {{nullptr, clamp(map(Function::Add, {gap, like(gap, orEqual)}), zero, keys)}};
-    return {{clamp(map(Function::Sub, {like(gap, !orEqual), gap}), zero, keys), keys}};
+      return {{nullptr, clamp(b.apply(Function::Add, {gap, b.like(gap, orEqual)}), zero, keys)}};
+    return {{clamp(b.apply(Function::Sub, {b.like(gap, !orEqual), gap}), zero, keys), keys}};
   }
 
   std::optional<Line> lineOf(Value x) {
@@ -274,14 +130,14 @@ private:
     Dim keys = shapeOf(x).back();
     if (keys == 1)
       return {{b.convert(x, i64), 0}};
-    Operation *op = lookInto(x);
+    Operation *op = b.lookInto(x);
     if (auto iota = llvm::dyn_cast_if_present<graph::IotaOp>(op))
       return {{b.iota(i64, perQuery(x), iota.getAxisAttr().getInt()), iota.getAxisAttr().getInt() == rankOf(x) - 1}};
     if (keepsKeys(op)) {
       std::optional<Line> line = lineOf(op->getOperand(0));
       if (!line || (isa<graph::BroadcastOp>(op) && line->slope != 0 && shapeOf(op->getOperand(0)).back() != keys))
         return std::nullopt;
-      return {{viewOf(op, line->start, perQuery(x)), line->slope}};
+      return {{b.viewOf(op, line->start, perQuery(x)), line->slope}};
     }
     bool adds = mapOf(x, Function::Add);
     if (!op || (!adds && !mapOf(x, Function::Sub)))
@@ -289,7 +145,7 @@ private:
     std::optional<Line> left = lineOf(op->getOperand(0)), right = lineOf(op->getOperand(1));
     if (!left || !right)
       return std::nullopt;
-    return {{map(adds ? Function::Add : Function::Sub, {left->start, right->start}),
+    return {{b.apply(adds ? Function::Add : Function::Sub, {left->start, right->start}),
              adds ? left->slope + right->slope : left->slope - right->slope}};
   }
 
@@ -308,9 +164,9 @@ private:
     rows.end()[-2] = 2;
     int64_t axis = rankOf(holds);
     Value key = b.iota(b.getI32Type(), rows, axis), isEnd = b.iota(b.getI32Type(), rows, axis - 1);
-    Value reach = b.map(Function::Select, {b.convert(isEnd, b.getI1Type()), b.map(Function::Add, {key, like(key, 1)}),
-                                           b.map(Function::Sub, {like(key, keys), key})});
-    reach = b.map(Function::Select, {b.broadcast(b.reshape(holds, row), rows), reach, like(key, 0)});
+    Value reach = b.map(Function::Select, {b.convert(isEnd, b.getI1Type()), b.map(Function::Add, {key, b.like(key, 1)}),
+                                           b.map(Function::Sub, {b.like(key, keys), key})});
+    reach = b.map(Function::Select, {b.broadcast(b.reshape(holds, row), rows), reach, b.like(key, 0)});
     Value reaches = b.reduce(graph::Combiner::Max, reach, axis);
     row.back() = 1;
     auto side = [&](int64_t number) {
@@ -318,23 +174,39 @@ private:
       return b.convert(b.reshape(b.slice(reaches, starts, row), perQuery(holds)), i64);
     };
     Value fromBack = side(0);
-    return {map(Function::Sub, {like(fromBack, keys), fromBack}), side(1), /*hasHoles=*/true};
+    return {b.apply(Function::Sub, {b.like(fromBack, keys), fromBack}), side(1), /*hasHoles=*/true};
   }
 
-  graph::AttentionOp attention;
-  GraphBuilder b;
+  MaskBuilder b;
   Type i64;
-  int64_t steps = 256;
-  bool isFinite = false;     ///< Some key may be hidden by a finite number.
-  bool isIncomplete = false; ///< The scores may hold another mask, whose keys `visibleIn` could not tell.
+  bool isExact;
 };
 
 } // namespace
 
-void findKeyRanges(mlir::ModuleOp module) {
-  mainOf(module).walk([](graph::AttentionOp attention) {
-    if (!attention.getVisible())
-      Finder(attention).run();
+Value giveKeyRanges(graph::AttentionOp attention, const Mask &mask) {
+  MaskBuilder b(attention);
+  ArrayRef<Dim> shape = shapeOf(attention.getScores());
+  KeyRange range = Finder(attention, mask.outweighs == mask.visible).rangeWhere(mask.visible, true);
+  KeyRange needed = !mask.outweighs || mask.outweighs == mask.visible
+                        ? range
+                        : Finder(attention, /*isExact=*/true).rangeWhere(mask.outweighs, true);
+  auto [first, end, hasHoles] = range;
+  Value zero = b.like(end, 0), visible = hasHoles ? mask.visible : b.full(b.getI1Type(), shape, 1);
+  Value isBlind = b.apply(Function::LessEqual, {needed.end, needed.first ? needed.first : zero});
+  if (mask.outweighs) {
+    first = first ? b.apply(Function::Select, {isBlind, zero, first}) : first;
+    end = b.apply(Function::Select, {isBlind, b.like(end, shape.back()), end});
+    visible = hasHoles ? b.apply(Function::Or, {visible, b.broadcast(isBlind, shape)}) : visible;
+  }
+  attention->setOperands({attention.getScores(), attention.getValues(), first ? first : zero, end, visible});
+  return isBlind;
+}
+
+void findKeyRanges(mlir::ModuleOp module, SoftMasks soft) {
+  mainOf(module).walk([&](graph::AttentionOp attention) {
+    if (std::optional<Mask> mask = attention.getVisible() ? std::nullopt : findMask(attention, soft))
+      giveKeyRanges(attention, *mask);
   });
   removeRedundantOps(mainOf(module));
 }

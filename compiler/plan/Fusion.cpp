@@ -6,6 +6,7 @@
 #include "compiler/analysis/Epilogue.h"
 #include "compiler/analysis/Pairs.h"
 #include "compiler/analysis/Pivots.h"
+#include "compiler/analysis/Positions.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Plan.h"
@@ -81,7 +82,7 @@ bool renamesInput(Operation *op) {
 
 bool isCheap(Operation *op) {
   auto map = dyn_cast<graph::MapOp>(op);
-  return map ? !graph::isCostly(map.getFunction()) : isa<graph::PadOp, graph::ConcatOp>(op);
+  return map ? !graph::isCostly(map.getFunction()) : isa<graph::PadOp, graph::ConcatOp>(op) || movesPositions(op);
 }
 
 /// A mask that varies with both query and key takes quadratic room, so each attention that uses it computes it anew.
@@ -225,7 +226,7 @@ private:
     readers.remove_if([](const auto &user) { return user.second.isForRanges; });
     bool isCopied = isa<graph::MapOp, graph::GatherOp, graph::PadOp, graph::ConcatOp>(op);
     if (!boundary && (isCopied ? readers : users).size() > 1 && !isFree(op) && !isSharedMask(op, readers) &&
-        !appliesPivot(op))
+        !appliesPivot(op) && !movesPositions(op))
       boundary = "several kernels read it";
     for (auto &[group, demand] : users)
       boundary = boundary ? boundary : obstacleTo(op, *group, demand);

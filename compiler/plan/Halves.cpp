@@ -47,8 +47,8 @@ void halveTable(graph::GatherOp gather, Precision precision) {
     return;
   GraphBuilder b(gather);
   Value bits = narrowTo(b, half, table);
-  Value rows =
-      b.make<graph::GatherOp>(elementOf(bits), shapeOf(gather), bits, gather.getIndices(), gather.getSources());
+  Value rows = b.make<graph::GatherOp>(elementOf(bits), shapeOf(gather), bits, gather.getIndices(), gather.getSources(),
+                                       gather.getOrZero());
   gather.replaceAllUsesWith(decodeFrom(b, half, rows));
 }
 

@@ -44,7 +44,7 @@ Value permuteOp(GraphBuilder &b, Operation *op, ArrayRef<int64_t> order) {
           if (source < 0)
             indices.push_back(input(gather.getIndices()[llvm::count(gather.getSources().take_front(axis), -1)]));
         }
-        return b.make<graph::GatherOp>(element, shape, input(gather.getInput()), indices, sources);
+        return b.make<graph::GatherOp>(element, shape, input(gather.getInput()), indices, sources, gather.getOrZero());
       })
       .Case([&](graph::ReduceOp reduce) {
         return b.reduce(reduce.getCombiner(), input(reduce.getInput()), permute<int64_t>(moved, reduce.getAxes()));

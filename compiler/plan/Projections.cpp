@@ -1,6 +1,7 @@
 #include "compiler/plan/Projections.h"
 
 #include "compiler/analysis/Epilogue.h"
+#include "compiler/analysis/Positions.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/ir/Plan.h"
@@ -28,8 +29,8 @@ bool feedsAttention(Value value) {
       auto map = dyn_cast<graph::MapOp>(user);
       auto matmul = dyn_cast<graph::MatmulOp>(user);
       bool scales = map && map.getFunction() == graph::Function::Div;
-      if (isView(user) || isa<graph::ConcatOp>(user) || scales || (map && !graph::isCostly(map.getFunction())) ||
-          (matmul && rankOf(matmul) > 2))
+      if (isView(user) || isa<graph::ConcatOp>(user) || movesPositions(user) || scales ||
+          (map && !graph::isCostly(map.getFunction())) || (matmul && rankOf(matmul) > 2))
         reached.insert(user->getResult(0));
     }
   return false;

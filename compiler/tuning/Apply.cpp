@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Signature.h"
 #include "compiler/ir/Variants.h"
+#include "compiler/tuning/PaddedSignatures.h"
 #include "compiler/tuning/TuningFile.h"
 
 #include <set>
@@ -39,13 +40,15 @@ Variants condense(ArrayRef<Variant> variants) {
 }
 
 /// A function's own entry, or else that of the first kernel that it has replaced. Those differ only in scalars or
-/// offsets, so the one entry stands for all of theirs.
+/// offsets, so the one entry stands for all of theirs. Last comes that of the kernel with its padding kept.
 TuningFile::const_iterator findEntry(FuncOp function, const TuningKey &own, const TuningFile &tuning,
                                      std::set<TuningKey> &applied) {
   SmallVector<TuningKey> keys{own};
   if (auto replaced = function->getAttrOfType<mlir::ArrayAttr>(kReplacesAttr))
     for (StringRef signature : replaced.getAsValueRange<mlir::StringAttr>())
       keys.push_back({signature.str(), own.target});
+  for (StringRef padded : paddedSignaturesOf(function))
+    keys.push_back({padded.str(), own.target});
   llvm::erase_if(keys, [&](const TuningKey &key) { return !tuning.contains(key); });
   applied.insert(keys.begin(), keys.end());
   return keys.empty() ? tuning.end() : tuning.find(keys.front());

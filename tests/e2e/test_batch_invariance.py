@@ -53,6 +53,17 @@ def test_a_row_of_an_mlp(options):
             assert_same_bits(got, whole[name][chosen], f"{name} in a batch of {count}")
 
 
+def test_zeros_at_the_end_of_a_sum():
+    """As when scores are pooled along their last axis, which the lanes of a vector then share."""
+    compiled, x = pliant.compile(model("float[n, s] x", "y = ReduceSum(x, last)", last=[-1])), rows(20, 300)
+    for length in (5, 33, 50, 70, 111):
+        alone = compiled.run({"x": x[:, :length]})["y"]
+        for more in (1, 16, 40, 200):
+            assert_same_bits(
+                compiled.run({"x": np.pad(x[:, :length], [(0, 0), (0, more)])})["y"], alone, f"{more} more"
+            )
+
+
 def test_an_image_under_direct_convolutions():
     body = "_y = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(x, long) \n z = Conv(_y, short)"
     compiled = pliant.compile(

@@ -55,7 +55,7 @@ void benchCommand(ModelArguments arguments, const BenchArguments &bench, bool as
                       {"runs_per_second", result.runsPerSecond}};
   if (bench.profile || trace) {
     const json::Value description = parseDescription(*artifact);
-    addProfile(fields, profileOf(*model, feed, bench.timing), description, measure::sizesIn(*model, feed));
+    addProfile(fields, profileOf(*model, feed, bench.timing), description, measureSizes(*model, feed, description));
   }
 
   const json::Value report(std::move(fields));

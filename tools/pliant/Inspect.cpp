@@ -33,6 +33,17 @@ void printSummary(const Value &model) {
   printField("metadata", plainText(member(member(model, "source"), "metadata")));
   printField("compiled by", "Pliant " + plainText(member(model, "pliant_version")));
 
+  for (const Value &mask : items(member(model, "padding"))) {
+    const std::string reason = plainText(member(mask, "computed_because"));
+    const size_t nodes = items(member(mask, "skipped_in")).size();
+    printField("padding",
+               "by " + plainText(member(mask, "mask")) + ": " +
+                   (nodes == 0
+                        ? "computed"
+                        : "skipped; " + std::to_string(nodes) + " nodes run on '" + plainText(member(mask, "live")) +
+                              "' of the " + plainText(member(mask, "positions")) + " positions") +
+                   (reason.empty() ? "" : (nodes == 0 ? ", because " : ". Others run on all, because ") + reason));
+  }
   // A model that quantises each tensor as a whole has such a node in every layer.
   if (const llvm::ArrayRef<Value> nodes = items(member(model, "rows_depend_on_batch")); !nodes.empty())
     printField("batch", "a row's bits may depend on its batch at '" + plainText(member(nodes[0], "node")) +

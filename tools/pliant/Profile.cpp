@@ -44,6 +44,27 @@ measure::Profile profileOf(pliant_model &model, const measure::Feed &feed, const
   return measure::profile(model, feed, timing, {width, target.hasByteDot(), target.hasHalfDot()});
 }
 
+measure::Sizes measureSizes(pliant_model &model, const measure::Feed &feed, const json::Value &description) {
+  measure::Sizes sizes = measure::sizesIn(model, feed);
+  const llvm::ArrayRef<json::Value> kernels = items(member(description, "kernels"));
+  for (const json::Value &mask : items(member(description, "padding"))) {
+    // The first result of that size is the list of the live positions.
+    const std::string live = plainText(member(mask, "live"));
+    auto isList = [&](const json::Value &kernel) { return plainText(member(kernel, "shape")) == live; };
+    std::pair<size_t, size_t> list{llvm::find_if(kernels, isList) - kernels.begin(), 0};
+    if (live.empty() || list.first == kernels.size())
+      continue;
+    auto observe = [](void *context, size_t kernel, const void *, size_t bytes) {
+      if (auto &[number, own] = *static_cast<decltype(list) *>(context); kernel == number)
+        own = bytes;
+    };
+    const pliant_run_options options{.struct_size = sizeof options, .context = &list, .observe = observe};
+    measure::Request(model, feed).run(&options);
+    sizes[live] = static_cast<int64_t>(list.second / sizeof(int64_t));
+  }
+  return sizes;
+}
+
 void addProfile(json::Object &report, const measure::Profile &profile, const json::Value &description,
                 const measure::Sizes &sizes) {
   const double total = std::accumulate(profile.kernels.begin(), profile.kernels.end(), 0.0);

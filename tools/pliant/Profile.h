@@ -11,6 +11,9 @@ namespace pliant::tool {
 /// Against the peaks of the instructions that the model's code uses here.
 measure::Profile profileOf(pliant_model &model, const measure::Feed &feed, const measure::BenchmarkOptions &timing);
 
+/// The sizes of the feed's dimensions, and how many of its positions are live where padding is skipped.
+measure::Sizes measureSizes(pliant_model &model, const measure::Feed &feed, const llvm::json::Value &description);
+
 /// Adds `roofline` and `kernels` to the report.
 void addProfile(llvm::json::Object &report, const measure::Profile &profile, const llvm::json::Value &description,
                 const measure::Sizes &sizes);

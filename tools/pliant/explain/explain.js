@@ -226,6 +226,10 @@ fill(byId("summary"), {}, [
   Object.entries(report.sizes).map(([name, size]) => `${name} = ${size}`).join(", "),
   [...counts].map(([label, count]) => `${label}: ${count}`).join(", "),
   report.untimed ? `Not timed: ${report.untimed}` : `${time(timed.reduce((sum, step) => sum + step.median_ms, 0))} in kernels, for ${report.target}, threads: ${report.threads}`,
+  ...(model.padding ?? []).map(({ mask, skipped_in: nodes, live, positions, computed_because: reason }) => [
+    nodes.length ? `Padding by ${mask.join(", ")} is skipped: ${nodes.length} nodes run on '${live}' of the ${positions} positions.` : "",
+    reason ? `${nodes.length ? "In others it" : `Padding by ${mask.join(", ")}`} is computed, because ${reason}.` : "",
+  ].join(" ").trim()),
   model.dataflow ? "" : "This artifact does not record how its kernels are connected. Compile it again for the graph and the arena.",
 ].filter(Boolean).map((line) => html("p", {}, line)));
 byId("roofline").append(drawRoofline());

@@ -80,8 +80,14 @@ Values Emitter::vectorLoop(Dim extent, Dim begin, Dim end, int64_t copies, Value
   Dim vectors = ceilDiv(extent, width), whole = floorDiv(extent, width);
   Dim stop = mod(extent, width) == 0 ? end : min(end, whole), rounds = floorDiv(max(stop - begin, 0), copies);
   auto over = [&](Dim to, Dim bound, bool partial, ValueRange start, int64_t mostTrips) {
-    return loop(
-        begin, to, bound, start, [&](Dim vector, ValueRange now) { return step(vector, partial, 0, now); }, mostTrips);
+    auto next = [&](Dim vector, ValueRange now) {
+      Values after = step(vector, partial, 0, now);
+      // The copies go on taking turns, so which one a vector joins does not depend on the length.
+      if (!extent.constant())
+        std::rotate(after.begin(), after.begin() + share, after.end());
+      return after;
+    };
+    return loop(begin, to, bound, start, next, mostTrips);
   };
   int64_t mostLeft = (end - begin).range().most;
   Values values = carried;

@@ -1,4 +1,5 @@
 // How a Kernel computes one element, or one vector of them, of each kind of op.
+#include "compiler/analysis/Positions.h"
 #include "compiler/backend/cpu/emit/Arithmetic.h"
 #include "compiler/backend/cpu/emit/Codes.h"
 #include "compiler/backend/cpu/emit/Kernel.h"
@@ -157,7 +158,8 @@ std::pair<Index, Value> Kernel::locate(Operation *op, ValueRange indices, ArrayR
     if (!type.isUnsignedInteger())
       position = emit.select(arith::CmpIOp::create(b, Predicate::slt, given, numbers[2]),
                              arith::AddIOp::create(b, given, size), given);
-    reportFault(op, arith::CmpIOp::create(b, Predicate::uge, position, size), given, extent);
+    if (!movesPositions(op))
+      reportFault(op, arith::CmpIOp::create(b, Predicate::uge, position, size), given, extent);
     valid = emit.both(valid, arith::CmpIOp::create(b, Predicate::ult, position, size));
     source.push_back(emit.nameIndex(position, extent));
   }
@@ -211,6 +213,13 @@ Value Kernel::reduce(graph::ReduceOp op, ArrayRef<Dim> index) {
     Values totals(copies, identity);
     totals = adds ? sumVectors(emit, extent, copies, totals, step)
                   : emit.vectorLoop(extent, 0, ceilDiv(extent, emit.width), copies, totals, step);
+    // Of a dynamic length they come back rotated. Opposite ones pair up the same way after any rotation.
+    while (!extent.constant() && totals.size() % 2 == 0) {
+      size_t half = totals.size() / 2;
+      for (size_t copy = 0; copy < half; ++copy)
+        totals[copy] = combine(totals[copy], totals[copy + half]);
+      totals.truncate(half);
+    }
     for (size_t pair = 0; pair + 1 < totals.size(); pair += 2)
       totals.push_back(combine(totals[pair], totals[pair + 1]));
     return totals.back();

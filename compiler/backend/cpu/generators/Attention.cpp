@@ -1,10 +1,12 @@
 // The generator for attention. Only one block of rows of the scores exists at a time, in scratch.
 //
 //   for each task: a block of queries, from all the heads that share their keys and values
+//     if padding is skipped, leave out the queries at either end of the block that see no key
 //     pack the keys and values, unless this thread's last task has or the queries are too few for that to pay
 //     take the least span of keys that holds the ranges of all the block's queries, and skip the other keys
 //     multiply the queries by the keys; scale and mask the scores, and find each row's largest
 //     exponentiate, multiply by the values, divide by each row's sum, and run the epilogue
+#include "compiler/analysis/Positions.h"
 #include "compiler/backend/cpu/dot/ShortTile.h"
 #include "compiler/backend/cpu/emit/Arithmetic.h"
 #include "compiler/backend/cpu/emit/Sums.h"
@@ -31,7 +33,9 @@ public:
         tileVectors(kernel.config.registerTile[1]), streams(kernel.config.packing == Packing::None),
         blockRows(std::max<int64_t>(streams ? 1 : kernel.config.cacheTile[0] / tileRows, 1) * tileRows),
         keys(mix.depth), keyVectors(ceilDiv(keys, width)), rows(mix.rows * scores.sharingHeads),
-        depth(scores.product ? scores.product->depth : 0) {}
+        depth(scores.product ? scores.product->depth : 0),
+        hasDeadRows(op.getVisible() && !streams &&
+                    llvm::any_of(llvm::make_pointer_range(kernel.function.front()), movesPositions)) {}
 
   Launch generate() {
     queries = kernel.allocate(element, blockRows * pitch(depth));
@@ -54,16 +58,9 @@ public:
       firstRow = task.pop_back_val() * blockRows;
       count = emit.nameIndex(min(rows - firstRow, blockRows), blockRows + 1);
       group = task;
-      if (!streams)
-        kernel.prepareOnce(offsetOf(group, groups), [&] { packKeysAndValues(); });
-      loadQueries();
-      Span live = spanOfRows(firstRow, count, blockRows);
-      computeScores(live);
-      exponentiate(live);
-      mixValues(live);
-      if (op.getVisible())
-        leaveOutHiddenValues();
-      finish();
+      if (hasDeadRows)
+        dropDeadRows();
+      emit.when(hasDeadRows ? emit.isNonNegative(count - 1) : Value(), [&] { attend(offsetOf(group, groups)); });
     });
     constexpr int64_t kSoftmaxCycles = 12, kPackingRows = 8;
     return {tasks, product(groups) * roundUp(keyVectors, tileVectors) * (rows + kPackingRows) *
@@ -139,6 +136,40 @@ private:
                     emit.select(isSome, formula::atLeast(lanes(own[1]), lanes(before[1])).value, before[1])};
     };
     return clamped(emit.loop(0, number, most, {emit.evaluate(keys), emit.constant(0)}, widen));
+  }
+
+  void attend(Dim groupNumber) {
+    if (!streams)
+      kernel.prepareOnce(groupNumber, [&] { packKeysAndValues(); });
+    loadQueries();
+    Span live = spanOfRows(firstRow, count, blockRows);
+    computeScores(live);
+    exponentiate(live);
+    mixValues(live);
+    if (op.getVisible())
+      leaveOutHiddenValues();
+    finish();
+  }
+
+  /// Finishes the block's rows that have an empty range, and narrows it to the least run that holds the others.
+  void dropDeadRows() {
+    auto widen = [&](Dim row, ValueRange before) {
+      auto [batch, query] = placeOf(firstRow + row);
+      Values own = rangeOf(batch, query);
+      auto keep = [&] {
+        return Values{formula::atMost(lanes(emit.evaluate(row)), lanes(before[0])).value, emit.evaluate(row + 1)};
+      };
+      return emit.branch((lanes(own[0]) < lanes(own[1])).value, keep, [&] {
+        Value zero = emit.zero(element), nan = lanes(zero).constant(std::numeric_limits<double>::quiet_NaN()).value;
+        Value value = op.getZeroNans() ? zero : emit.select(emit.isNonNegative(keys - 1), nan, zero);
+        emit.vectorLoop(mix.columns, 0, ceilDiv(mix.columns, width), 1,
+                        [&](Dim column) { kernel.finishFrom(op, mix.resultIndex(batch, query, column), value); });
+        return Values(before);
+      });
+    };
+    Values run = emit.loop(0, count, blockRows, {emit.evaluate(count), emit.constant(0)}, widen);
+    firstRow = emit.nameIndex(firstRow + emit.nameIndex(run[0], blockRows + 1), rows + 1);
+    count = emit.nameIndex(formula::atLeast(lanes(run[1]) - lanes(run[0]), 0).value, blockRows + 1);
   }
 
   void packKeysAndValues() {
@@ -235,7 +266,7 @@ private:
           emit.storeVector(sums, place, total);
       };
       Dim first = number * tileRows;
-      forFullOrShortTile(emit, count - first, rows, tileRows, withRows, [&] {
+      forFullOrShortTile(emit, count - first, hasDeadRows ? count : rows, tileRows, withRows, [&] {
         ShortTile work{.tile = tile,
                        .rows = count - first,
                        .steps = steps,
@@ -348,6 +379,7 @@ private:
   bool streams;
   int64_t blockRows;
   Dim keys, keyVectors, rows, depth;
+  bool hasDeadRows; ///< Padding is skipped, so many queries may see nothing.
   Buffer queries, keyPanels, valuePanels, squares, weights, mixed, perRow;
 
   // The task at hand.

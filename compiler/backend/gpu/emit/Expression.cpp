@@ -1,4 +1,5 @@
 // How a Kernel computes one element of each kind of op.
+#include "compiler/analysis/Positions.h"
 #include "compiler/backend/gpu/emit/Kernel.h"
 #include "compiler/backend/gpu/emit/Sums.h"
 #include "compiler/support/Error.h"
@@ -129,7 +130,8 @@ void Kernel::locate(Operation *op, mlir::ValueRange indices, ArrayRef<int64_t> s
       descend(source, left.drop_front());
     };
     code.when("(u64)" + position + " < (u64)" + size, inside, [&] {
-      code.line("report_fault((GLOBAL i64 *)ADDRESS(status), number, " + site + ", " + given + ", " + size + ");");
+      if (!movesPositions(op))
+        code.line("report_fault((GLOBAL i64 *)ADDRESS(status), number, " + site + ", " + given + ", " + size + ");");
     });
   };
   descend({}, indices);
