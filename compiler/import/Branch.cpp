@@ -6,9 +6,9 @@ namespace pliant::importer {
 namespace {
 
 /// One arm, imported into a block of its own.
-class Arm {
+class Arm : public Emitter::Trial {
 public:
-  Arm(Emitter &emitter, Dim fact, llvm::function_ref<Data()> import) : emitter(emitter), block(region.emplaceBlock()) {
+  Arm(Emitter &emitter, Dim fact, llvm::function_ref<Data()> import) : Trial(emitter) {
     Emitter::Branch inside(emitter, block);
     emitter.assume(fact);
     try {
@@ -21,21 +21,11 @@ public:
       fault = certain.what();
       emitter.alwaysFail(fault);
     } catch (const TypesDiffer &differ) {
-      emitter.forget(block);
       if (usesAny(differ.condition, symbolsOwnedBy(block)))
         throw CompileError(differ.what());
       throw;
-    } catch (...) {
-      emitter.forget(block);
-      throw;
     }
     ownSymbols = symbolsOwnedBy(block);
-  }
-  Arm(const Arm &) = delete;
-  Arm &operator=(const Arm &) = delete;
-  ~Arm() {
-    for (mlir::Block &abandoned : region)
-      emitter.forget(abandoned);
   }
 
   /// Whether `size` means nothing outside this arm.
@@ -78,15 +68,12 @@ public:
   }
 
   std::string fault; ///< Why running this arm always fails, if it does.
-  mlir::Region region;
   SmallVector<Datum> data;
   SmallVector<size_t> positions; ///< Of `data`, among all the outputs.
   Tensors results;
   Shape yieldedSizes;
 
 private:
-  Emitter &emitter;
-  mlir::Block &block;
   Shape ownSymbols;
 };
 

@@ -1,7 +1,6 @@
 #include "compiler/import/Contents.h"
 
 #include "compiler/analysis/Indexing.h"
-#include "compiler/ir/Builder.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/support/Error.h"
 

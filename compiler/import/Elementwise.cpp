@@ -13,7 +13,7 @@ Tensor asTensor(const Operand &operand, Tensor beside) {
   if (const auto *tensor = std::get_if<Tensor>(&operand.held))
     return *tensor;
   if (const auto *dim = std::get_if<Dim>(&operand.held))
-    return {beside.emitter(), beside.emitter().literal(beside.element(), {}, *dim)};
+    return scalarOf(beside.emitter(), *dim, beside.element());
   double number = std::get<double>(operand.held);
   if (beside.element().isFloat())
     return beside.scalarLike(number);

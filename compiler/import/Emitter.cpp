@@ -1,5 +1,6 @@
 #include "compiler/import/Emitter.h"
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/import/Contents.h"
 #include "compiler/import/InputSizes.h"
 #include "compiler/interpret/Interpreter.h"
@@ -23,7 +24,8 @@ bool hasAtMost(Value value, int64_t elements) {
 
 bool isSmallConstant(Value value, int &budget) {
   Operation *op = value.getDefiningOp();
-  return op && --budget >= 0 && hasAtMost(value, kMostKnownElements) && mlir::isPure(op) && symbolsIn(op).empty() &&
+  --budget;
+  return op && budget >= 0 && hasAtMost(value, kMostKnownElements) && mlir::isPure(op) && symbolsIn(op).empty() &&
          llvm::all_of(op->getOperands(), [&](Value operand) { return isSmallConstant(operand, budget); });
 }
 
@@ -137,14 +139,10 @@ Emitter::Branch::Branch(Emitter &emitter, mlir::Block &block) : emitter(emitter)
 
 Emitter::Branch::~Branch() { emitter.checked.pop_back(); }
 
-void Emitter::forget(mlir::Block &block) {
-  SmallVector<Value> values(block.getArguments());
-  for (Operation &op : block) {
-    llvm::append_range(values, op.getResults());
-    for (mlir::Region &region : op.getRegions())
-      for (mlir::Block &inner : region)
-        forget(inner);
-  }
+void Emitter::forget(mlir::Region &region) {
+  SmallVector<Value> values;
+  region.walk([&](mlir::Block *block) { llvm::append_range(values, block->getArguments()); });
+  region.walk([&](Operation *op) { llvm::append_range(values, op->getResults()); });
   for (Value value : values) {
     valueNames.erase(value);
     bound.erase(value);
@@ -209,8 +207,7 @@ Value Emitter::settle(Value value) {
   Operation *op = value.getDefiningOp();
   if (!op || isa<graph::ConstantOp, graph::DimsOp>(op) || !hasAtMost(value, kMostShapeElements))
     return value;
-  auto conversion = dyn_cast<graph::MapOp>(op);
-  bool toFloat = conversion && conversion.getFunction() == graph::Function::Cast && elementOf(value).isFloat();
+  bool toFloat = mapOf(value, Function::Cast) && elementOf(value).isFloat();
   if (mlir::DenseElementsAttr elements = foldConstant(value))
     return constant(elements);
   if (std::optional<Shape> elements = known(toFloat ? op->getOperand(0) : value))

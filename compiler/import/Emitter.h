@@ -50,8 +50,6 @@ public:
   public:
     Branch(Emitter &emitter, mlir::Block &block);
     ~Branch();
-    Branch(const Branch &) = delete;
-    Branch &operator=(const Branch &) = delete;
 
   private:
     Emitter &emitter;
@@ -61,8 +59,15 @@ public:
   /// How many of those live.
   size_t depth() const { return checked.size() - 1; }
 
-  /// Forgets the values in a block that is about to be destroyed.
-  void forget(mlir::Block &block);
+  /// A block that may be abandoned. Its values are forgotten in the end, unless an op has taken the region's body.
+  struct Trial {
+    explicit Trial(Emitter &emitter) : emitter(emitter), block(region.emplaceBlock()) {}
+    ~Trial() { emitter.forget(region); }
+
+    Emitter &emitter;
+    mlir::Region region;
+    mlir::Block &block;
+  };
 
   /// `wanted`, or something like it if that is taken. The name is then taken.
   std::string uniqueName(const std::string &wanted);
@@ -92,6 +97,7 @@ private:
 
   void check(Dim condition, const Message &message);
   void noteEqual(Dim a, Dim b);
+  void forget(mlir::Region &region);
 
   SmallVector<std::unordered_set<Dim>, 1> checked{1}; ///< For the top level, and for each branch that we are in.
   llvm::StringMap<int> symbolNames;                   ///< How often each has been asked for.

@@ -80,12 +80,14 @@ Dim InputSizes::add(Dim declared, const std::string &input, size_t axis) {
   return regions.front().resolve(own);
 }
 
+Shape InputSizes::axesIn(Dim formula) const {
+  Shape leaves = llvm::map_to_vector(formula.leaves(), [](const Atom *leaf) { return Dim::of(leaf); });
+  return llvm::filter_to_vector(leaves, [&](Dim leaf) { return axes.contains(leaf); });
+}
+
 SmallVector<InputSizes::Pair> InputSizes::namesakesIn(Dim a, Dim b) const {
-  Shape symbols;
-  for (Dim dim : {a, b})
-    for (const Atom *leaf : dim.leaves())
-      if (axes.contains(Dim::of(leaf)) && !llvm::is_contained(symbols, Dim::of(leaf)))
-        symbols.push_back(Dim::of(leaf));
+  Shape symbols = axesIn(a);
+  llvm::copy_if(axesIn(b), std::back_inserter(symbols), [&](Dim axis) { return !a.uses(axis); });
   SmallVector<Pair> pairs;
   if (symbols.size() > kMostAxes)
     return pairs;
@@ -165,21 +167,16 @@ void InputSizes::declareRequired(GraphDef &graph, const ShapeOptions &options) c
       std::ranges::find(graph.inputs, axis.input, &InputDef::name)->shape->at(axis.position) = *axis.required;
 }
 
-bool InputSizes::decide(Dim condition) const {
-  return llvm::all_of(condition.leaves(), [&](const Atom *leaf) { return axes.contains(Dim::of(leaf)); });
-}
+bool InputSizes::decide(Dim condition) const { return axesIn(condition).size() == condition.leaves().size(); }
 
 Message InputSizes::explain(Dim condition) const {
-  auto symbols =
-      llvm::filter_to_vector(condition.leaves(), [&](const Atom *leaf) { return axes.contains(Dim::of(leaf)); });
+  Shape symbols = axesIn(condition);
   Message message;
   if (symbols.size() < 2 || symbols.size() > kMostAxes)
     return message;
-  for (const Atom *leaf : symbols) {
-    const Axis &axis = axes.at(Dim::of(leaf));
-    message = Message::of(message, leaf == symbols.front() ? "; " : ", ", "input '", axis.input, "' has ",
-                          Dim::of(leaf), " along axis ", std::to_string(axis.position));
-  }
+  for (Dim symbol : symbols)
+    message = Message::of(message, symbol == symbols.front() ? "; " : ", ", "input '", axes.at(symbol).input, "' has ",
+                          symbol, " along axis ", std::to_string(axes.at(symbol).position));
   return message;
 }
 

@@ -78,6 +78,8 @@ private:
 
   void enter(const GraphDef *graph, size_t depth);
   void record(Pair pair);
+  /// The inputs' axes in a formula.
+  Shape axesIn(Dim formula) const;
   SmallVector<Pair> namesakesIn(Dim a, Dim b) const;
   bool shareAnInput(Pair pair) const;
 

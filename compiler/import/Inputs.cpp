@@ -1,11 +1,9 @@
-#include "compiler/import/Inputs.h"
-
+// Turns a model's inputs into the arguments of the main function.
 #include "compiler/import/Contents.h"
-#include "compiler/import/InputSizes.h"
+#include "compiler/import/MainFunction.h"
 #include "compiler/ir/Attributes.h"
 #include "compiler/support/Npy.h"
 #include "compiler/support/Spelling.h"
-#include "runtime/format/ElementTypes.h"
 
 namespace pliant::importer {
 namespace {
@@ -104,35 +102,7 @@ void promiseBounds(Tensor input, const std::string &name, ValueBounds bounds) {
 
 } // namespace
 
-mlir::DictionaryAttr describePort(mlir::Builder &builder, StringRef name, DataType type) {
-  mlir::NamedAttrList attributes;
-  attributes.append(kPortNameAttr, builder.getStringAttr(name));
-  if (isNarrow(type))
-    attributes.append(kPortTypeAttr, builder.getStringAttr(nameOf(type)));
-  return attributes.getDictionary(builder.getContext());
-}
-
-mlir::ArrayAttr describeOverridable(mlir::Builder &builder, const ModelDef &model) {
-  // Before IR version 4 every initializer had to be listed as an input, so that the listing meant nothing.
-  constexpr int64_t kFirstVersion = 4;
-  llvm::StringSet<> inputs;
-  if (auto version = model.header.find("ir_version");
-      version != model.header.end() && std::stoll(version->second) >= kFirstVersion)
-    for (const InputDef &input : model.graph.inputs)
-      inputs.insert(input.name);
-  SmallVector<mlir::Attribute> described;
-  for (const TensorDef &tensor : model.graph.initializers)
-    if (const auto *type = format::findElementType(static_cast<DataType>(tensor.dataType));
-        type && inputs.contains(tensor.name))
-      described.push_back(builder.getDictionaryAttr({{"name", builder.getStringAttr(tensor.name)},
-                                                     {"dtype", builder.getStringAttr(type->name)},
-                                                     {"shape", builder.getI64ArrayAttr(tensor.shape)}}));
-  return builder.getArrayAttr(described);
-}
-
-SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const ShapeOptions &options, mlir::Block &entry,
-                                               Scope &scope) {
-  Emitter &emitter = scope.context.emitter;
+void MainFunction::addInputs(const GraphDef &graph, const ShapeOptions &options) {
   llvm::StringSet<> initialized;
   for (const TensorDef &initializer : graph.initializers)
     initialized.insert(initializer.name);
@@ -150,25 +120,22 @@ SmallVector<mlir::DictionaryAttr> importInputs(const GraphDef &graph, const Shap
   refuseUnknownKeys(llvm::make_first_range(options.constants), inputNames, "--constant", "input");
 
   Dimensions dimensions(emitter, arguments, options);
-  SmallVector<std::string> names;
-  SmallVector<mlir::DictionaryAttr> ports;
+  std::set<std::string> names;
   for (const InputDef *input : arguments) {
     DataType held = typeOfInput(*input);
     auto type = graph::TensorType::get(storageOf(emitter, held), dimensions.shapeOf(*input));
-    scope.define(input->name, decode({emitter, entry.addArgument(type, emitter.getUnknownLoc())}, held));
-    names.push_back(input->name);
-    mlir::NamedAttrList port(describePort(emitter, input->name, held));
+    scope.define(input->name, decode({emitter, main.front().addArgument(type, emitter.getUnknownLoc())}, held));
+    names.insert(input->name);
+    mlir::NamedAttrList port = describePort(input->name, held);
     if (llvm::any_of(input->placeholders, [](const std::string &each) { return !each.empty(); }))
       port.append(kPortPlaceholdersAttr, emitter.getStrArrayAttr(llvm::to_vector_of<StringRef>(input->placeholders)));
-    ports.push_back(port.getDictionary(emitter.getContext()));
+    inputPorts.push_back(port.getDictionary(emitter.getContext()));
   }
   dimensions.refuseUnusedOptions();
 
-  refuseUnknownKeys(llvm::make_first_range(options.valueBounds), {names.begin(), names.end()}, "--value-bounds",
-                    "input");
+  refuseUnknownKeys(llvm::make_first_range(options.valueBounds), names, "--value-bounds", "input");
   for (const auto &[name, bounds] : options.valueBounds)
     promiseBounds(std::get<Tensor>(scope.lookUp(name)), name, bounds);
-  return ports;
 }
 
 } // namespace pliant::importer

@@ -10,15 +10,16 @@
 namespace pliant::importer {
 namespace {
 
+SmallVector<Value> valuesIn(ArrayRef<Tensor> all) { return llvm::map_to_vector(all, std::mem_fn(&Tensor::value)); }
+
 /// One attempt at a loop, given which sizes of its state change.
-class Draft {
+class Draft : Emitter::Trial {
 public:
   using Changing = SmallVector<SmallVector<bool>>;
 
   Draft(Emitter &emitter, ArrayRef<Tensor> initial, const Changing &changing, Dim starts)
-      : emitter(emitter), initial(initial), stem(nodeNames(emitter.getLoc()).front()), number(carry("trip", 0)),
+      : Trial(emitter), initial(initial), stem(nodeNames(emitter.getLoc()).front()), number(carry("trip", 0)),
         goesOn(carry("goes_on", starts, {0, 1})) {
-    mlir::Block &block = region.emplaceBlock();
     for (auto [tensor, axes] : llvm::zip(initial, changing)) {
       Shape shape(tensor.shape());
       for (auto [size, changes] : llvm::zip(shape, axes))
@@ -27,16 +28,10 @@ public:
       state.push_back(Tensor(emitter, argument).labelled(tensor.dataType()));
     }
   }
-  Draft(const Draft &) = delete;
-  Draft &operator=(const Draft &) = delete;
-  ~Draft() {
-    for (mlir::Block &block : region)
-      emitter.forget(block);
-  }
 
   /// False if it has found more sizes that change.
   bool build(llvm::function_ref<Trip(Dim, const Tensors &)> body, Changing &changing) {
-    Emitter::Branch inside(emitter, region.front());
+    Emitter::Branch inside(emitter, block);
     emitter.trips.push_back(number);
     llvm::scope_exit leave([&] { emitter.trips.pop_back(); });
     try {
@@ -59,8 +54,7 @@ public:
     if (changing != before)
       return false;
     findRowShapes(next);
-    auto values = llvm::map_to_vector(llvm::concat<Tensor>(trip.state, trip.rows), std::mem_fn(&Tensor::value));
-    graph::YieldOp::create(emitter, values, ArrayRef(next));
+    graph::YieldOp::create(emitter, valuesIn(joined<Tensor>(trip.state, trip.rows)), ArrayRef(next));
     return true;
   }
 
@@ -69,14 +63,11 @@ public:
     Dim trips = starts[1] == 1 && trip.goesOn == 1 && most != kAnySize.most ? most : number;
     Looped looped;
     SmallVector<Type> types(region.getArgumentTypes());
-    for (auto [row, shape] : llvm::zip(trip.rows, rowShapes)) {
-      if (!trip.joinsRows)
-        shape.insert(shape.begin(), trips);
-      types.push_back(graph::TensorType::get(row.element(), shape));
-    }
+    for (auto [row, shape] : llvm::zip(trip.rows, rowShapes))
+      types.push_back(graph::TensorType::get(row.element(), trip.joinsRows ? shape : joined(trips, shape)));
     auto op =
-        graph::WhileOp::create(emitter, types, llvm::map_to_vector(initial, std::mem_fn(&Tensor::value)),
-                               ArrayRef<Dim>(min(goesOn, isLess(number, most))), ArrayRef(symbols), ArrayRef(starts));
+        graph::WhileOp::create(emitter, types, valuesIn(initial), ArrayRef<Dim>(min(goesOn, isLess(number, most))),
+                               ArrayRef(symbols), ArrayRef(starts));
     op.getBodyRegion().takeBody(region);
     for (auto [result, like] : llvm::zip(op.getResults(), llvm::concat<Tensor>(state, trip.rows))) {
       Tensor tensor(emitter, result);
@@ -94,8 +85,7 @@ private:
 
   /// A size that only a trip can tell is carried out of the loop, and must be the same each time.
   void findRowShapes(Shape &next) {
-    Shape owned = symbolsOwnedBy(region.front());
-    owned.append(symbols);
+    Shape owned = joined(symbolsOwnedBy(block), symbols);
     for (Tensor row : trip.rows) {
       Shape &shape = rowShapes.emplace_back(row.shape());
       if (trip.joinsRows) {
@@ -113,12 +103,10 @@ private:
     }
   }
 
-  Emitter &emitter;
   ArrayRef<Tensor> initial;
   std::string stem;
   Shape symbols, starts;
   Dim number, goesOn;
-  mlir::Region region;
   Tensors state;
   Trip trip;
   SmallVector<Shape> rowShapes;

@@ -20,6 +20,25 @@ mlir::DictionaryAttr dictionaryOf(mlir::Builder &builder, const std::map<std::st
   return list.getDictionary(builder.getContext());
 }
 
+/// The inputs that have an initializer which a caller may override, as dictionaries of `name`, `dtype` and `shape`.
+mlir::ArrayAttr describeOverridable(mlir::Builder &builder, const ModelDef &model) {
+  // Before IR version 4 every initializer had to be listed as an input, so that the listing meant nothing.
+  constexpr int64_t kFirstVersion = 4;
+  llvm::StringSet<> inputs;
+  if (auto version = model.header.find("ir_version");
+      version != model.header.end() && std::stoll(version->second) >= kFirstVersion)
+    for (const InputDef &input : model.graph.inputs)
+      inputs.insert(input.name);
+  SmallVector<mlir::Attribute> described;
+  for (const TensorDef &tensor : model.graph.initializers)
+    if (const auto *type = format::findElementType(static_cast<DataType>(tensor.dataType));
+        type && inputs.contains(tensor.name))
+      described.push_back(builder.getDictionaryAttr({{"name", builder.getStringAttr(tensor.name)},
+                                                     {"dtype", builder.getStringAttr(type->name)},
+                                                     {"shape", builder.getI64ArrayAttr(tensor.shape)}}));
+  return builder.getArrayAttr(described);
+}
+
 mlir::DictionaryAttr describeSource(mlir::Builder &builder, const ModelDef &model, StringRef bytes) {
   std::map<std::string, std::string> metadata = model.properties;
   for (const auto &[key, value] : model.header)
@@ -51,8 +70,12 @@ MainFunction::MainFunction(mlir::MLIRContext &context, Storage &storage, InputSi
   emitter.setInsertionPointToEnd(main.addEntryBlock());
 }
 
-void MainFunction::addInputs(const GraphDef &graph, const ShapeOptions &options) {
-  inputPorts = importInputs(graph, options, main.front(), scope);
+mlir::NamedAttrList MainFunction::describePort(StringRef name, DataType type) {
+  mlir::NamedAttrList attributes;
+  attributes.append(kPortNameAttr, emitter.getStringAttr(name));
+  if (isNarrow(type))
+    attributes.append(kPortTypeAttr, emitter.getStringAttr(nameOf(type)));
+  return attributes;
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> MainFunction::finish(const ModelDef &model, const Data &outputs,
@@ -62,7 +85,7 @@ mlir::OwningOpRef<mlir::ModuleOp> MainFunction::finish(const ModelDef &model, co
   for (auto [port, datum] : llvm::zip(model.graph.outputs, outputs)) {
     Tensor output = tensorOf(datum.value(), "output '" + port + "'");
     results.push_back(encode(output).value());
-    mlir::NamedAttrList attributes(describePort(emitter, port, output.dataType()));
+    mlir::NamedAttrList attributes = describePort(port, output.dataType());
     if (auto rank = emitter.ranks.find(output.value()); rank != emitter.ranks.end())
       attributes.set(kPortRankAttr, emitter.getAttr<graph::DimsAttr>(ArrayRef(rank->second)));
     outputPorts.push_back(attributes.getDictionary(emitter.getContext()));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/import/InputSizes.h"
-#include "compiler/import/Inputs.h"
+#include "compiler/import/Scope.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -17,7 +17,7 @@ class MainFunction {
 public:
   MainFunction(mlir::MLIRContext &context, Storage &storage, InputSizes &sizes);
 
-  /// Defines them in `scope`, and leaves `emitter` at the end of the function.
+  /// Defines them in `scope`. Each that is bound neither by an initializer nor by an option becomes an argument.
   void addInputs(const GraphDef &graph, const ShapeOptions &options);
   /// `outputs` are those of the model's graph. `nodes` is for a model whose nodes are to be placed.
   mlir::OwningOpRef<mlir::ModuleOp> finish(const ModelDef &model, const Data &outputs, const ShapeOptions &options,
@@ -28,6 +28,9 @@ public:
   Scope scope;
 
 private:
+  /// The attributes of an argument or result.
+  mlir::NamedAttrList describePort(StringRef name, DataType type);
+
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp main;
   SmallVector<mlir::DictionaryAttr> inputPorts;

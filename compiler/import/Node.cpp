@@ -6,10 +6,7 @@
 
 namespace pliant::importer {
 
-Node::Node(const NodeDef &definition, Scope &scope) : definition(definition), scope(scope) {}
-
 Emitter &Node::emitter() const { return scope.context.emitter; }
-int64_t Node::opset() const { return definition.opset; }
 
 Datum Node::datum(size_t position) {
   if (position >= definition.inputs.size() || definition.inputs[position].empty())
@@ -51,7 +48,7 @@ const T &Node::read(StringRef attribute, StringRef kind) {
     refuse("lacks its attribute '", attribute, "'");
   if (!std::holds_alternative<T>(found->second))
     refuse("its attribute '", attribute, "' must be ", kind);
-  attributesRead.emplace(attribute);
+  attributesRead.insert(attribute);
   return std::get<T>(found->second);
 }
 
@@ -59,18 +56,22 @@ int64_t Node::integer(StringRef attribute, std::optional<int64_t> byDefault) {
   return byDefault && !has(attribute) ? *byDefault : read<int64_t>(attribute, "an integer");
 }
 
-int64_t Node::count(StringRef attribute, std::optional<int64_t> byDefault) {
+int64_t Node::integerWithin(StringRef attribute, int64_t least, int64_t most, std::optional<int64_t> byDefault) {
   int64_t value = integer(attribute, byDefault);
-  if (value < 1 || value > INT32_MAX)
-    refuse("its attribute '", attribute, "' must be from 1 to ", INT32_MAX, ", not ", value);
+  if (value < least || value > most)
+    refuse("its attribute '", attribute, "' must be ",
+           most == least + 1 ? Message::of(least, " or ", most) : Message::of("from ", least, " to ", most), ", not ",
+           value);
   return value;
 }
 
-bool Node::flag(StringRef attribute, bool byDefault) {
-  int64_t value = integer(attribute, byDefault);
-  if (value != 0 && value != 1)
-    refuse("its attribute '", attribute, "' must be 0 or 1, not ", value);
-  return value == 1;
+int64_t Node::count(StringRef attribute, std::optional<int64_t> byDefault) {
+  return integerWithin(attribute, 1, INT32_MAX, byDefault);
+}
+
+void Node::expectZero(StringRef attribute) {
+  if (integer(attribute, 0) != 0)
+    refuse("Pliant supports its attribute '", attribute, "' only as 0");
 }
 
 double Node::real(StringRef attribute, std::optional<float> byDefault) {
@@ -101,11 +102,7 @@ std::vector<std::string> Node::texts(StringRef attribute) {
 
 std::vector<float> Node::floats(StringRef attribute) { return read<std::vector<float>>(attribute, "a list of floats"); }
 
-Tensor Node::reals(StringRef attribute) {
-  std::vector<float> values = floats(attribute);
-  auto type = mlir::RankedTensorType::get({std::ssize(values)}, emitter().getF32Type());
-  return {emitter(), emitter().constant(mlir::DenseElementsAttr::get(type, ArrayRef(values)))};
-}
+Tensor Node::reals(StringRef attribute) { return tableOf(emitter(), floats(attribute)); }
 
 Tensor Node::tensor(StringRef attribute) {
   return scope.context.storage.constant(emitter(), read<TensorDef>(attribute, "a tensor"));
@@ -149,11 +146,6 @@ Data Node::inlineGraph(StringRef attribute, ArrayRef<Datum> arguments) {
     refuse("its '", attribute, "' must have as many outputs as the node");
   return importGraph(graph, arguments,
                      llvm::map_to_vector(llvm::seq(outputCount()), [&](size_t each) { return wants(each); }));
-}
-
-void Node::ignore(ArrayRef<StringRef> attributes) {
-  for (StringRef attribute : attributes)
-    attributesRead.emplace(attribute);
 }
 
 std::optional<Shape> Node::list(StringRef attribute, size_t position, int64_t since) {
@@ -200,10 +192,13 @@ Tensor Node::labelled(Tensor output) const {
 }
 
 Data Operator::import(Node &node) const {
-  if (general)
-    return general(node);
-  Outputs outputs = one ? Outputs{one(node)} : several(node);
-  return {outputs.begin(), outputs.end()};
+  auto call = [&]<typename Result>(Result (*each)(Node &)) {
+    if constexpr (std::is_same_v<Result, Tensor>)
+      return Data{each(node)};
+    else
+      return llvm::to_vector_of<Data::value_type>(each(node));
+  };
+  return std::visit(call, function);
 }
 
 } // namespace pliant::importer

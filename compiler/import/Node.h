@@ -14,10 +14,10 @@ class Scope;
 /// that nobody thought of cannot be imported wrongly. Without a default, an attribute is required.
 class Node {
 public:
-  Node(const NodeDef &definition, Scope &scope);
+  Node(const NodeDef &definition, Scope &scope) : definition(definition), scope(scope) {}
 
   Emitter &emitter() const;
-  int64_t opset() const;
+  int64_t opset() const { return definition.opset; }
   StringRef name() const { return definition.name; }
 
   size_t inputCount() const { return definition.inputs.size(); }
@@ -25,6 +25,9 @@ public:
   Datum datum(size_t position);
   Tensor input(size_t position);
   std::optional<Tensor> optionalInput(size_t position);
+  Tensor floatInput(size_t position) { return input(position).expectFloats(); }
+  /// The value of an input that holds one integer.
+  Dim integerInput(size_t position) { return input(position).expectIntegers().onlyElement(); }
   /// All of them, which is at least one.
   Tensors inputs();
 
@@ -36,9 +39,12 @@ public:
 
   bool has(StringRef attribute) const { return definition.attributes.contains(std::string_view(attribute)); }
   int64_t integer(StringRef attribute, std::optional<int64_t> byDefault = std::nullopt);
+  int64_t integerWithin(StringRef attribute, int64_t least, int64_t most, std::optional<int64_t> byDefault);
   /// An integer from 1 to 2^31 - 1.
   int64_t count(StringRef attribute, std::optional<int64_t> byDefault = std::nullopt);
-  bool flag(StringRef attribute, bool byDefault = false);
+  bool flag(StringRef attribute, bool byDefault = false) { return integerWithin(attribute, 0, 1, byDefault) == 1; }
+  /// For an integer that turns on something which Pliant lacks.
+  void expectZero(StringRef attribute);
   double real(StringRef attribute, std::optional<float> byDefault = std::nullopt);
   std::string text(StringRef attribute);
   /// One of `options`, of which the first is the default.
@@ -46,6 +52,10 @@ public:
   Axes integers(StringRef attribute, std::optional<Axes> byDefault = std::nullopt);
   std::vector<std::string> texts(StringRef attribute);
   std::vector<float> floats(StringRef attribute);
+  /// Converters leave a list out or write an empty one, as they please.
+  std::vector<float> floatsOrNone(StringRef attribute) {
+    return has(attribute) ? floats(attribute) : std::vector<float>();
+  }
   /// A list of floats, as a vector.
   Tensor reals(StringRef attribute);
   Tensor tensor(StringRef attribute);
@@ -58,7 +68,7 @@ public:
   /// As `call`, for a subgraph whose outputs are the node's, so that those not wanted can be left out.
   Data inlineGraph(StringRef attribute, ArrayRef<Datum> arguments = {});
   /// For attributes that make no difference to this node.
-  void ignore(ArrayRef<StringRef> attributes);
+  void ignore(ArrayRef<StringRef> attributes) { attributesRead.insert_range(attributes); }
 
   /// A list that was an attribute until it became an input in opset `since`. None if it is left out.
   std::optional<Shape> list(StringRef attribute, size_t position, int64_t since);
@@ -80,28 +90,18 @@ private:
   const NodeDef &definition;
   Scope &scope;
   std::set<size_t> inputsRead;
-  std::set<std::string, std::less<>> attributesRead;
+  llvm::StringSet<> attributesRead;
 };
+
+/// Null where nothing wants the output.
+using Outputs = SmallVector<std::optional<Tensor>>;
 
 /// How to import one type of node.
 struct Operator {
-  /// Null where nothing wants the output.
-  using Outputs = SmallVector<std::optional<Tensor>>;
-
-  constexpr Operator(StringRef type, Tensor (*one)(Node &)) : type(type), one(one) {}
-  constexpr Operator(StringRef type, Outputs (*several)(Node &)) : type(type), several(several) {}
-  constexpr Operator(StringRef type, Data (*general)(Node &)) : type(type), general(general) {}
-
   Data import(Node &node) const;
 
   StringRef type;
-
-private:
-  Tensor (*one)(Node &) = nullptr;
-  Outputs (*several)(Node &) = nullptr;
-  Data (*general)(Node &) = nullptr;
+  std::variant<Tensor (*)(Node &), Tensors (*)(Node &), Outputs (*)(Node &), Data (*)(Node &)> function;
 };
-
-using Outputs = Operator::Outputs;
 
 } // namespace pliant::importer

@@ -12,11 +12,6 @@ constexpr llvm::StringLiteral kUnroundedAttr = "import.unrounded", kTestAttr = "
 /// Every type that is left unrounded holds this.
 constexpr double kHighestFloat16 = 65504;
 
-std::optional<DataType> unroundedType(Operation *op) {
-  auto number = op ? op->getAttrOfType<mlir::IntegerAttr>(kUnroundedAttr) : nullptr;
-  return number ? std::optional(static_cast<DataType>(number.getInt())) : std::nullopt;
-}
-
 /// An overflow makes no difference to a comparison with such a number.
 bool isModest(const Operand &operand) {
   const auto *tensor = std::get_if<Tensor>(&operand.held);
@@ -62,11 +57,9 @@ llvm::DenseSet<Operation *> findTested(Operation *function) {
   return tested;
 }
 
-} // namespace
-
 /// Notes that `result` may hold values that its type cannot. A constant overflows at once, since a test of it would be
 /// folded too.
-static Tensor leaveUnrounded(Tensor result) {
+Tensor leaveUnrounded(Tensor result) {
   Emitter &emitter = result.emitter();
   DataType type = result.dataType();
   Operation *op = behindViews(result.value()).getDefiningOp();
@@ -80,6 +73,8 @@ static Tensor leaveUnrounded(Tensor result) {
   op->setDiscardableAttr(kUnroundedAttr, emitter.getI32IntegerAttr(static_cast<int32_t>(type)));
   return result;
 }
+
+} // namespace
 
 Tensor finishResult(Tensor result, Origin origin, bool isNew, bool followsWeights) {
   DataType type = result.dataType();
@@ -105,8 +100,8 @@ void roundWhatIsTested(Emitter &emitter, Operation *function) {
   llvm::DenseSet<Operation *> tested = findTested(function);
   SmallVector<std::pair<Operation *, DataType>> results;
   function->walk([&](Operation *op) {
-    if (std::optional<DataType> type = unroundedType(op); type && tested.contains(op))
-      results.emplace_back(op, *type);
+    if (auto type = op->getAttrOfType<mlir::IntegerAttr>(kUnroundedAttr); type && tested.contains(op))
+      results.emplace_back(op, static_cast<DataType>(type.getInt()));
     op->removeDiscardableAttr(kUnroundedAttr);
     op->removeDiscardableAttr(kTestAttr);
   });

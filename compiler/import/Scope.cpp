@@ -43,6 +43,12 @@ void spreadLiveness(const GraphDef &graph, llvm::StringSet<> &live) {
   }
 }
 
+/// For a node that calls one of the model's functions.
+Data callFunction(Node &node) {
+  auto arguments = llvm::map_to_vector(llvm::seq(node.inputCount()), [&](size_t input) { return node.datum(input); });
+  return node.inlineGraph("body", arguments);
+}
+
 /// Whether a node has computed this output, and not just taken it from a value that has a name.
 bool isNew(Tensor output) {
   Value source = output.value();
@@ -61,12 +67,15 @@ void Scope::define(StringRef name, const Datum &datum) {
   }
 }
 
+const Datum *Scope::find(StringRef name) const {
+  auto found = values.find(name);
+  return found != values.end() ? &found->second : outer ? outer->find(name) : nullptr;
+}
+
 const Datum &Scope::lookUp(StringRef name) const {
-  if (auto found = values.find(name); found != values.end())
-    return found->second;
-  if (!outer)
-    throw InternalError("'" + name.str() + "' was read before it was imported");
-  return outer->lookUp(name);
+  if (const Datum *datum = find(name))
+    return *datum;
+  throw InternalError("'" + name.str() + "' was read before it was imported");
 }
 
 const NodeDef *Scope::afterWeights(StringRef name) const {
@@ -91,7 +100,7 @@ void Scope::importNode(const NodeDef &definition) {
     refuse("its loops or branches nest too deeply: importing them takes more than ", kMostImports, " nodes");
   try {
     Node node(definition, *this);
-    Data outputs = (definition.isCall ? callOperator() : *findOperator(definition.type)).import(node);
+    Data outputs = definition.isCall ? callFunction(node) : findOperator(definition.type)->import(node);
     node.refuseWhatWasNotRead();
     bool follows = followsWeights(definition);
     // A softmax in f32 for a model in 16 bits stays unrounded as well, or it would not be seen to be an attention.
@@ -135,23 +144,15 @@ Data Scope::importBranch(const GraphDef &graph, ArrayRef<bool> wanted) {
   SmallVector<StringRef> names(live.keys());
   llvm::sort(names);
   for (StringRef name : names)
-    for (const Scope *scope = outer; scope; scope = scope->outer)
-      if (auto found = scope->values.find(name); found != scope->values.end()) {
-        if (const auto *tensor = std::get_if<Tensor>(&found->second))
-          if (Tensor own = sizes.adopt(*tensor); own.value() != tensor->value())
-            adopted.define(name, own);
-        break;
-      }
+    if (const auto *tensor = std::get_if<Tensor>(outer->find(name)))
+      if (Tensor own = sizes.adopt(*tensor); own.value() != tensor->value())
+        adopted.define(name, own);
   llvm::SaveAndRestore<const Scope *> between(outer, &adopted);
-  return importLive(graph, wanted);
+  return importGraph(graph, wanted);
 }
 
 Data Scope::importGraph(const GraphDef &graph, ArrayRef<bool> wanted) {
   markLive(graph, wanted);
-  return importLive(graph, wanted);
-}
-
-Data Scope::importLive(const GraphDef &graph, ArrayRef<bool> wanted) {
   Emitter &emitter = context.emitter;
   llvm::scope_exit restoreLocation([&, location = emitter.getLoc()] { emitter.setLoc(location); });
 

@@ -34,8 +34,8 @@ public:
   ImportContext &context;
 
 private:
+  const Datum *find(StringRef name) const;
   void markLive(const GraphDef &graph, ArrayRef<bool> wanted);
-  Data importLive(const GraphDef &graph, ArrayRef<bool> wanted);
   std::optional<Data> forkByRank(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted);
   Data importFrom(size_t first, const GraphDef &graph, ArrayRef<bool> wanted);
   Data fork(size_t first, Dim condition, const GraphDef &graph, ArrayRef<bool> wanted);

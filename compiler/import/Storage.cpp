@@ -84,12 +84,11 @@ Tensor Storage::constant(Emitter &emitter, const TensorDef &tensor) {
 }
 
 Tensor Storage::densified(Emitter &emitter, const TensorDef &tensor) {
-  Tensor values = constant(emitter, tensor.sparse[0]).expectRank(1, 1), places = constant(emitter, tensor.sparse[1]);
+  Tensor values = constant(emitter, tensor.sparse[0]).expectRank(1), places = constant(emitter, tensor.sparse[1]);
   Shape shape{ArrayRef(tensor.shape)};
   Tensor zeros = values.scalarLike(0).expand(places.rank() == 1 ? Shape{product(shape)} : shape);
   places = places.reshape({values.count(), zeros.rank()});
-  auto columns =
-      llvm::map_to_vector(llvm::seq(zeros.rank()), [&](int64_t axis) { return places.slice(1, axis, 1).flatten(); });
+  auto columns = llvm::map_to_vector(llvm::seq(zeros.rank()), [&](int64_t axis) { return places.at(1, axis); });
   return zeros.scatter(columns, Axes(zeros.rank(), -1), values).reshape(shape);
 }
 

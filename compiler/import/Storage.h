@@ -12,6 +12,19 @@ namespace pliant::importer {
 /// A constant that holds a copy of its little-endian elements.
 Value denseConstant(GraphBuilder &builder, Type element, ArrayRef<int64_t> shape, StringRef bytes);
 
+/// A constant vector. `element` must be laid out as T is.
+template <typename T>
+Tensor tableOf(Emitter &emitter, Type element, ArrayRef<T> values) {
+  StringRef bytes(reinterpret_cast<const char *>(values.data()), values.size() * sizeof(T));
+  return {emitter, denseConstant(emitter, element, std::ssize(values), bytes)};
+}
+inline Tensor tableOf(Emitter &emitter, ArrayRef<int64_t> values) {
+  return tableOf(emitter, emitter.getI64Type(), values);
+}
+inline Tensor tableOf(Emitter &emitter, ArrayRef<float> values) {
+  return tableOf(emitter, emitter.getF32Type(), values);
+}
+
 /// Maps each file once, and for as long as it lives.
 class Storage {
 public:

@@ -1,21 +1,11 @@
 #include "compiler/import/Tensor.h"
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/import/Contents.h"
 #include "compiler/import/Trust.h"
 #include "compiler/shape/Capped.h"
 
 namespace pliant::importer {
-namespace {
-
-Shape withLeadingOnes(ArrayRef<Dim> shape, size_t rank) {
-  Shape longer(rank - shape.size(), 1);
-  llvm::append_range(longer, shape);
-  return longer;
-}
-
-Shape joined(ArrayRef<Dim> front, ArrayRef<Dim> back) { return llvm::to_vector(llvm::concat<const Dim>(front, back)); }
-
-} // namespace
 
 int64_t normalizeAxis(int64_t axis, int64_t rank) {
   if (axis < -rank || axis >= rank)
@@ -99,7 +89,7 @@ Tensor Tensor::expectElementOf(Tensor other) const {
 }
 
 Tensor Tensor::expectWithin(Dim least, Dim most, StringRef what) const {
-  Tensor wide = expectIntegers().cast(owner->getI64Type()).flatten();
+  Tensor wide = expectIntegers().toInt64().flatten();
   Shape ends = concat({wide.reduce(Combiner::Min, 0), wide.reduce(Combiner::Max, 0)}, 0).contents();
   owner->require(min(ends[0], least) - least, what, " is ", ends[0], ", but must be from ", least, " to ", most);
   owner->require(most - max(ends[1], most), what, " is ", ends[1], ", but must be from ", least, " to ", most);
@@ -107,14 +97,9 @@ Tensor Tensor::expectWithin(Dim least, Dim most, StringRef what) const {
 }
 
 std::optional<SmallVector<double>> Tensor::constantElements() const {
-  auto constant = owner->settle(cast(owner->getF64Type()).held).getDefiningOp<graph::ConstantOp>();
-  auto dense = constant ? dyn_cast<mlir::DenseElementsAttr>(constant.getValue()) : nullptr;
-  if (!dense)
-    return std::nullopt;
-  return llvm::to_vector(dense.getValues<double>());
+  mlir::DenseElementsAttr dense = denseOf(owner->settle(toFloat64().held));
+  return dense ? std::optional(llvm::to_vector(dense.getValues<double>())) : std::nullopt;
 }
-
-Tensor Tensor::cast(Type element) const { return {*owner, owner->convert(held, element)}; }
 
 Tensor Tensor::bitcast(Type target) const {
   return {*owner, target == element()
@@ -127,11 +112,16 @@ Tensor Tensor::reshape(ArrayRef<Dim> target) const {
   return {*owner, owner->reshape(held, target)};
 }
 
+Tensor Tensor::splitAxis(int64_t axis, ArrayRef<Dim> sizes) const {
+  axis = normalizeAxis(axis, rank());
+  return reshape(joined(shape().take_front(axis), sizes, shape().drop_front(axis + 1)));
+}
+
 Tensor Tensor::scalar() const { return conform(Shape(rank(), 1), "an input that holds one value").reshape({}); }
 
 Tensor Tensor::along(int64_t axis, int64_t targetRank) const {
   Shape target(targetRank, 1);
-  target[normalizeAxis(axis, targetRank)] = expectRank(1, 1).size(0);
+  target[normalizeAxis(axis, targetRank)] = expectRank(1).size(0);
   return reshape(target);
 }
 
@@ -146,17 +136,13 @@ Tensor Tensor::unsqueeze(ArrayRef<int64_t> axes) const {
 
 Tensor Tensor::squeeze(ArrayRef<int64_t> axes) const {
   Axes dropped = normalizeAxes(axes, rank());
-  Shape target;
-  for (int64_t axis : llvm::seq(rank())) {
+  Shape ones(shape()), target;
+  for (int64_t axis : llvm::seq(rank()))
     if (llvm::is_contained(dropped, axis))
-      owner->requireEqual(size(axis), 1, "cannot squeeze axis ", axis, " of ", shape());
+      owner->requireEqual(std::exchange(ones[axis], 1), 1, "cannot squeeze axis ", axis, " of ", shape());
     else
       target.push_back(size(axis));
-  }
-  Shape ones(shape());
-  for (int64_t axis : dropped)
-    ones[axis] = 1;
-  return Tensor(*owner, owner->slice(held, Shape(rank(), 0), ones)).reshape(target);
+  return slice(Shape(rank(), 0), ones).reshape(target);
 }
 
 Tensor Tensor::transpose(ArrayRef<int64_t> permutation) const {
@@ -192,8 +178,8 @@ Tensor Tensor::conform(ArrayRef<Dim> target, StringRef what) const {
   for (auto [actual, wanted] : llvm::zip(shape(), target))
     owner->requireEqual(actual, wanted, what, " has shape ", shape(), ", but must have shape ", target);
   // A reshape of an input is that input under another name, so its strides are spelled the new way too.
-  return {*owner,
-          isa<mlir::BlockArgument>(held) ? owner->reshape(held, target) : owner->slice(held, Shape(rank(), 0), target)};
+  return isa<mlir::BlockArgument>(held) ? Tensor(*owner, owner->reshape(held, target))
+                                        : slice(Shape(rank(), 0), target);
 }
 
 Tensor Tensor::slice(int64_t axis, Dim start, Dim size, Dim step) const {
@@ -205,6 +191,12 @@ Tensor Tensor::slice(int64_t axis, Dim start, Dim size, Dim step) const {
 
 Tensor Tensor::pad(ArrayRef<Dim> low, ArrayRef<Dim> target, Tensor fill) const {
   return {*owner, owner->pad(held, fill.expectElementOf(*this).scalar().held, low, target)};
+}
+
+Tensor Tensor::padAxis(int64_t axis, Dim low, Dim length, double fill) const {
+  Shape lows(rank(), 0);
+  lows[normalizeAxis(axis, rank())] = low;
+  return pad(lows, shapeWith(axis, length), scalarLike(fill));
 }
 
 Tensor Tensor::take(Tensor indices, int64_t axis) const {
@@ -219,14 +211,12 @@ Tensor Tensor::take(Tensor indices, int64_t axis) const {
                    " of ", shape());
     return slice(axis, index + length * isLess(index, 0), 1).reshape(target);
   }
-  Axes sources = axisRange(0, axis);
-  sources.push_back(-1);
-  llvm::append_range(sources, axisRange(axis + added, std::ssize(target)));
+  Axes sources = joined<int64_t>(axisRange(0, axis), -1, axisRange(axis + added, std::ssize(target)));
   return gather(indices.unsqueeze(axisRange(added, std::ssize(indexed))), sources, target);
 }
 
 Axes Tensor::sourcesAlong(Tensor indices, int64_t axis) const {
-  indices.expectRank(rank(), rank());
+  indices.expectRank(rank());
   Axes sources = axisRange(0, rank());
   sources[normalizeAxis(axis, rank())] = -1;
   for (int64_t other : sources)
@@ -261,7 +251,7 @@ Tensor Tensor::order(int64_t axis, Dim count, bool descending) const {
 
 Tensor Tensor::nonZero(StringRef countName) const {
   Tensor mask = cast(owner->getI1Type()).flatten();
-  Value total = owner->settle(mask.cast(owner->getI64Type()).sum(0).held);
+  Value total = owner->settle(mask.toInt64().sum(0).held);
   owner->nameValue(total, countName);
   std::optional<Shape> known = owner->known(total);
   Shape found = known ? *known : owner->bind(total, {0, std::min(count().range().most, kAnySize.most)});
@@ -294,13 +284,17 @@ Tensor Tensor::positions(int64_t axis) const {
   return {*owner, owner->iota(owner->getI64Type(), target, normalizeAxis(axis, rank()))};
 }
 
-Tensor scalarOf(Emitter &emitter, Dim value) { return {emitter, emitter.literal(emitter.getI64Type(), {}, value)}; }
+Tensor scalarOf(Emitter &emitter, Dim value, Type element) {
+  return {emitter, emitter.literal(element ? element : emitter.getI64Type(), {}, value)};
+}
 
 Tensor vectorOf(Emitter &emitter, ArrayRef<Dim> elements) {
   return {emitter, emitter.literal(emitter.getI64Type(), std::ssize(elements), elements)};
 }
 
-Tensor arange(Emitter &emitter, Dim size, Type element) { return {emitter, emitter.iota(element, size, 0)}; }
+Tensor arange(Emitter &emitter, Dim size, Type element) {
+  return {emitter, emitter.iota(element ? element : emitter.getI64Type(), size, 0)};
+}
 
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
   Tensor first = parts.front();
@@ -312,7 +306,7 @@ Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
         shared = size;
   SmallVector<Value> values;
   for (Tensor part : parts) {
-    common[axis] = part.expectRank(first.rank(), first.rank()).size(axis);
+    common[axis] = part.expectRank(first.rank()).size(axis);
     Value conformed = part.conform(common, "a part to join").value();
     if (common[axis] != 0)
       values.push_back(conformed);
@@ -322,8 +316,8 @@ Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
 
 Tensor matmul(Tensor lhs, Tensor rhs) {
   Emitter &emitter = lhs.emitter();
-  lhs.expectNumbers().expectRank(1, kHighestRank);
-  rhs.expectElementOf(lhs).expectRank(1, kHighestRank);
+  lhs.expectNumbers().expectRankAtLeast(1);
+  rhs.expectElementOf(lhs).expectRankAtLeast(1);
   Dim left = lhs.size(-1), right = rhs.size(rhs.rank() == 1 ? 0 : -2);
   emitter.requireEqual(left, right, "cannot multiply ", lhs.shape(), " by ", rhs.shape());
   if (rhs.rank() == 1)
@@ -347,8 +341,8 @@ Tensor matmul(Tensor lhs, Tensor rhs) {
 
 Shape broadcastShapes(ArrayRef<Dim> a, ArrayRef<Dim> b) {
   size_t rank = std::max(a.size(), b.size());
-  Shape shape = withLeadingOnes(a, rank);
-  for (auto [size, other] : llvm::zip(shape, withLeadingOnes(b, rank)))
+  Shape shape = joined(Shape(rank - a.size(), 1), a);
+  for (auto [size, other] : llvm::zip(shape, joined(Shape(rank - b.size(), 1), b)))
     size = broadcast(size, other);
   return shape;
 }

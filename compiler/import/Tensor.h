@@ -24,6 +24,14 @@ Axes normalizeAxes(ArrayRef<int64_t> axes, int64_t rank);
 /// first, first + 1, ..., end - 1.
 Axes axisRange(int64_t first, int64_t end);
 
+/// One list made of the parts, each of which is an element or a list: `joined(batch, sizes, 1)`.
+template <typename T = Dim, typename... Parts>
+SmallVector<T> joined(const Parts &...parts) {
+  SmallVector<T> all;
+  (llvm::append_range(all, ArrayRef<T>(parts)), ...);
+  return all;
+}
+
 /// A value of the graph that is being built. Axes may be negative.
 class Tensor {
 public:
@@ -38,6 +46,8 @@ public:
   Dim count() const { return product(shape()); }
   /// The shape, with another size along one axis.
   Shape shapeWith(int64_t axis, Dim size) const;
+  /// An axis and all those after it.
+  Axes axesFrom(int64_t axis) const { return axisRange(normalizeAxis(axis, rank()), rank()); }
 
   /// What the model takes the elements for: see Types.h. No operation passes a label on. An operator's output without
   /// one gets that of the node's first input of the same element type.
@@ -51,6 +61,8 @@ public:
   Tensor expectBooleans() const;
   Tensor expectNumbers() const;
   Tensor expectRank(int64_t least, int64_t most) const;
+  Tensor expectRank(int64_t rank) const { return expectRank(rank, rank); }
+  Tensor expectRankAtLeast(int64_t least) const { return expectRank(least, kHighestRank); }
   Tensor expectElementOf(Tensor other) const;
   /// Stops the run if an integer lies outside [least, most]. `what` names one of them.
   Tensor expectWithin(Dim least, Dim most, StringRef what) const;
@@ -62,10 +74,16 @@ public:
   /// The elements of a small tensor, if they are constant.
   std::optional<SmallVector<double>> constantElements() const;
 
-  Tensor cast(Type element) const;
+  Tensor cast(Type element) const { return {*owner, owner->convert(held, element)}; }
+  Tensor toInt32() const { return cast(owner->getI32Type()); }
+  Tensor toInt64() const { return cast(owner->getI64Type()); }
+  Tensor toFloat32() const { return cast(owner->getF32Type()); }
+  Tensor toFloat64() const { return cast(owner->getF64Type()); }
   Tensor bitcast(Type element) const;
   Tensor reshape(ArrayRef<Dim> shape) const;
   Tensor flatten() const { return reshape({count()}); }
+  /// Puts axes of these sizes in place of one.
+  Tensor splitAxis(int64_t axis, ArrayRef<Dim> sizes) const;
   /// The one element, with rank 0.
   Tensor scalar() const;
   /// A vector as a tensor of this rank that is long only along `axis`.
@@ -79,17 +97,18 @@ public:
   Tensor expand(ArrayRef<Dim> shape) const;
   /// Requires that the tensor has `shape`, and gives it with its sizes spelled that way. `what` names it in messages.
   Tensor conform(ArrayRef<Dim> shape, StringRef what) const;
+  Tensor conformAxis(int64_t axis, Dim size, StringRef what) const { return conform(shapeWith(axis, size), what); }
   /// The caller vouches that these elements exist.
   Tensor slice(int64_t axis, Dim start, Dim size, Dim step = 1) const;
+  Tensor slice(ArrayRef<Dim> starts, ArrayRef<Dim> shape) const { return {*owner, owner->slice(held, starts, shape)}; }
   Tensor flip(int64_t axis) const { return slice(axis, size(axis) - 1, size(axis), -1); }
   /// What lies at one position along `axis`, without that axis. The caller vouches that it exists.
   Tensor at(int64_t axis, Dim position) const { return slice(axis, position, 1).squeeze(axis); }
   /// Cuts the end off an axis, or extends it with `fill`.
-  Tensor withLength(int64_t axis, Dim length, double fill = 0) const {
-    return pad(Shape(rank(), 0), shapeWith(axis, length), scalarLike(fill));
-  }
+  Tensor withLength(int64_t axis, Dim length, double fill = 0) const { return padAxis(axis, 0, length, fill); }
   /// Puts the first element at `low` in a tensor of `shape`; either may cut elements off.
   Tensor pad(ArrayRef<Dim> low, ArrayRef<Dim> shape, Tensor fill) const;
+  Tensor padAxis(int64_t axis, Dim low, Dim length, double fill = 0) const;
   /// NumPy's `take`.
   Tensor take(Tensor indices, int64_t axis) const;
   /// The `sources` of a gather or scatter by `indices` along one axis. They may be no longer along the others.
@@ -127,12 +146,12 @@ private:
 
 using Tensors = SmallVector<Tensor, 2>;
 
-/// An int64 scalar.
-Tensor scalarOf(Emitter &emitter, Dim value);
+/// A scalar, which is int64 unless another type is given.
+Tensor scalarOf(Emitter &emitter, Dim value, Type element = {});
 /// An int64 vector.
 Tensor vectorOf(Emitter &emitter, ArrayRef<Dim> elements);
-/// 0, 1, ..., size - 1.
-Tensor arange(Emitter &emitter, Dim size, Type element);
+/// 0, 1, ..., size - 1, as int64 unless another type is given.
+Tensor arange(Emitter &emitter, Dim size, Type element = {});
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis);
 /// The permutation that undoes a vector of positions.
 inline Tensor inverted(Tensor permutation) {

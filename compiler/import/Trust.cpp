@@ -1,5 +1,6 @@
 #include "compiler/import/Trust.h"
 
+#include "compiler/analysis/Splat.h"
 #include "compiler/import/InputSizes.h"
 #include "compiler/ir/Symbols.h"
 
@@ -27,10 +28,7 @@ bool makesScores(Operation *op) {
   return isa<graph::MatmulOp>(op) && llvm::none_of(op->getOperands(), dependsOnConstantsAlone);
 }
 
-bool isExponential(Operation *op) {
-  auto map = dyn_cast<graph::MapOp>(op);
-  return map && map.getFunction() == Function::Exp;
-}
+bool isExponential(Operation *op) { return mapOf(op->getResult(0), Function::Exp) != nullptr; }
 
 /// If a tensor is made of scores, puts its own batch in place of the sizes of `batch` that are alike.
 void letScoresLead(Tensor tensor, llvm::MutableArrayRef<Dim> batch) {
@@ -45,9 +43,7 @@ Shape broadcastOperands(Dim size) {
   const Atom *atom = size.atom();
   if (!atom || atom->kind != Atom::Kind::Broadcast)
     return {size};
-  Shape sizes = broadcastOperands(atom->a);
-  sizes.append(broadcastOperands(atom->b));
-  return sizes;
+  return joined(broadcastOperands(atom->a), broadcastOperands(atom->b));
 }
 
 } // namespace

@@ -71,7 +71,7 @@ Tensor roundTo(Tensor x, const FloatFormat &format, const Rounding &rounding) {
 
 Tensor roundToPowerOfTwo(Tensor x, const Rounding &rounding) {
   constexpr double kLeast = 0x1p-127, kMost = 0x1p127;
-  Tensor size = abs(x).cast(x.emitter().getF64Type()), below = powerBelow(size), rounded = below;
+  Tensor size = abs(x).toFloat64(), below = powerBelow(size), rounded = below;
   if (rounding.toPowerOfTwo != "down")
     rounded = where(rounding.toPowerOfTwo == "up" ? less(below, size) : lessEqual(1.5 * below, size), 2 * below, below);
   return where(rounding.saturates ? isNan(x) : !(lessEqual(kLeast, size) & lessEqual(size, kMost)), kNan,
@@ -179,7 +179,7 @@ Tensor decode(Tensor bits, DataType type) {
   if (const FloatFormat *format = formatOf(type))
     return decodeFloat(bits, *format).labelled(type);
   if (type == DataType::Float8E8M0) {
-    Tensor power = (bits.cast(emitter.getI32Type()) << kF32Fraction).bitcast(carrier);
+    Tensor power = (bits.toInt32() << kF32Fraction).bitcast(carrier);
     return where(equal(bits, 255), kNan, maximum(power, 0x1p-127)).labelled(type);
   }
   // Later steps ask how weights are stored. For anything else this is plain arithmetic.
@@ -206,7 +206,7 @@ Tensor lowestBits(Tensor x, int64_t width) {
   Emitter &emitter = x.emitter();
   if (x.element().isUnsignedInteger(8) && width < 8)
     return {emitter, decodeFrom(emitter, emitter.getIntegerType(width, false), x.value())};
-  return x & Tensor(emitter, emitter.literal(x.element(), {}, Dim(static_cast<int64_t>((uint64_t{1} << width) - 1))));
+  return x & Dim(static_cast<int64_t>(llvm::maxUIntN(width)));
 }
 
 Tensor unpackBits(Tensor words, int64_t width, Dim count) {
@@ -217,7 +217,7 @@ Tensor unpackBits(Tensor words, int64_t width, Dim count) {
     Tensor fields = lowestBits(words.unsqueeze(-1) >> (arange(emitter, wordBits / width, type) * Dim(width)), width);
     return fields.reshape(words.shapeWith(-1, words.size(-1) * (wordBits / width))).slice(-1, 0, count);
   }
-  Tensor start = arange(emitter, count, emitter.getI64Type()) * Dim(width), skipped = start % Dim(wordBits);
+  Tensor start = arange(emitter, count) * Dim(width), skipped = start % Dim(wordBits);
   auto word = [&](int64_t next) {
     return words.take(minimum(start / Dim(wordBits) + Dim(next), words.size(-1) - 1), -1).cast(type);
   };

@@ -7,11 +7,13 @@
 namespace pliant::importer {
 namespace {
 
+std::string describe(const NodeDef &node) { return node.type + " (node '" + node.name + "')"; }
+
 /// Maps each missing operator to the first node that uses it.
 void findMissing(const GraphDef &graph, std::map<std::string, std::string> &missing) {
   for (const NodeDef &node : graph.nodes) {
     if (!node.isCall && !findOperator(node.type))
-      missing.emplace(node.type, node.name);
+      missing.emplace(node.type, describe(node));
     for (const GraphDef *subgraph : node.subgraphs())
       findMissing(*subgraph, missing);
   }
@@ -20,15 +22,12 @@ void findMissing(const GraphDef &graph, std::map<std::string, std::string> &miss
 void refuseMissingOperators(const GraphDef &graph, const std::string &name) {
   std::map<std::string, std::string> missing;
   findMissing(graph, missing);
-  SmallVector<std::string> entries;
-  for (const auto &[type, node] : missing)
-    entries.push_back(Message::of(type, " (node '", node, "')").str());
   // Their weights are shuffled for one CPU's vectors, whose width the file does not say.
   bool isForOneCpu = llvm::any_of(llvm::make_first_range(missing),
                                   [](StringRef type) { return type.starts_with("com.microsoft.nchwc."); });
-  if (!entries.empty())
-    refuse(name, " uses ", std::ssize(entries), entries.size() == 1 ? " operator" : " operators",
-           " that Pliant lacks: ", llvm::join(entries, ", "),
+  if (!missing.empty())
+    refuse(name, " uses ", std::ssize(missing), missing.size() == 1 ? " operator" : " operators",
+           " that Pliant lacks: ", llvm::join(llvm::make_second_range(missing), ", "),
            isForOneCpu ? ". ONNX Runtime saved this file for one kind of CPU: use the original model, or save it with "
                          "graph_optimization_level ORT_ENABLE_EXTENDED"
                        : "");
@@ -55,10 +54,9 @@ void validateOpset(const NodeDef &node) {
   constexpr int64_t kNewestClassicalOpset = 5;
   int64_t newest = node.type.starts_with("ai.onnx.ml.") ? kNewestClassicalOpset : kNewestOpset;
   if (node.opset > newest)
-    refuse(node.type, " (node '", node.name, "'): uses opset ", node.opset, ", and the newest that Pliant knows is ",
-           newest);
+    refuse(describe(node), ": uses opset ", node.opset, ", and the newest that Pliant knows is ", newest);
   if (node.opset < 1 && !node.isCall && !StringRef(node.type).contains('.'))
-    refuse(node.type, " (node '", node.name, "'): is a standard operator, but the model names no opset for those");
+    refuse(describe(node), ": is a standard operator, but the model names no opset for those");
 }
 
 void validateNames(const GraphDef &graph, const Definitions *outer) {
@@ -78,12 +76,12 @@ void validateNames(const GraphDef &graph, const Definitions *outer) {
     validateOpset(node);
     for (const std::string &input : node.inputs)
       if (!input.empty() && !defined.has(input))
-        refuse(node.type, " (node '", node.name, "'): reads '", input, "' ", defined.explain(input));
+        refuse(describe(node), ": reads '", input, "' ", defined.explain(input));
     for (const GraphDef *subgraph : node.subgraphs())
       validateNames(*subgraph, node.isCall ? nullptr : &defined);
     for (const std::string &output : node.outputs)
       if (!output.empty() && ((outer && outer->has(output)) || !defined.names.insert(output).second))
-        refuse(node.type, " (node '", node.name, "'): defines '", output, "', which is already defined");
+        refuse(describe(node), ": defines '", output, "', which is already defined");
   }
   for (const std::string &output : graph.outputs)
     if (output.empty() || !defined.has(output))

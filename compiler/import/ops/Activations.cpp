@@ -4,7 +4,7 @@
 namespace pliant::importer {
 namespace {
 
-Tensor floats(Node &node) { return node.input(0).expectFloats(); }
+Tensor floats(Node &node) { return node.floatInput(0); }
 
 Tensor geluOf(Node &node) { return gelu(floats(node), node.choice("approximate", {"none", "tanh"}) == "none"); }
 
@@ -22,14 +22,11 @@ Tensor celu(Node &node) {
   return maximum(x, 0) + minimum(alpha * (exp(x / alpha) - 1), 0);
 }
 
-Tensor selu(Node &node) {
-  Tensor unscaled = elu(floats(node), node.real("alpha", 1.6732632F));
-  return unscaled * node.real("gamma", 1.050701F);
-}
+Tensor selu(Node &node) { return elu(floats(node), node.real("alpha", 1.6732632F)) * node.real("gamma", 1.050701F); }
 
 Tensor shrink(Node &node) {
   Tensor given = node.input(0).expectNumbers();
-  Tensor x = given.element().isFloat() ? given : given.cast(node.emitter().getF64Type());
+  Tensor x = given.element().isFloat() ? given : given.toFloat64();
   double threshold = node.real("lambd", 0.5), bias = node.real("bias", 0);
   return where(less(x, -threshold), x + bias, where(less(threshold, x), x - bias, 0)).cast(given.element());
 }
@@ -46,7 +43,7 @@ Outputs dropout(Node &node) {
   return {x, (node.opset() < 10 ? kept : kept.cast(node.emitter().getI1Type())).expand(x.shape())};
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Celu", celu},
     {"Dropout", dropout},
     {"Elu", [](Node &node) { return elu(floats(node), node.real("alpha", 1)); }},
@@ -68,8 +65,6 @@ constexpr Operator kOperators[] = {
     {"Swish", swish},
     {"ThresholdedRelu", [](Node &node) { return where(less(node.real("alpha", 1), floats(node)), floats(node), 0); }},
 };
-const Family kFamily("Activations", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

@@ -75,7 +75,7 @@ Tensor clip(Node &node) {
 }
 
 Tensor isInfinite(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   bool positive = node.flag("detect_positive", true), negative = node.flag("detect_negative", true);
   if (!positive && !negative)
     return less(x, -kInfinity);
@@ -95,7 +95,7 @@ Tensor halfExp(Tensor x) {
 }
 
 Tensor hyperbolicSine(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   return where(less(abs(x), 1), 0.5 * (expm1(x) - expm1(-x)), halfExp(x) - halfExp(-x));
 }
 
@@ -103,33 +103,33 @@ Tensor hyperbolicSine(Node &node) {
 constexpr double kHuge = 1e9;
 
 Tensor inverseHyperbolicSine(Node &node) {
-  Tensor x = node.input(0).expectFloats(), size = abs(x), square = x * x;
+  Tensor x = node.floatInput(0), size = abs(x), square = x * x;
   Tensor result =
       where(less(size, kHuge), log1p(size + square / (1 + sqrt(square + 1))), log(size) + std::numbers::ln2);
   return where(less(x, 0), -result, result);
 }
 
 Tensor inverseHyperbolicCosine(Node &node) {
-  Tensor x = node.input(0).expectFloats(), excess = x - 1;
+  Tensor x = node.floatInput(0), excess = x - 1;
   return where(less(x, kHuge), log1p(excess + sqrt(excess) * sqrt(x + 1)), log(x) + std::numbers::ln2);
 }
 
 Tensor arcsine(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   return angle(x, sqrt((1 - x) * (1 + x)));
 }
 
 Tensor arccosine(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   return 2 * angle(sqrt(1 - x), sqrt(1 + x));
 }
 
 Tensor arctangent(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   return angle(clamp(x, -kHuge * kHuge, kHuge * kHuge), x.scalarLike(1));
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Abs", unary<Function::Abs>},
     {"Acos", arccosine},
     {"Acosh", inverseHyperbolicCosine},
@@ -147,7 +147,7 @@ constexpr Operator kOperators[] = {
     {"Ceil", unary<Function::Ceil>},
     {"Clip", clip},
     {"Cos", unary<Function::Cos>},
-    {"Cosh", [](Node &node) { return halfExp(node.input(0).expectFloats()) + halfExp(-node.input(0)); }},
+    {"Cosh", [](Node &node) { return halfExp(node.floatInput(0)) + halfExp(-node.input(0)); }},
     {"Div", binary<Function::Div>},
     {"Equal", [](Node &node) { return compareInOwnType(Function::Equal, node.input(0), node.input(1)); }},
     {"Erf", unary<Function::Erf>},
@@ -157,8 +157,7 @@ constexpr Operator kOperators[] = {
     {"Greater", reversedOrdering<Function::Less>},
     {"GreaterOrEqual", reversedOrdering<Function::LessEqual>},
     {"IsInf", isInfinite},
-    {"IsNaN",
-     [](Node &node) { return !compareInOwnType(Function::Equal, node.input(0).expectFloats(), node.input(0)); }},
+    {"IsNaN", [](Node &node) { return !compareInOwnType(Function::Equal, node.floatInput(0), node.input(0)); }},
     {"Less", ordering<Function::Less>},
     {"LessOrEqual", ordering<Function::LessEqual>},
     {"Log", unary<Function::Log>},
@@ -172,7 +171,7 @@ constexpr Operator kOperators[] = {
     {"Not", [](Node &node) { return !node.input(0); }},
     {"Or", logical<Function::Or>},
     {"Pow", power},
-    {"Reciprocal", [](Node &node) { return 1 / node.input(0).expectFloats(); }},
+    {"Reciprocal", [](Node &node) { return 1 / node.floatInput(0); }},
     {"Round", unary<Function::Round>},
     {"Sign", [](Node &node) { return sign(node.input(0)); }},
     {"Sin", unary<Function::Sin>},
@@ -185,8 +184,6 @@ constexpr Operator kOperators[] = {
     {"Where", [](Node &node) { return where(node.input(0), node.input(1), node.input(2)); }},
     {"Xor", logical<Function::Xor>},
 };
-const Family kFamily("Arithmetic", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

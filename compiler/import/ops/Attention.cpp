@@ -5,16 +5,16 @@ namespace pliant::importer {
 namespace {
 
 Tensor headsOf(Node &node, size_t position, StringRef attribute) {
-  Tensor x = node.input(position).expectFloats().expectRank(3, 4);
+  Tensor x = node.floatInput(position).expectRank(3, 4);
   if (x.rank() == 3)
     return splitHeads(x, node.count(attribute));
-  return node.integer(attribute, 0) == 0 ? x : x.conform(x.shapeWith(1, node.count(attribute)), "an input");
+  return node.integer(attribute, 0) == 0 ? x : x.conformAxis(1, node.count(attribute), "an input");
 }
 
 /// The scores in the type that the softmax is to be computed in, unless theirs is already more precise.
 Tensor inSoftmaxPrecision(Node &node, Tensor scores) {
   bool isWide = node.dataType("softmax_precision", DataType::Float32) == DataType::Float64;
-  return isWide ? scores.cast(node.emitter().getF64Type()) : scores;
+  return isWide ? scores.toFloat64() : scores;
 }
 
 /// An attribute of 0 is taken at its word, unlike that of `scoresOf`.
@@ -60,9 +60,9 @@ Tensor biasOf(Node &node, Tensor mask, Tensor scores) {
 
 /// Which queries attend no key at all. This shares no value with the scores, so that nothing of their size is stored.
 Tensor attendsNothing(const Visible &visible, std::optional<Tensor> bias, Tensor scores) {
+  Dim lastKey = scores.size(3) - 1;
   Tensor first = visible.first ? maximum(*visible.first, 0) : scalarOf(scores.emitter(), 0);
-  Tensor last =
-      visible.last ? minimum(*visible.last, scores.size(3) - 1) : scalarOf(scores.emitter(), scores.size(3) - 1);
+  Tensor last = visible.last ? minimum(*visible.last, lastKey) : scalarOf(scores.emitter(), lastKey);
   if (!bias)
     return less(last, first);
   Tensor key = scores.positions(3);
@@ -88,9 +88,7 @@ Outputs attention(Node &node) {
     weights = where(idle, 0, weights);
   }
   Tensors stages{products, capped, scores, weights};
-  int64_t stage = node.integer("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage >= std::ssize(stages))
-    refuse("its attribute 'qk_matmul_output_mode' is ", stage);
+  int64_t stage = node.integerWithin("qk_matmul_output_mode", 0, std::ssize(stages) - 1, 0);
   return {node.input(0).rank() == 3 ? mergeHeads(y) : y, keys, values.labelled(node.input(2).dataType()),
           stages[stage]};
 }
@@ -116,18 +114,17 @@ Tensor rotaryEmbedding(Node &node) {
     Tensor table = node.input(position);
     if (std::optional<Tensor> ids = node.optionalInput(3))
       table = table.take(*ids, 0);
-    return table.conform(table.shapeWith(-1, floorDiv(turned, 2)), "a table of angles");
+    return table.conformAxis(-1, floorDiv(turned, 2), "a table of angles");
   };
   Tensor y = rotate(x, angles(1), angles(2), node.flag("interleaved"));
   return node.input(0).rank() == 3 ? mergeHeads(y).conform(node.input(0).shape(), "the result") : y;
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Attention", attention},
     {"RotaryEmbedding", rotaryEmbedding},
     {"ai.onnx.preview.FlexAttention", flexAttention},
 };
-const Family kFamily("Attention", kOperators);
 
 } // namespace
 } // namespace pliant::importer

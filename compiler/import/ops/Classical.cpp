@@ -24,10 +24,6 @@ Tensor softmaxOfNonZeros(Tensor scores) {
 
 } // namespace
 
-std::vector<float> floatsOrNone(Node &node, StringRef attribute) {
-  return node.has(attribute) ? node.floats(attribute) : std::vector<float>();
-}
-
 void expectLength(StringRef attribute, size_t length, int64_t wanted, StringRef what) {
   if (std::cmp_not_equal(length, wanted))
     refuse("its attribute '", attribute, "' has ", static_cast<int64_t>(length), " entries, but the number of ", what,

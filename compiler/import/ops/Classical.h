@@ -6,18 +6,6 @@
 
 namespace pliant::importer {
 
-/// A constant vector. `element` must be laid out as T is.
-template <typename T>
-Tensor tableOf(Emitter &emitter, Type element, ArrayRef<T> values) {
-  StringRef bytes(reinterpret_cast<const char *>(values.data()), values.size() * sizeof(T));
-  return {emitter, denseConstant(emitter, element, std::ssize(values), bytes)};
-}
-inline Tensor tableOf(Emitter &emitter, ArrayRef<int64_t> values) {
-  return tableOf(emitter, emitter.getI64Type(), values);
-}
-
-/// Converters leave a list out or write an empty one, as they please.
-std::vector<float> floatsOrNone(Node &node, StringRef attribute);
 /// Refuses a list whose length is not `wanted`, which is the number of `what`.
 void expectLength(StringRef attribute, size_t length, int64_t wanted, StringRef what);
 /// A list of floats as a matrix with so many rows.
@@ -25,7 +13,7 @@ Tensor matrixOf(Node &node, StringRef attribute, int64_t rows);
 
 /// [rows, features], of which a vector is one row.
 Tensor asRows(Tensor x);
-inline Tensor asFloat32(Tensor x) { return x.expectNumbers().cast(x.emitter().getF32Type()); }
+inline Tensor asFloat32(Tensor x) { return x.expectNumbers().toFloat32(); }
 
 /// A classifier's labels, as a vector. Those that were text are numbers by now: see Labels.h.
 Tensor classLabels(Node &node, StringRef attribute);

@@ -1,8 +1,6 @@
 // The parts that quantised operators are made of.
 #pragma once
 
-#include "compiler/import/Elementwise.h"
-#include "compiler/import/Types.h"
 #include "compiler/import/ops/Operators.h"
 
 namespace pliant::importer {

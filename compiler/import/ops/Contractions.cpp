@@ -9,7 +9,7 @@ namespace pliant::importer {
 namespace {
 
 Tensor gemm(Node &node) {
-  Tensor a = node.opset() < 29 ? node.input(0).expectRank(2, 2) : node.input(0), b = node.input(1).expectRank(2, 2);
+  Tensor a = node.opset() < 29 ? node.input(0).expectRank(2) : node.input(0), b = node.input(1).expectRank(2);
   if (node.integer("transA", 0) != 0 && a.rank() > 1)
     a = a.moveAxis(-1, -2);
   if (node.integer("transB", 0) != 0)
@@ -83,14 +83,11 @@ Labelled contract(Labelled a, Labelled b, const std::string &needed) {
     for (auto [axis, size] : llvm::zip(x.axesOf(shared), common))
       grown[axis] = size;
     x.tensor = x.tensor.expand(grown);
-    Shape shape = x.sizesOf(batch);
-    shape.append({product(x.sizesOf(down)), product(x.sizesOf(across))});
+    Shape shape = joined(x.sizesOf(batch), product(x.sizesOf(down)), product(x.sizesOf(across)));
     return x.tensor.transpose(x.axesOf(batch + down + across)).reshape(shape);
   };
   Tensor left = asMatrices(a, rows, depth), result = matmul(left, asMatrices(b, depth, columns));
-  Shape shape(result.shape().drop_back(2));
-  shape.append(a.sizesOf(rows));
-  shape.append(b.sizesOf(columns));
+  Shape shape = joined(result.shape().drop_back(2), a.sizesOf(rows), b.sizesOf(columns));
   return {result.reshape(shape), batch + rows + columns};
 }
 
@@ -134,12 +131,10 @@ Tensor einsum(Node &node) {
 
 /// One product for each group, of just the rows that chose it.
 Tensor groupedMatmul(Node &node) {
-  Tensor x = node.input(0).expectRank(2, 2), weights = node.input(1).expectRank(3, 3),
-         choices = node.input(2).expectRank(2, 2);
+  Tensor x = node.input(0).expectRank(2), weights = node.input(1).expectRank(3), choices = node.input(2).expectRank(2);
   weights = node.integer("transB", 0) == 0 ? weights.moveAxis(1, 2) : weights;
   Dim groups = weights.size(0), columns = weights.size(1);
-  choices =
-      choices.conform(choices.shapeWith(0, x.size(0)), "the tensor of groups").expectWithin(0, groups - 1, "a group");
+  choices = choices.conformAxis(0, x.size(0), "the tensor of groups").expectWithin(0, groups - 1, "a group");
   std::optional<Tensor> bias = node.optionalInput(3);
   GroupedWeights all(stackGroups(weights), columns);
   return byGroup(x, choices, groups, [&](Dim group, Tensor rows) {
@@ -150,38 +145,31 @@ Tensor groupedMatmul(Node &node) {
 
 /// By Gaussian elimination with partial pivoting, in f64.
 Tensor determinant(Node &node) {
-  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  Tensor x = node.floatInput(0).expectRankAtLeast(2);
   Dim size = x.size(-1);
-  Tensor square = x.conform(x.shapeWith(-2, size), "the input")
-                      .reshape({product(x.shape().drop_back(2)), size, size})
-                      .cast(node.emitter().getF64Type());
+  Tensor square =
+      x.conformAxis(-2, size, "the input").reshape({product(x.shape().drop_back(2)), size, size}).toFloat64();
   Tensor row = square.positions(1), one = square.scalarLike(1).expand({square.size(0), 1, 1});
-  return repeat(node.emitter(), size, {square, one},
-                [&](Dim k, const Tensors &state) {
-                  Tensor matrix = state[0], candidates = where(less(row, k), -1, abs(matrix.slice(2, k, 1)));
-                  Tensor best =
-                      where(equal(candidates, candidates.reduce(Combiner::Max, 1)) | isNan(candidates), row, size - 1)
-                          .reduce(Combiner::Min, 1);
-                  Tensor pivotRow = matrix.takeAlong(best.expand(matrix.shapeWith(1, 1)), 1),
-                         pivot = pivotRow.slice(2, k, 1);
-                  Tensor swapped = where(equal(row, best), matrix.slice(1, k, 1), matrix);
-                  return Trip{{swapped - where(equal(pivot, 0), 0, swapped.slice(2, k, 1) / pivot) * pivotRow,
-                               state[1] * where(equal(best, k), pivot, -pivot)}};
-                })
-      .state[1]
-      .reshape(x.shape().drop_back(2))
-      .cast(x.element());
+  auto eliminate = [&](Dim k, const Tensors &state) {
+    Tensor matrix = state[0], candidates = where(less(row, k), -1, abs(matrix.slice(2, k, 1)));
+    Tensor isLargest = equal(candidates, candidates.reduce(Combiner::Max, 1)) | isNan(candidates);
+    Tensor best = where(isLargest, row, size - 1).reduce(Combiner::Min, 1);
+    Tensor pivotRow = matrix.takeAlong(best.expand(matrix.shapeWith(1, 1)), 1), pivot = pivotRow.slice(2, k, 1);
+    Tensor swapped = where(equal(row, best), matrix.slice(1, k, 1), matrix);
+    return Trip{{swapped - where(equal(pivot, 0), 0, swapped.slice(2, k, 1) / pivot) * pivotRow,
+                 state[1] * where(equal(best, k), pivot, -pivot)}};
+  };
+  Looped looped = repeat(node.emitter(), size, {square, one}, eliminate);
+  return looped.state[1].reshape(x.shape().drop_back(2)).cast(x.element());
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Det", determinant},
     {"GroupedMatMul", groupedMatmul},
     {"Einsum", einsum},
     {"Gemm", gemm},
     {"MatMul", [](Node &node) { return matmul(node.input(0), node.input(1)); }},
 };
-const Family kFamily("Contractions", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

@@ -1,4 +1,4 @@
-// Branches, and calls of the model's own functions.
+// If and Identity, which pass on sequences and optionals as well as tensors.
 #include "compiler/import/Branch.h"
 #include "compiler/import/ops/Operators.h"
 
@@ -12,22 +12,11 @@ Data conditional(Node &node) {
       [&](bool holds) { return node.inlineGraph(holds ? "then_branch" : "else_branch"); }, node.outputNames());
 }
 
-Data call(Node &node) {
-  auto arguments = llvm::map_to_vector(llvm::seq(node.inputCount()), [&](size_t input) { return node.datum(input); });
-  return node.inlineGraph("body", arguments);
-}
-
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Identity", [](Node &node) { return Data{node.datum(0)}; }},
     {"If", conditional},
 };
-const Family kFamily("Control", kOperators);
 
 } // namespace
-
-const Operator &callOperator() {
-  static constexpr Operator kCall{"", call};
-  return kCall;
-}
 
 } // namespace pliant::importer

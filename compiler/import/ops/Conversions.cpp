@@ -11,12 +11,11 @@ Tensor castTo(Node &node, DataType type) {
 }
 
 Tensor bitCast(Node &node) {
-  Emitter &emitter = node.emitter();
   DataType from = node.input(0).dataType(), to = node.dataType("to");
   if (bitsOf(from) != bitsOf(to))
     refuse("cannot take the bits of ", nameOf(from), " for ", nameOf(to));
   Tensor bits = encode(node.input(0));
-  Type storage = storageOf(emitter, to);
+  Type storage = storageOf(node.emitter(), to);
   return decode(from == DataType::Bool || to == DataType::Bool ? bits.cast(storage) : bits.bitcast(storage), to);
 }
 
@@ -46,16 +45,13 @@ Tensor pack(Node &node) {
   // Rows of `size` from the last axis, the last one filled with zeros, each summed with these weights.
   auto weigh = [&](Tensor x, Tensor weights) {
     Dim size = weights.size(0), rows = ceilDiv(x.size(-1), size);
-    Shape shape = x.shapeWith(-1, rows);
-    shape.push_back(size);
-    return (x.withLength(-1, rows * size).reshape(shape) * weights).sum(-1).squeeze(-1);
+    return (x.withLength(-1, rows * size).splitAxis(-1, {rows, size}) * weights).sum(-1).squeeze(-1);
   };
-  Type i64 = emitter.getI64Type();
   Tensor groups =
-      weigh(node.input(0).expectIntegers().moveAxis(coding.axis, -1).cast(i64), vectorOf(emitter, coding.places));
-  Tensor bits = (groups.unsqueeze(-1) >> arange(emitter, coding.width, i64)) & 1;
-  Tensor words = weigh(bits.reshape(groups.shapeWith(-1, groups.size(-1) * coding.width)),
-                       1 << arange(emitter, bitsOf(type), i64));
+      weigh(node.input(0).expectIntegers().moveAxis(coding.axis, -1).toInt64(), vectorOf(emitter, coding.places));
+  Tensor bits = (groups.unsqueeze(-1) >> arange(emitter, coding.width)) & 1;
+  Tensor words =
+      weigh(bits.reshape(groups.shapeWith(-1, groups.size(-1) * coding.width)), 1 << arange(emitter, bitsOf(type)));
   return convert(words.moveAxis(-1, coding.axis), type);
 }
 
@@ -65,28 +61,26 @@ Tensor unpack(Node &node) {
   Tensor words = node.input(0).moveAxis(coding.axis, -1);
   if (!words.element().isUnsignedInteger())
     refuse("unpacks uint8 or uint32, not ", words.element());
-  Dim given = node.input(1).expectIntegers().onlyElement(), digits = std::ssize(coding.places);
+  Dim given = node.integerInput(1), digits = std::ssize(coding.places);
   Dim count = emitter.requireSize(min(given, kAnySize.most), "cannot unpack ", given, " codes"),
       groups = ceilDiv(count, digits);
   Dim needed = ceilDiv(groups * coding.width, bitsOf(words.dataType()));
   emitter.requireEqual(words.size(-1), needed, given, " codes take ", needed, " words, not ", words.size(-1));
   Tensor codes = unpackBits(words, coding.width, groups);
   if (!node.has("bits"))
-    codes = (codes.cast(emitter.getI64Type()).unsqueeze(-1) / vectorOf(emitter, coding.places) % Dim(coding.radix))
+    codes = (codes.toInt64().unsqueeze(-1) / vectorOf(emitter, coding.places) % Dim(coding.radix))
                 .reshape(words.shapeWith(-1, groups * digits))
                 .slice(-1, 0, count);
   return convert(codes.moveAxis(-1, coding.axis), DataType::UInt8);
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"BitCast", bitCast},
     {"Cast", [](Node &node) { return castTo(node, node.dataType("to")); }},
     {"CastLike", [](Node &node) { return castTo(node, node.input(1).dataType()); }},
     {"Pack", pack},
     {"Unpack", unpack},
 };
-const Family kFamily("Conversions", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

@@ -1,5 +1,5 @@
 // Convolutions, forwards and transposed.
-#include "compiler/import/ops/DynamicFilters.h"
+#include "compiler/import/ops/Window.h"
 
 namespace pliant::importer {
 namespace {
@@ -7,23 +7,20 @@ namespace {
 /// The operands of either convolution, with each size of the filter a number where one can be had.
 struct Convolution {
   Convolution(Node &node, Tensor input, Tensor weights, std::optional<Tensor> bias, bool transposed)
-      : x(input.expectRank(3, kHighestRank)), filter(weights.expectElementOf(x).expectRank(x.rank(), x.rank())),
-        bias(bias), groups(node.integer("group", 1)),
-        window(node, x, node.has("kernel_shape") ? Axes() : staticTaps()) {
-    if (groups < 1)
-      refuse("has ", groups, " groups");
+      : x(input.expectRankAtLeast(3)), filter(weights.expectElementOf(x).expectRank(x.rank())), bias(bias),
+        groups(node.count("group", 1)), window(node, x, node.has("kernel_shape") ? Axes() : staticTaps()) {
     if (!node.has("kernel_shape"))
       window.extents.assign(filter.shape().begin() + 2, filter.shape().end());
     for (Dim extent : window.extents)
       node.emitter().require(extent - 1, "its filter ", filter.shape(), " has no taps");
     // The filter is [out, in/groups, taps...], or [in, out/groups, taps...] if it is transposed.
-    Dim biases = bias ? bias->expectRank(1, 1).size(0) : transposed ? filter.size(1) * groups : filter.size(0);
+    Dim biases = bias ? bias->expectRank(1).size(0) : transposed ? filter.size(1) * groups : filter.size(0);
     Dim whole = fixed(filter.size(0), transposed ? x.size(1) : biases);
     Dim part = fixed(filter.size(1), floorDiv(transposed ? biases : x.size(1), groups));
-    filter = filter.conform(prefixed({whole, part}, window.extents), "the filter");
+    filter = filter.conform(joined(whole, part, window.extents), "the filter");
     node.emitter().requireEqual(mod(whole, groups), 0, "cannot divide the filter ", filter.shape(), " into ", groups,
                                 " groups");
-    x = x.conform(x.shapeWith(1, transposed ? whole : part * groups), "the input");
+    x = x.conformAxis(1, transposed ? whole : part * groups, "the input");
   }
 
   bool isStatic() const { return typeOf(filter.value()).getStaticShape().has_value(); }
@@ -37,8 +34,7 @@ struct Convolution {
       return slideDynamicFilter(input, taps, groups, moved, sizes);
     }
     Emitter &emitter = input.emitter();
-    Shape shape = prefixed({input.size(0)}, sizes);
-    shape.push_back(taps.size(0));
+    Shape shape = joined(input.size(0), sizes, taps.size(0));
     Tensor channelLast = input.moveAxis(1, -1), tapsFirst = taps.moveAxis(1, -1).moveAxis(0, -1);
     return {emitter, emitter.make<graph::ConvOp>(input.element(), shape, channelLast.value(), tapsFirst.value(),
                                                  strides, window.dilations, low, groups, nullptr, nullptr)};
@@ -86,11 +82,11 @@ Tensor bySpreading(const Convolution &conv, Tensor filter, const Shape &sizes) {
 /// The filter is [phases..., out, in, taps...], and the result [images, coarse..., phases..., out].
 Tensor convolvePhases(const Convolution &conv, Tensor filter, const Shape &coarse) {
   int64_t rank = conv.window.rank;
-  Shape shape = prefixed({conv.x.size(0)}, coarse), taps(filter.shape().take_back(rank));
-  llvm::append_range(shape, filter.shape().take_front(rank + 1));
+  ArrayRef<Dim> channels = filter.shape().take_front(rank + 1), taps = filter.shape().take_back(rank);
+  Shape shape = joined(conv.x.size(0), coarse, channels);
   if (product(taps) == 0)
     return filter.scalarLike(0).expand(shape);
-  filter = filter.reshape(prefixed({product(filter.shape().take_front(rank + 1)), filter.size(rank + 1)}, taps));
+  filter = filter.reshape(joined(product(channels), filter.size(rank + 1), taps));
   for (int64_t axis : llvm::seq(rank))
     filter = filter.flip(axis + 2);
   Shape low = llvm::map_to_vector(taps, [](Dim count) { return count - 1; });
@@ -117,39 +113,38 @@ Tensor convolveOwnTaps(const Convolution &conv, Tensor filter, const Shape &coar
 Tensor byPhases(const Convolution &conv, Tensor filter, const Shape &sizes) {
   const Window &window = conv.window;
   Dim out = filter.size(0), in = filter.size(1);
-  Shape whole{out, in}, split{out, in}, coarse, together{conv.x.size(0)};
-  Axes phasesFirst, tapsLast{0, 1}, interleaved{0};
+  Shape whole{out, in}, split{out, in}, coarse, fine;
+  Axes phaseAxes, tapAxes, interleaved{0};
   for (int64_t axis : llvm::seq(window.rank)) {
     Dim stride = window.strides[axis], taps = ceilDiv(window.taps[axis], stride);
     whole.push_back(taps * stride);
     split.append({taps, stride});
-    phasesFirst.push_back(2 * axis + 3);
-    tapsLast.push_back(2 * axis + 2);
+    phaseAxes.push_back(2 * axis + 3);
+    tapAxes.push_back(2 * axis + 2);
     coarse.push_back(ceilDiv(sizes[axis] + window.low[axis], stride));
-    together.push_back(coarse.back() * stride);
+    fine.push_back(coarse.back() * stride);
     interleaved.append({1 + axis, 1 + window.rank + axis});
   }
-  phasesFirst.append(tapsLast);
+  Axes phasesFirst = joined<int64_t>(phaseAxes, 0, 1, tapAxes);
   interleaved.push_back(1 + 2 * window.rank);
-  together.push_back(out);
   filter = filter.pad(Shape(filter.rank(), 0), whole, filter.scalarLike(0)).reshape(split).transpose(phasesFirst);
-  Tensor y = convolveOwnTaps(conv, filter, coarse).transpose(interleaved).reshape(together);
+  Tensor y = convolveOwnTaps(conv, filter, coarse).transpose(interleaved).reshape(joined(conv.x.size(0), fine, out));
   for (int64_t axis : llvm::seq(window.rank))
     y = y.slice(axis + 1, window.low[axis], sizes[axis]);
   return y;
 }
 
 Tensor transposedConvolution(Node &node) {
-  Convolution conv(node, node.input(0).expectFloats(), node.input(1), node.optionalInput(2), /*transposed=*/true);
+  Convolution conv(node, node.floatInput(0), node.input(1), node.optionalInput(2), /*transposed=*/true);
   Window &window = conv.window;
   Axes extra = boundedList(node, "output_padding", window.rank, 0, Axes(window.rank, 0));
   Axes wanted = node.has("output_shape") ? boundedList(node, "output_shape", window.rank, 0, {}) : Axes();
 
   Dim in = floorDiv(conv.filter.size(0), conv.groups), out = conv.filter.size(1);
   Shape taps = window.extents, sizes;
-  Tensor filter = conv.filter.reshape(prefixed<Dim>({conv.groups, in, out}, taps))
+  Tensor filter = conv.filter.reshape(joined(conv.groups, in, out, taps))
                       .moveAxis(1, 2)
-                      .reshape(prefixed({conv.groups * out, in}, taps));
+                      .reshape(joined(conv.groups * out, in, taps));
   for (int64_t axis : llvm::seq(window.rank)) {
     Dim length = conv.x.size(axis + 2), full = (length - 1) * window.strides[axis] + extra[axis] + window.span(axis);
     Dim size = full - window.low[axis] - window.high[axis];
@@ -164,12 +159,10 @@ Tensor transposedConvolution(Node &node) {
   return conv.finish(isPlain ? byPhases(conv, filter, sizes) : bySpreading(conv, filter, sizes));
 }
 
-constexpr Operator kOperators[] = {
-    {"Conv",
-     [](Node &node) { return convolve(node, node.input(0).expectFloats(), node.input(1), node.optionalInput(2)); }},
+const Family kFamily{
+    {"Conv", [](Node &node) { return convolve(node, node.floatInput(0), node.input(1), node.optionalInput(2)); }},
     {"ConvTranspose", transposedConvolution},
 };
-const Family kFamily("Convolutions", kOperators);
 
 } // namespace
 

@@ -65,9 +65,9 @@ Tensor range(Node &node) {
     result = step == 1 ? result : result * *step;
     return first == 0 ? result : result + *first;
   }
-  auto wide = [&](Tensor x) { return x.scalar().cast(emitter.getF64Type()); };
+  auto wide = [](Tensor x) { return x.scalar().toFloat64(); };
   Tensor steps = ceil((wide(limit) - wide(start)) / wide(delta));
-  Dim count = steps.cast(emitter.getI64Type()).onlyElement();
+  Dim count = steps.toInt64().onlyElement();
   emitter.require(isLess(count, kAnySize.most) - 1, "its step is 0, or too small for its bounds");
   return arange(emitter, max(count, 0), start.element()) * delta.scalar() + start.scalar();
 }
@@ -76,12 +76,12 @@ Tensor range(Node &node) {
 Tensor diagonals(Tensor x) { return x.positions(-1) - x.positions(-2); }
 
 Tensor eyeLike(Node &node) {
-  Tensor x = node.input(0).expectRank(2, 2);
+  Tensor x = node.input(0).expectRank(2);
   return convert(equal(diagonals(x), Dim(node.integer("k", 0))), node.dataType("dtype", x.dataType()));
 }
 
 Tensor trilu(Node &node) {
-  Tensor x = node.input(0).expectRank(2, kHighestRank);
+  Tensor x = node.input(0).expectRankAtLeast(2);
   std::optional<Tensor> k = node.optionalInput(1);
   Tensor lower = k ? diagonals(x) : x.positions(-1), upper = k ? k->scalar() : x.positions(-2);
   return where(node.flag("upper", true) ? lessEqual(upper, lower) : lessEqual(lower, upper), x, 0);
@@ -89,8 +89,8 @@ Tensor trilu(Node &node) {
 
 Tensor oneHot(Node &node) {
   Emitter &emitter = node.emitter();
-  Tensor indices = node.input(0).expectNumbers().cast(emitter.getI64Type());
-  Dim given = node.input(1).expectNumbers().cast(emitter.getI64Type()).onlyElement();
+  Tensor indices = node.input(0).expectNumbers().toInt64();
+  Dim given = node.input(1).expectNumbers().toInt64().onlyElement();
   Dim depth = emitter.requireSize(given, "its depth is ", given);
   Tensor values = node.input(2).conform({2}, "the list of values");
   int64_t axis = node.integer("axis", -1);
@@ -99,7 +99,7 @@ Tensor oneHot(Node &node) {
   return where(hot, values.slice(0, 1, 1), values.slice(0, 0, 1)).labelled(node.input(2).dataType());
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Constant", constant},
     {"ConstantOfShape", constantOfShape},
     {"EyeLike", eyeLike},
@@ -110,8 +110,6 @@ constexpr Operator kOperators[] = {
     {"Size", [](Node &node) { return vectorOf(node.emitter(), node.input(0).count()).scalar(); }},
     {"Trilu", trilu},
 };
-const Family kFamily("Creation", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

@@ -1,6 +1,6 @@
-#include "compiler/import/ops/DynamicFilters.h"
-
+// The taps go a few at a time: what they see is gathered and multiplied by them. So memory does not grow with a filter.
 #include "compiler/import/Loop.h"
+#include "compiler/import/ops/Window.h"
 
 namespace pliant::importer {
 namespace {
@@ -11,7 +11,7 @@ constexpr int64_t kTapsAtOnce = 32;
 Tensor gridOffsets(Emitter &emitter, ArrayRef<Dim> shape, ArrayRef<Dim> counts, ArrayRef<int64_t> steps) {
   Tensor offsets = scalarOf(emitter, 0);
   for (auto [size, count, step] : llvm::zip_equal(shape, counts, steps))
-    offsets = offsets.unsqueeze(-1) * size + arange(emitter, count, emitter.getI64Type()) * Dim(step);
+    offsets = offsets.unsqueeze(-1) * size + arange(emitter, count) * Dim(step);
   return offsets.flatten();
 }
 
@@ -25,7 +25,7 @@ Tensor slideDynamicFilter(Tensor x, Tensor filter, int64_t groups, const Window 
     padded.push_back(max((sizes[axis] - 1) * window.strides[axis] + window.span(axis), 0));
   Tensor starts = gridOffsets(emitter, padded, sizes, window.strides).unsqueeze(1);
   Tensor taps = gridOffsets(emitter, padded, window.extents, window.dilations);
-  Tensor pixels = x.pad(prefixed<Dim>({0, 0}, window.low), prefixed({images, x.size(1)}, padded), x.scalarLike(0))
+  Tensor pixels = x.pad(joined(0, 0, window.low), joined(images, x.size(1), padded), x.scalarLike(0))
                       .reshape({images, groups, in, product(padded)})
                       .transpose({1, 0, 3, 2});
   Tensor weights = filter.reshape({groups, out, in, taps.count()}).transpose({0, 3, 2, 1});
@@ -37,13 +37,11 @@ Tensor slideDynamicFilter(Tensor x, Tensor filter, int64_t groups, const Window 
                   weights.slice(1, first, count).reshape({groups, count * in, out}));
   };
   auto trip = [&](Dim number, const Tensors &sums) { return Trip{{sums[0] + multiply(number * kTapsAtOnce)}}; };
-  Tensor y = emitter.knows(kTapsAtOnce - taps.count()) ? multiply(0)
-                                                       : repeat(emitter, ceilDiv(taps.count(), kTapsAtOnce),
-                                                                x.scalarLike(0).expand({groups, rows, out}), trip)
-                                                             .state[0];
-  Shape shape = prefixed({images}, sizes);
-  shape.push_back(filter.size(0));
-  return y.moveAxis(0, 1).reshape(shape);
+  Dim trips = ceilDiv(taps.count(), kTapsAtOnce);
+  Tensor y = emitter.knows(kTapsAtOnce - taps.count())
+                 ? multiply(0)
+                 : repeat(emitter, trips, x.scalarLike(0).expand({groups, rows, out}), trip).state[0];
+  return y.moveAxis(0, 1).reshape(joined(images, sizes, filter.size(0)));
 }
 
 } // namespace pliant::importer

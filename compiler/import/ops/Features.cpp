@@ -14,12 +14,12 @@ Tensor perFeature(Tensor list, Tensor x, StringRef attribute) {
 }
 
 void requireNone(Tensor faults, StringRef what) {
-  Dim count = faults.cast(faults.emitter().getI64Type()).flatten().sum(0).onlyElement();
+  Dim count = faults.toInt64().flatten().sum(0).onlyElement();
   faults.emitter().require(-count, what, ", and its input has ", count);
 }
 
 Tensor scale(Node &node) {
-  Tensor x = node.input(0).expectRank(1, kHighestRank);
+  Tensor x = node.input(0).expectRankAtLeast(1);
   if (!x.element().isF64())
     x = asFloat32(x);
   if (node.has("offset"))
@@ -30,7 +30,7 @@ Tensor scale(Node &node) {
 }
 
 Tensor impute(Node &node) {
-  Tensor x = node.input(0).expectNumbers().expectRank(1, kHighestRank);
+  Tensor x = node.input(0).expectNumbers().expectRankAtLeast(1);
   Emitter &emitter = node.emitter();
   node.ignore({"replaced_value_float", "replaced_value_int64"});
   if (x.element().isFloat()) {
@@ -38,7 +38,7 @@ Tensor impute(Node &node) {
     return where(std::isnan(replaced) ? isNan(x) : equal(x, replaced),
                  perFeature(node.reals("imputed_value_floats"), x, "imputed_value_floats"), x);
   }
-  Tensor replaced = tableOf(emitter, node.integer("replaced_value_int64", 0)).scalar();
+  Tensor replaced = tableOf(emitter, Axes{node.integer("replaced_value_int64", 0)}).scalar();
   return where(equal(x.cast(replaced.element()), replaced),
                perFeature(tableOf(emitter, node.integers("imputed_value_int64s")), x, "imputed_value_int64s"), x);
 }
@@ -56,12 +56,12 @@ Tensor binarize(Node &node) {
   Tensor x = node.input(0).expectNumbers();
   if (x.element().isFloat())
     requireNone(isNan(x), "it takes no NaNs");
-  Tensor compared = x.element().isFloat() ? x : x.cast(node.emitter().getF64Type());
+  Tensor compared = x.element().isFloat() ? x : x.toFloat64();
   return less(node.real("threshold", 0), compared).cast(x.element());
 }
 
 Tensor extractFeatures(Node &node) {
-  Tensor x = node.input(0).expectRank(1, kHighestRank), chosen = node.input(1).expectIntegers().flatten();
+  Tensor x = node.input(0).expectRankAtLeast(1), chosen = node.input(1).expectIntegers().flatten();
   // As unsigned numbers, negative indices are out of range, and do not count from the end.
   Tensor picked = x.take(chosen.cast(node.emitter().getIntegerType(64, /*isSigned=*/false)), -1);
   return x.rank() == 1 ? picked.unsqueeze(0) : picked;
@@ -85,7 +85,7 @@ Tensor vectorize(Node &node) {
 /// The keys or the values of a LabelEncoder.
 Tensor listOf(Node &node, const std::string &kind) {
   if (node.has(kind + "_tensor"))
-    return node.tensor(kind + "_tensor").expectRank(1, 1);
+    return node.tensor(kind + "_tensor").expectRank(1);
   if (node.has(kind + "_floats"))
     return node.reals(kind + "_floats");
   if (!node.has(kind + "_int64s"))
@@ -99,7 +99,7 @@ Tensor defaultOf(Node &node, Tensor values) {
     return node.tensor("default_tensor").expectElementOf(values).scalar();
   if (values.element().isFloat())
     return values.scalarLike(node.real("default_float", -0.0F));
-  return tableOf(node.emitter(), node.integer("default_int64", -1)).scalar().cast(values.element());
+  return tableOf(node.emitter(), Axes{node.integer("default_int64", -1)}).scalar().cast(values.element());
 }
 
 /// A binary search, which finds the first of equal keys.
@@ -132,24 +132,24 @@ Tensor encodeOneHot(Node &node) {
   Axes isLast(categories.size());
   for (size_t each : llvm::reverse(llvm::seq(categories.size())))
     isLast[each] = seen.insert(categories[each]).second;
-  Tensor isHot = equal(x.cast(emitter.getI64Type()), tableOf(emitter, categories));
+  Tensor isHot = equal(x.toInt64(), tableOf(emitter, categories));
   if (seen.size() != categories.size())
     isHot = isHot & equal(tableOf(emitter, isLast), 1);
   if (x.element().isFloat())
     isHot = isHot & !isNan(x);
   if (!node.flag("zeros", true))
     requireNone(!isHot.reduce(Combiner::Max, -1), "with zeros = 0 it takes no unknown categories");
-  return isHot.cast(emitter.getF32Type());
+  return isHot.toFloat32();
 }
 
 /// The scores stay a matrix. Labels.h takes the keys to whoever makes dictionaries of its rows.
 Tensor zip(Node &node) {
-  Tensor scores = asFloat32(asRows(node.input(0).expectFloats()));
+  Tensor scores = asFloat32(asRows(node.floatInput(0)));
   return scores.conform({scores.size(0), classLabels(node, "classlabels_int64s").count()}, "its matrix of scores")
       .labelled(DataType::Float32);
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"ai.onnx.ml.ArrayFeatureExtractor", extractFeatures},
     {"ai.onnx.ml.Binarizer", binarize},
     {"ai.onnx.ml.CategoryMapper", encodeLabels}, // Labels.h has given it a LabelEncoder's attributes.
@@ -161,7 +161,6 @@ constexpr Operator kOperators[] = {
     {"ai.onnx.ml.Scaler", scale},
     {"ai.onnx.ml.ZipMap", zip},
 };
-const Family kFamily("Features", kOperators);
 
 } // namespace
 } // namespace pliant::importer

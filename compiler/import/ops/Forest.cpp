@@ -360,8 +360,7 @@ Scores evaluate(const Ensemble &ensemble, Tensor x, Combiner combiner, bool isWa
                         static_cast<int64_t>(ForestOp::kFields));
   Tensor roots = matrix(keys.table(emitter, tally.roots), std::ssize(tally.roots) / tally.groups);
   Tensor values = matrix(keys.isDouble ? tableOf<double>(emitter, emitter.getF64Type(), tally.values)
-                                       : tableOf<float>(emitter, emitter.getF32Type(),
-                                                        std::vector<float>(tally.values.begin(), tally.values.end())),
+                                       : tableOf(emitter, std::vector<float>(tally.values.begin(), tally.values.end())),
                          tally.width * (1 + tally.hasFlags));
   Dim rows = x.size(0);
   Tensor walked(emitter, emitter.make<ForestOp>(values.element(), {rows, tally.groups, values.size(1)}, combiner,

@@ -15,7 +15,7 @@ Dim pitchOf(Dim outputs) { return outputs.constant() ? roundUp(outputs, Coding::
 Tensor byGroup(Tensor x, Tensor choices, Dim groups, llvm::function_ref<Tensor(Dim, Tensor)> body) {
   Emitter &emitter = x.emitter();
   std::string stem = nodeNames(emitter.getLoc()).front();
-  Tensor all = choices.flatten().cast(emitter.getI64Type()), order = all.order(0, all.size(0));
+  Tensor all = choices.flatten().toInt64(), order = all.order(0, all.size(0));
   Tensor sorted = x.take(order / choices.size(1), 0);
   Tensor counts =
       all.scalarLike(0).expand(groups).scatter(all, -1, all.scalarLike(1).expand(all.shape()), Combiner::Sum);

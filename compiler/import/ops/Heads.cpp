@@ -3,14 +3,14 @@
 namespace pliant::importer {
 
 Tensor splitHeads(Tensor x, Dim heads) {
-  x.emitter().require(-mod(x.expectRank(3, 3).size(2), heads), "cannot divide ", x.shape(), " into ", heads, " heads");
-  return x.reshape({x.size(0), x.size(1), heads, floorDiv(x.size(2), heads)}).moveAxis(2, 1);
+  x.emitter().require(-mod(x.expectRank(3).size(2), heads), "cannot divide ", x.shape(), " into ", heads, " heads");
+  return x.splitAxis(2, {heads, floorDiv(x.size(2), heads)}).moveAxis(2, 1);
 }
 
 Tensor mergeHeads(Tensor x) { return x.moveAxis(1, 2).reshape({x.size(0), x.size(2), x.size(1) * x.size(3)}); }
 
 std::array<Tensor, 3> splitProjections(Tensor all, ArrayRef<Dim> widths) {
-  all = all.conform(all.shapeWith(-1, widths[0] + widths[1] + widths[2]), "the tensor of all three projections");
+  all = all.conformAxis(-1, widths[0] + widths[1] + widths[2], "the tensor of all three projections");
   return {all.slice(-1, 0, widths[0]), all.slice(-1, widths[0], widths[1]),
           all.slice(-1, widths[0] + widths[1], widths[2])};
 }
@@ -26,16 +26,16 @@ Tensor shareHeads(Tensor x, Dim heads) {
 Tensor afterCache(std::optional<Tensor> past, Tensor x) { return past ? concat({*past, x}, 2) : x; }
 
 Tensor scoresOf(Tensor queries, Tensor keys, double scale) {
-  Dim size = queries.expectFloats().expectRank(4, 4).size(3);
-  keys = keys.expectRank(4, 4).conform({queries.size(0), keys.size(1), keys.size(2), size}, "the tensor of keys");
+  Dim size = queries.expectFloats().expectRank(4).size(3);
+  keys = keys.expectRank(4).conform({queries.size(0), keys.size(1), keys.size(2), size}, "the tensor of keys");
   Tensor products = matmul(queries, shareHeads(keys, queries.size(1)).moveAxis(3, 2));
   return scale == 0 ? products * (1 / sqrt(scalarOf(keys.emitter(), size).cast(keys.element())))
                     : scaled(products, scale);
 }
 
 Tensor weigh(Tensor weights, Tensor values) {
-  values = values.expectRank(4, 4).conform({weights.size(0), values.size(1), weights.size(3), values.size(3)},
-                                           "the tensor of values");
+  values = values.expectRank(4).conform({weights.size(0), values.size(1), weights.size(3), values.size(3)},
+                                        "the tensor of values");
   return matmul(weights.cast(values.element()), shareHeads(values, weights.size(1)));
 }
 
@@ -51,12 +51,11 @@ Tensor Visible::hideRest(Tensor scores) const {
 }
 
 Tensor rotate(Tensor x, Tensor cosines, Tensor sines, bool interleaved) {
-  Dim pairs = cosines.expectRank(3, 3).size(2), turned = 2 * pairs;
+  Dim pairs = cosines.expectRank(3).size(2), turned = 2 * pairs;
   Dim rest = x.emitter().requireSize(x.size(3) - turned, "cannot turn ", pairs, " pairs in heads of size ", x.size(3));
   int64_t within = interleaved ? 4 : 3;
-  Shape split = x.shapeWith(3, pairs), angles = {x.size(0), x.size(2), pairs};
-  split.insert(split.begin() + within, 2);
-  Tensor z = x.slice(3, 0, turned).reshape(split);
+  Shape angles = {x.size(0), x.size(2), pairs};
+  Tensor z = x.slice(3, 0, turned).splitAxis(3, interleaved ? Shape{pairs, 2} : Shape{2, pairs});
   auto spread = [&](Tensor table) {
     return table.conform(cosines.shape(), "the table of sines").expand(angles).unsqueeze({1, within});
   };
@@ -66,7 +65,7 @@ Tensor rotate(Tensor x, Tensor cosines, Tensor sines, bool interleaved) {
 }
 
 Tensor rotateAt(Node &node, Tensor x, Tensor positions, size_t firstTable, bool interleaved) {
-  auto angles = [&](size_t table) { return node.input(table).expectRank(2, 2).take(positions, 0); };
+  auto angles = [&](size_t table) { return node.input(table).expectRank(2).take(positions, 0); };
   return rotate(x, angles(firstTable), angles(firstTable + 1), interleaved);
 }
 

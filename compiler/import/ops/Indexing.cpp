@@ -42,7 +42,7 @@ Tensor slice(Node &node) {
 }
 
 Tensor gatherND(Node &node) {
-  Tensor x = node.input(0), indices = node.input(1).expectRank(1, kHighestRank);
+  Tensor x = node.input(0), indices = node.input(1).expectRankAtLeast(1);
   int64_t batch = node.integer("batch_dims", 0), outer = indices.rank() - 1;
   int64_t depth = indices.size(-1).constant().value_or(0);
   if (batch < 0 || batch > outer || depth < 1 || depth > x.rank() - batch)
@@ -51,15 +51,11 @@ Tensor gatherND(Node &node) {
   for (int64_t axis : llvm::seq(batch))
     node.emitter().requireEqual(x.size(axis), indices.size(axis), "its data ", x.shape(), " and indices ",
                                 indices.shape(), " differ along batch axis ", axis);
-  Shape shape(indices.shape().drop_back());
-  llvm::append_range(shape, x.shape().drop_front(batch + depth));
-  Axes inner = axisRange(outer, std::ssize(shape)), sources = axisRange(0, batch);
-  sources.append(depth, -1);
-  sources.append(inner);
-  Tensors coordinates;
-  for (int64_t position : llvm::seq(depth))
-    coordinates.push_back(indices.at(-1, position).unsqueeze(inner));
-  return x.gather(coordinates, sources, shape);
+  Shape shape = joined(indices.shape().drop_back(), x.shape().drop_front(batch + depth));
+  Axes inner = axisRange(outer, std::ssize(shape));
+  auto coordinates =
+      llvm::map_to_vector(llvm::seq(depth), [&](int64_t axis) { return indices.at(-1, axis).unsqueeze(inner); });
+  return x.gather(coordinates, joined<int64_t>(axisRange(0, batch), Axes(depth, -1), inner), shape);
 }
 
 Tensor findNonZero(Node &node, Tensor x) { return x.nonZero(node.outputName(0).str() + ".count"); }
@@ -73,28 +69,25 @@ Tensor nonZero(Node &node) {
     rows.insert(rows.begin(), rest % size);
     rest = rest / size;
   }
-  rows.insert(rows.begin(), rest);
-  return concat(rows, 0);
+  return concat(joined<Tensor>(rest, rows), 0);
 }
 
 Tensor compress(Node &node) {
   Tensor x = node.has("axis") ? node.input(0) : node.input(0).flatten();
-  return x.take(findNonZero(node, node.input(1).expectBooleans().expectRank(1, 1)), node.integer("axis", 0));
+  return x.take(findNonZero(node, node.input(1).expectBooleans().expectRank(1)), node.integer("axis", 0));
 }
 
 Tensor reverseSequence(Node &node) {
-  Tensor x = node.input(0).expectRank(2, kHighestRank);
+  Tensor x = node.input(0).expectRankAtLeast(2);
   int64_t batch = node.flag("batch_axis", true), time = node.flag("time_axis", false);
   if (batch == time)
     refuse("its batch and time axes are the same");
   Tensor lengths = node.input(1).conform(x.size(batch), "the list of lengths").along(batch, x.rank());
   Tensor step = x.positions(time);
-  Axes sources = axisRange(0, x.rank());
-  sources[time] = -1;
-  return x.gather(where(less(step, lengths), lengths - 1 - step, step), sources, x.shape());
+  return x.gather(where(less(step, lengths), lengths - 1 - step, step), x.sourcesAlong(x, time), x.shape());
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Compress", compress},
     {"Gather", [](Node &node) { return node.input(0).take(node.input(1), node.integer("axis", 0)); }},
     {"GatherElements", [](Node &node) { return node.input(0).takeAlong(node.input(1), node.integer("axis", 0)); }},
@@ -104,8 +97,6 @@ constexpr Operator kOperators[] = {
     {"Slice", slice<10>},
     {"DynamicSlice", slice<1>},
 };
-const Family kFamily("Indexing", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

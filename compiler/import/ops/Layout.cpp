@@ -126,7 +126,7 @@ Tensor tile(Node &node) {
   return x;
 }
 
-Outputs split(Node &node) {
+Tensors split(Node &node) {
   Tensor x = node.input(0);
   int64_t axis = node.integer("axis", 0), parts = static_cast<int64_t>(node.outputCount());
   Dim length = x.size(axis);
@@ -147,7 +147,7 @@ Outputs split(Node &node) {
     starts.push_back(starts.back() + size);
   }
   node.emitter().requireEqual(starts.back(), length, fault);
-  Outputs outputs;
+  Tensors outputs;
   for (auto [start, size] : llvm::zip(starts, sizes))
     outputs.push_back(x.slice(axis, start, size));
   return outputs;
@@ -196,7 +196,7 @@ Tensor concatenate(Node &node) {
   Tensors parts = node.inputs();
   int64_t rank = parts.front().rank(), axis = normalizeAxis(node.integer("axis"), rank);
   for (Tensor part : parts)
-    part.expectElementOf(parts.front()).expectRank(rank, rank);
+    part.expectElementOf(parts.front()).expectRank(rank);
   if (auto isEmpty = [&](Tensor part) { return part.size(axis) == 0; }; !llvm::all_of(parts, isEmpty))
     llvm::erase_if(parts, isEmpty);
   if (llvm::all_equal(llvm::map_to_vector(parts, [&](Tensor part) { return part.shapeWith(axis, 0); })))
@@ -222,16 +222,10 @@ Tensor concatenate(Node &node) {
   return concat(parts, axis);
 }
 
-Dim blockSize(Node &node) {
-  int64_t size = node.integer("blocksize");
-  if (size < 1)
-    refuse("its block size is ", size);
-  return size;
-}
-
 Tensor depthToSpace(Node &node) {
-  Tensor x = node.input(0).expectRank(4, 4);
-  Dim block = blockSize(node), n = x.size(0), c = floorDiv(x.size(1), block * block), h = x.size(2), w = x.size(3);
+  Tensor x = node.input(0).expectRank(4);
+  Dim block = node.count("blocksize"), n = x.size(0), h = x.size(2), w = x.size(3);
+  Dim c = floorDiv(x.size(1), block * block);
   Tensor blocks = node.choice("mode", {"DCR", "CRD"}) == "DCR"
                       ? x.reshape({n, block, block, c, h, w}).transpose({0, 3, 4, 1, 5, 2})
                       : x.reshape({n, c, block, block, h, w}).transpose({0, 1, 4, 2, 5, 3});
@@ -239,20 +233,18 @@ Tensor depthToSpace(Node &node) {
 }
 
 Tensor spaceToDepth(Node &node) {
-  Tensor x = node.input(0).expectRank(4, 4);
-  Dim block = blockSize(node), n = x.size(0), c = x.size(1);
+  Tensor x = node.input(0).expectRank(4);
+  Dim block = node.count("blocksize"), n = x.size(0), c = x.size(1);
   Dim h = floorDiv(x.size(2), block), w = floorDiv(x.size(3), block);
   Axes order = node.choice("mode", {"DCR", "CRD"}) == "DCR" ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4};
   return x.reshape({n, c, h, block, w, block}).transpose(order).reshape({n, c * block * block, h, w});
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Concat", concatenate}, {"DepthToSpace", depthToSpace}, {"Expand", expand},       {"Flatten", flatten},
     {"Reshape", reshape},    {"SpaceToDepth", spaceToDepth}, {"Split", split},         {"Squeeze", squeeze},
     {"Tile", tile},          {"Transpose", transpose},       {"Unsqueeze", unsqueeze},
 };
-const Family kFamily("Layout", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

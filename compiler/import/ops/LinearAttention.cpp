@@ -16,15 +16,10 @@ Tensor scaledOutputs(Node &node, Tensor outputs, Dim keySize) {
   return scale == 0 ? outputs * (1 / sqrt(outputs.scalarLike(0) + keySize)) : outputs * scale;
 }
 
-void expectZero(Node &node, StringRef attribute) {
-  if (node.integer(attribute, 0) != 0)
-    refuse("Pliant supports its attribute '", attribute, "' only as 0");
-}
-
 /// `heads` counts those of the values and the state.
 Outputs linearAttention(Node &node, Dim keyHeads, Dim heads) {
   StringRef rule = updateRule(node);
-  Tensor queries = splitHeads(node.input(0).expectFloats(), node.count("q_num_heads"));
+  Tensor queries = splitHeads(node.floatInput(0), node.count("q_num_heads"));
   queries = shareHeads(queries, max(heads, queries.size(1)));
   Dim batch = queries.size(0), steps = queries.size(2), size = queries.size(3);
   auto perHead = [&](Tensor x, Dim length) { return x.conform({batch, heads, steps, length}, "an input, in heads,"); };
@@ -57,7 +52,7 @@ Outputs standardLinearAttention(Node &node) {
 
 /// Here `kv_num_heads` counts the values' heads, and the keys have as many as their width holds.
 Outputs microsoftLinearAttention(Node &node) {
-  expectZero(node, "state_window");
+  node.expectZero("state_window");
   for (size_t mayBeUnused : {4, 5})
     node.optionalInput(mayBeUnused);
   Dim size = floorDiv(node.input(0).size(-1), node.count("q_num_heads"));
@@ -79,15 +74,15 @@ Tensor activatedDecay(Node &node, Tensor given) {
 /// Its sequences are [batch, tokens, heads, size], or have the first two of those axes as one. Its state has the values
 /// before the keys.
 Outputs gatedDeltaNet(Node &node) {
-  expectZero(node, "state_update_capacity");
+  node.expectZero("state_update_capacity");
   node.ignore({"gate_activation", "gate_lower_bound", "beta_activation"});
   StringRef rule = updateRule(node);
-  Tensor first = node.input(0).expectFloats();
+  Tensor first = node.floatInput(0);
   bool isPacked = !node.optionalInput(1);
   // Only sequences of rank 4 say enough about the state's shape.
   Tensor past =
       node.optionalInput(6) || isPacked || first.rank() != 4
-          ? node.input(6).expectRank(4, 4)
+          ? node.input(6).expectRank(4)
           : first.scalarLike(0).expand({first.size(0), node.input(2).size(2), node.input(2).size(3), first.size(3)});
   Shape leading(first.expectRank(isPacked ? 2 : 3, isPacked ? 3 : 4).shape().drop_back(isPacked ? 1 : 2));
   Dim batch = past.size(0), heads = past.size(1), valueSize = past.size(2), size = past.size(3);
@@ -113,13 +108,12 @@ Outputs gatedDeltaNet(Node &node) {
     updates.rate = node.choice("beta_activation", {"none", "sigmoid"}) == "none" ? rate : sigmoid(rate);
   }
   StateUpdates::Result result = updates.run(past.moveAxis(3, 2));
-  leading.append({heads, valueSize});
-  return {scaledOutputs(node, result.outputs.moveAxis(1, 2).reshape(leading), size),
+  return {scaledOutputs(node, result.outputs.moveAxis(1, 2).reshape(joined(leading, heads, valueSize)), size),
           result.state.moveAxis(3, 2).labelled(past.dataType())};
 }
 
 Outputs linearAttentionGate(Node &node) {
-  Tensor a = node.input(0).expectFloats().expectRank(1, kHighestRank);
+  Tensor a = node.floatInput(0).expectRankAtLeast(1);
   auto perHead = [&](size_t position, StringRef what) { return node.input(position).conform(a.size(-1), what); };
   std::optional<Tensor> b = node.optionalInput(3);
   return {perHead(2, "decay_scale") * softplus(a + perHead(1, "dt_bias")),
@@ -128,7 +122,7 @@ Outputs linearAttentionGate(Node &node) {
 
 /// `x` and `past` are [batch, channels, positions], or have the last two the other way round if `time` is 1.
 Tensors convolveAfter(Node &node, Tensor x, std::optional<Tensor> past, int64_t time) {
-  Tensor filter = node.input(1).expectRank(3, 3);
+  Tensor filter = node.input(1).expectRank(3);
   Dim channels = x.size(3 - time), length = x.size(time);
   Dim taps = filter.size(2), dilation = node.count("dilation", 1);
   filter = filter.conform({channels, 1, taps}, "the filter").squeeze(1).moveAxis(1, 0);
@@ -143,8 +137,7 @@ Tensors convolveAfter(Node &node, Tensor x, std::optional<Tensor> past, int64_t 
       y = tap == 0 ? term : y + term;
     }
   } else {
-    Type i64 = node.emitter().getI64Type();
-    Tensor reached = arange(node.emitter(), taps, i64).unsqueeze(1) * dilation + arange(node.emitter(), length, i64);
+    Tensor reached = arange(node.emitter(), taps).unsqueeze(1) * dilation + arange(node.emitter(), length);
     y = (all.take(reached, time).moveAxis(time, 1) * filter.unsqueeze(time)).sum(1).squeeze(1);
   }
   if (std::optional<Tensor> bias = node.optionalInput(2))
@@ -154,39 +147,36 @@ Tensors convolveAfter(Node &node, Tensor x, std::optional<Tensor> past, int64_t 
 }
 
 /// With one position, vectors must lie along the channels.
-Outputs causalConvolution(Node &node, Tensor x, std::optional<Tensor> past, int64_t time) {
-  Tensors both = withOwnCodeForOne(node.emitter(), x.expectFloats().expectRank(3, 3).size(time), [&](Dim length) {
+Tensors causalConvolution(Node &node, Tensor x, std::optional<Tensor> past, int64_t time) {
+  return withOwnCodeForOne(node.emitter(), x.expectFloats().expectRank(3).size(time), [&](Dim length) {
     Tensors results = convolveAfter(node, x.slice(time, 0, length), past, time);
     return Tensors{results[0].reshape(x.shape()), results[1]};
   });
-  return {both[0], both[1]};
 }
 
-Outputs standardCausalConvolution(Node &node) {
+Tensors standardCausalConvolution(Node &node) {
   return causalConvolution(node, node.input(0), node.optionalInput(3), 2);
 }
 
 /// With `channels_last`, all the axes after the positions hold channels.
-Outputs microsoftCausalConvolution(Node &node) {
+Tensors microsoftCausalConvolution(Node &node) {
   for (StringRef attribute :
        {"state_window", "state_update_capacity", "state_length", "input_channels", "input_channel_offset"})
-    expectZero(node, attribute);
+    node.expectZero(attribute);
   if (node.integer("ndim", 1) != 1 || node.integer("state_channels_last", -1) != -1)
     refuse("Pliant supports only one spatial axis, and a state with the input's layout");
   if (!node.flag("channels_last"))
     return standardCausalConvolution(node);
   auto flat = [](Tensor x) {
-    return x.expectRank(3, kHighestRank).reshape({x.size(0), x.size(1), product(x.shape().drop_front(2))});
+    return x.expectRankAtLeast(3).reshape({x.size(0), x.size(1), product(x.shape().drop_front(2))});
   };
   Tensor x = node.input(0);
   std::optional<Tensor> past = node.optionalInput(3);
-  Outputs outputs = causalConvolution(node, flat(x), past ? std::optional(flat(*past)) : std::nullopt, 1);
-  for (std::optional<Tensor> &each : outputs)
-    each = each.value().reshape(x.shapeWith(1, each.value().size(1)));
-  return outputs;
+  Tensors outputs = causalConvolution(node, flat(x), past ? std::optional(flat(*past)) : std::nullopt, 1);
+  return llvm::map_to_vector(outputs, [&](Tensor each) { return each.reshape(x.shapeWith(1, each.size(1))); });
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"CausalConvWithState", standardCausalConvolution},
     {"LinearAttention", standardLinearAttention},
     {"com.microsoft.CausalConvWithState", microsoftCausalConvolution},
@@ -194,7 +184,6 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.LinearAttention", microsoftLinearAttention},
     {"com.microsoft.LinearAttentionGate", linearAttentionGate},
 };
-const Family kFamily("LinearAttention", kOperators);
 
 } // namespace
 } // namespace pliant::importer

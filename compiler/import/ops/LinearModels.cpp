@@ -19,7 +19,7 @@ Tensor dotsWith(Node &node, Tensor weights) { return matmul(featuresFor(node, we
 
 Tensor linearScores(Node &node, int64_t count) {
   Tensor scores = dotsWith(node, matrixOf(node, "coefficients", count));
-  size_t intercepts = floatsOrNone(node, "intercepts").size();
+  size_t intercepts = node.floatsOrNone("intercepts").size();
   if (intercepts == 0)
     return scores;
   expectLength("intercepts", intercepts, count, "scores");
@@ -31,7 +31,7 @@ Tensor regressLinearly(Node &node) { return postTransformed(node, linearScores(n
 Outputs classifyLinearly(Node &node) {
   node.ignore({"multi_class"});
   Tensor labels = classLabels(node, "classlabels_ints");
-  if (labels.count() == 2 && floatsOrNone(node, "intercepts").size() == 1) {
+  if (labels.count() == 2 && node.floatsOrNone("intercepts").size() == 1) {
     Tensor score = linearScores(node, 1);
     return {where(less(0, score.squeeze(1)), labels.at(0, 1), labels.at(0, 0)),
             bothClasses(score, transformOf(node), /*isProbability=*/true)};
@@ -43,7 +43,7 @@ Outputs classifyLinearly(Node &node) {
 /// The kernel function of each row with each support vector.
 Tensor kernelValues(Node &node, Tensor vectors) {
   StringRef kind = node.choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
-  std::vector<float> parameters = floatsOrNone(node, "kernel_params");
+  std::vector<float> parameters = node.floatsOrNone("kernel_params");
   if (!parameters.empty())
     expectLength("kernel_params", parameters.size(), 3, "parameters (gamma, coef0 and degree)");
   parameters.resize(3);
@@ -119,7 +119,7 @@ Tensor partsOfDecisions(Node &node, ArrayRef<int64_t> counts) {
                "support vectors times other classes");
   Axes starts(classes);
   std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), int64_t{0});
-  Tensor slots = arange(emitter, *llvm::max_element(counts), emitter.getI64Type());
+  Tensor slots = arange(emitter, *llvm::max_element(counts));
   Tensor isUsed = less(slots, tableOf(emitter, counts).unsqueeze(1));
   Tensor chosen = where(isUsed, tableOf(emitter, starts).unsqueeze(1) + slots, 0);
   Tensor weights = where(isUsed, matrixOf(node, "coefficients", classes - 1).take(chosen, 1), 0);
@@ -159,7 +159,7 @@ Tensor coupled(Tensor chances) {
 Outputs classifyWithoutVectors(Node &node, Tensor labels) {
   Tensor scores = scoresWithoutVectors(node, labels.count().constant().value()), best = bestOf(scores);
   node.ignore({"prob_b"});
-  if (floatsOrNone(node, "prob_a").empty() && labels.count() == 2) {
+  if (node.floatsOrNone("prob_a").empty() && labels.count() == 2) {
     // ONNX Runtime takes a high score of either class for the second.
     Tensor top = scores.reduce(Combiner::Max, 1).squeeze(1);
     bool isProbability = llvm::all_of(node.floats("coefficients"), [](float weight) { return weight >= 0; });
@@ -190,7 +190,7 @@ Outputs classifyBySupport(Node &node) {
   Tensor votes = pairs.spread(less(0, decisions).cast(decisions.element())).sum(2).squeeze(2);
   Tensor label = labels.take(bestOf(votes), 0);
   Transform transform = transformOf(node);
-  bool hasSlopes = !floatsOrNone(node, "prob_a").empty(), hasOffsets = !floatsOrNone(node, "prob_b").empty();
+  bool hasSlopes = !node.floatsOrNone("prob_a").empty(), hasOffsets = !node.floatsOrNone("prob_b").empty();
   if (hasSlopes || hasOffsets) {
     constexpr double kLeast = 1e-7;
     Tensor chances = clamp(sigmoid(-(decisions * perPair("prob_a") + perPair("prob_b"))), kLeast, 1 - kLeast);
@@ -200,13 +200,12 @@ Outputs classifyBySupport(Node &node) {
                               : transformed(decisions, transform)};
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"ai.onnx.ml.LinearClassifier", classifyLinearly},
     {"ai.onnx.ml.LinearRegressor", regressLinearly},
     {"ai.onnx.ml.SVMClassifier", classifyBySupport},
     {"ai.onnx.ml.SVMRegressor", regressBySupport},
 };
-const Family kFamily("LinearModels", kOperators);
 
 } // namespace
 } // namespace pliant::importer

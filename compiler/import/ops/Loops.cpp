@@ -133,35 +133,28 @@ Tensors scanBatch(Node &node) {
   Tensors inputs{node.input(1)};
   Dim batch = inputs[0].size(0);
   for (size_t input = 2; input < node.inputCount(); ++input)
-    inputs.push_back(node.input(input)
-                         .conform(node.input(input).shapeWith(0, batch), "an input")
-                         .labelled(node.input(input).dataType()));
-  return repeat(node.emitter(), batch, {},
-                [&](Dim item, const Tensors &) {
-                  Tensors own = llvm::map_to_vector(inputs, [&](Tensor x) { return rowOf(x, 0, item); });
-                  auto used =
-                      lengths
-                          ? std::optional(rowOf(lengths->conform(batch, "the list of lengths"), 0, item).onlyElement())
-                          : std::nullopt;
-                  Trip trip{.rows = scanOver(node, own, "directions", used)};
-                  for (Tensor &x : llvm::drop_begin(trip.rows, inputs.size() - node.integer("num_scan_inputs")))
-                    x = x.withLength(0, own.back().size(0)).labelled(x.dataType());
-                  return trip;
-                })
-      .stacked;
+    inputs.push_back(node.input(input).conformAxis(0, batch, "an input").labelled(node.input(input).dataType()));
+  auto scanItem = [&](Dim item, const Tensors &) {
+    Tensors own = llvm::map_to_vector(inputs, [&](Tensor x) { return rowOf(x, 0, item); });
+    std::optional<Dim> used;
+    if (lengths)
+      used = lengths->conform(batch, "the list of lengths").at(0, item).onlyElement();
+    Trip trip{.rows = scanOver(node, own, "directions", used)};
+    for (Tensor &x : llvm::drop_begin(trip.rows, inputs.size() - node.integer("num_scan_inputs")))
+      x = x.withLength(0, own.back().size(0)).labelled(x.dataType());
+    return trip;
+  };
+  return repeat(node.emitter(), batch, {}, scanItem).stacked;
 }
 
-Outputs scan(Node &node) {
-  Tensors results = node.opset() < 9 ? scanBatch(node) : scanOver(node, node.inputs(), "scan_input_directions");
-  return {results.begin(), results.end()};
+Tensors scan(Node &node) {
+  return node.opset() < 9 ? scanBatch(node) : scanOver(node, node.inputs(), "scan_input_directions");
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Loop", [](Node &node) { return GeneralLoop(node).import(); }},
     {"Scan", scan},
 };
-const Family kFamily("Loops", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

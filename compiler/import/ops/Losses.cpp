@@ -5,10 +5,9 @@ namespace pliant::importer {
 namespace {
 
 Tensor lossOf(Node &node, Tensor logits) {
-  Shape shape = logits.expectRank(2, kHighestRank).shapeWith(1, 1);
-  shape.erase(shape.begin() + 1);
-  Tensor labels =
-      node.input(1).expectIntegers().conform(shape, "the tensor of labels").cast(node.emitter().getI64Type());
+  logits.expectRankAtLeast(2);
+  Shape shape = joined(logits.size(0), logits.shape().drop_front(2));
+  Tensor labels = node.input(1).expectIntegers().conform(shape, "the tensor of labels").toInt64();
   Tensor ignored = node.has("ignore_index") ? equal(labels, Dim(node.integer("ignore_index"))) : less(labels, labels);
   labels = where(ignored, 0, labels).expectWithin(0, logits.size(1) - 1, "a label");
   std::optional<Tensor> table = node.optionalInput(2);
@@ -21,15 +20,14 @@ Tensor lossOf(Node &node, Tensor logits) {
 }
 
 Outputs softmaxCrossEntropy(Node &node) {
-  Tensor logits = logSoftmax(node.input(0).expectFloats(), 1);
+  Tensor logits = logSoftmax(node.floatInput(0), 1);
   return {lossOf(node, logits), logits};
 }
 
-constexpr Operator kOperators[] = {
-    {"NegativeLogLikelihoodLoss", [](Node &node) { return lossOf(node, node.input(0).expectFloats()); }},
+const Family kFamily{
+    {"NegativeLogLikelihoodLoss", [](Node &node) { return lossOf(node, node.floatInput(0)); }},
     {"SoftmaxCrossEntropyLoss", softmaxCrossEntropy},
 };
-const Family kFamily("Losses", kOperators);
 
 } // namespace
 } // namespace pliant::importer

@@ -1,6 +1,5 @@
 // The attention operators that ONNX Runtime's optimisers write, with the meaning that its CPU kernels give them.
 #include "compiler/import/Contents.h"
-#include "compiler/import/ops/Bias.h"
 #include "compiler/import/ops/Codes.h"
 #include "compiler/import/ops/Heads.h"
 #include "compiler/import/ops/Window.h"
@@ -18,7 +17,7 @@ Tensor keptBy(Tensor mask, Tensor scores) {
   Dim size = mask.size(0);
   mask.emitter().require(-min(min(abs(size - batch), abs(size - 2 * batch)), abs(size - 3 * batch - 2)), "its mask ",
                          mask.shape(), " does not fit a batch of ", batch);
-  Tensor bounds = mask.withLength(0, 2 * batch).cast(mask.emitter().getI64Type()), key = scores.positions(3);
+  Tensor bounds = mask.withLength(0, 2 * batch).toInt64(), key = scores.positions(3);
   Tensor starts = bounds.slice(0, batch, batch) * isEqual(size, 2 * batch);
   return less(key, bounds.slice(0, 0, batch).along(0, 4)) & lessEqual(starts.along(0, 4), key);
 }
@@ -34,7 +33,7 @@ struct Past {
   Dim positions() const {
     if (!keys)
       return 0;
-    keys->expectRank(4, 4);
+    keys->expectRank(4);
     if (!length)
       return keys->size(2);
     Dim given = length->expectIntegers().onlyElement();
@@ -47,7 +46,7 @@ struct Past {
       Tensor all = afterCache(cache, x);
       return {all, all};
     }
-    Dim used = positions(), room = cache->expectRank(4, 4).size(2);
+    Dim used = positions(), room = cache->expectRank(4).size(2);
     Dim rest = x.emitter().requireSize(room - used - x.size(2), "its cache has room for ", room, " positions, not for ",
                                        used, " and ", x.size(2), " more");
     Tensor before = cache->slice(2, 0, used);
@@ -60,9 +59,9 @@ private:
   /// A prompt, which has more than one new position, comes before the beams part.
   Tensor ofOwnBeams(Tensor cache, Dim fresh) const {
     Emitter &emitter = cache.emitter();
-    Dim width = beams->expectIntegers().expectRank(3, 3).size(1), used = cache.size(2);
+    Dim width = beams->expectIntegers().expectRank(3).size(1), used = cache.size(2);
     emitter.require(beams->size(2) - used, "its cache_indirection ", beams->shape(), " is shorter than its past");
-    Tensor from = beams->slice(2, 0, used).expectWithin(0, width - 1, "a beam").cast(emitter.getI64Type());
+    Tensor from = beams->slice(2, 0, used).expectWithin(0, width - 1, "a beam").toInt64();
     from = where(equal(scalarOf(emitter, fresh), 1), from, from.positions(1)) + from.positions(0) * width;
     return cache.gather(from.reshape({cache.size(0), 1, used, 1}), {-1, 1, 2, 3}, cache.shape());
   }
@@ -92,8 +91,7 @@ Outputs attend(Node &node, ArrayRef<Tensor> heads, const Past &past, std::option
 /// For the operators that project their own input, into `all`, and keep keys and values in one tensor.
 Outputs attendProjected(Node &node, Tensor all, std::optional<Tensor> cache, std::optional<Tensor> length,
                         std::optional<Tensor> mask, std::optional<Tensor> bias) {
-  if (node.flag("do_rotary"))
-    refuse("Pliant supports its attribute 'do_rotary' only as 0");
+  node.expectZero("do_rotary");
   node.ignore({"rotary_embedding_dim"});
   all = plusOptional(node, all, 2);
   Shape sizes = node.has("qkv_hidden_sizes") ? Shape(ArrayRef(boundedList(node, "qkv_hidden_sizes", 3, 1, {})))
@@ -106,7 +104,7 @@ Outputs attendProjected(Node &node, Tensor all, std::optional<Tensor> cache, std
   if (cache) {
     if (sharesBuffer && !length)
       refuse("its 'past_present_share_buffer' needs the input past_sequence_length");
-    cache = cache->expectRank(5, 5).conform(cache->shapeWith(0, 2), "the past");
+    cache = cache->expectRank(5).conform(cache->shapeWith(0, 2), "the past");
     past = {cache->at(0, 0), cache->at(0, 1), sharesBuffer ? length : std::nullopt};
   }
   Outputs outputs = attend(node, heads, past, mask, bias);
@@ -116,13 +114,13 @@ Outputs attendProjected(Node &node, Tensor all, std::optional<Tensor> cache, std
 }
 
 Outputs attention(Node &node) {
-  return attendProjected(node, matmul(node.input(0).expectRank(3, 3), node.input(1).expectRank(2, 2)),
-                         node.optionalInput(4), node.optionalInput(6), node.optionalInput(3), node.optionalInput(5));
+  return attendProjected(node, matmul(node.input(0).expectRank(3), node.input(1).expectRank(2)), node.optionalInput(4),
+                         node.optionalInput(6), node.optionalInput(3), node.optionalInput(5));
 }
 
 Outputs quantizedAttention(Node &node) {
-  Tensor sums = centredProduct(node.input(0).expectIntegers().expectRank(3, 3), optionalScalar(node, 6),
-                               node.input(1).expectIntegers().expectRank(2, 2), node.optionalInput(7));
+  Tensor sums = centredProduct(node.input(0).expectIntegers().expectRank(3), optionalScalar(node, 6),
+                               node.input(1).expectIntegers().expectRank(2), node.optionalInput(7));
   return attendProjected(node, scaledSums(sums, node.input(3).scalar() * node.input(4)), node.optionalInput(8),
                          std::nullopt, node.optionalInput(5), std::nullopt);
 }
@@ -135,7 +133,7 @@ Tensors headsOf(Node &node, std::optional<Tensor> bias) {
     // Keys and values that are already in heads are a cache, which has had its bias.
     Tensor x = node.input(position).expectRank(3, position == 0 ? 3 : 4);
     if (x.rank() == 3 && bias) {
-      node.emitter().require(bias->expectRank(1, 1).size(0) - start - x.size(2), "its bias ", bias->shape(),
+      node.emitter().require(bias->expectRank(1).size(0) - start - x.size(2), "its bias ", bias->shape(),
                              " is too short");
       x = x + bias->slice(0, start, x.size(2));
     }
@@ -192,12 +190,12 @@ Tensor rotaryEmbedding(Node &node) {
 /// Each token has a position in time, height and width, and each pair of a head turns by one of those.
 Tensor multimodalRotaryEmbedding(Node &node) {
   Axes sections = boundedList(node, "mrope_section", 3, 0, {});
-  Dim pairs = node.input(2).expectRank(2, 2).size(1);
+  Dim pairs = node.input(2).expectRank(2).size(1);
   node.emitter().requireEqual(sections[0] + sections[1] + sections[2], pairs, "its 'mrope_section' ",
                               Shape(ArrayRef(sections)), " does not add up to the ", pairs, " columns of its tables");
-  Tensor ids = node.input(1).expectIntegers().expectRank(3, 3).unsqueeze(3);
-  ids = ids.conform(ids.shapeWith(0, 3), "position_ids");
-  Tensor pair = arange(node.emitter(), pairs, node.emitter().getI64Type()), positions = ids.at(0, 0);
+  Tensor ids = node.input(1).expectIntegers().expectRank(3).unsqueeze(3);
+  ids = ids.conformAxis(0, 3, "position_ids");
+  Tensor pair = arange(node.emitter(), pairs), positions = ids.at(0, 0);
   bool alternates = node.flag("mrope_layout");
   for (int64_t axis : {1, 2}) {
     Tensor isOwn = alternates ? equal(pair % 3, Dim(axis)) & less(pair, Dim(3 * sections[axis]))
@@ -211,7 +209,7 @@ Tensor multimodalRotaryEmbedding(Node &node) {
   return turnHeads(node, [&](Tensor x) { return rotate(x, angles(2), angles(3), node.flag("interleaved")); });
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"com.microsoft.Attention", attention},
     {"com.microsoft.DecoderMaskedMultiHeadAttention", decoderMaskedAttention},
     {"com.microsoft.MRotaryEmbedding", multimodalRotaryEmbedding},
@@ -219,7 +217,6 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.QAttention", quantizedAttention},
     {"com.microsoft.RotaryEmbedding", rotaryEmbedding},
 };
-const Family kFamily("MicrosoftAttention", kOperators);
 
 } // namespace
 } // namespace pliant::importer

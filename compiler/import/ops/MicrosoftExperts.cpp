@@ -26,7 +26,7 @@ struct Layer {
 
 /// Older files name the last two sizes the other way round, but lay the elements out alike.
 Tensor weightsOf(Tensor given, const Sizes &sizes, int64_t bits = 8) {
-  Emitter &emitter = given.expectRank(3, 3).emitter();
+  Emitter &emitter = given.expectRank(3).emitter();
   Shape shape{sizes.experts, sizes.outputs, floorDiv(sizes.inputs * bits, 8)};
   emitter.require(-mod(sizes.inputs * bits, 8), "rows of ", sizes.inputs, " weights do not fill whole bytes");
   Dim misfit = min(abs(given.size(1) - sizes.outputs), abs(given.size(1) - sizes.inputs)) +
@@ -39,12 +39,11 @@ Tensor weightsOf(Tensor given, const Sizes &sizes, int64_t bits = 8) {
 struct Floats {
   static constexpr size_t kSecond = 4;
 
-  static Dim weightsInSecond(Node &node) { return product(node.input(kSecond).expectRank(3, 3).shape().drop_front()); }
+  static Dim weightsInSecond(Node &node) { return product(node.input(kSecond).expectRank(3).shape().drop_front()); }
 
   static Layer layer(Node &node, size_t number, const Sizes &sizes) {
-    return {sizes,
-            {stackGroups(weightsOf(node.input(2 + 2 * number), sizes)), sizes.outputs},
-            node.optionalInput(3 + 2 * number)};
+    GroupedWeights weights(stackGroups(weightsOf(node.input(2 + 2 * number), sizes)), sizes.outputs);
+    return {sizes, weights, node.optionalInput(3 + 2 * number)};
   }
 
   static Tensor shares(Node &node, Tensor logits, Tensor chosen) {
@@ -66,7 +65,7 @@ struct Codes {
   }
 
   static Dim weightsInSecond(Node &node) {
-    return floorDiv(product(node.input(kSecond).expectRank(3, 3).shape().drop_front()) * 8, bitsIn(node, 1));
+    return floorDiv(product(node.input(kSecond).expectRank(3).shape().drop_front()) * 8, bitsIn(node, 1));
   }
 
   static Layer layer(Node &node, size_t number, const Sizes &sizes) {
@@ -77,7 +76,7 @@ struct Codes {
     int64_t bits = bitsIn(node, number), block = node.integer("block_size", 0) == 0 ? 0 : blockSize(node);
     Tensor scales = node.input(3 + 3 * number).expectFloats().expectRank(2, 3);
     if (block == 0 && scales.rank() == 3)
-      scales = scales.conform(scales.shapeWith(2, 1), "without a 'block_size', a tensor of scales").squeeze(2);
+      scales = scales.conformAxis(2, 1, "without a 'block_size', a tensor of scales").squeeze(2);
     bool hasBlocks = scales.rank() == 3;
     Shape table{sizes.experts, sizes.outputs};
     if (hasBlocks)
@@ -99,10 +98,8 @@ struct Codes {
     Tensor weights = (codes.cast(scales.element()) - zero) * spread(scales.conform(table, "a tensor of scales"));
     // The schema gives blocks of 8 bits the int8 level, whatever the node says.
     bool rounds = (asksForInt8(node) || bits == 8) && hasBlocks;
-    return {sizes,
-            {weights, sizes.outputs},
-            node.optionalInput(4 + 3 * number),
-            rounds ? std::optional(block) : std::nullopt};
+    GroupedWeights grouped(weights, sizes.outputs);
+    return {sizes, grouped, node.optionalInput(4 + 3 * number), rounds ? std::optional(block) : std::nullopt};
   }
 
   /// The kernel for three bits normalises the logits' shares if the node asks, and never `router_weights`. The one for
@@ -143,15 +140,14 @@ Tensor mixture(Node &node) {
   StringRef kind = node.choice("activation_type", {"relu", "gelu", "silu", "swiglu", "identity"});
   if (node.integer("swiglu_fusion", 0) != 1 && kind == "swiglu")
     refuse("Pliant supports 'swiglu' only with 'swiglu_fusion' 1");
-  if (node.flag("swiglu_limit_after_activation"))
-    refuse("Pliant supports its attribute 'swiglu_limit_after_activation' only as 0");
+  node.expectZero("swiglu_limit_after_activation");
   node.ignore({"activation_alpha", "activation_beta", "swiglu_limit", "use_sparse_mixer"});
-  Tensor input = node.input(0).expectFloats().expectRank(2, 3);
+  Tensor input = node.floatInput(0).expectRank(2, 3);
   // Where the graph leaves the width open, the weights are taken to be in today's layout, which gives it.
   if (!input.size(-1).constant())
-    input = input.conform(input.shapeWith(-1, node.input(Format::kSecond).expectRank(3, 3).size(1)), "the input");
+    input = input.conformAxis(-1, node.input(Format::kSecond).expectRank(3).size(1), "the input");
   Dim width = input.size(-1), tokens = product(input.shape().drop_back()), k = node.count("k", 1);
-  Dim experts = node.input(2).expectRank(3, 3).size(0);
+  Dim experts = node.input(2).expectRank(3).size(0);
   Tensor x = input.reshape({tokens, width});
   Tensor logits = node.input(1).expectElementOf(x).conform({tokens, experts}, "router_probs");
   node.emitter().require(experts - k, "cannot choose ", k, " of ", experts, " experts");
@@ -167,11 +163,10 @@ Tensor mixture(Node &node) {
   return (results * Format::shares(node, logits, chosen).unsqueeze(2)).sum(1).reshape(input.shape());
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"com.microsoft.MoE", mixture<Floats>},
     {"com.microsoft.QMoE", mixture<Codes>},
 };
-const Family kFamily("MicrosoftExperts", kOperators);
 
 } // namespace
 } // namespace pliant::importer

@@ -1,5 +1,5 @@
 // The convolutions and products into which ONNX Runtime's optimiser folds what follows them.
-#include "compiler/import/ops/Standard.h"
+#include "compiler/import/ops/Operators.h"
 
 namespace pliant::importer {
 namespace {
@@ -33,8 +33,7 @@ Tensor fusedConvolution(Node &node) {
   Tensor y = asStandard(node, "Conv");
   if (std::optional<Tensor> added = node.optionalInput(3))
     y = y + added->conform(y.shape(), "Z");
-  std::vector<float> parameters =
-      node.has("activation_params") ? node.floats("activation_params") : std::vector<float>();
+  std::vector<float> parameters = node.floatsOrNone("activation_params");
   return activate(node, y, [&](size_t number) -> double {
     if (number >= parameters.size())
       refuse("its 'activation_params' are too few for its activation");
@@ -58,13 +57,12 @@ Tensor fusedMatmul(Node &node) {
   return scaled(matmul(a, b), node.real("alpha", 1));
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"com.microsoft.FusedConv", fusedConvolution},
     {"com.microsoft.FusedGemm", fusedGemm},
     {"com.microsoft.FusedMatMul", fusedMatmul},
     {"com.microsoft.TransposeMatMul", fusedMatmul},
 };
-const Family kFamily("MicrosoftFusions", kOperators);
 
 } // namespace
 } // namespace pliant::importer

@@ -6,9 +6,7 @@
 namespace pliant::importer {
 namespace {
 
-Tensor perItem(Tensor list, Dim batch) {
-  return list.expectIntegers().reshape(batch).cast(list.emitter().getI64Type()).along(0, 4);
-}
+Tensor perItem(Tensor list, Dim batch) { return list.expectIntegers().reshape(batch).toInt64().along(0, 4); }
 
 /// The new positions of one call, and where they lie in each item's sequence.
 struct Step {
@@ -34,7 +32,7 @@ struct Step {
     Tensor ids = positions.squeeze({1, 3});
     // In a first prompt, every item counts up from the very first id.
     if (givenIds) {
-      Tensor all = givenIds->expectIntegers().expectRank(2, 2).cast(ids.element());
+      Tensor all = givenIds->expectIntegers().expectRank(2).cast(ids.element());
       ids = where(isFirstPrompt, ids + all.flatten().withLength(0, 1), all.expand(ids.shape()));
     }
     queries = rotateAt(node, queries, ids, firstTable, interleaved);
@@ -60,7 +58,7 @@ private:
                                        : splitProjections(node.input(0), {heads * size, shared * size, shared * size});
     keys = splitHeads(keys, shared);
     values = splitHeads(values, shared);
-    return {splitHeads(queries, heads), keys, values.conform(values.shapeWith(2, keys.size(2)), "the value")};
+    return {splitHeads(queries, heads), keys, values.conformAxis(2, keys.size(2), "the value")};
   }
 
   /// In a first prompt, padding follows an item's end. Later, the new positions end with it.
@@ -85,7 +83,7 @@ Tensor writeAfter(std::optional<Tensor> past, Tensor kept, Tensor x, Tensor adde
   Tensor fresh = x.gather(clamp(own, 0, x.size(2) - 1), {0, 1, -1, 3}, x.shapeWith(2, rows));
   if (!past)
     return where(less(own, added), fresh, 0);
-  Tensor old = past->expectRank(4, 4).conform(x.shapeWith(2, past->size(2)), "the past").withLength(2, rows);
+  Tensor old = past->expectRank(4).conform(x.shapeWith(2, past->size(2)), "the past").withLength(2, rows);
   return where(less(own, 0), old, where(less(own, added), fresh, keepsRest ? Operand(old) : 0));
 }
 
@@ -99,7 +97,7 @@ public:
     bits = node.integer("kv_cache_bit_width");
     if (bits != 4 && bits != 8)
       refuse("its 'kv_cache_bit_width' is ", bits, ", but must be 4 or 8");
-    Tensor given = node.input(scalePosition).expectFloats().cast(x.element());
+    Tensor given = node.floatInput(scalePosition).cast(x.element());
     scale = kind == "PER_TENSOR" ? given.scalar() : given.reshape({1, x.size(1), 1, size});
   }
 
@@ -137,11 +135,7 @@ std::optional<Tensor> sinksOf(Node &node, Tensor queries) {
   return isSmooth ? std::optional(queries.scalarLike(0)) : std::nullopt;
 }
 
-Tensor afterZeros(Tensor x, int64_t axis, Dim count) {
-  Shape low(x.rank(), 0);
-  low[axis] = count;
-  return x.pad(low, x.shapeWith(axis, x.size(axis) + count), x.scalarLike(0));
-}
+Tensor afterZeros(Tensor x, int64_t axis, Dim count) { return x.padAxis(axis, count, x.size(axis) + count); }
 
 Outputs groupQueryAttention(Node &node) {
   Emitter &emitter = node.emitter();
@@ -151,8 +145,8 @@ Outputs groupQueryAttention(Node &node) {
   int64_t window = node.integer("local_window_size", -1) == -1 ? 0 : node.count("local_window_size");
   if (window == 0 ? slides : !isCausal)
     refuse(slides ? "its 'sliding_window_cache' needs a 'local_window_size'" : "has a window, but is not causal");
-  Dim total = node.input(6).expectIntegers().onlyElement();
-  Step step(node, total, node.input(5).expectIntegers().cast(emitter.getI64Type()) + 1);
+  Dim total = node.integerInput(6);
+  Step step(node, total, node.input(5).expectIntegers().toInt64() + 1);
   Dim fresh = step.queries.size(2);
   Tensor kept = step.addsEveryKey ? step.first : where(equal(step.added, 0), step.length, step.first);
   if (std::optional<Tensor> counts = node.optionalInput(16)) {
@@ -161,7 +155,7 @@ Outputs groupQueryAttention(Node &node) {
   }
 
   // Row 0 of what is attended holds position `origin`. A sliding cache is first extended by the new positions.
-  Dim room = node.optionalInput(3) ? node.input(3).expectRank(4, 4).size(2) : 0;
+  Dim room = node.optionalInput(3) ? node.input(3).expectRank(4).size(2) : 0;
   Dim rows = slides ? room + fresh : max(total, room);
   if (slides)
     emitter.require(room - window, "its cache has ", room, " positions, but its window ", window);
@@ -187,16 +181,15 @@ Outputs groupQueryAttention(Node &node) {
   Tensor scores = softcapped(scoresOf(step.queries, afterZeros(attended[0], 2, ahead), node.real("scale", 0)),
                              node.real("softcap", 0));
   if (std::optional<Tensor> given = node.optionalInput(10)) {
-    Tensor bias = given->expectRank(4, 4).withLength(3, slides ? total + rows : rows);
+    Tensor bias = given->expectRank(4).withLength(3, slides ? total + rows : rows);
     if (slides) {
       bias = bias.expand(scores.shapeWith(3, bias.size(3)));
       bias = bias.gather(arange(emitter, rows, origin.element()) + origin, {0, 1, 2, -1}, bias.shapeWith(3, rows));
     }
     scores = scores + afterZeros(bias, 3, ahead).expand(scores.shape());
   }
-  Visible visible;
   Tensor newest = (isCausal ? step.newest() : step.length - 1) - origin + ahead;
-  visible.upTo(newest);
+  Visible visible{.last = newest};
   if (window > 0)
     visible.from(newest - Dim(window - 1));
   Tensor masked = visible.hideRest(scores);
@@ -215,9 +208,8 @@ Outputs groupQueryAttention(Node &node) {
 /// [layouts, blocks, blocks]: 0 where a block of queries attends a block of keys, and minus infinity elsewhere. The
 /// arguments say the same as compressed sparse rows.
 Tensor blockMask(Tensor starts, Tensor columns) {
-  Emitter &emitter = starts.emitter();
-  Dim layouts = starts.expectRank(2, 2).size(0), entries = columns.expectIntegers().expectRank(2, 2).size(1);
-  Dim blocks = emitter.requireSize(starts.size(1) - 1, "its block_row_indices are empty");
+  Dim layouts = starts.expectRank(2).size(0), entries = columns.expectIntegers().expectRank(2).size(1);
+  Dim blocks = starts.emitter().requireSize(starts.size(1) - 1, "its block_row_indices are empty");
   columns = columns.conform({layouts, entries}, "block_col_indices");
   Tensor ends = starts.expectWithin(0, entries, "a block row index").slice(1, 1, blocks), one = ends.scalarLike(1);
   // An entry's row is the number of rows that have ended by then. So padding falls into one more, which is cut off.
@@ -227,13 +219,13 @@ Tensor blockMask(Tensor starts, Tensor columns) {
                     .scan(Combiner::Sum, 1)
                     .slice(1, 0, entries);
   columns = where(less(rows, blocks), columns, 0).expectWithin(0, blocks - 1, "a block column index");
-  Tensor hidden = one.cast(emitter.getF32Type()).scalarLike(-kInfinity).expand({layouts, blocks + 1, blocks});
+  Tensor hidden = one.toFloat32().scalarLike(-kInfinity).expand({layouts, blocks + 1, blocks});
   return hidden.scatter({rows, columns}, {0, -1, -1}, hidden.scalarLike(0).expand(rows.shape())).slice(1, 0, blocks);
 }
 
 Outputs sparseAttention(Node &node) {
-  Step step(node, node.input(7).expectIntegers().onlyElement(), node.input(8));
-  Dim room = node.input(3).expectRank(4, 4).size(2), block = node.count("sparse_block_size");
+  Step step(node, node.integerInput(7), node.input(8));
+  Dim room = node.input(3).expectRank(4).size(2), block = node.count("sparse_block_size");
   Tensor mask = blockMask(node.input(5), node.input(6));
   node.emitter().require(min(mask.size(0), mask.size(1)) - 1, "its layout ", mask.shape(), " is empty");
   node.emitter().require(room - step.queries.size(2), "its cache has room for only ", room, " positions");
@@ -247,17 +239,15 @@ Outputs sparseAttention(Node &node) {
   Tensor keyBlock = minimum(scores.positions(3) / block, mask.size(1) - 1);
   Tensor sparse =
       mask.gather({scores.positions(1) % mask.size(0), step.newest() / block, keyBlock}, {-1, -1, -1}, scores.shape());
-  Visible visible;
-  visible.upTo(step.newest());
+  Visible visible{.last = step.newest()};
   return {mergeHeads(weigh(softmax(visible.hideRest(scores + sparse.cast(scores.element())), 3), values)), keys,
           values};
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"com.microsoft.GroupQueryAttention", groupQueryAttention},
     {"com.microsoft.SparseAttention", sparseAttention},
 };
-const Family kFamily("MicrosoftGroupQuery", kOperators);
 
 } // namespace
 } // namespace pliant::importer

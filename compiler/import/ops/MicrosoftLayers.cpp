@@ -1,5 +1,4 @@
 // The fused layers that ONNX Runtime's optimisers and model builders write.
-#include "compiler/import/ops/Bias.h"
 #include "compiler/import/ops/Codes.h"
 
 namespace pliant::importer {
@@ -17,7 +16,7 @@ Tensor standardized(Node &node, Tensor x) {
 }
 
 Tensor skipped(Node &node, size_t biasPosition) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   return plusOptional(node, x + node.input(1).expand(x.shape()), biasPosition);
 }
 
@@ -33,19 +32,18 @@ Outputs skipSimplifiedLayerNormalization(Node &node) {
 }
 
 Tensor simplifiedLayerNormalization(Node &node) {
-  Tensor x = node.input(0).expectFloats(), scale = node.input(1);
+  Tensor x = node.floatInput(0), scale = node.input(1);
   node.ignore({"stash_type"});
-  Tensor y = overRootMeanSquare(x, axisRange(normalizeAxis(node.integer("axis", -1), x.rank()), x.rank()),
-                                node.real("epsilon", 1e-5F));
+  Tensor y = overRootMeanSquare(x, x.axesFrom(node.integer("axis", -1)), node.real("epsilon", 1e-5F));
   return (y.cast(scale.element()) * scale.expand(x.shape())).labelled(scale.dataType());
 }
 
 /// `read` gives the values of the input at a position, or of the given rows of it.
 Outputs embedAndNormalize(Node &node, std::optional<Tensor> positions,
                           llvm::function_ref<Tensor(size_t, std::optional<Tensor>)> read) {
-  Tensor ids = node.input(0).expectRank(2, 2);
+  Tensor ids = node.input(0).expectRank(2);
   auto embedded = [&](size_t table, Tensor which) {
-    node.input(table).expectRank(2, 2);
+    node.input(table).expectRank(2);
     return read(table, which.expand(ids.shape()));
   };
   Tensor sum = embedded(2, ids) + embedded(3, positions.value_or(ids.positions(1)));
@@ -55,7 +53,7 @@ Outputs embedAndNormalize(Node &node, std::optional<Tensor> positions,
   if (node.optionalInput(6))
     y = y + read(6, std::nullopt).conform(sum.size(-1), "a bias");
   Tensor mask = node.optionalInput(7).value_or(ids.scalarLike(0)).expand(ids.shape());
-  return {y, equal(mask, 1).cast(node.emitter().getI32Type()).sum(1).squeeze(1), sum};
+  return {y, equal(mask, 1).toInt32().sum(1).squeeze(1), sum};
 }
 
 Outputs embedLayerNormalization(Node &node) {
@@ -68,46 +66,39 @@ Outputs embedLayerNormalization(Node &node) {
 /// After the mask come the scales of the five quantised inputs, and then their zero points.
 Outputs quantizedEmbedLayerNormalization(Node &node) {
   return embedAndNormalize(node, std::nullopt, [&](size_t position, std::optional<Tensor> rows) {
-    Tensor codes = node.input(position).expectIntegers(), scale = node.input(position + 6).expectFloats().scalar();
+    Tensor codes = node.input(position).expectIntegers(), scale = node.floatInput(position + 6).scalar();
     return centred(rows ? codes.take(*rows, 0) : codes, node.input(position + 11).scalar()).cast(scale.element()) *
            scale;
   });
 }
 
-/// The last axis as [groups, size].
-Tensor inGroups(Tensor x, Dim groups, Dim size) {
-  Shape shape = x.shapeWith(-1, groups);
-  shape.push_back(size);
-  return x.reshape(shape);
-}
-
 Tensor gatedRootMeanSquareNorm(Node &node) {
-  Tensor x = node.input(0).expectFloats(), scale = node.input(1).expectRank(1, 1);
+  Tensor x = node.floatInput(0), scale = node.input(1).expectRank(1);
   Tensor gate = node.input(2).conform(x.shape(), "the gate");
-  Tensor rows = inGroups(x, floorDiv(x.size(-1), max(scale.size(0), 1)), scale.size(0));
+  Tensor rows = x.splitAxis(-1, {floorDiv(x.size(-1), max(scale.size(0), 1)), scale.size(0)});
   Tensor y = (overRootMeanSquare(rows, -1, node.real("epsilon", 1e-5F)) * scale).reshape(x.shape());
   return y *
          (node.choice("activation", {"silu", "swish", "sigmoid"}) == "sigmoid" ? sigmoid(gate) : gate * sigmoid(gate));
 }
 
 Tensor gatedAdd(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   return x + node.input(1).conform(x.shape(), "Y") * node.input(2).conform(x.shapeWith(-1, 1), "the gate");
 }
 
 Tensor scaledSilu(Node &node) {
   std::optional<Tensor> scale = optionalScalar(node, 1);
   double alpha = node.real("alpha", 1);
-  Tensor x = scale ? node.input(0).expectFloats() * *scale : scaled(node.input(0).expectFloats(), alpha);
+  Tensor x = scale ? node.floatInput(0) * *scale : scaled(node.floatInput(0), alpha);
   return x * sigmoid(x);
 }
 
 /// The first input as [..., branches, size]. With `num_branches`, it has those two axes as one.
 Tensor inBranches(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   if (node.integer("num_branches", 0) == 0)
-    return x.expectRank(2, kHighestRank);
-  return inGroups(x, node.count("num_branches"), floorDiv(x.size(-1), node.count("num_branches")));
+    return x.expectRankAtLeast(2);
+  return x.splitAxis(-1, {node.count("num_branches"), floorDiv(x.size(-1), node.count("num_branches"))});
 }
 
 /// A gate for each branch of `streams`, or for each element.
@@ -115,7 +106,7 @@ Tensor gatesFor(Tensor streams, Tensor gates) {
   if (gates.rank() == streams.rank())
     return gates.expand(streams.shape());
   Dim branches = streams.size(-2);
-  return inGroups(gates, branches, floorDiv(gates.size(-1), max(branches, 1))).expand(streams.shape());
+  return gates.splitAxis(-1, {branches, floorDiv(gates.size(-1), max(branches, 1))}).expand(streams.shape());
 }
 
 Tensor branchwiseNorm(Node &node) {
@@ -140,7 +131,7 @@ Tensor mixAfter(Node &node) {
 
 /// Keys and queries are [batch, positions, branches, size], and the branches share their values.
 Outputs engramGate(Node &node) {
-  Tensor keys = node.input(0).expectFloats().expectRank(4, 4);
+  Tensor keys = node.floatInput(0).expectRank(4);
   auto normalized = [&](Tensor x, size_t scale) {
     return overRootMeanSquare(x, 3, node.real("epsilon", 1e-5F)) *
            node.input(scale).conform(keys.shape().drop_front(2), "a scale");
@@ -152,7 +143,7 @@ Outputs engramGate(Node &node) {
   return {y, node.optionalInput(5) ? std::optional(normalized(y, 5)) : std::nullopt};
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"SimplifiedLayerNormalization", simplifiedLayerNormalization},
     {"com.microsoft.BiasGelu", [](Node &node) { return gelu(plusOptional(node, node.input(0), 1), /*exact=*/true); }},
     {"com.microsoft.BranchwiseRMSNorm", branchwiseNorm},
@@ -171,7 +162,6 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.SkipLayerNormalization", skipLayerNormalization},
     {"com.microsoft.SkipSimplifiedLayerNormalization", skipSimplifiedLayerNormalization},
 };
-const Family kFamily("MicrosoftLayers", kOperators);
 
 } // namespace
 } // namespace pliant::importer

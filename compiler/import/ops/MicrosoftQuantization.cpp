@@ -1,5 +1,4 @@
 // What ONNX Runtime's quantisers and optimisers write beside the standard operators.
-#include "compiler/import/ops/Bias.h"
 #include "compiler/import/ops/Codes.h"
 #include "compiler/import/ops/Window.h"
 
@@ -8,7 +7,7 @@ namespace {
 
 /// Of an input that its scale and zero point follow.
 Tensor valuesAt(Node &node, size_t position) {
-  Tensor scale = node.input(position + 1).expectFloats().scalar();
+  Tensor scale = node.floatInput(position + 1).scalar();
   return centred(node.input(position).expectIntegers(), optionalScalar(node, position + 2)).cast(scale.element()) *
          scale;
 }
@@ -20,7 +19,7 @@ Tensor codesBy(Node &node, size_t position, Tensor values) {
 }
 
 Tensor globalAveragePool(Node &node) {
-  Tensor x = valuesAt(node, 0).expectRank(3, kHighestRank);
+  Tensor x = valuesAt(node, 0).expectRankAtLeast(3);
   return codesBy(node, 3, x.mean(node.flag("channels_last") ? axisRange(1, x.rank() - 1) : axisRange(2, x.rank())));
 }
 
@@ -58,13 +57,13 @@ Tensor quantizedConcat(Node &node) {
 
 Tensor quantizedGemm(Node &node) {
   auto operand = [&](size_t position, StringRef flag) {
-    Tensor x = node.input(position).expectIntegers().expectRank(2, 2);
+    Tensor x = node.input(position).expectIntegers().expectRank(2);
     return node.flag(flag) ? x.transpose({1, 0}) : x;
   };
   Tensor sums = centredProduct(operand(0, "transA"), node.input(2).scalar(), operand(3, "transB"), node.input(5));
   if (std::optional<Tensor> bias = node.optionalInput(6))
     sums = sums + bias->expand(sums.shape());
-  Tensor scale = scaled(node.input(1).expectFloats().scalar() * node.input(4), node.real("alpha", 1));
+  Tensor scale = scaled(node.floatInput(1).scalar() * node.input(4), node.real("alpha", 1));
   Tensor y = scaledSums(sums, scale);
   return node.optionalInput(7) ? codesBy(node, 7, y) : y;
 }
@@ -85,7 +84,7 @@ Tensor matmulIntegerToFloat(Node &node) {
   return plusOptional(node, scaledSums(sums, scale * node.input(3)), 6);
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"com.microsoft.DynamicQuantizeMatMul", dynamicQuantizeMatmul},
     {"com.microsoft.MatMulIntegerToFloat", matmulIntegerToFloat},
     {"com.microsoft.NhwcMaxPool", channelLastMaxPool},
@@ -103,7 +102,6 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.QLinearWhere",
      [](Node &node) { return codesBy(node, 7, where(node.input(0), valuesAt(node, 1), valuesAt(node, 4))); }},
 };
-const Family kFamily("MicrosoftQuantization", kOperators);
 
 } // namespace
 } // namespace pliant::importer

@@ -1,22 +1,20 @@
 // Small operators that only ONNX Runtime has: its own, and the experimental ones that ONNX dropped in opset 10.
 #include "compiler/import/Loop.h"
-#include "compiler/import/ops/Standard.h"
 #include "compiler/import/ops/Window.h"
 
 namespace pliant::importer {
 namespace {
 
-Tensor floats(Node &node) { return node.input(0).expectFloats(); }
 Tensor same(Node &node) { return node.input(0); }
 
 Tensor imageScaler(Node &node) {
-  Tensor x = floats(node).expectRank(4, 4);
+  Tensor x = node.floatInput(0).expectRank(4);
   return x * node.real("scale", 1) + node.reals("bias").conform(x.size(1), "the bias").cast(x.element()).along(1, 4);
 }
 
 /// The borders are left, top, right and bottom. A `scale` is the result's height and width.
 Tensor crop(Node &node) {
-  Tensor x = node.input(0).expectRank(4, 4);
+  Tensor x = node.input(0).expectRank(4);
   Axes border = boundedList(node, "border", 4, 0, {});
   for (int64_t axis : {2, 3}) {
     Dim start = border[3 - axis];
@@ -29,7 +27,7 @@ Tensor crop(Node &node) {
 }
 
 Tensor distances(Node &node) {
-  Tensor a = floats(node).expectRank(2, 2), b = node.input(1).expectRank(2, 2);
+  Tensor a = node.floatInput(0).expectRank(2), b = node.input(1).expectRank(2);
   Tensor differences = a.unsqueeze(1) - b.conform({b.size(0), a.size(1)}, "B");
   Tensor squares = (differences * differences).sum(2).squeeze(2);
   return node.choice("metric", {"sqeuclidean", "euclidean"}) == "euclidean" ? sqrt(squares) : squares;
@@ -40,18 +38,16 @@ Tensor unfold(Node &node) {
   int64_t axis = normalizeAxis(node.integer("dim", -1), x.rank());
   Dim size = node.count("size"), step = node.count("step", 1);
   Dim room = node.emitter().requireSize(x.size(axis) - size, "a window of ", size, " does not fit in ", x.shape());
-  Type i64 = node.emitter().getI64Type();
-  Tensor starts = arange(node.emitter(), floorDiv(room, step) + 1, i64) * step;
-  return x.take(starts.unsqueeze(1) + arange(node.emitter(), size, i64), axis).moveAxis(axis + 1, -1);
+  Tensor starts = arange(node.emitter(), floorDiv(room, step) + 1) * step;
+  return x.take(starts.unsqueeze(1) + arange(node.emitter(), size), axis).moveAxis(axis + 1, -1);
 }
 
 /// By Gauss-Jordan elimination with partial pivoting, in f64, on the matrix with the identity beside it.
 Tensor inverse(Node &node) {
-  Tensor x = floats(node).expectRank(2, kHighestRank);
+  Tensor x = node.floatInput(0).expectRankAtLeast(2);
   Dim size = x.size(-1);
-  Tensor square = x.conform(x.shapeWith(-2, size), "the input")
-                      .reshape({product(x.shape().drop_back(2)), size, size})
-                      .cast(node.emitter().getF64Type());
+  Tensor square =
+      x.conformAxis(-2, size, "the input").reshape({product(x.shape().drop_back(2)), size, size}).toFloat64();
   Tensor row = square.positions(1);
   Tensor both = concat({square, equal(row, square.positions(2)).cast(square.element()).expand(square.shape())}, 2);
   Looped looped = repeat(node.emitter(), size, both, [&](Dim k, const Tensors &state) {
@@ -67,7 +63,7 @@ Tensor inverse(Node &node) {
 /// As TensorFlow's. A box is [top, left, bottom, right], in fractions of the image.
 Tensor cropAndResize(Node &node) {
   Emitter &emitter = node.emitter();
-  Tensor x = floats(node).expectRank(4, 4), images = node.input(2).expectRank(1, 1);
+  Tensor x = node.floatInput(0).expectRank(4), images = node.input(2).expectRank(1);
   Tensor boxes = node.input(1).conform({images.size(0), 4}, "the tensor of boxes");
   Shape sizes = node.input(3).expectIntegers().conform(Dim(2), "crop_size").contents(),
         shape{images.size(0), x.size(1)};
@@ -82,9 +78,7 @@ Tensor cropAndResize(Node &node) {
     shape.push_back(size);
   }
   auto read = [&](Tensor row, Tensor column) {
-    auto index = [&](Tensor place, int64_t axis) {
-      return clamp(place.cast(emitter.getI64Type()), 0, x.size(axis) - 1);
-    };
+    auto index = [&](Tensor place, int64_t axis) { return clamp(place.toInt64(), 0, x.size(axis) - 1); };
     return x.gather({images.along(0, 4), index(row, 2), index(column, 3)}, {-1, 1, -1, -1}, shape);
   };
   auto blend = [](Tensor place, llvm::function_ref<Tensor(Tensor)> at) {
@@ -103,30 +97,29 @@ Tensor cropAndResize(Node &node) {
 
 /// Gives minus infinity to each token that would complete an n-gram which its row of ids already holds.
 Tensor blockRepeats(Node &node) {
-  Tensor ids = node.input(0).expectIntegers().expectRank(2, 2), scores = node.input(1).expectFloats().expectRank(2, 2);
-  scores = scores.conform(scores.shapeWith(0, ids.size(0)), "the tensor of scores");
+  Tensor ids = node.input(0).expectIntegers().expectRank(2), scores = node.floatInput(1).expectRank(2);
+  scores = scores.conformAxis(0, ids.size(0), "the tensor of scores");
   Dim before = min(node.count("ngram_size") - 1, ids.size(1)), count = ids.size(1) - before;
-  Type i64 = node.emitter().getI64Type();
-  Tensor earlier = ids.take(arange(node.emitter(), count, i64).unsqueeze(1) + arange(node.emitter(), before, i64), 1);
-  Tensor differences = (!equal(earlier, ids.slice(1, count, before).unsqueeze(1))).cast(i64).sum(2).squeeze(2);
+  Tensor earlier = ids.take(arange(node.emitter(), count).unsqueeze(1) + arange(node.emitter(), before), 1);
+  Tensor differences = (!equal(earlier, ids.slice(1, count, before).unsqueeze(1))).toInt64().sum(2).squeeze(2);
   Tensor limits = where(equal(differences, 0), scores.scalarLike(-kInfinity), kInfinity);
   return scores.scatter(ids.slice(1, before, count), {0, -1}, limits, Combiner::Min);
 }
 
 Tensor matmulInteger16(Node &node) {
-  Type i32 = node.emitter().getI32Type();
-  return matmul(node.input(0).expectIntegers().cast(i32), node.input(1).expectIntegers().cast(i32));
+  return matmul(node.input(0).expectIntegers().toInt32(), node.input(1).expectIntegers().toInt32());
 }
 
-constexpr Operator kOperators[] = {
-    {"Affine", [](Node &node) { return floats(node) * node.real("alpha", 1) + node.real("beta", 0); }},
+const Family kFamily{
+    {"Affine", [](Node &node) { return node.floatInput(0) * node.real("alpha", 1) + node.real("beta", 0); }},
     {"Crop", crop},
     {"ImageScaler", imageScaler},
     {"MemcpyFromHost", same},
     {"MemcpyToHost", same},
-    {"ParametricSoftplus", [](Node &node) { return softplus(floats(node) * node.real("beta")) * node.real("alpha"); }},
-    {"Scale", [](Node &node) { return floats(node) * node.real("scale", 1); }},
-    {"ScaledTanh", [](Node &node) { return tanh(floats(node) * node.real("beta")) * node.real("alpha"); }},
+    {"ParametricSoftplus",
+     [](Node &node) { return softplus(node.floatInput(0) * node.real("beta")) * node.real("alpha"); }},
+    {"Scale", [](Node &node) { return node.floatInput(0) * node.real("scale", 1); }},
+    {"ScaledTanh", [](Node &node) { return tanh(node.floatInput(0) * node.real("beta")) * node.real("alpha"); }},
     {"com.microsoft.CDist", distances},
     {"com.microsoft.CropAndResize", cropAndResize},
     {"com.microsoft.ExpandDims", [](Node &node) { return node.input(0).unsqueeze(node.constantInput(1)); }},
@@ -139,7 +132,6 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.Trilu", [](Node &node) { return asStandard(node, "Trilu"); }},
     {"com.microsoft.UnfoldTensor", unfold},
 };
-const Family kFamily("MicrosoftTensors", kOperators);
 
 } // namespace
 } // namespace pliant::importer

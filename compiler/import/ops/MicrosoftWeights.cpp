@@ -1,5 +1,5 @@
 // ONNX Runtime's operators on weights that are quantised in blocks and packed into bytes.
-#include "compiler/import/ops/Bias.h"
+#include "compiler/import/Storage.h"
 #include "compiler/import/ops/Codes.h"
 #include "compiler/ir/Encoding.h"
 
@@ -26,7 +26,7 @@ Tensor matmulNBits(Node &node) {
   int64_t block = blockSize(node), blocks = llvm::divideCeilSigned(depth, block);
   if (node.integer("weight_prepacked", 0) != 0)
     refuse("its weights are prepacked for another runtime's kernels");
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   std::optional<Tensor> groups = node.optionalInput(4);
   auto forSteps = [&](Tensor perBlock, StringRef what) {
     perBlock = perBlock.flatten().conform(Dim(columns) * blocks, what).reshape({columns, blocks}).cast(x.element());
@@ -39,7 +39,7 @@ Tensor matmulNBits(Node &node) {
                                                : rowsOfFields(*given, columns, blocks, blocks, bits, "zero_points"),
                     "zero_points");
   Tensor codes = rowsOfFields(node.input(1), columns, blocks * block, depth, bits, "B");
-  Tensor weights = (codes.cast(x.element()) - zero) * forSteps(node.input(2).expectFloats(), "scales");
+  Tensor weights = (codes.cast(x.element()) - zero) * forSteps(node.floatInput(2), "scales");
   Tensor y = matmul(x, weights.transpose({1, 0}));
   if (asksForInt8(node))
     allowRounding(y, block);
@@ -62,7 +62,7 @@ Tensor matmulBnb4(Node &node) {
           kind = node.integer("quant_type");
   if (kind != 0 && kind != 1)
     refuse("its 'quant_type' is ", kind, ", but must be 0 for FP4 or 1 for NF4");
-  Tensor x = node.input(0).expectFloats(), bytes = node.input(1);
+  Tensor x = node.floatInput(0), bytes = node.input(1);
   if (!bytes.element().isUnsignedInteger(8))
     refuse("B must be uint8, not ", bytes.element());
   Dim count = Dim(depth) * columns;
@@ -74,9 +74,7 @@ Tensor matmulBnb4(Node &node) {
     scales = concat(Tensors(block / part, scales.unsqueeze(1)), 1).flatten();
     block = part;
   }
-  auto type = mlir::RankedTensorType::get(std::ssize(kFp4Levels), emitter.getF32Type());
-  Tensor levels(emitter, emitter.constant(
-                             mlir::DenseElementsAttr::get(type, ArrayRef<float>(kind == 0 ? kFp4Levels : kNf4Levels))));
+  Tensor levels = tableOf(emitter, kind == 0 ? kFp4Levels : kNf4Levels);
   Tensor weights =
       (levels.cast(x.element()).take(codes.flatten().slice(0, 0, count), 0) * repeatedAlong(scales, 0, block, count))
           .reshape({columns, depth});
@@ -96,8 +94,8 @@ Tensor takeNarrow(Tensor table, Tensor indices, int64_t axis) {
 }
 
 Tensor gatherBlockQuantized(Node &node) {
-  Tensor data = node.input(0).expectRank(1, kHighestRank), scales = node.input(2);
-  scales.expectFloats().expectRank(data.rank(), data.rank());
+  Tensor data = node.input(0).expectRankAtLeast(1), scales = node.input(2);
+  scales.expectFloats().expectRank(data.rank());
   int64_t axis = normalizeAxis(node.integer("gather_axis", 0), data.rank()),
           blocked = normalizeAxis(node.integer("quantize_axis", 1), data.rank());
   DataType type = data.dataType();
@@ -113,7 +111,7 @@ Tensor gatherBlockQuantized(Node &node) {
                                                                   : blockSize(node, 128);
   Shape blocks = data.shapeWith(blocked, ceilDiv(length, block));
 
-  Tensor given = node.input(1).expectIntegers().cast(node.emitter().getI64Type());
+  Tensor given = node.input(1).expectIntegers().toInt64();
   Tensor counted = where(less(given, 0), given + data.size(axis), given), rows = clamp(counted, 0, data.size(axis) - 1);
   Tensor codes = takeNarrow(data, rows, axis);
   if (isPacked)
@@ -153,12 +151,11 @@ Tensor gatherBlockQuantized(Node &node) {
   return where(exists, values, 0).labelled(scales.dataType());
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"com.microsoft.GatherBlockQuantized", gatherBlockQuantized},
     {"com.microsoft.MatMulBnb4", matmulBnb4},
     {"com.microsoft.MatMulNBits", matmulNBits},
 };
-const Family kFamily("MicrosoftWeights", kOperators);
 
 } // namespace
 } // namespace pliant::importer

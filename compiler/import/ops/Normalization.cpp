@@ -8,19 +8,17 @@ namespace {
 
 /// Before opset 13 the axis stood for itself and all those after it.
 Axes softmaxAxes(Node &node, Tensor x) {
-  if (node.opset() >= 13)
-    return {node.integer("axis", -1)};
-  return axisRange(normalizeAxis(node.integer("axis", 1), x.rank()), x.rank());
+  return node.opset() >= 13 ? Axes{node.integer("axis", -1)} : x.axesFrom(node.integer("axis", 1));
 }
 
 template <Tensor (*Normalize)(Tensor, ArrayRef<int64_t>)>
 Tensor overSoftmaxAxes(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   return Normalize(x, softmaxAxes(node, x));
 }
 
 Tensor hardmax(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   Axes axes = softmaxAxes(node, x);
   Tensor position = x.positions(axes.front());
   for (int64_t axis : llvm::drop_begin(axes))
@@ -51,9 +49,7 @@ Standardized standardize(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
   return {centered * inverseDeviation, mean, inverseDeviation};
 }
 
-Axes trailingAxes(Node &node, Tensor x) {
-  return axisRange(normalizeAxis(node.integer("axis", -1), x.rank()), x.rank());
-}
+Axes trailingAxes(Node &node, Tensor x) { return x.axesFrom(node.integer("axis", -1)); }
 
 /// `x` with the sizes that a parameter fixes. The two must then be equal, since a norm does not broadcast its input.
 Tensor fixedBy(Tensor x, Tensor parameter) {
@@ -65,7 +61,7 @@ Tensor fixedBy(Tensor x, Tensor parameter) {
 }
 
 Outputs layerNormalization(Node &node) {
-  Tensor scale = node.input(1), x = fixedBy(node.input(0).expectFloats(), scale);
+  Tensor scale = node.input(1), x = fixedBy(node.floatInput(0), scale);
   auto [values, mean, inverseDeviation] = standardize(widened(node, x), trailingAxes(node, x), epsilon(node));
   Tensor y = values.cast(x.element()) * scale.expand(x.shape());
   if (std::optional<Tensor> bias = node.optionalInput(2))
@@ -75,20 +71,20 @@ Outputs layerNormalization(Node &node) {
 }
 
 Tensor rmsNormalization(Node &node) {
-  Tensor scale = node.input(1).expectFloats(), x = widened(node, fixedBy(node.input(0).expectFloats(), scale));
+  Tensor scale = node.floatInput(1), x = widened(node, fixedBy(node.floatInput(0), scale));
   Tensor normalized = x * inverseRootMeanSquare(x, trailingAxes(node, x), epsilon(node));
   return (normalized.cast(scale.element()) * scale.expand(x.shape())).labelled(scale.dataType());
 }
 
 /// The input, with as many channels as its parameters have if that is a number.
 Tensor channelInput(Node &node) {
-  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
-  Dim channels = node.input(1).expectRank(1, 1).size(0);
-  return channels.constant() ? x.conform(x.shapeWith(1, channels), "the input") : x;
+  Tensor x = node.floatInput(0).expectRankAtLeast(2);
+  Dim channels = node.input(1).expectRank(1).size(0);
+  return channels.constant() ? x.conformAxis(1, channels, "the input") : x;
 }
 
 Tensor perChannel(Node &node, size_t position, Tensor x) {
-  return node.input(position).expectFloats().conform(x.size(1), "a parameter").cast(x.element());
+  return node.floatInput(position).conform(x.size(1), "a parameter").cast(x.element());
 }
 
 Tensor channelAffine(Tensor x, Tensor scale, Tensor shift) {
@@ -99,15 +95,15 @@ Tensor channelAffine(Tensor x, Tensor scale, Tensor shift) {
 /// swamp the result.
 bool isSmall(Tensor offset) {
   constexpr double kLargest = 64;
-  Value largest = abs(offset).reduce(Combiner::Max, 0).cast(offset.emitter().getF64Type()).value();
+  Value largest = abs(offset).reduce(Combiner::Max, 0).toFloat64().value();
   return dependsOnConstantsAlone(largest) && *evaluateConstant(largest).toAttribute().value_begin<double>() <= kLargest;
 }
 
 /// With `spatial = 0`, each activation has statistics of its own.
 Tensor normalizeActivations(Node &node) {
-  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  Tensor x = node.floatInput(0).expectRankAtLeast(2);
   auto parameter = [&](size_t position) {
-    return node.input(position).expectFloats().conform(x.shape().drop_front(), "a parameter").cast(x.element());
+    return node.floatInput(position).conform(x.shape().drop_front(), "a parameter").cast(x.element());
   };
   node.ignore({"momentum"});
   return (x - parameter(3)) * (parameter(1) / sqrt(parameter(4) + epsilon(node))) + parameter(2);
@@ -123,8 +119,7 @@ Outputs batchNormalization(Node &node) {
   Outputs outputs(1);
   std::optional<Tensor> centered;
   if (node.flag("training_mode")) {
-    Axes axes = axisRange(0, x.rank());
-    axes.erase(axes.begin() + 1);
+    Axes axes = joined<int64_t>(0, axisRange(2, x.rank()));
     Tensor batchMean = x.mean(axes);
     centered = x - batchMean;
     auto update = [&](Tensor &running, Tensor current, size_t position) {
@@ -151,18 +146,14 @@ Tensor instanceNormalization(Node &node) {
 Tensor groupNormalization(Node &node) {
   // Before opset 21 the parameters were for each group, and not for each channel.
   bool perGroup = node.opset() < 21;
-  Tensor x = perGroup ? node.input(0).expectFloats().expectRank(2, kHighestRank) : channelInput(node);
-  int64_t groups = node.integer("num_groups");
-  if (groups < 1)
-    refuse("has ", groups, " groups");
+  Tensor x = perGroup ? node.floatInput(0).expectRankAtLeast(2) : channelInput(node);
+  int64_t groups = node.count("num_groups");
   node.emitter().require(-mod(x.size(1), groups), "cannot divide ", x.size(1), " channels into ", groups, " groups");
-  Shape shape = x.shapeWith(1, floorDiv(x.size(1), groups));
-  shape.insert(shape.begin() + 1, groups);
-  Tensor grouped = widened(node, x).reshape(shape);
+  Tensor grouped = widened(node, x).splitAxis(1, {groups, floorDiv(x.size(1), groups)});
   Tensor y = standardize(grouped, axisRange(2, grouped.rank()), epsilon(node)).values.cast(x.element());
 
   Shape parameterShape(grouped.rank() - 1, 1);
-  std::copy_n(shape.begin() + 1, perGroup ? 1 : 2, parameterShape.begin());
+  std::copy_n(grouped.shape().begin() + 1, perGroup ? 1 : 2, parameterShape.begin());
   auto parameter = [&](size_t position) {
     return perChannel(node, position, perGroup ? y : x).reshape(parameterShape);
   };
@@ -171,7 +162,7 @@ Tensor groupNormalization(Node &node) {
 }
 
 Tensor meanVarianceNormalization(Node &node) {
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   Axes axes = node.integers("axes", Axes{0, 2, 3});
   if (axes.empty())
     axes = axisRange(0, x.rank());
@@ -180,15 +171,13 @@ Tensor meanVarianceNormalization(Node &node) {
 }
 
 Tensor lpNormalization(Node &node) {
-  Tensor x = node.input(0).expectFloats();
-  int64_t axis = node.integer("axis", -1), p = node.integer("p", 2);
-  if (p != 1 && p != 2)
-    refuse("its attribute 'p' must be 1 or 2, not ", p);
+  Tensor x = node.floatInput(0);
+  int64_t axis = node.integer("axis", -1), p = node.integerWithin("p", 1, 2, 2);
   Tensor norm = p == 1 ? abs(x).sum(axis) : sqrt((x * x).sum(axis));
   return x * where(equal(norm, 0), 0, 1 / norm);
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"BatchNormalization", batchNormalization},
     {"GroupNormalization", groupNormalization},
     {"Hardmax", hardmax},
@@ -200,8 +189,6 @@ constexpr Operator kOperators[] = {
     {"RMSNormalization", rmsNormalization},
     {"Softmax", overSoftmaxAxes<softmax>},
 };
-const Family kFamily("Normalization", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

@@ -4,7 +4,7 @@
 namespace pliant::importer {
 namespace {
 
-Tensor floats(Tensor x) { return x.cast(x.emitter().getF32Type()); }
+Tensor floats(Tensor x) { return x.toFloat32(); }
 Tensor signedBytes(Tensor b, int64_t start, int64_t count) {
   return floats(b.slice(1, start, count).bitcast(b.emitter().getI8Type()));
 }
@@ -23,9 +23,8 @@ Tensor fields(Tensor b, int64_t start, int64_t bytes, int64_t width, int64_t run
 
 /// Each of `factors` for its own share of `x`.
 Tensor spread(Tensor factors, Tensor x) {
-  return factors.unsqueeze(2)
-      .expand({x.size(0), factors.size(1), floorDiv(x.size(1), factors.size(1))})
-      .reshape(x.shape());
+  Dim share = floorDiv(x.size(1), factors.size(1));
+  return factors.unsqueeze(2).expand({x.size(0), factors.size(1), share}).reshape(x.shape());
 }
 Tensor scaledBy(Tensor factors, Tensor x) { return spread(factors, x) * floats(x); }
 
@@ -131,10 +130,9 @@ Tensor dequantizePacked(Node &node) {
                  node.dataType("output_dtype", DataType::Float32));
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"DequantizePacked", dequantizePacked},
 };
-const Family kFamily("Packed", kOperators);
 
 } // namespace
 } // namespace pliant::importer

@@ -6,17 +6,16 @@ namespace {
 
 Tensor slide(Tensor x, Combiner combiner, const Window &window, const Shape &low, const Shape &sizes) {
   Emitter &emitter = x.emitter();
-  return {emitter, emitter.make<graph::WindowOp>(
-                       x.element(), prefixed({x.size(0), x.size(1)}, sizes), combiner, x.value(),
-                       prefixed<int64_t>({1, 1}, window.taps), prefixed<int64_t>({1, 1}, window.strides),
-                       prefixed<int64_t>({1, 1}, window.dilations), prefixed<Dim>({0, 0}, low))};
+  auto whole = [](const Axes &spatial) { return joined<int64_t>(1, 1, spatial); };
+  return {emitter, emitter.make<graph::WindowOp>(x.element(), joined(x.size(0), x.size(1), sizes), combiner, x.value(),
+                                                 whole(window.taps), whole(window.strides), whole(window.dilations),
+                                                 joined(0, 0, low))};
 }
 
 /// The row-major position in its image of the first element of each window that equals `maxima`.
 Tensor findMaxima(Tensor x, Tensor maxima, const Window &window) {
-  Axes tapAxes = axisRange(x.rank(), x.rank() + window.rank), sources{0, 1};
-  Shape shape(maxima.shape());
-  shape.append(window.taps.begin(), window.taps.end());
+  Axes tapAxes = axisRange(x.rank(), x.rank() + window.rank);
+  Shape shape = joined(maxima.shape(), window.extents);
   Tensor position = scalarOf(x.emitter(), 0), exists = equal(position, 0);
   Tensors indices;
   for (int64_t axis : llvm::seq(window.rank)) {
@@ -25,11 +24,10 @@ Tensor findMaxima(Tensor x, Tensor maxima, const Window &window) {
       spread[own] = shape[own];
     Tensor reached = window.reach(x.emitter(), axis, maxima.size(axis + 2)).reshape(spread);
     indices.push_back(clamp(reached, 0, x.size(axis + 2) - 1));
-    sources.push_back(-1);
     exists = exists & equal(reached, indices.back());
     position = position * x.size(axis + 2) + reached;
   }
-  Tensor seen = x.gather(indices, sources, shape);
+  Tensor seen = x.gather(indices, joined<int64_t>(0, 1, Axes(window.rank, -1)), shape);
   Tensor matches = exists & (equal(seen, maxima.unsqueeze(tapAxes)) | isNan(seen));
   return where(matches, position, product(x.shape().drop_front(2))).reduce(Combiner::Min, tapAxes).squeeze(tapAxes);
 }
@@ -51,7 +49,7 @@ Tensor maxUnpool(Node &node) {
 
 Tensor lpPool(Node &node) {
   auto p = static_cast<double>(node.integer("p", 2));
-  Tensor powers = pow(abs(node.input(0).expectFloats()), p);
+  Tensor powers = pow(abs(node.floatInput(0)), p);
   Window window(node, powers);
   Shape sizes = window.slideOver(powers, node.flag("ceil_mode"));
   return pow(slide(powers, Combiner::Sum, window, window.low, sizes), 1 / p);
@@ -59,7 +57,7 @@ Tensor lpPool(Node &node) {
 
 Tensor localResponseNormalization(Node &node) {
   Emitter &emitter = node.emitter();
-  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  Tensor x = node.floatInput(0).expectRankAtLeast(2);
   int64_t size = node.count("size");
   Axes ones(x.rank(), 1), taps = ones;
   Shape low(x.rank(), 0);
@@ -71,14 +69,13 @@ Tensor localResponseNormalization(Node &node) {
   return x * pow(base, -node.real("beta", 0.75));
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"AveragePool", [](Node &node) { return averagePool(node, node.input(0), /*countsOverhang=*/false); }},
     {"LRN", localResponseNormalization},
     {"LpPool", lpPool},
     {"MaxPool", [](Node &node) { return maxPool(node, node.input(0)); }},
     {"MaxUnpool", maxUnpool},
 };
-const Family kFamily("Pools", kOperators);
 
 } // namespace
 
@@ -109,7 +106,7 @@ Tensor averagePool(Node &node, Tensor x, bool countsOverhang) {
   bool isDilated = llvm::any_of(window.dilations, [](int64_t dilation) { return dilation > 1; });
   if ((countsPadding && (isDilated || countsOverhang)) ||
       (!roundUp && (countsPadding || (window.low == none && window.high == none))))
-    return total / product(Shape(ArrayRef(window.taps)));
+    return total / product(window.extents);
   // What a rounded-up window covers beyond the padding does not count, as in PyTorch and ONNX Runtime. PyTorch has no
   // dilated pool, so that follows ONNX's own tests, in which it does.
   Shape counted{1, 1};

@@ -35,7 +35,7 @@ Tensor quantizeLinear(Node &node) {
 }
 
 Tensor dequantizeLinear(Node &node) {
-  Tensor x = node.input(0), scale = node.input(1).expectFloats();
+  Tensor x = node.input(0), scale = node.floatInput(1);
   std::optional<Tensor> zero = node.optionalInput(2);
   Tensor steps = centred(x, zero ? std::optional(spreadOver(node, x, *zero)) : std::nullopt);
   return convert(steps.cast(scale.element()) * spreadOver(node, x, scale),
@@ -48,10 +48,10 @@ Tensor forChannels(Tensor parameter, int64_t axis, Tensor x) {
 }
 
 Tensor centredConvolution(Node &node, Tensor x, std::optional<Tensor> xZero, Tensor filter,
-                          std::optional<Tensor> filterZero, std::optional<Tensor> bias) {
-  return convolve(node, centred(x.expectIntegers(), xZero ? std::optional(xZero->scalar()) : std::nullopt),
-                  centred(filter, filterZero ? std::optional(forChannels(*filterZero, 0, filter)) : std::nullopt),
-                  bias);
+                          std::optional<Tensor> filterZero, std::optional<Tensor> bias = std::nullopt) {
+  x = centred(x.expectIntegers(), xZero ? std::optional(xZero->scalar()) : std::nullopt);
+  filter = centred(filter, filterZero ? std::optional(forChannels(*filterZero, 0, filter)) : std::nullopt);
+  return convolve(node, x, filter, bias);
 }
 
 /// The last step of the QLinear operators, whose inputs 6 and 7 are the result's scale and zero point.
@@ -67,23 +67,18 @@ Tensor quantizedMatmul(Node &node) {
 
 /// The input and the result have their channels along axis `channels`.
 Tensor quantizedConvolution(Node &node, int64_t channels) {
-  Tensor x = node.input(0).expectRank(3, kHighestRank).moveAxis(channels, 1);
+  Tensor x = node.input(0).expectRankAtLeast(3).moveAxis(channels, 1);
   Tensor sums = centredConvolution(node, x, node.input(2), node.input(3), node.input(5), node.optionalInput(8));
   return requantize(node, sums, node.input(1).scalar() * forChannels(node.input(4), 1, sums)).moveAxis(1, channels);
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"ConvInteger",
      [](Node &node) {
-       return centredConvolution(node, node.input(0), node.optionalInput(2), node.input(1), node.optionalInput(3),
-                                 std::nullopt);
+       return centredConvolution(node, node.input(0), node.optionalInput(2), node.input(1), node.optionalInput(3));
      }},
     {"DequantizeLinear", dequantizeLinear},
-    {"DynamicQuantizeLinear",
-     [](Node &node) {
-       auto [codes, scale, zero] = quantizeDynamically(node.input(0));
-       return Outputs{codes, scale, zero};
-     }},
+    {"DynamicQuantizeLinear", [](Node &node) { return Tensors(ArrayRef<Tensor>(quantizeDynamically(node.input(0)))); }},
     {"MatMulInteger",
      [](Node &node) {
        return centredProduct(node.input(0).expectIntegers(), node.optionalInput(2), node.input(1).expectIntegers(),
@@ -97,8 +92,6 @@ constexpr Operator kOperators[] = {
      [](Node &node) { return quantizedConvolution(node, node.flag("channels_last") ? -1 : 1); }},
     {"com.microsoft.QuantizeLinear", quantizeLinear},
 };
-const Family kFamily("Quantization", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

@@ -80,23 +80,22 @@ Tensor likeInput(Node &node) {
 }
 
 Tensor bernoulli(Node &node) {
-  Tensor chance = node.input(0).expectFloats();
+  Tensor chance = node.floatInput(0);
   Tensor drawn = uniform(keyOf(node), chance.shape(), chance.element().isF64() ? 53 : 24, chance.element());
   return convert(less(drawn, chance), node.dataType("dtype", chance.dataType()));
 }
 
 Tensor multinomial(Node &node) {
-  Emitter &emitter = node.emitter();
-  Tensor logits = node.input(0).expectFloats().expectRank(2, 2).cast(emitter.getF64Type());
-  emitter.require(logits.size(1) - 1, "has no class to draw");
+  Tensor logits = node.floatInput(0).expectRank(2).toFloat64();
+  node.emitter().require(logits.size(1) - 1, "has no class to draw");
   Tensor totals = exp(logits - logits.reduce(Combiner::Max, 1)).scan(Combiner::Sum, 1);
   Tensor drawn = uniform(keyOf(node), {logits.size(0), node.count("sample_size", 1)}, 53, logits.element()) *
                  totals.slice(1, logits.size(1) - 1, 1);
-  Tensor passed = lessEqual(totals.unsqueeze(1), drawn.unsqueeze(2)).cast(emitter.getI64Type()).sum(2).squeeze(2);
+  Tensor passed = lessEqual(totals.unsqueeze(1), drawn.unsqueeze(2)).toInt64().sum(2).squeeze(2);
   return convert(passed, node.dataType("dtype", DataType::Int32));
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Bernoulli", bernoulli},
     {"Multinomial", multinomial},
     {"RandomNormal", ofShape<drawNormal>},
@@ -104,7 +103,6 @@ constexpr Operator kOperators[] = {
     {"RandomUniform", ofShape<drawUniform>},
     {"RandomUniformLike", likeInput<drawUniform>},
 };
-const Family kFamily("Random", kOperators);
 
 } // namespace
 } // namespace pliant::importer

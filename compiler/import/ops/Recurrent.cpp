@@ -12,7 +12,8 @@ public:
 
   explicit Activations(Node &node)
       : names(node.has("activations") ? node.texts("activations") : std::vector<std::string>()),
-        alphas(listed(node, "activation_alpha")), betas(listed(node, "activation_beta")) {}
+        alphas(llvm::reverse(node.floatsOrNone("activation_alpha"))),
+        betas(llvm::reverse(node.floatsOrNone("activation_beta"))) {}
 
   Activation next(StringRef byDefault) {
     if (!names.empty() && taken == names.size())
@@ -44,9 +45,6 @@ public:
   }
 
 private:
-  static SmallVector<float> listed(Node &node, StringRef attribute) {
-    return node.has(attribute) ? llvm::to_vector(llvm::reverse(node.floats(attribute))) : SmallVector<float>();
-  }
   static double pop(SmallVector<float> &values, float byDefault) {
     return values.empty() ? byDefault : values.pop_back_val();
   }
@@ -160,11 +158,11 @@ Tensors unroll(const Cell &cell, Tensor projected, const Tensors &initial, std::
 }
 
 template <Cell (*MakeCell)(const Direction &), int64_t Gates, size_t States, auto MatrixAt = plainMatrix>
-Outputs recurrent(Node &node) {
+Tensors recurrent(Node &node) {
   bool batchFirst = node.flag("layout");
   StringRef order = node.choice("direction", {"forward", "reverse", "bidirectional"});
   int64_t directions = order == "bidirectional" ? 2 : 1;
-  Tensor x = node.input(0).expectFloats().expectRank(3, 3).moveAxis(batchFirst, 0), zero = x.scalarLike(0);
+  Tensor x = node.floatInput(0).expectRank(3).moveAxis(batchFirst, 0), zero = x.scalarLike(0);
   Dim hidden =
           node.has("hidden_size") ? node.count("hidden_size") : node.input(2).size(MatrixAt == plainMatrix ? 2 : 1),
       batch = x.size(1), width = Gates * hidden;
@@ -192,17 +190,16 @@ Outputs recurrent(Node &node) {
          llvm::zip(parts, unroll(cell, projected, initial, lengths, order == "reverse" || number == 1)))
       all.push_back(own.unsqueeze(-3));
   }
-  return llvm::map_to_vector(
-      parts, [&](const Tensors &all) { return std::optional(concat(all, -3).moveAxis(-2, batchFirst ? 0 : -2)); });
+  return llvm::map_to_vector(parts,
+                             [&](const Tensors &all) { return concat(all, -3).moveAxis(-2, batchFirst ? 0 : -2); });
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"GRU", recurrent<gatedCell, 3, 1>},
     {"LSTM", recurrent<memoryCell, 4, 2>},
     {"RNN", recurrent<plainCell, 1, 1>},
     {"com.microsoft.DynamicQuantizeLSTM", recurrent<memoryCell, 4, 2, quantizedMatrix>},
 };
-const Family kFamily("Recurrent", kOperators);
 
 } // namespace
 } // namespace pliant::importer

@@ -22,8 +22,7 @@ Tensor normL1(Tensor x, ArrayRef<int64_t> axes) { return abs(x).sum(axes); }
 // an f64 has only 53 bits, so these estimate in f64 and correct the estimate by what it leaves over. That remainder is
 // small, so arithmetic that wraps gets it right.
 
-Tensor asDoubles(Tensor x) { return x.expectNumbers().cast(x.emitter().getF64Type()); }
-Tensor asInt64(Tensor x) { return x.cast(x.emitter().getI64Type()); }
+Tensor asDoubles(Tensor x) { return x.expectNumbers().toFloat64(); }
 Tensor floorDivide(Tensor a, Tensor b) { return (a - floorMod(a, b)) / b; }
 
 /// The integer `floor`, or the next one towards 0 if a fraction was rounded off.
@@ -36,18 +35,18 @@ Tensor mean(Tensor x, ArrayRef<int64_t> axes) {
   // Shapes are averaged too, and stay known to the import only in integers.
   if (int64_t spare = 63 - x.element().getIntOrFloatBitWidth();
       spare > 0 && provablyLessEqual(terms, int64_t{1} << spare))
-    return asInt64(x).mean(axes).cast(x.element());
+    return x.toInt64().mean(axes).cast(x.element());
   Tensor count = scalarOf(x.emitter(), terms), estimate = asDoubles(x).mean(axes).cast(x.element());
-  Tensor rest = asInt64(x).sum(axes) - asInt64(estimate) * count;
+  Tensor rest = x.toInt64().sum(axes) - estimate.toInt64() * count;
   return truncated(estimate + floorDivide(rest, count).cast(x.element()), !equal(rest % count, 0));
 }
 
 Tensor normL2(Tensor x, ArrayRef<int64_t> axes) {
   if (x.expectNumbers().element().isFloat())
     return sqrt(sumOfSquares(x, axes));
-  Tensor rough = sqrt(sumOfSquares(asDoubles(x), axes)), total = sumOfSquares(asInt64(x), axes);
+  Tensor rough = sqrt(sumOfSquares(asDoubles(x), axes)), total = sumOfSquares(x.toInt64(), axes);
   // A step of Newton's method lands on the root or just above it.
-  Tensor root = asInt64(rough);
+  Tensor root = rough.toInt64();
   root = root + floorDivide(total - root * root, 2 * root);
   root = where(less(total - root * root, 0), root - 1, root);
   // Past this the result saturates, or the remainder may wrap too.
@@ -66,7 +65,7 @@ Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {
     Tensor shift = where(less(abs(peak), kInfinity), peak, 0);
     return log(exp(x - shift).sum(axes)) + shift;
   }
-  Tensor below = (asInt64(peak) - asInt64(x)).cast(x.emitter().getIntegerType(64, /*isSigned=*/false));
+  Tensor below = (peak.toInt64() - x.toInt64()).cast(x.emitter().getIntegerType(64, /*isSigned=*/false));
   Tensor excess = maximum(log(exp(-asDoubles(below)).sum(axes)), 0), whole = floor(excess);
   return truncated(peak + whole.cast(x.element()), less(whole, excess));
 }
@@ -84,12 +83,12 @@ Tensor reduction(Node &node) {
 
 template <Reducer Reduce>
 Tensor globalPool(Node &node) {
-  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  Tensor x = node.floatInput(0).expectRankAtLeast(2);
   return Reduce(x, axisRange(2, x.rank()));
 }
 
 Tensor globalLpPool(Node &node) {
-  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  Tensor x = node.floatInput(0).expectRankAtLeast(2);
   auto p = static_cast<double>(node.integer("p", 2));
   return pow(pow(abs(x), p).sum(axisRange(2, x.rank())), 1 / p);
 }
@@ -119,11 +118,8 @@ Tensor cumulative(Node &node) {
   bool reverse = node.flag("reverse");
   if (reverse)
     x = x.flip(axis);
-  if (node.flag("exclusive")) {
-    Shape low(x.rank(), 0);
-    low[axis] = 1;
-    x = x.pad(low, x.shape(), x.scalarLike(C == Combiner::Product ? 1 : 0));
-  }
+  if (node.flag("exclusive"))
+    x = x.padAxis(axis, 1, x.size(axis), C == Combiner::Product ? 1 : 0);
   Tensor totals = x.scan(C, axis);
   return reverse ? totals.flip(axis) : totals;
 }
@@ -131,20 +127,18 @@ Tensor cumulative(Node &node) {
 /// Each trip doubles the run of elements that every total covers.
 Tensor logCumSumExp(Node &node) {
   Emitter &emitter = node.emitter();
-  Tensor x = node.input(0).expectFloats();
+  Tensor x = node.floatInput(0);
   int64_t axis = normalizeAxis(node.integer("axis", 0), x.rank());
-  return repeat(emitter, kAnySize.most, {x, scalarOf(emitter, 1)},
-                [&](Dim, const Tensors &state) {
-                  Shape low(x.rank(), 0);
-                  low[axis] = max(min(state[1].onlyElement(), kAnySize.most), 0);
-                  Tensor a = state[0], b = a.pad(low, a.shape(), a.scalarLike(-kInfinity));
-                  Tensor total = where(equal(a, b), a + std::numbers::ln2, maximum(a, b) + log1p(exp(-abs(a - b))));
-                  return Trip{{total, scalarOf(emitter, 2 * low[axis])}, {}, isLess(2 * low[axis], x.size(axis))};
-                })
-      .state[0];
+  auto extend = [&](Dim, const Tensors &state) {
+    Dim run = max(min(state[1].onlyElement(), kAnySize.most), 0);
+    Tensor a = state[0], b = a.padAxis(axis, run, a.size(axis), -kInfinity);
+    Tensor total = where(equal(a, b), a + std::numbers::ln2, maximum(a, b) + log1p(exp(-abs(a - b))));
+    return Trip{{total, scalarOf(emitter, 2 * run)}, {}, isLess(2 * run, x.size(axis))};
+  };
+  return repeat(emitter, kAnySize.most, {x, scalarOf(emitter, 1)}, extend).state[0];
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"LogCumSumExp", logCumSumExp},
     {"ArgMax", positionOfExtreme<Combiner::Max>},
     {"ArgMin", positionOfExtreme<Combiner::Min>},
@@ -164,8 +158,6 @@ constexpr Operator kOperators[] = {
     {"ReduceSum", reduction<combine<Combiner::Sum>, 13>},
     {"ReduceSumSquare", reduction<sumOfSquares>},
 };
-const Family kFamily("Reductions", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

@@ -16,7 +16,7 @@ Tensor extendAxis(Tensor x, int64_t axis, Dim low, Dim high, StringRef mode) {
   x = x.slice(axis, max(-low, 0), kept);
   if (added == 0)
     return x;
-  Tensor position = arange(emitter, kept + added, emitter.getI64Type()) - max(low, 0);
+  Tensor position = arange(emitter, kept + added) - max(low, 0);
   if (mode == "edge")
     return x.take(clamp(position, 0, kept - 1), axis);
   if (mode == "wrap")
@@ -56,8 +56,8 @@ Tensor centerCropPad(Node &node) {
   Tensor x = node.input(0);
   Axes axes = normalizeAxes(node.integers("axes", axisRange(0, x.rank())), x.rank());
   Shape low(x.rank(), 0), shape(x.shape());
-  for (auto [axis, size] :
-       llvm::zip(axes, node.input(1).expectIntegers().conform(Dim(std::ssize(axes)), "the list of sizes").contents())) {
+  Shape sizes = node.input(1).expectIntegers().conform(Dim(std::ssize(axes)), "the list of sizes").contents();
+  for (auto [axis, size] : llvm::zip(axes, sizes)) {
     shape[axis] = node.emitter().requireSize(size, "cannot crop to a size of ", size);
     low[axis] = floorDiv(max(shape[axis] - x.size(axis), 0), 2) - floorDiv(max(x.size(axis) - shape[axis], 0), 2);
   }
@@ -72,11 +72,11 @@ struct Stretch {
   std::optional<Tensor> cropStart, cropEnd;
 };
 
-Tensor asFloat(Emitter &emitter, Dim value) { return {emitter, emitter.literal(emitter.getF32Type(), {}, value)}; }
+Tensor asFloat(Emitter &emitter, Dim value) { return scalarOf(emitter, value, emitter.getF32Type()); }
 
 /// A size from a float that is not negative, rounded down.
 Dim toSize(Tensor size) {
-  Dim whole = size.cast(size.emitter().getI64Type()).onlyElement();
+  Dim whole = size.toInt64().onlyElement();
   size.emitter().require(kAnySize.most - max(whole, 0), "its result would have a size of ", whole);
   return size.emitter().requireSize(whole, "a scale is negative");
 }
@@ -92,7 +92,7 @@ Dim scaleSize(Dim size, Tensor scale) {
 }
 
 SmallVector<Stretch> stretchesByScales(Tensor x, ArrayRef<int64_t> axes, Tensor scales) {
-  scales = scales.expectFloats().conform(Dim(std::ssize(axes)), "the list of scales").cast(x.emitter().getF32Type());
+  scales = scales.expectFloats().conform(Dim(std::ssize(axes)), "the list of scales").toFloat32();
   SmallVector<Stretch> stretches;
   for (auto [position, axis] : llvm::enumerate(axes)) {
     Tensor scale = scales.slice(0, static_cast<int64_t>(position), 1).scalar();
@@ -175,7 +175,7 @@ struct Resampler {
   }
 
   static Tensor takeClamped(Tensor x, Tensor positions, int64_t axis) {
-    return x.take(clamp(positions.cast(x.emitter().getI64Type()), 0, x.size(axis) - 1), axis);
+    return x.take(clamp(positions.toInt64(), 0, x.size(axis) - 1), axis);
   }
 
   /// Gathers each position's neighbours along a new axis, and sums over that.
@@ -200,9 +200,7 @@ struct Resampler {
     if (!reach.constant() || reach.constant() < 1 || reach.constant() > 2)
       return weigh(neighbours, weights).sum(stretch.axis).squeeze(stretch.axis);
     // A few are written out, which keeps the rank, and so lets the tensor stay channel-last.
-    auto term = [&](int64_t tap) {
-      return weigh(neighbours.slice(0, tap, 1).squeeze(0), weights.slice(0, tap, 1).squeeze(0));
-    };
+    auto term = [&](int64_t tap) { return weigh(neighbours.at(0, tap), weights.at(0, tap)); };
     Tensor total = term(0);
     for (int64_t tap = 1; tap < 2 * *reach.constant(); ++tap)
       total = total + term(tap);
@@ -284,7 +282,7 @@ Tensor resize(Node &node) {
     if (!region || !sizes)
       refuse("Pliant supports tf_crop_and_resize only with a region and sizes");
     int64_t count = std::ssize(axes), position = 0;
-    Tensor ends = region->expectFloats().conform(Dim(2 * count), "the region").cast(node.emitter().getF32Type());
+    Tensor ends = region->expectFloats().conform(Dim(2 * count), "the region").toFloat32();
     for (Stretch &stretch : stretches) {
       stretch.cropStart = ends.slice(0, position, 1);
       stretch.cropEnd = ends.slice(0, count + position++, 1);
@@ -293,14 +291,12 @@ Tensor resize(Node &node) {
   return resampler.apply(x, stretches);
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"CenterCropPad", centerCropPad},
     {"Pad", pad},
     {"Resize", resize},
     {"Upsample", upsample},
 };
-const Family kFamily("Resampling", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

@@ -15,14 +15,12 @@ struct Tap {
 };
 using Taps = SmallVector<Tap, 2>;
 
-Tensor whole(Tensor x) { return x.cast(x.emitter().getI64Type()); }
-
 /// The weighted pixel of each combination of taps, from image number `item` of [n, spatial..., c].
 Tensors termsOf(Tensor images, Tensor item, ArrayRef<Taps> axes, const SmallVector<Tap> &chosen = {}) {
   Tensors terms;
   if (chosen.size() < axes.size()) {
     for (const Tap &tap : axes[chosen.size()])
-      terms.append(termsOf(images, item, axes, llvm::to_vector(llvm::concat<const Tap>(chosen, ArrayRef(tap)))));
+      terms.append(termsOf(images, item, axes, joined<Tap>(chosen, tap)));
     return terms;
   }
   Tensors indices{item.unsqueeze(-1)};
@@ -33,8 +31,7 @@ Tensors termsOf(Tensor images, Tensor item, ArrayRef<Taps> axes, const SmallVect
     weight = weight && tap.weight ? *weight * *tap.weight : tap.weight;
     counts = counts && tap.counts ? *counts & *tap.counts : tap.counts;
   }
-  Axes sources(indices.size(), -1);
-  sources.push_back(std::ssize(shape) - 1);
+  Axes sources = joined<int64_t>(Axes(indices.size(), -1), std::ssize(shape) - 1);
   Tensor pixel = images.gather(indices, sources, shape);
   if (weight)
     pixel = pixel.cast(weight->element()) * weight->unsqueeze(-1);
@@ -48,17 +45,17 @@ Tensor combined(Function function, ArrayRef<Tensor> terms) {
 /// The taps of a coordinate, wherever they fall.
 Taps tapsAt(Tensor x, StringRef mode) {
   if (mode == "nearest")
-    return {{whole(round(x))}};
+    return {{round(x).toInt64()}};
   Tensor below = floor(x), t = x - below;
   if (mode.ends_with("linear"))
-    return {{whole(below), 1 - t}, {whole(below + 1), t}};
+    return {{below.toInt64(), 1 - t}, {(below + 1).toInt64(), t}};
   constexpr double a = -0.75;
   auto near = [](Tensor d) { return ((a + 2) * d - (a + 3)) * d * d + 1; };
   auto far = [](Tensor d) { return ((a * d - 5 * a) * d + 8 * a) * d - 4 * a; };
-  return {{whole(below - 1), far(t + 1)},
-          {whole(below), near(t)},
-          {whole(below + 1), near(1 - t)},
-          {whole(below + 2), far(2 - t)}};
+  return {{(below - 1).toInt64(), far(t + 1)},
+          {below.toInt64(), near(t)},
+          {(below + 1).toInt64(), near(1 - t)},
+          {(below + 2).toInt64(), far(2 - t)}};
 }
 
 /// Brings taps into an axis of this size. `mirrorsCentres` reflects about the outer pixels, and not about their edges.
@@ -81,8 +78,7 @@ Tensor gridSample(Node &node) {
   StringRef mode = node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
   StringRef padding = node.choice("padding_mode", {"zeros", "border", "reflection"});
   bool aligned = node.flag("align_corners");
-  Tensor x = node.input(0).expectRank(3, 2 + kMostSpatialAxes),
-         grid = node.input(1).expectFloats().expectRank(x.rank(), x.rank());
+  Tensor x = node.input(0).expectRank(3, 2 + kMostSpatialAxes), grid = node.floatInput(1).expectRank(x.rank());
   int64_t rank = x.rank() - 2;
   Shape shape = grid.shapeWith(-1, rank);
   shape[0] = x.size(0);
@@ -94,9 +90,8 @@ Tensor gridSample(Node &node) {
     axes.push_back(
         confined(tapsAt(aligned ? shifted / 2 * (size - 1) : (shifted * size - 1) / 2, mode), size, padding, aligned));
   }
-  return combined(Function::Add, termsOf(x.moveAxis(1, -1), grid.at(-1, 0).positions(0), axes))
-      .moveAxis(-1, 1)
-      .cast(x.element());
+  Tensors terms = termsOf(x.moveAxis(1, -1), grid.at(-1, 0).positions(0), axes);
+  return combined(Function::Add, terms).moveAxis(-1, 1).cast(x.element());
 }
 
 Tensor affineGrid(Node &node) {
@@ -105,8 +100,7 @@ Tensor affineGrid(Node &node) {
   int64_t rank = std::ssize(sizes) - 2;
   if (rank != 2 && rank != 3)
     refuse("needs 4 or 5 sizes, not ", sizes);
-  Tensor theta =
-      node.input(0).expectFloats().conform({sizes[0], rank, rank + 1}, "theta").unsqueeze(axisRange(1, rank + 1));
+  Tensor theta = node.floatInput(0).conform({sizes[0], rank, rank + 1}, "theta").unsqueeze(axisRange(1, rank + 1));
   bool aligned = node.flag("align_corners");
   Tensor y = theta.at(-1, rank);
   for (int64_t axis : llvm::seq(rank)) {
@@ -146,7 +140,7 @@ Tensor poolRegions(Tensor images, Tensor items, ArrayRef<Extent> extents, ArrayR
 }
 
 Tensor alignRegions(Node &node) {
-  Tensor images = node.input(0).expectFloats().expectRank(4, 4).moveAxis(1, -1), items = node.input(2).expectRank(1, 1);
+  Tensor images = node.floatInput(0).expectRank(4).moveAxis(1, -1), items = node.input(2).expectRank(1);
   Tensor corners = node.input(1).conform({items.size(0), 4}, "the tensor of regions") * node.real("spatial_scale", 1);
   items.expectWithin(0, images.size(0) - 1, "a batch index");
   bool centred = node.opset() >= 16 &&
@@ -162,25 +156,21 @@ Tensor alignRegions(Node &node) {
   if (node.integer("sampling_ratio", 0) > 0)
     return poolRegions(images, items, extents, Shape(2, node.count("sampling_ratio")), averages).moveAxis(-1, 1);
   // Each region has as many samples as its own size asks for.
-  return repeat(node.emitter(), items.size(0), {},
-                [&](Dim region, const Tensors &) {
-                  SmallVector<Extent> own;
-                  Shape samples;
-                  for (const Extent &extent : extents) {
-                    own.push_back({extent.start.slice(0, region, 1), extent.bin.slice(0, region, 1), extent.bins});
-                    samples.push_back(max(ceil(own.back().bin).cast(node.emitter().getI32Type()).onlyElement(), 0));
-                  }
-                  return Trip{
-                      .rows = {poolRegions(images, items.slice(0, region, 1), own, samples, averages).squeeze(0)}};
-                })
-      .stacked[0]
-      .moveAxis(-1, 1);
+  auto poolOne = [&](Dim region, const Tensors &) {
+    SmallVector<Extent> own;
+    Shape samples;
+    for (const Extent &extent : extents) {
+      own.push_back({extent.start.slice(0, region, 1), extent.bin.slice(0, region, 1), extent.bins});
+      samples.push_back(max(ceil(own.back().bin).toInt32().onlyElement(), 0));
+    }
+    return Trip{.rows = {poolRegions(images, items.slice(0, region, 1), own, samples, averages).squeeze(0)}};
+  };
+  return repeat(node.emitter(), items.size(0), {}, poolOne).stacked[0].moveAxis(-1, 1);
 }
 
 Tensor maxPoolRegions(Node &node) {
   Emitter &emitter = node.emitter();
-  Tensor images = node.input(0).expectFloats().expectRank(4, 4).moveAxis(1, -1),
-         regions = node.input(1).expectRank(2, 2);
+  Tensor images = node.floatInput(0).expectRank(4).moveAxis(1, -1), regions = node.input(1).expectRank(2);
   regions = regions.conform({regions.size(0), 5}, "the tensor of regions");
   Tensor unrounded = regions * node.real("spatial_scale", 1),
          corners = where(less(unrounded, 0), ceil(unrounded - 0.5), floor(unrounded + 0.5));
@@ -191,21 +181,20 @@ Tensor maxPoolRegions(Node &node) {
     Tensor start = corners.at(1, 2 - axis).along(0, 5),
            bin = maximum(corners.at(1, 4 - axis).along(0, 5) - start + 1, 1) / Dim(bins[axis]);
     Tensor number = arange(emitter, bins[axis], images.element()).along(axis + 1, 5);
-    Tensor first = whole(clamp(floor(number * bin) + start, 0, size)),
-           end = whole(clamp(ceil((number + 1) * bin) + start, 0, size));
+    Tensor first = clamp(floor(number * bin) + start, 0, size).toInt64(),
+           end = clamp(ceil((number + 1) * bin) + start, 0, size).toInt64();
     // Every bin reads as many pixels as the longest, and a shorter one repeats its last.
     Dim longest = max((end - first).flatten().reduce(Combiner::Max, 0).onlyElement(), 1);
     Tensor index = minimum(first + arange(emitter, longest, first.element()).along(axis + 3, 5), end - 1);
     axes.push_back({{maximum(index, 0), std::nullopt, less(first, end)}});
   }
-  Tensor items = whole(regions.at(1, 0)).expectWithin(0, images.size(0) - 1, "a batch index");
+  Tensor items = regions.at(1, 0).toInt64().expectWithin(0, images.size(0) - 1, "a batch index");
   return termsOf(images, items.along(0, 5), axes)[0].reduce(Combiner::Max, {3, 4}).squeeze({3, 4}).moveAxis(-1, 1);
 }
 
 /// Samples every tap of every window, and multiplies those columns by the filter.
 Tensor deformableConvolution(Node &node) {
-  Tensor x = node.input(0).expectFloats().expectRank(3, 2 + kMostSpatialAxes),
-         filter = node.input(1).expectRank(x.rank(), x.rank());
+  Tensor x = node.floatInput(0).expectRank(3, 2 + kMostSpatialAxes), filter = node.input(1).expectRank(x.rank());
   Window window(
       node, x, llvm::map_to_vector(filter.shape().drop_front(2), [](Dim size) { return size.constant().value_or(0); }));
   Shape sizes = window.slideOver(x, /*roundUp=*/false), taps(ArrayRef(window.taps));
@@ -213,13 +202,13 @@ Tensor deformableConvolution(Node &node) {
       places = product(sizes), area = product(taps);
   Dim in = filter.size(1), out = floorDiv(filter.size(0), groups), channels = in * groups,
       perField = floorDiv(channels, fields);
-  filter = filter.conform(prefixed({out * groups, in}, taps), "the filter").reshape({groups, out, in, area});
-  x = x.conform(x.shapeWith(1, channels), "the input").conform(x.shapeWith(1, perField * fields), "the input");
-  Tensor images = x.reshape(prefixed({batch * fields, perField}, Shape(x.shape().drop_front(2)))).moveAxis(1, -1);
+  filter = filter.conform(joined(out * groups, in, taps), "the filter").reshape({groups, out, in, area});
+  x = x.conformAxis(1, channels, "the input").conform(x.shapeWith(1, perField * fields), "the input");
+  Tensor images = x.reshape(joined(batch * fields, perField, x.shape().drop_front(2))).moveAxis(1, -1);
 
   // Samples are [batch, places, area, fields].
   auto perSample = [&](Tensor given, Dim each, StringRef what) {
-    return given.conform(prefixed({batch, fields * area * each}, sizes), what)
+    return given.conform(joined(batch, fields * area * each, sizes), what)
         .reshape({batch, fields, area, each, places})
         .transpose({3, 0, 4, 2, 1});
   };
@@ -240,17 +229,16 @@ Tensor deformableConvolution(Node &node) {
   Tensor columns =
       samples.reshape({batch * places, area, groups, in}).moveAxis(2, 0).reshape({groups, batch * places, area * in});
   Tensor y = matmul(columns, filter.transpose({0, 3, 2, 1}).reshape({groups, area * in, out}));
-  y = y.reshape({groups, batch, places, out}).transpose({1, 0, 3, 2}).reshape(prefixed({batch, groups * out}, sizes));
+  y = y.reshape({groups, batch, places, out}).transpose({1, 0, 3, 2}).reshape(joined(batch, groups * out, sizes));
   std::optional<Tensor> bias = node.optionalInput(3);
   return bias ? y + bias->conform(y.size(1), "the bias").along(1, y.rank()) : y;
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"AffineGrid", affineGrid}, {"DeformConv", deformableConvolution},
     {"GridSample", gridSample}, {"MaxRoiPool", maxPoolRegions},
     {"RoiAlign", alignRegions},
 };
-const Family kFamily("Sampling", kOperators);
 
 } // namespace
 } // namespace pliant::importer

@@ -37,14 +37,12 @@ Tensor scatterElements(Node &node) {
 }
 
 Tensor scatterND(Node &node) {
-  Tensor x = node.input(0), indices = node.input(1).expectRank(1, kHighestRank);
+  Tensor x = node.input(0), indices = node.input(1).expectRankAtLeast(1);
   int64_t depth = indices.size(-1).constant().value_or(-1);
   if (depth < 0 || depth > x.rank())
     refuse("cannot index ", x.shape(), " by ", indices.shape(), "; the last size of the indices must be fixed");
-  Shape shape(indices.shape().drop_back());
-  llvm::append_range(shape, x.shape().drop_front(depth));
-  Axes inner = axisRange(indices.rank() - 1, std::ssize(shape)), sources(depth, -1);
-  sources.append(inner);
+  Shape shape = joined(indices.shape().drop_back(), x.shape().drop_front(depth));
+  Axes inner = axisRange(indices.rank() - 1, std::ssize(shape)), sources = joined<int64_t>(Axes(depth, -1), inner);
   auto coordinates =
       llvm::map_to_vector(llvm::seq(depth), [&](int64_t axis) { return indices.at(-1, axis).unsqueeze(inner); });
   return scatterAsAsked(node, x, coordinates, sources, node.input(2).conform(shape, "the tensor of updates"));
@@ -72,7 +70,7 @@ Tensor tensorScatter(Node &node) {
 
 Tensor columnsToImage(Node &node) {
   Emitter &emitter = node.emitter();
-  Tensor x = node.input(0).expectRank(3, 3);
+  Tensor x = node.input(0).expectRank(3);
   Shape image = node.input(1).expectIntegers().contents(), block = node.input(2).expectIntegers().contents();
   int64_t rank = std::ssize(image);
   if (image.size() != block.size() || image.empty())
@@ -90,26 +88,24 @@ Tensor columnsToImage(Node &node) {
     places.push_back(floorDiv(room, strides[axis]) + 1);
   }
   Dim channels = floorDiv(x.size(1), product(block));
-  Shape apart = prefixed({x.size(0), channels}, block);
-  apart.append(places);
+  Shape apart = joined(x.size(0), channels, block, places);
   Tensor columns = x.conform({x.size(0), channels * product(block), product(places)}, "the input").reshape(apart);
   Tensors indices;
   for (int64_t axis : llvm::seq(rank))
     indices.push_back(columns.positions(2 + axis) * Dim(dilations[axis]) +
                       columns.positions(2 + rank + axis) * Dim(strides[axis]));
   Tensor y = x.scalarLike(0)
-                 .expand(prefixed({x.size(0), channels}, padded))
-                 .scatter(indices, prefixed<int64_t>({0, 1}, Axes(rank, -1)), columns, Combiner::Sum);
+                 .expand(joined(x.size(0), channels, padded))
+                 .scatter(indices, joined<int64_t>(0, 1, Axes(rank, -1)), columns, Combiner::Sum);
   for (int64_t axis : llvm::seq(rank))
     y = y.slice(2 + axis, pads[axis], image[axis]);
   return y;
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"Col2Im", columnsToImage}, {"Scatter", scatterElements},     {"ScatterElements", scatterElements},
     {"ScatterND", scatterND},   {"TensorScatter", tensorScatter},
 };
-const Family kFamily("Scatters", kOperators);
 
 } // namespace
 } // namespace pliant::importer

@@ -40,11 +40,11 @@ Shape sizesFrom(const PaddedSequence &sequence, Tensor row) {
 }
 
 Tensor itemAt(Emitter &emitter, const Datum &datum, Dim position) {
-  if (const auto *listed = std::get_if<ListedSequence>(&datum); listed && position.constant())
+  const auto *listed = std::get_if<ListedSequence>(&datum);
+  if (listed && position.constant())
     return listed->items[*position.constant()];
   PaddedSequence one = part(paddedOf(emitter, datum), position, position + 1);
   Tensor item = one.padded.squeeze(0);
-  const auto *listed = std::get_if<ListedSequence>(&datum);
   for (auto [axis, size] : llvm::enumerate(sizesFrom(one, one.sizes))) {
     auto fills = [&](Tensor each) { return each.shape()[axis] == item.shape()[axis]; };
     if (!listed || !llvm::all_of(listed->items, fills))
@@ -78,8 +78,7 @@ Data splitToSequence(Node &node) {
   Dim length = x.size(axis), chunk = split && even ? min(split->onlyElement(), kAnySize.most) : 1;
   emitter.require(min(chunk, 1) - 1, "cannot split into parts of ", chunk);
   Dim count = even ? max(ceilDiv(length, chunk), 0) : split->size(0);
-  Tensor lengths = even ? minimum(length - arange(emitter, count, emitter.getI64Type()) * chunk, chunk)
-                        : split->cast(emitter.getI64Type());
+  Tensor lengths = even ? minimum(length - arange(emitter, count) * chunk, chunk) : split->toInt64();
   if (!even) {
     emitter.require(-less(lengths, 0).reduce(Combiner::Max, 0).onlyElement(), "a part has a negative size");
     emitter.requireEqual(lengths.sum(0).onlyElement(), length, "its parts do not add up to axis ", axis, " of ",
@@ -127,8 +126,7 @@ Tensor concatFromSequence(Node &node) {
   all = all.moveAxis(0, axis);
   if (!stacks) {
     Tensor used = less(arange(emitter, all.size(axis + 1), sizes.element()), sizes.slice(1, axis, 1));
-    Shape shape = all.shapeWith(axis + 1, used.count());
-    shape.erase(shape.begin() + axis);
+    Shape shape = joined(all.shape().take_front(axis), used.count(), all.shape().drop_front(axis + 2));
     all = all.reshape(shape).take(used.nonZero(node.outputName(0).str() + ".count"), axis);
   }
   return all.labelled(sequence.padded.dataType());
@@ -193,11 +191,10 @@ Data optionalElement(Node &node) {
 }
 
 Tensor hasElement(Node &node) {
-  Emitter &emitter = node.emitter();
-  return {emitter, emitter.literal(emitter.getI1Type(), {}, Dim(!std::holds_alternative<Nothing>(node.datum(0))))};
+  return scalarOf(node.emitter(), !std::holds_alternative<Nothing>(node.datum(0)), node.emitter().getI1Type());
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"ConcatFromSequence", concatFromSequence},
     {"Optional", optional},
     {"OptionalGetElement", optionalElement},
@@ -212,8 +209,6 @@ constexpr Operator kOperators[] = {
     {"SequenceMap", sequenceMap},
     {"SplitToSequence", splitToSequence},
 };
-const Family kFamily("Sequences", kOperators);
 
 } // namespace
-
 } // namespace pliant::importer

@@ -1,5 +1,4 @@
 // Fourier transforms, windows and filter banks, all computed in f64. A complex number is a last axis of size 2.
-#include "compiler/import/Contents.h"
 #include "compiler/import/ops/Operators.h"
 
 #include <numbers>
@@ -11,15 +10,13 @@ constexpr double kTurn = 2 * std::numbers::pi;
 /// The longest transform that is one product with a matrix, if its length has factors.
 constexpr int64_t kLongestDirect = 64;
 
-Tensor wide(Tensor x) { return x.cast(x.emitter().getF64Type()); }
-Tensor counting(Emitter &emitter, Dim size) { return arange(emitter, size, emitter.getI64Type()); }
-Tensor conjugate(Tensor z) { return z * (1 - 2 * wide(z.positions(-1))); }
+Tensor conjugate(Tensor z) { return z * (1 - 2 * z.positions(-1).toFloat64()); }
 
 Tensor times(Tensor a, Tensor b) { return a * b.slice(-1, 0, 1) - conjugate(a.flip(-1)) * b.slice(-1, 1, 1); }
 
 /// exp(-2 pi i steps/period). The steps are reduced exactly first, which keeps long transforms accurate.
 Tensor rootOfUnity(Tensor steps, Dim period) {
-  Tensor angle = (wide(steps % period) * -kTurn / period).unsqueeze(-1);
+  Tensor angle = ((steps % period).toFloat64() * -kTurn / period).unsqueeze(-1);
   return concat({cos(angle), sin(angle)}, -1);
 }
 
@@ -27,12 +24,12 @@ Tensor rootOfUnity(Tensor steps, Dim period) {
 Tensor byFactors(Tensor z, ArrayRef<Dim> factors) {
   Emitter &emitter = z.emitter();
   Dim rows = z.size(0), radix = factors.front(), rest = product(factors.drop_front());
-  Tensor roots = rootOfUnity(counting(emitter, radix).unsqueeze(1) * counting(emitter, radix), radix).unsqueeze(1);
+  Tensor roots = rootOfUnity(arange(emitter, radix).unsqueeze(1) * arange(emitter, radix), radix).unsqueeze(1);
   Tensor matrix = concat({roots, conjugate(roots).flip(-1)}, 1).reshape({2 * radix, 2 * radix});
   Tensor y = matmul(z.reshape({rows, radix, rest, 2}).moveAxis(1, 2).reshape({rows * rest, 2 * radix}), matrix)
                  .reshape({rows, rest, radix, 2});
   if (factors.size() > 1) {
-    y = times(y, rootOfUnity(counting(emitter, rest).unsqueeze(1) * counting(emitter, radix), rest * radix));
+    y = times(y, rootOfUnity(arange(emitter, rest).unsqueeze(1) * arange(emitter, radix), rest * radix));
     y = byFactors(y.moveAxis(1, 2).reshape({rows * radix, rest, 2}), factors.drop_front())
             .reshape({rows, radix, rest, 2})
             .moveAxis(1, 2);
@@ -57,11 +54,11 @@ std::optional<Shape> smallFactors(Dim length) {
 Tensor byChirp(Tensor z) {
   Emitter &emitter = z.emitter();
   Dim length = z.size(1);
-  Tensor fourthRoot = ceil(sqrt(sqrt(wide(scalarOf(emitter, 2 * length))))).cast(emitter.getI64Type());
+  Tensor fourthRoot = ceil(sqrt(sqrt(scalarOf(emitter, 2 * length).toFloat64()))).toInt64();
   Shape factors(4, max(min(fourthRoot.onlyElement(), 1 << 12), 1));
   Dim whole = product(factors);
-  Tensor position = counting(emitter, whole), distance = minimum(position, whole - position);
-  Tensor chirp = rootOfUnity(counting(emitter, length) * counting(emitter, length), 2 * length);
+  Tensor position = arange(emitter, whole), distance = minimum(position, whole - position);
+  Tensor chirp = rootOfUnity(arange(emitter, length) * arange(emitter, length), 2 * length);
   Tensor filter = byFactors(conjugate(rootOfUnity(distance * distance, 2 * length)).unsqueeze(0), factors);
   Tensor spectrum = times(byFactors(times(z, chirp).withLength(1, whole), factors), filter);
   return times(conjugate(byFactors(conjugate(spectrum), factors)).withLength(1, length), chirp) / whole;
@@ -86,10 +83,10 @@ Tensor forwardTransform(Tensor z) {
 }
 
 Tensor complexInput(Node &node) {
-  Tensor x = node.input(0).expectFloats().expectRank(2, kHighestRank);
+  Tensor x = node.floatInput(0).expectRankAtLeast(2);
   node.emitter().require(min(x.size(-1) - 1, 2 - x.size(-1)), "the last size of its input ", x.shape(),
                          " must be 1 or 2");
-  return wide(x).withLength(-1, 2);
+  return x.toFloat64().withLength(-1, 2);
 }
 
 Dim positive(Node &node, Dim size, StringRef what) {
@@ -110,15 +107,11 @@ Tensor fourierTransform(Node &node) {
     refuse("needs one axis, and not the last");
   z = z.moveAxis(given[0], -2);
   bool inverse = node.flag("inverse"), halved = node.flag("onesided");
-  std::optional<Tensor> asked = node.optionalInput(1);
-  Dim length = positive(node,
-                        asked               ? asked->expectIntegers().onlyElement()
-                        : inverse && halved ? 2 * z.size(-2) - 2
-                                            : z.size(-2),
-                        "length");
+  Dim whole = inverse && halved ? 2 * z.size(-2) - 2 : z.size(-2);
+  Dim length = positive(node, node.optionalInput(1) ? node.integerInput(1) : whole, "length");
   z = z.withLength(-2, length);
   if (inverse && halved) {
-    Tensor position = counting(node.emitter(), length), mirrored = z.take(minimum(position, length - position), -2);
+    Tensor position = arange(node.emitter(), length), mirrored = z.take(minimum(position, length - position), -2);
     z = where(less(length - position, position).unsqueeze(1), conjugate(mirrored), mirrored);
   }
   Tensor y = inverse ? conjugate(transform(conjugate(z))) / length : forwardTransform(z);
@@ -131,23 +124,20 @@ Tensor shortTimeTransform(Node &node) {
   Emitter &emitter = node.emitter();
   // PyTorch leaves out the last axis of a real signal.
   bool isBare = node.input(0).expectRank(2, 3).rank() == 2;
-  Tensor z = isBare ? wide(node.input(0).expectFloats()).unsqueeze(2).withLength(2, 2) : complexInput(node);
-  std::optional<Tensor> window = node.optionalInput(2), asked = node.optionalInput(3);
-  Dim step = positive(node, node.input(1).expectIntegers().onlyElement(), "step");
-  Dim length = positive(node,
-                        asked    ? asked->expectIntegers().onlyElement()
-                        : window ? window->size(0)
-                                 : z.size(1),
-                        "frame's length");
+  Tensor z = isBare ? node.floatInput(0).toFloat64().unsqueeze(2).withLength(2, 2) : complexInput(node);
+  std::optional<Tensor> window = node.optionalInput(2);
+  Dim step = positive(node, node.integerInput(1), "step");
+  Dim given = node.optionalInput(3) ? node.integerInput(3) : window ? window->size(0) : z.size(1);
+  Dim length = positive(node, given, "frame's length");
   if (window && window->size(0).constant()) {
     emitter.requireEqual(window->size(0), length, "its window ", window->shape(), " does not fit frames of ", length);
     length = window->size(0);
   }
   Dim room =
       emitter.requireSize(z.size(1) - length, "its signal of ", z.size(1), " is shorter than a frame of ", length);
-  Tensor frames =
-      z.take(counting(emitter, floorDiv(room, step) + 1).unsqueeze(1) * step + counting(emitter, length), 1);
-  Tensor y = forwardTransform(window ? frames * wide(window->conform(length, "the window")).unsqueeze(1) : frames);
+  Tensor frames = z.take(arange(emitter, floorDiv(room, step) + 1).unsqueeze(1) * step + arange(emitter, length), 1);
+  Tensor y =
+      forwardTransform(window ? frames * window->conform(length, "the window").toFloat64().unsqueeze(1) : frames);
   if (node.flag("onesided", true))
     y = isBare ? y.slice(2, 0, floorDiv(length, 2) + 1) : oneSided(node, y);
   return y.cast(node.input(0).element());
@@ -156,9 +146,8 @@ Tensor shortTimeTransform(Node &node) {
 Tensor inAskedType(Node &node, Tensor x) { return convert(x, node.dataType("output_datatype", DataType::Float32)); }
 
 Tensor cosineWindow(Node &node, double constant, double first, double second = 0) {
-  Dim given = node.input(0).expectIntegers().onlyElement(),
-      size = node.emitter().requireSize(given, "its size is ", given);
-  Tensor angle = wide(counting(node.emitter(), size)) * kTurn / (node.flag("periodic", true) ? size : size - 1);
+  Dim given = node.integerInput(0), size = node.emitter().requireSize(given, "its size is ", given);
+  Tensor angle = arange(node.emitter(), size).toFloat64() * kTurn / (node.flag("periodic", true) ? size : size - 1);
   return inAskedType(node, constant - first * cos(angle) + second * cos(2 * angle));
 }
 
@@ -170,20 +159,20 @@ Tensor hammingWindow(Node &node) {
 
 Tensor melWeights(Node &node) {
   Emitter &emitter = node.emitter();
-  Dim bands = positive(node, node.input(0).expectIntegers().onlyElement(), "number of bands");
-  Dim length = positive(node, node.input(1).expectIntegers().onlyElement(), "length");
+  Dim bands = positive(node, node.integerInput(0), "number of bands");
+  Dim length = positive(node, node.integerInput(1), "length");
   // The mel scale is this times a constant, which cancels.
-  auto pitch = [&](size_t position) { return log1p(wide(node.input(position).scalar()) / 700); };
+  auto pitch = [&](size_t position) { return log1p(node.input(position).scalar().toFloat64() / 700); };
   Tensor low = pitch(3),
-         hertz = 700 * expm1(wide(counting(emitter, bands + 2)) * ((pitch(4) - low) / (bands + 2)) + low);
-  Tensor edges = floor(hertz * (length + 1) / wide(node.input(2).scalar()));
+         hertz = 700 * expm1(arange(emitter, bands + 2).toFloat64() * ((pitch(4) - low) / (bands + 2)) + low);
+  Tensor edges = floor(hertz * (length + 1) / node.input(2).scalar().toFloat64());
   Tensor left = edges.slice(0, 0, bands), centre = edges.slice(0, 1, bands), right = edges.slice(0, 2, bands);
-  Tensor bin = wide(counting(emitter, floorDiv(length, 2) + 1)).unsqueeze(1);
+  Tensor bin = arange(emitter, floorDiv(length, 2) + 1).toFloat64().unsqueeze(1);
   Tensor slope = where(less(bin, centre), (bin - left) / (centre - left), (right - bin) / (right - centre));
   return inAskedType(node, where(equal(bin, centre), 1, maximum(slope, 0)));
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"BlackmanWindow", [](Node &node) { return cosineWindow(node, 0.42, 0.5, 0.08); }},
     {"DFT", fourierTransform},
     {"HammingWindow", hammingWindow},
@@ -191,7 +180,6 @@ constexpr Operator kOperators[] = {
     {"MelWeightMatrix", melWeights},
     {"STFT", shortTimeTransform},
 };
-const Family kFamily("Signals", kOperators);
 
 } // namespace
 } // namespace pliant::importer

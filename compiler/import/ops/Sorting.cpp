@@ -9,7 +9,7 @@ namespace {
 Outputs topK(Node &node) {
   Tensor x = node.input(0).expectNumbers();
   int64_t axis = node.integer("axis", -1);
-  Dim k = node.opset() < 10 ? Dim(node.integer("k")) : node.input(1).expectIntegers().onlyElement();
+  Dim k = node.opset() < 10 ? Dim(node.integer("k")) : node.integerInput(1);
   node.ignore({"sorted"}); // Otherwise any order will do.
   node.emitter().require(min(k, x.size(axis) - max(k, 0)), "cannot take ", k, " elements along axis ", axis, " of ",
                          x.shape());
@@ -23,11 +23,10 @@ Tensor orderOfRows(Tensor rows) {
   Dim count = rows.size(0), columns = rows.size(1);
   if (columns == 1)
     return rows.squeeze(1).order(0, count);
-  return repeat(emitter, columns, arange(emitter, count, emitter.getI64Type()),
-                [&](Dim done, const Tensors &order) {
-                  return Trip{{order[0].take(rows.at(1, columns - 1 - done).take(order[0], 0).order(0, count), 0)}};
-                })
-      .state[0];
+  auto sortByColumn = [&](Dim done, const Tensors &order) {
+    return Trip{{order[0].take(rows.at(1, columns - 1 - done).take(order[0], 0).order(0, count), 0)}};
+  };
+  return repeat(emitter, columns, arange(emitter, count), sortByColumn).state[0];
 }
 
 /// All NaNs count as one value.
@@ -37,8 +36,7 @@ Outputs unique(Node &node, bool isSorted) {
   Tensor moved = x.moveAxis(axis, 0), rows = moved.reshape({moved.size(0), product(moved.shape().drop_front())});
   if (rows.element().isInteger(1))
     rows = rows.cast(node.emitter().getI8Type());
-  Tensor order = orderOfRows(rows), sorted = rows.take(order, 0),
-         before = sorted.pad({1, 0}, sorted.shape(), sorted.scalarLike(0));
+  Tensor order = orderOfRows(rows), sorted = rows.take(order, 0), before = sorted.padAxis(0, 1, sorted.size(0));
   Tensor same =
       sorted.element().isFloat() ? equal(sorted, before) | (isNan(sorted) & isNan(before)) : equal(sorted, before);
   Tensor isFirst = (!same).reduce(Combiner::Max, 1).squeeze(1) | equal(order.positions(0), 0);
@@ -75,23 +73,19 @@ Tensor overlaps(Tensor outlines, Tensor chosen, Tensor threshold) {
 Tensor suppress(Tensor outlines, Dim most, Tensor threshold) {
   Emitter &emitter = outlines.emitter();
   Dim count = outlines.size(1);
-  Tensor position = arange(emitter, count, emitter.getI64Type());
-  return repeat(
-             emitter, most, {lessEqual(0, position), scalarOf(emitter, 0)},
-             [&](Dim, const Tensors &state) {
-               Tensor best = state[1];
-               Tensor left = state[0] & less(best, position) &
-                             !overlaps(outlines, outlines.gather(best, {0, -1}, {5}), threshold);
-               Tensor next = where(left, position, count).reduce(Combiner::Min, 0).scalar();
-               return Trip{{left, next}, {best}, isLess(next.onlyElement(), count)};
-             },
-             isLess(0, count))
-      .stacked[0];
+  Tensor position = arange(emitter, count);
+  auto keepBest = [&](Dim, const Tensors &state) {
+    Tensor best = state[1];
+    Tensor left = state[0] & less(best, position) & !overlaps(outlines, outlines.gather(best, {0, -1}, {5}), threshold);
+    Tensor next = where(left, position, count).reduce(Combiner::Min, 0).scalar();
+    return Trip{{left, next}, {best}, isLess(next.onlyElement(), count)};
+  };
+  return repeat(emitter, most, {lessEqual(0, position), scalarOf(emitter, 0)}, keepBest, isLess(0, count)).stacked[0];
 }
 
 Tensor nonMaxSuppression(Node &node) {
   Emitter &emitter = node.emitter();
-  Tensor scores = node.input(1).expectFloats().expectRank(3, 3);
+  Tensor scores = node.floatInput(1).expectRank(3);
   Tensor outlines = outlinesOf(node.input(0).conform({scores.size(0), scores.size(2), 4}, "the tensor of boxes"),
                                node.flag("center_point_box"));
   auto setting = [&](size_t position) {
@@ -101,22 +95,19 @@ Tensor nonMaxSuppression(Node &node) {
   Dim most = setting(2) ? setting(2)->expectIntegers().onlyElement() : 0, classes = scores.size(1);
   Tensor threshold = setting(3).value_or(scores.scalarLike(0));
   std::optional<Tensor> floor = setting(4);
-  return repeat(emitter, scores.size(0) * classes, {},
-                [&](Dim number, const Tensors &) {
-                  Dim item = floorDiv(number, classes), label = mod(number, classes);
-                  Tensor own = scores.at(0, item).at(0, label),
-                         boxes =
-                             floor ? less(*floor, own).nonZero(node.name().str() + ".candidates") : own.positions(0);
-                  boxes = boxes.take(own.take(boxes, 0).order(0, boxes.size(0), /*descending=*/true), 0);
-                  Tensor kept =
-                      boxes.take(suppress(outlines.at(0, item).take(boxes, 1), most, threshold), 0).unsqueeze(1);
-                  return Trip{.rows = {concat({vectorOf(emitter, {item, label}).expand({kept.size(0), 2}), kept}, 1)},
-                              .joinsRows = true};
-                })
-      .stacked[0];
+  auto suppressInClass = [&](Dim number, const Tensors &) {
+    Dim item = floorDiv(number, classes), label = mod(number, classes);
+    Tensor own = scores.at(0, item).at(0, label);
+    Tensor boxes = floor ? less(*floor, own).nonZero(node.name().str() + ".candidates") : own.positions(0);
+    boxes = boxes.take(own.take(boxes, 0).order(0, boxes.size(0), /*descending=*/true), 0);
+    Tensor kept = boxes.take(suppress(outlines.at(0, item).take(boxes, 1), most, threshold), 0).unsqueeze(1);
+    return Trip{.rows = {concat({vectorOf(emitter, {item, label}).expand({kept.size(0), 2}), kept}, 1)},
+                .joinsRows = true};
+  };
+  return repeat(emitter, scores.size(0) * classes, {}, suppressInClass).stacked[0];
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"NonMaxSuppression", nonMaxSuppression},
     {"TopK", topK},
     {"Unique", [](Node &node) { return unique(node, node.flag("sorted", true)); }},
@@ -126,7 +117,6 @@ constexpr Operator kOperators[] = {
        return Outputs{all[0], all[2], all[3]};
      }},
 };
-const Family kFamily("Sorting", kOperators);
 
 } // namespace
 } // namespace pliant::importer

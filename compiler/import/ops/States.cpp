@@ -75,7 +75,7 @@ Result chunk(const StateUpdates &r, Tensor state) {
   // Totals of decays are subtracted from each other, so they need more digits, and must be finite.
   constexpr double kForgetsAll = -1e4;
   Tensor decay = r.decay.value_or(state.scalarLike(0).expand({1, 1, kChunk, 1}));
-  Tensor totals = maximum(decay, kForgetsAll).cast(state.emitter().getF64Type()).scan(Combiner::Sum, 2);
+  Tensor totals = maximum(decay, kForgetsAll).toFloat64().scan(Combiner::Sum, 2);
   auto shareLeft = [&](Tensor total) { return exp(total.cast(state.element())); };
   Tensor sinceStart = shareLeft(totals), untilEnd = shareLeft(totals.slice(2, kChunk - 1, 1) - totals);
   Tensor between = shareLeft(totals - transposed(totals));
@@ -99,7 +99,7 @@ Result chunk(const StateUpdates &r, Tensor state) {
 Result byChunks(const StateUpdates &r, Tensor initial) {
   Dim tokens = r.keys.size(2), chunks = ceilDiv(tokens, kChunk);
   Looped looped = repeat(initial.emitter(), chunks, initial, [&](Dim number, const Tensors &before) {
-    auto own = [&](Tensor x) { return x.pad({0, 0, -kChunk * number, 0}, x.shapeWith(2, kChunk), x.scalarLike(0)); };
+    auto own = [&](Tensor x) { return x.padAxis(2, -kChunk * number, kChunk); };
     Result now = chunk(mapSequences(r, own), before[0]);
     return Trip{{now.state}, {now.outputs}};
   });

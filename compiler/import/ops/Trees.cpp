@@ -11,7 +11,7 @@ namespace {
 using Mode = TreeNode::Mode;
 
 std::vector<double> numbersIn(Tensor constant) {
-  Array array = evaluateConstant(constant.expectNumbers().cast(constant.emitter().getF64Type()).value());
+  Array array = evaluateConstant(constant.expectNumbers().toFloat64().value());
   std::vector<double> numbers(array.size());
   std::ranges::copy(array.bytes(), reinterpret_cast<std::byte *>(numbers.data()));
   return numbers;
@@ -19,7 +19,7 @@ std::vector<double> numbersIn(Tensor constant) {
 
 /// A list of floats, or the tensor that takes its place to hold doubles. Empty if there is neither.
 std::vector<double> numbersOf(Node &node, const std::string &attribute) {
-  std::vector<float> floats = floatsOrNone(node, attribute);
+  std::vector<float> floats = node.floatsOrNone(attribute);
   if (!node.has(attribute + "_as_tensor"))
     return {floats.begin(), floats.end()};
   if (!floats.empty())
@@ -182,12 +182,10 @@ Tensor aggregated(Node &node, const Ensemble &ensemble, Aggregate aggregate, Arr
 
 Tensor ensembleOfTrees(Node &node) {
   auto numbered = [&]<typename Enum>(StringRef attribute, Enum byDefault, Enum last) {
-    int64_t number = node.integer(attribute, static_cast<int64_t>(byDefault));
-    if (number < 0 || number > static_cast<int64_t>(last))
-      refuse("its attribute '", attribute, "' must be from 0 to ", static_cast<int64_t>(last), ", not ", number);
-    return static_cast<Enum>(number);
+    return static_cast<Enum>(
+        node.integerWithin(attribute, 0, llvm::to_underlying(last), llvm::to_underlying(byDefault)));
   };
-  node.input(0).expectFloats();
+  node.floatInput(0);
   std::vector<double> members =
       node.has("membership_values") ? numbersIn(node.tensor("membership_values")) : std::vector<double>();
   Tensor scores =
@@ -252,12 +250,11 @@ Outputs classify(Node &node) {
           postTransformed(node, asFloat32(totals))};
 }
 
-constexpr Operator kOperators[] = {
+const Family kFamily{
     {"ai.onnx.ml.TreeEnsemble", ensembleOfTrees},
     {"ai.onnx.ml.TreeEnsembleClassifier", classify},
     {"ai.onnx.ml.TreeEnsembleRegressor", regress},
 };
-const Family kFamily("Trees", kOperators);
 
 } // namespace
 } // namespace pliant::importer

@@ -11,7 +11,7 @@ Axes boundedList(Node &node, StringRef attribute, size_t count, int64_t least, A
 }
 
 Window::Window(Node &node, Tensor x, const Axes &defaultTaps)
-    : rank(x.expectRank(3, kHighestRank).rank() - 2), taps(boundedList(node, "kernel_shape", rank, 1, defaultTaps)),
+    : rank(x.expectRankAtLeast(3).rank() - 2), taps(boundedList(node, "kernel_shape", rank, 1, defaultTaps)),
       strides(boundedList(node, "strides", rank, 1, Axes(rank, 1))),
       dilations(boundedList(node, "dilations", rank, 1, Axes(rank, 1))), extents(ArrayRef(taps)),
       padding(node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})) {
@@ -50,9 +50,8 @@ Shape Window::slideOver(Tensor x, bool roundUp) {
 }
 
 Tensor Window::reach(Emitter &emitter, int64_t axis, Dim size) const {
-  Type i64 = emitter.getI64Type();
-  return arange(emitter, size, i64).unsqueeze(1) * Dim(strides[axis]) +
-         arange(emitter, taps[axis], i64) * Dim(dilations[axis]) - low[axis];
+  return arange(emitter, size).unsqueeze(1) * Dim(strides[axis]) + arange(emitter, taps[axis]) * Dim(dilations[axis]) -
+         low[axis];
 }
 
 } // namespace pliant::importer

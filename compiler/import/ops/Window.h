@@ -29,12 +29,9 @@ struct Window {
   Shape low, high;
 };
 
-template <typename T>
-SmallVector<T> prefixed(std::initializer_list<T> front, const SmallVector<T> &rest) {
-  SmallVector<T> all(front);
-  all.append(rest);
-  return all;
-}
+/// For a filter with sizes that only a run can tell, which `graph.conv` does not allow. Slides it, as [out, in/groups,
+/// taps...], over [n, in, spatial...], and gives [n, sizes..., out].
+Tensor slideDynamicFilter(Tensor x, Tensor filter, int64_t groups, const Window &window, const Shape &sizes);
 
 /// What Conv does, with the node's attributes and these operands, which may be integers.
 Tensor convolve(Node &node, Tensor x, Tensor filter, std::optional<Tensor> bias);

@@ -1,7 +1,7 @@
 // Calls, branches and assertions.
 #include "compiler/import/Branch.h"
 #include "compiler/import/Contents.h"
-#include "compiler/import/stablehlo/FloorDivision.h"
+#include "compiler/import/stablehlo/Op.h"
 
 namespace pliant::importer::hlo {
 namespace {
@@ -15,13 +15,11 @@ Tensors call(Op &op) {
 
 /// Runs region `first` if `selector` is `first`, or else one of those after it; the last takes any other value.
 Tensors chooseFrom(Op &op, Dim selector, unsigned first) {
-  if (first + 1 >= op.source->getNumRegions())
-    return op.run(first, {});
   std::vector<std::string> names(op.source->getNumResults(), op.frame.program.names[op.source]);
+  if (first + 1 >= op.source->getNumRegions())
+    return op.run(first, {}, names.size());
   auto arm = [&](bool holds) {
-    Tensors results = holds ? op.run(first, {}) : chooseFrom(op, selector, first + 1);
-    if (results.size() != names.size())
-      refuse("a branch gives ", std::ssize(results), " values for ", std::ssize(names), " results");
+    Tensors results = holds ? op.run(first, {}, names.size()) : chooseFrom(op, selector, first + 1);
     return Data(results.begin(), results.end());
   };
   return llvm::map_to_vector<2>(branch(op.emitter(), isEqual(selector, first), arm, names),
@@ -48,7 +46,7 @@ Tensors assertShape(Op &op) {
 
 Tensors mapRegion(Op &op) {
   op.input(0);
-  return op.runLifted(0, op.inputs());
+  return op.runLifted(0, op.inputs(), op.source->getNumResults());
 }
 
 } // namespace

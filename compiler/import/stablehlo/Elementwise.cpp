@@ -135,7 +135,7 @@ Tensor ownBits(Tensor x) { return asInteger(encode(x.expectIntegers()), false); 
 Tensor populationCount(Tensor x) {
   for (int64_t field = 1; field < widthOf(x); field *= 2) {
     uint64_t pattern = llvm::maxUIntN(widthOf(x)) / ((uint64_t{1} << field) + 1);
-    Tensor mask(x.emitter(), x.emitter().literal(x.element(), {}, Dim(static_cast<int64_t>(pattern))));
+    Tensor mask = scalarOf(x.emitter(), static_cast<int64_t>(pattern), x.element());
     x = (x & mask) + ((x >> Dim(field)) & mask);
   }
   return x;
@@ -184,7 +184,7 @@ Tensor bitcastConvert(Op &op) {
   if (from > width)
     bits = unpackBits(bits.unsqueeze(-1), width, from / width).cast(word);
   else if (from < width)
-    bits = (bits.conform(bits.shapeWith(-1, width / from), "its operand").cast(word)
+    bits = (bits.conformAxis(-1, width / from, "its operand").cast(word)
             << (arange(op.emitter(), width / from, word) * Dim(from)))
                .sum(-1)
                .squeeze(-1);

@@ -1,4 +1,5 @@
-#include "compiler/import/stablehlo/FloorDivision.h"
+// Recognises the functions with which JAX divides sizes.
+#include "compiler/import/stablehlo/Op.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -24,7 +24,7 @@ Tensor declared(Tensor tensor, Value source, bool isLifted) {
   if (tensor.element() != carrierOf(tensor.emitter(), element))
     refuse("has ", tensor.element(), " where it declares ", nameOf(element));
   if (!isLifted) {
-    Shape shape(tensor.expectRank(type.getRank(), type.getRank()).shape());
+    Shape shape(tensor.expectRank(type.getRank()).shape());
     for (auto [size, given] : llvm::zip(shape, type.getShape()))
       size = mlir::ShapedType::isDynamic(given) ? size : given;
     tensor = tensor.conform(shape, "a value");
@@ -55,7 +55,7 @@ Tensor Frame::lookUp(Value value) const {
   return outer->lookUp(value);
 }
 
-Tensors Frame::run(mlir::Region &region, ArrayRef<Tensor> arguments) {
+Tensors Frame::run(mlir::Region &region, ArrayRef<Tensor> arguments, std::optional<size_t> count) {
   llvm::scope_exit leave([&, location = program.emitter.getLoc()] {
     program.emitter.setLoc(location);
     --program.depth;
@@ -69,6 +69,8 @@ Tensors Frame::run(mlir::Region &region, ArrayRef<Tensor> arguments) {
   mlir::Block &block = region.front();
   if (std::string last = kindOf(&block.back()); last != "return" && last != "func.return")
     refuse("a region ends in ", last, ", not in a return");
+  if (count && block.back().getNumOperands() != count)
+    refuse("its region gives ", block.back().getNumOperands(), " values, but must give ", std::to_string(*count));
   for (Operation &source : llvm::drop_end(block))
     import(source);
   return llvm::map_to_vector<2>(block.back().getOperands(), [&](Value value) { return lookUp(value); });

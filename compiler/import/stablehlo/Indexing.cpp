@@ -7,19 +7,19 @@ namespace {
 Tensor asIndex(Tensor x) {
   if (x.expectIntegers().element().isUnsignedInteger(64))
     x = minimum(x, Dim(kAnySize.most));
-  return x.cast(x.emitter().getI64Type());
+  return x.toInt64();
 }
 
 Tensor dynamicSlice(Op &op) {
   Tensor x = op.input(0);
   Shape sizes(ArrayRef(op.integers("slice_sizes", x.rank()))), starts = clampedStarts(op, x, 1, sizes);
-  return Tensor(op.emitter(), op.emitter().slice(x.value(), starts, sizes)).labelled(x.dataType());
+  return x.slice(starts, sizes).labelled(x.dataType());
 }
 
 Tensor dynamicUpdateSlice(Op &op) {
-  Tensor x = op.input(0), part = op.input(1).expectRank(x.rank(), x.rank());
+  Tensor x = op.input(0), part = op.input(1).expectRank(x.rank());
   Shape starts = clampedStarts(op, x, 2, part.shape());
-  Tensor no(op.emitter(), op.emitter().full(op.emitter().getI1Type(), {}, 0));
+  Tensor no = scalarOf(op.emitter(), 0, op.emitter().getI1Type());
   Tensor inside = (!no).expand(part.shape()).pad(starts, x.shape(), no);
   return where(inside, part.pad(starts, x.shape(), part.scalarLike(0)), x).labelled(x.dataType());
 }
@@ -40,7 +40,7 @@ struct Addressing {
     int64_t vectorAxis = fields.integer("index_vector_dim", 0);
     Axes map = normalizeAxes(fields.integers(names.map), operand.rank()), batching = fields.integers(names.batching);
     Tensor indices = asIndex(vectorAxis == given.rank() ? given.unsqueeze(-1) : given).moveAxis(vectorAxis, -1);
-    indices = indices.conform(indices.shapeWith(-1, std::ssize(map)), "the indices");
+    indices = indices.conformAxis(-1, std::ssize(map), "the indices");
     batchSizes = Shape(indices.shape().drop_back());
     batch = otherAxes(std::ssize(batchSizes) + std::ssize(window), window);
     kept = otherAxes(operand.rank(), fields.integers(names.collapsed), batching);
@@ -81,7 +81,7 @@ struct Addressing {
 
 Tensor gather(Op &op) {
   Tensor x = op.input(0);
-  Shape sizes = op.find("slice_sizes") ? Shape(ArrayRef(op.integers("slice_sizes", x.rank()))) : op.sizes(2, x.rank());
+  Shape sizes = op.list("slice_sizes", 2, x.rank());
   Addressing at(op.record("dimension_numbers"),
                 {"offset_dims", "collapsed_slice_dims", "operand_batching_dims", "start_indices_batching_dims",
                  "start_index_map"},
@@ -111,7 +111,7 @@ Tensors scatter(Op &op) {
                  "scatter_dims_to_operand_dims"},
                 x, op.input(count));
   int64_t rank = std::ssize(at.batch) + std::ssize(at.window);
-  Shape shape = at.blocksShape(permute(given.expectRank(rank, rank).shape(), at.window));
+  Shape shape = at.blocksShape(permute(given.expectRank(rank).shape(), at.window));
   Tensor inside = equal(scalarOf(op.emitter(), 0), 0);
   Tensors indices;
   Axes sources;
@@ -152,13 +152,9 @@ Tensors scatter(Op &op) {
   auto apply = [&](ArrayRef<Tensor> places) {
     Tensors values = updates;
     if (!combiner && !replaces) {
-      Tensors arguments =
-          llvm::map_to_vector<2>(targets, [&](Tensor each) { return each.gather(places, sources, shape); });
-      arguments.append(updates);
-      values = op.runLifted(0, arguments);
+      auto current = llvm::map_to_vector(targets, [&](Tensor each) { return each.gather(places, sources, shape); });
+      values = op.runLifted(0, joined<Tensor>(current, updates), count);
     }
-    if (values.size() != count)
-      refuse("its region gives ", std::ssize(values), " values for ", std::ssize(targets), " inputs");
     for (auto [target, value] : llvm::zip(targets, values))
       target = target.scatter(places, sources, value, combiner);
   };
@@ -166,8 +162,7 @@ Tensors scatter(Op &op) {
     apply(indices);
   } else if (isShort(windows) && !indices.empty()) {
     // One window at a time, while the others go where those outside do.
-    Tensor numbers =
-        arange(op.emitter(), windows, op.emitter().getI64Type()).reshape(at.batchSizes).unsqueeze(at.window);
+    Tensor numbers = arange(op.emitter(), windows).reshape(at.batchSizes).unsqueeze(at.window);
     for (int64_t number : llvm::seq(*windows.constant())) {
       Tensors places = indices;
       places[0] = where(equal(numbers, Dim(number)), places[0], x.size(llvm::find(sources, -1) - sources.begin()));
@@ -176,9 +171,7 @@ Tensors scatter(Op &op) {
   } else {
     refuse("Pliant supports this computation on many windows only with unique_indices");
   }
-  return llvm::map_to_vector<2>(targets, [&](Tensor target) {
-    return Tensor(op.emitter(), op.emitter().slice(target.value(), origin, x.shape()));
-  });
+  return llvm::map_to_vector<2>(targets, [&](Tensor target) { return target.slice(origin, x.shape()); });
 }
 
 } // namespace

@@ -4,16 +4,12 @@
 namespace pliant::importer::hlo {
 namespace {
 
-Shape checkedSizes(Op &op, Shape sizes) {
-  for (Dim &size : sizes)
-    size = op.emitter().requireSize(size, "has the negative size ", size);
-  return sizes;
-}
-
 /// The sizes of the result: an operand's, if the operation has that many, and otherwise those of its type.
 Shape targetOf(Op &op, size_t operand) {
-  return op.source->getNumOperands() > operand ? checkedSizes(op, op.sizes(operand, op.resultType().getRank()))
-                                               : op.resultShape();
+  if (op.source->getNumOperands() <= operand)
+    return op.resultShape();
+  return llvm::map_to_vector(op.sizes(operand, op.resultType().getRank()),
+                             [&](Dim size) { return op.emitter().requireSize(size, "has the negative size ", size); });
 }
 
 Tensor broadcastInDim(Op &op) {
@@ -29,7 +25,10 @@ Tensor broadcastInDim(Op &op) {
   return x.transpose(order).unsqueeze(added).expand(target);
 }
 
-Tensor sliced(Tensor x, ArrayRef<Dim> starts, ArrayRef<Dim> ends, ArrayRef<Dim> steps) {
+Tensor slice(Op &op) {
+  Tensor x = op.input(0);
+  Shape starts = op.list("start_indices", 1, x.rank()), ends = op.list("limit_indices", 2, x.rank()),
+        steps = op.list("strides", 3, x.rank());
   for (int64_t axis : llvm::seq(x.rank())) {
     Dim start = starts[axis], end = ends[axis], step = steps[axis];
     for (Dim slack : {start, end - start, x.size(axis) - end, step - 1})
@@ -39,25 +38,10 @@ Tensor sliced(Tensor x, ArrayRef<Dim> starts, ArrayRef<Dim> ends, ArrayRef<Dim> 
   return x;
 }
 
-Shape listOf(Op &op, StringRef name) { return Shape(ArrayRef(op.integers(name, op.input(0).rank()))); }
-
-Tensor slice(Op &op) {
-  return sliced(op.input(0), listOf(op, "start_indices"), listOf(op, "limit_indices"), listOf(op, "strides"));
-}
-
-Tensor realDynamicSlice(Op &op) {
-  int64_t rank = op.input(0).rank();
-  return sliced(op.input(0), op.sizes(1, rank), op.sizes(2, rank), op.sizes(3, rank));
-}
-
 Tensor pad(Op &op) {
-  return padded(op.input(0), op.input(1), listOf(op, "edge_padding_low"), listOf(op, "edge_padding_high"),
-                listOf(op, "interior_padding"));
-}
-
-Tensor dynamicPad(Op &op) {
-  int64_t rank = op.input(0).rank();
-  return padded(op.input(0), op.input(1), op.sizes(2, rank), op.sizes(3, rank), op.sizes(4, rank));
+  Tensor x = op.input(0);
+  return padded(x, op.input(1), op.list("edge_padding_low", 2, x.rank()), op.list("edge_padding_high", 3, x.rank()),
+                op.list("interior_padding", 4, x.rank()));
 }
 
 Tensor reverse(Op &op) {
@@ -70,7 +54,7 @@ Tensor reverse(Op &op) {
 Tensor iota(Op &op) {
   Shape shape = targetOf(op, 0);
   int64_t axis = normalizeAxis(op.integer("iota_dimension"), std::ssize(shape));
-  Tensor line = arange(op.emitter(), shape[axis], op.emitter().getI64Type());
+  Tensor line = arange(op.emitter(), shape[axis]);
   return line.cast(carrierOf(op.emitter(), op.resultElement())).along(axis, std::ssize(shape)).expand(shape);
 }
 
@@ -79,9 +63,7 @@ Tensor concatenate(Op &op) {
   return concat(op.inputs(), op.integer("dimension"));
 }
 
-Tensor dimensionSize(Op &op) {
-  return scalarOf(op.emitter(), op.input(0).size(op.integer("dimension"))).cast(op.emitter().getI32Type());
-}
+Tensor dimensionSize(Op &op) { return scalarOf(op.emitter(), op.input(0).size(op.integer("dimension"))).toInt32(); }
 
 /// The elements are those of the first operand, so they need no rounding.
 template <Tensor (*F)(Op &)>
@@ -117,12 +99,12 @@ Rules layoutRules() {
       {"concatenate", moved<concatenate>},
       {"dynamic_broadcast_in_dim", moved<broadcastInDim>},
       {"dynamic_iota", iota},
-      {"dynamic_pad", moved<dynamicPad>},
+      {"dynamic_pad", moved<pad>},
       {"dynamic_reshape", moved<reshape>},
       {"get_dimension_size", dimensionSize},
       {"iota", iota},
       {"pad", moved<pad>},
-      {"real_dynamic_slice", moved<realDynamicSlice>},
+      {"real_dynamic_slice", moved<slice>},
       {"reshape", moved<reshape>},
       {"reverse", moved<reverse>},
       {"slice", moved<slice>},

@@ -1,6 +1,7 @@
 #include "compiler/import/stablehlo/Op.h"
 
 #include "mlir/AsmParser/AsmParser.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 namespace pliant::importer::hlo {
 
@@ -83,20 +84,22 @@ Tensor Op::input(size_t number) const {
 }
 
 Tensors Op::inputs(size_t first) const {
-  Tensors all;
-  for (size_t number = first; number < source->getNumOperands(); ++number)
-    all.push_back(input(number));
-  return all;
+  return llvm::map_to_vector(source->getOperands().drop_front(first), [&](Value each) { return frame.lookUp(each); });
 }
 
 Shape Op::sizes(size_t number, int64_t count) const {
   return input(number).flatten().conform(Dim(count), "a list of sizes").contents();
 }
 
-mlir::RankedTensorType Op::resultType(size_t number) const {
-  if (number >= source->getNumResults())
+Shape Op::list(StringRef name, size_t input, int64_t count, std::optional<int64_t> byDefault) const {
+  bool isDynamic = StringRef(kindOf(source)).contains("dynamic_");
+  return isDynamic ? sizes(input, count) : Shape(ArrayRef(integers(name, count, byDefault)));
+}
+
+mlir::RankedTensorType Op::resultType() const {
+  if (source->getNumResults() == 0)
     refuse("has too few results");
-  return tensorTypeOf(source->getResult(number));
+  return tensorTypeOf(source->getResult(0));
 }
 
 DataType Op::resultElement() const { return dataTypeFor(resultType().getElementType()); }
@@ -114,12 +117,12 @@ mlir::Region &Op::region(size_t number) const {
   return source->getRegion(number);
 }
 
-Tensors Op::run(size_t number, ArrayRef<Tensor> arguments) const {
-  return Frame(frame.program, &frame, false).run(region(number), arguments);
+Tensors Op::run(size_t number, ArrayRef<Tensor> arguments, size_t count) const {
+  return Frame(frame.program, &frame, false).run(region(number), arguments, count);
 }
 
-Tensors Op::runLifted(size_t number, ArrayRef<Tensor> arguments) const {
-  Tensors results = Frame(frame.program, &frame, true).run(region(number), arguments);
+Tensors Op::runLifted(size_t number, ArrayRef<Tensor> arguments, size_t count) const {
+  Tensors results = Frame(frame.program, &frame, true).run(region(number), arguments, count);
   for (Tensor &result : results)
     result = result.expand(arguments.front().shape()).labelled(result.dataType());
   return results;
@@ -144,8 +147,7 @@ DataType dataTypeFor(Type element) {
       {"f8E5M2FNUZ", "float8_e5m2fnuz"},
       {"f4E2M1FN", "float4_e2m1fn"},
   };
-  std::string spelled, name;
-  llvm::raw_string_ostream(spelled) << element;
+  std::string spelled = llvm::to_string(element), name;
   if (auto integer = dyn_cast<mlir::IntegerType>(element))
     name =
         integer.getWidth() == 1 ? "bool" : (integer.isUnsigned() ? "uint" : "int") + std::to_string(integer.getWidth());
@@ -159,11 +161,8 @@ DataType dataTypeFor(Type element) {
 
 mlir::RankedTensorType tensorTypeOf(Value value) {
   auto type = dyn_cast<mlir::RankedTensorType>(value.getType());
-  if (!type) {
-    std::string spelled;
-    llvm::raw_string_ostream(spelled) << value.getType();
-    refuse("Pliant supports only tensors of known rank, not ", spelled);
-  }
+  if (!type)
+    refuse("Pliant supports only tensors of known rank, not ", llvm::to_string(value.getType()));
   return type;
 }
 
@@ -174,8 +173,8 @@ std::string kindOf(Operation *source) {
 }
 
 Axes otherAxes(int64_t rank, ArrayRef<int64_t> these, ArrayRef<int64_t> those) {
-  Axes taken = normalizeAxes(llvm::to_vector(llvm::concat<const int64_t>(these, those)), rank);
-  if (llvm::any_of(llvm::concat<const int64_t>(these, those), [](int64_t axis) { return axis < 0; }))
+  Axes given = joined<int64_t>(these, those), taken = normalizeAxes(given, rank);
+  if (taken != given)
     refuse("has a negative axis");
   return llvm::filter_to_vector(llvm::seq(rank), [&](int64_t axis) { return !llvm::is_contained(taken, axis); });
 }

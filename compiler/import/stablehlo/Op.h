@@ -26,8 +26,8 @@ public:
   /// A *lifted* frame runs a region that was written for scalars on whole tensors, element by element.
   Frame(Program &program, const Frame *outer, bool isLifted) : program(program), isLifted(isLifted), outer(outer) {}
 
-  /// Gives the operands of the terminator.
-  Tensors run(mlir::Region &region, ArrayRef<Tensor> arguments);
+  /// Gives the operands of the terminator, and refuses any other `count` of them.
+  Tensors run(mlir::Region &region, ArrayRef<Tensor> arguments, std::optional<size_t> count = std::nullopt);
   Tensor lookUp(Value value) const;
 
   Program &program;
@@ -72,14 +72,17 @@ public:
   Tensors inputs(size_t first = 0) const;
   /// An input that holds `count` sizes.
   Shape sizes(size_t number, int64_t count) const;
-  mlir::RankedTensorType resultType(size_t number = 0) const;
+  /// A list of sizes that is an attribute, or an input in the operation's dynamic form.
+  Shape list(StringRef name, size_t input, int64_t count, std::optional<int64_t> byDefault = std::nullopt) const;
+  mlir::RankedTensorType resultType() const;
   DataType resultElement() const;
   /// Refuses a dynamic one.
   Shape resultShape() const;
   mlir::Region &region(size_t number) const;
 
-  Tensors run(size_t number, ArrayRef<Tensor> arguments) const;
-  Tensors runLifted(size_t number, ArrayRef<Tensor> arguments) const;
+  /// These run a region, which must give `count` values.
+  Tensors run(size_t number, ArrayRef<Tensor> arguments, size_t count) const;
+  Tensors runLifted(size_t number, ArrayRef<Tensor> arguments, size_t count) const;
   Tensors call(StringRef function, ArrayRef<Tensor> arguments) const;
 
   Operation *const source;
@@ -106,6 +109,9 @@ using Rules = std::vector<Rule>;
 Rules elementwiseRules(), layoutRules(), indexingRules(), productRules(), reductionRules(), sortingRules(),
     controlRules();
 Tensors importWhile(Op &op);
+/// The result of a call of JAX's `floor_divide` or `remainder` on sizes, as one `floordiv` or `mod`. Inlined, their
+/// corrections of signs would make a formula that doubles with each strided layer. None for any other call.
+std::optional<Tensor> divideSizes(Op &call);
 /// Null if there is none.
 const Rule *findRule(Operation *source);
 

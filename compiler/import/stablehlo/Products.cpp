@@ -5,13 +5,6 @@
 namespace pliant::importer::hlo {
 namespace {
 
-template <typename T, typename... Lists>
-SmallVector<T> joined(const Lists &...lists) {
-  SmallVector<T> all;
-  (llvm::append_range(all, lists), ...);
-  return all;
-}
-
 /// An operand in the type of the sums. Booleans are counted.
 Tensor factor(Op &op, size_t number) {
   Type sums = carrierOf(op.emitter(), op.resultElement());
@@ -44,10 +37,10 @@ Tensor dotGeneral(Op &op) {
     refuse("its operands differ in how many axes are batched or summed");
   Tensor lhs = left.tensor.transpose(joined<int64_t>(left.batch, left.free, left.summed));
   Tensor rhs = right.tensor.transpose(joined<int64_t>(right.batch, right.summed, right.free))
-                   .conform(joined<Dim>(batch, summed, columns), "an operand");
-  Tensor result = matmul(lhs.reshape(joined<Dim>(batch, Shape{product(rows), product(summed)})),
-                         rhs.reshape(joined<Dim>(batch, Shape{product(summed), product(columns)})))
-                      .reshape(joined<Dim>(batch, rows, columns));
+                   .conform(joined(batch, summed, columns), "an operand");
+  Tensor result = matmul(lhs.reshape(joined(batch, product(rows), product(summed))),
+                         rhs.reshape(joined(batch, product(summed), product(columns))))
+                      .reshape(joined(batch, rows, columns));
   Axes order = axisRange(0, result.rank());
   if (swaps)
     std::rotate(order.begin() + std::ssize(batch), order.end() - std::ssize(columns), order.end());
@@ -70,31 +63,30 @@ Axes orderOf(StringRef layout, int64_t rank, std::initializer_list<StringRef> wa
 
 Tensor convolution(Op &op) {
   Emitter &emitter = op.emitter();
-  Tensor x = factor(op, 0).expectRank(2, kHighestRank), filter = factor(op, 1);
+  Tensor x = factor(op, 0).expectRankAtLeast(2), filter = factor(op, 1);
   int64_t rank = x.rank(), spatial = rank - 2, groups = op.integer("feature_group_count", 1);
   auto [operands, output] = op.bodyOf("dimension_numbers").split("->");
   x = x.transpose(orderOf(operands.split('x').first, rank, {"b", "*", "f"}));
   filter = filter.transpose(orderOf(operands.split('x').second, rank, {"*", "i", "o"}));
   Axes strides = op.integers("window_strides", spatial, 1), spreads = op.integers("lhs_dilation", spatial, 1);
   Axes dilations = op.integers("rhs_dilation", spatial, 1), reversed = op.integers("window_reversal", spatial, 0);
-  Shape padding = op.source->getNumOperands() > 2 ? op.sizes(2, 2 * spatial)
-                                                  : Shape(ArrayRef(op.integers("padding", 2 * spatial, 0)));
+  Shape padding = op.list("padding", 2, 2 * spatial, 0);
   int64_t batchGroups = op.integer("batch_group_count", 1);
-  for (int64_t number : joined<int64_t>(strides, spreads, dilations, Axes{groups, batchGroups}))
+  for (int64_t number : joined<int64_t>(strides, spreads, dilations, groups, batchGroups))
     if (number < 1 || number > INT32_MAX)
       refuse("has a stride, dilation or group count of ", number);
   if (!typeOf(filter.value()).getStaticShape())
     refuse("its filter has the dynamic shape ", filter.shape());
   // Each group of the batch meets its own share of the filter, as a group of features does.
   if (batchGroups > 1) {
-    Shape split = joined<Dim>(Shape{batchGroups, floorDiv(x.size(0), batchGroups)}, x.shape().drop_front());
-    Shape merged = joined<Dim>(ArrayRef(split).drop_front().drop_back(), Shape{batchGroups * x.size(-1)});
-    x = x.reshape(split).moveAxis(0, -2).reshape(merged);
+    Dim items = floorDiv(x.size(0), batchGroups);
+    Shape merged = joined(items, x.shape().drop_front().drop_back(), batchGroups * x.size(-1));
+    x = x.splitAxis(0, {batchGroups, items}).moveAxis(0, -2).reshape(merged);
     groups *= batchGroups;
   }
   if (mod(filter.size(-1), groups) != 0)
     refuse("cannot divide the filter ", filter.shape(), " into ", groups, " groups");
-  x = x.conform(x.shapeWith(-1, filter.size(-2) * groups), "the input");
+  x = x.conformAxis(-1, filter.size(-2) * groups, "the input");
 
   Shape none(rank, 0), gaps = none, low, shape{x.size(0)};
   for (int64_t axis : llvm::seq(spatial))

@@ -9,7 +9,7 @@
 namespace pliant::importer::hlo {
 namespace {
 
-/// Takes the earlier values and then the later ones.
+/// Takes the earlier values and then the later ones, and gives half as many.
 using Combine = llvm::function_ref<Tensors(const Tensors &)>;
 
 template <typename Body>
@@ -17,23 +17,12 @@ Tensors each(ArrayRef<Tensor> tensors, Body body) {
   return llvm::map_to_vector<2>(tensors, body);
 }
 
-Tensors joined(Tensors first, ArrayRef<Tensor> second) {
-  first.append(second.begin(), second.end());
-  return first;
-}
-
 /// Reduces the last axis away. Each initial value is used once, before all the others.
 Tensors foldInPairs(Tensors lines, ArrayRef<Tensor> initial, Combine combine) {
-  auto checked = [&](const Tensors &both) {
-    Tensors next = combine(both);
-    if (next.size() != lines.size())
-      refuse("its region gives ", std::ssize(next), " values for ", std::ssize(lines), " inputs");
-    return next;
-  };
   if (std::optional<int64_t> length = lines[0].size(-1).constant(); isShort(lines[0].size(-1))) {
     Tensors totals = each(initial, [&](Tensor start) { return start.scalar().expand(lines[0].shape().drop_back()); });
     for (int64_t position : llvm::seq(*length))
-      totals = checked(joined(totals, each(lines, [&](Tensor line) { return line.at(-1, position); })));
+      totals = combine(joined<Tensor>(totals, each(lines, [&](Tensor line) { return line.at(-1, position); })));
     return totals;
   }
   for (auto [line, start] : llvm::zip(lines, initial))
@@ -43,33 +32,29 @@ Tensors foldInPairs(Tensors lines, ArrayRef<Tensor> initial, Combine combine) {
     auto from = [&](Dim start) {
       return each(now, [&](Tensor x) { return x.conform(now[0].shape(), "an input").slice(-1, start, pairs, 2); });
     };
-    Tensors next = checked(joined(from(0), from(1)));
+    Tensors next = combine(joined<Tensor>(from(0), from(1)));
     for (auto [combined, line] : llvm::zip(next, now))
       combined = concat({combined, line.slice(-1, 2 * pairs, mod(length, 2))}, -1);
     return next;
   };
   while (lines[0].size(-1).constant() > 1)
     lines = halve(lines);
+  auto trip = [&](Dim, const Tensors &now) {
+    Tensors next = halve(now);
+    return Trip{next, {}, isLess(1, next[0].size(-1))};
+  };
   if (Dim length = lines[0].size(-1); length != 1)
-    lines = repeat(
-                lines[0].emitter(), kAnySize.most, lines,
-                [&](Dim, const Tensors &now) {
-                  Tensors next = halve(now);
-                  return Trip{next, {}, isLess(1, next[0].size(-1))};
-                },
-                isLess(1, length))
-                .state;
+    lines = repeat(lines[0].emitter(), kAnySize.most, lines, trip, isLess(1, length)).state;
   return each(lines, [](Tensor line) { return line.squeeze(-1); });
 }
 
 bool isIdentity(Tensor start, Combiner combiner) {
-  mlir::Attribute splat = splatOf(start.value());
   if (auto number = floatSplatOf(start.value()))
     return *number == (combiner == Combiner::Sum       ? 0
                        : combiner == Combiner::Product ? 1
                        : combiner == Combiner::Min     ? kInfinity
                                                        : -kInfinity);
-  auto integer = llvm::dyn_cast_if_present<mlir::IntegerAttr>(splat);
+  auto integer = llvm::dyn_cast_if_present<mlir::IntegerAttr>(splatOf(start.value()));
   return integer && combiner == Combiner::Sum && integer.getValue().isZero();
 }
 
@@ -90,9 +75,7 @@ std::pair<Tensors, Tensors> operandsOf(Op &op) {
 
 /// As one last axis.
 Tensor flattenLast(Tensor x, int64_t count) {
-  Shape shape(x.shape().drop_back(count));
-  shape.push_back(product(x.shape().take_back(count)));
-  return x.reshape(shape);
+  return x.reshape(joined(x.shape().drop_back(count), product(x.shape().take_back(count))));
 }
 
 Tensors reduce(Op &op) {
@@ -104,23 +87,19 @@ Tensors reduce(Op &op) {
   llvm::sort(axes);
   order.append(axes);
   return foldInPairs(each(inputs, [&](Tensor x) { return flattenLast(x.transpose(order), std::ssize(axes)); }), initial,
-                     [&](const Tensors &both) { return op.runLifted(0, both); });
+                     [&](const Tensors &both) { return op.runLifted(0, both, initial.size()); });
 }
 
 struct Windows {
   /// From attributes or, in the custom call, from the last five operands.
   Windows(Op &op, ArrayRef<Dim> input) {
     int64_t rank = std::ssize(input);
-    size_t next = op.source->getNumOperands() - 5;
-    auto list = [&](StringRef name, int64_t count, std::optional<int64_t> byDefault) {
-      return op.find("call_target_name") ? op.sizes(next++, count)
-                                         : Shape(ArrayRef(op.integers(name, count, byDefault)));
-    };
-    sizes = list("window_dimensions", rank, std::nullopt);
-    strides = list("window_strides", rank, 1);
-    gaps = list("base_dilations", rank, 1);
-    dilations = list("window_dilations", rank, 1);
-    Shape padding = list("padding", 2 * rank, 0);
+    size_t first = op.source->getNumOperands() - 5;
+    sizes = op.list("window_dimensions", first, rank);
+    strides = op.list("window_strides", first + 1, rank, 1);
+    gaps = op.list("base_dilations", first + 2, rank, 1);
+    dilations = op.list("window_dilations", first + 3, rank, 1);
+    Shape padding = op.list("padding", first + 4, 2 * rank, 0);
     for (int64_t axis : llvm::seq(rank)) {
       for (Dim number : {sizes[axis], strides[axis], gaps[axis], dilations[axis]})
         op.emitter().require(number - 1, "has a window size, stride or dilation of ", number);
@@ -134,13 +113,9 @@ struct Windows {
 
   /// [windows..., the elements of one].
   Tensor unfold(Tensor x, Tensor fill) const {
-    Emitter &emitter = x.emitter();
-    Shape shape = counts;
-    shape.append(sizes);
+    Shape shape = joined(counts, sizes);
     Tensors indices;
-    auto along = [&](int64_t axis) {
-      return arange(emitter, shape[axis], emitter.getI64Type()).along(axis, std::ssize(shape));
-    };
+    auto along = [&](int64_t axis) { return arange(x.emitter(), shape[axis]).along(axis, std::ssize(shape)); };
     for (int64_t axis : llvm::seq(x.rank()))
       indices.push_back(along(axis) * strides[axis] + along(x.rank() + axis) * dilations[axis]);
     return flattenLast(padded(x, fill, low, high, gaps).gather(indices, Axes(x.rank(), -1), shape), x.rank());
@@ -198,7 +173,7 @@ Tensors reduceWindow(Op &op) {
   for (auto [x, fill] : llvm::zip(inputs, initial))
     x = windows.unfold(x, fill);
   return foldInPairs(inputs, initial, [&](const Tensors &both) {
-    return each(Frame(op.frame.program, &op.frame, true).run(body, both),
+    return each(Frame(op.frame.program, &op.frame, true).run(body, both, initial.size()),
                 [&](Tensor x) { return x.expand(both[0].shape()); });
   });
 }
@@ -208,12 +183,10 @@ Tensor selectAndScatter(Op &op) {
   Emitter &emitter = op.emitter();
   Tensor x = op.input(0), start = op.input(2).scalar(), nowhere = scalarOf(emitter, x.count());
   Windows windows(op, x.shape());
-  Tensor positions = arange(emitter, x.count(), emitter.getI64Type()).reshape(x.shape());
+  Tensor positions = arange(emitter, x.count()).reshape(x.shape());
   auto choose = [&](const Tensors &both) {
-    Tensors verdict = op.runLifted(0, {both[0], both[2]});
-    if (verdict.size() != 1)
-      refuse("its first region must give one value");
-    Tensor keeps = equal(both[3], nowhere) | (less(both[1], nowhere) & verdict[0]);
+    Tensor keepsFirst = op.runLifted(0, {both[0], both[2]}, 1)[0];
+    Tensor keeps = equal(both[3], nowhere) | (less(both[1], nowhere) & keepsFirst);
     return Tensors{where(keeps, both[0], both[2]), where(keeps, both[1], both[3])};
   };
   Tensor chosen = foldInPairs({windows.unfold(x, x.scalarLike(0)), windows.unfold(positions, nowhere)},

@@ -85,7 +85,7 @@ Tensors topK(Op &op) {
   Dim count = op.source->getNumOperands() > 1 ? op.input(1).onlyElement() : how.integer("k");
   op.emitter().require(min(count, x.size(-1) - count), "cannot take ", count, " of ", x.size(-1), " elements");
   Tensor order = inTotalOrder(sortable(x)).order(-1, max(count, 0), how.integer("largest", 1));
-  return {x.takeAlong(order, -1).labelled(x.dataType()), order.cast(op.emitter().getI32Type())};
+  return {x.takeAlong(order, -1).labelled(x.dataType()), order.toInt32()};
 }
 
 } // namespace

@@ -96,12 +96,7 @@ Tensors importWhile(Op &op) {
       return whole[number].conform(all[number].shape(), "a carried value").labelled(all[number].dataType());
     });
   };
-  auto goesOn = [&](const Tensors &whole) {
-    Tensors verdict = op.run(0, whole);
-    if (verdict.size() != 1)
-      refuse("its condition must give one value");
-    return verdict[0].expectBooleans().onlyElement();
-  };
+  auto goesOn = [&](const Tensors &whole) { return op.run(0, whole, 1)[0].expectBooleans().onlyElement(); };
   auto trip = [&](Dim, const Tensors &state) {
     Frame frame(op.frame.program, &op.frame, false);
     Tensors next = changed(frame.run(op.region(1), with(state))), rows;
