@@ -67,7 +67,7 @@ Tensor matmulBnb4(Node &node) {
     refuse("B must be uint8, not ", bytes.element());
   Dim count = Dim(depth) * columns;
   bytes = bytes.flatten().conform(ceilDiv(count, 2), "B");
-  Tensor codes = (bytes.unsqueeze(1) >> (4 - 4 * arange(emitter, 2, bytes.element()))) & 15;
+  Tensor codes = lowestBits(bytes.unsqueeze(1) >> (4 - 4 * arange(emitter, 2, bytes.element())), 4);
   Tensor scales = node.input(2).expectElementOf(x).flatten().conform(ceilDiv(count, block), "absmax");
   // Kernels want blocks that end with each row, so those that do not are cut into smaller ones.
   if (int64_t part = std::gcd(depth, block); part >= Coding::kLeastBlock && block <= Coding::kMostBlock * part) {
