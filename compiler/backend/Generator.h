@@ -19,6 +19,7 @@ struct Job {
 struct Generator {
   bool (*matches)(mlir::func::FuncOp);
   /// The heuristic's variants for a function that matches. For an accelerator, the target has only a name.
+  /// Null if it is never the first to match, and something else chooses it.
   Variants (*configure)(mlir::func::FuncOp, const Target &);
   /// The tuner's moves from one of its configurations. Null if there are none.
   void (*offer)(Moves &, mlir::func::FuncOp, const Target &);

@@ -147,6 +147,7 @@ void Emitter::forget(mlir::Region &region) {
     valueNames.erase(value);
     bound.erase(value);
     ranks.erase(value);
+    afterWeights.erase(value);
   }
 }
 

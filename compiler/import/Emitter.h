@@ -91,6 +91,8 @@ public:
   /// For a branch's result whose rank only a run can tell: that rank. It has leading axes of size 1 to make up the
   /// rest.
   llvm::DenseMap<Value, Dim> ranks;
+  /// In a StableHLO source: products by weights and what is computed from them, which stay in f32 as in an ONNX model.
+  llvm::DenseSet<Value> afterWeights;
 
 private:
   class Evaluation;

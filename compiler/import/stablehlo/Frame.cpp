@@ -93,12 +93,13 @@ void Frame::import(Operation &source) {
       refuse("has ", source.getNumResults(), " results, but must have ", std::ssize(results));
     bool isProduct = kind == "dot_general" || kind == "convolution" || kind == "dynamic_conv";
     bool follows = llvm::any_of(op.inputs(), [&](Tensor input) {
-      return program.afterWeights.contains(input.value()) || (isProduct && dependsOnConstantsAlone(input.value()));
+      return input.emitter().afterWeights.contains(input.value()) ||
+             (isProduct && dependsOnConstantsAlone(input.value()));
     });
     for (auto [result, given] : llvm::zip(source.getResults(), results)) {
       Tensor tensor = finishResult(declared(given, result, isLifted), Origin::StableHlo, !given.isLabelled(), follows);
       if (follows)
-        program.afterWeights.insert(tensor.value());
+        tensor.emitter().afterWeights.insert(tensor.value());
       values.try_emplace(result, tensor);
     }
   } catch (const Named<CertainFault> &) {

@@ -15,8 +15,6 @@ struct Program {
   mlir::SymbolTable functions;
   std::string weightsFile;
   llvm::DenseMap<Operation *, std::string> names;
-  /// Products by weights and what is computed from them, which stay in f32 as they do in an ONNX model.
-  llvm::DenseSet<Value> afterWeights;
   int64_t opsImported = 0, depth = 0;
 };
 
