@@ -7,7 +7,7 @@ namespace pliant {
 /// Whether it is one of the gathers that pack a batch's live positions, or put them back among the padding. It cannot
 /// fail, and costs one test for a whole vector, so kernels take it as they do a view.
 inline bool movesPositions(Operation *op) {
-  auto gather = dyn_cast<graph::GatherOp>(op);
+  auto gather = llvm::dyn_cast_if_present<graph::GatherOp>(op);
   return gather && gather.getOrZero();
 }
 

@@ -4,6 +4,8 @@
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
+#include "compiler/optimize/CheckedSizes.h"
+#include "compiler/optimize/Simplify.h"
 #include "compiler/rewrite/Cleanup.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -117,9 +119,22 @@ void recognize(graph::MatmulOp matmul) {
                                                        Value(), Value(), Value(), softmax.zeroNans));
 }
 
+/// If the mask's length has another name than the keys', the scores have the size that those two broadcast to. The
+/// product with the values then requires that to be the keys' own, which can be used from the start.
+bool settleKeys(graph::MatmulOp matmul) {
+  auto renamed = matmul.getLhs().getDefiningOp<graph::SliceOp>();
+  return renamed && Softmax(renamed.getInput()).scores &&
+         replaceCheckedSize(matmul->getParentOfType<mlir::func::FuncOp>(), shapeOf(renamed.getInput()).back(),
+                            shapeOf(renamed).back());
+}
+
 } // namespace
 
 void recognizeAttention(mlir::ModuleOp module) {
+  bool hasSettled = false;
+  mainOf(module).walk([&](graph::MatmulOp matmul) { hasSettled |= settleKeys(matmul); });
+  if (hasSettled)
+    simplify(module);
   mainOf(module).walk(recognize);
   removeRedundantOps(mainOf(module));
 }

@@ -122,7 +122,7 @@ def encoder(mask="lowest", attention="plain", pooling="mean", *, quantized=False
     constants |= {"angles": weights(LONGEST, WIDTH // 2), "gain": weights(WIDTH), "shift": weights(WIDTH) / 8}
     constants |= {"shifts": weights(3 * WIDTH) / 8, "codes": np.int8(weights(WIDTH, 48) * 25)}
     generator = np.random.default_rng(0)
-    sizes = {name: (WIDTH, WIDTH) for name in ("q", "k", "v", "out")}
+    sizes = dict.fromkeys(("q", "k", "v", "out"), (WIDTH, WIDTH))
     sizes |= {"qkv": (WIDTH, 3 * WIDTH), "up": (WIDTH, 48), "down": (48, WIDTH)}
     for layer in range(2):
         rest = REST.format(next=layer + 1, up=QUANTIZED_UP if quantized else "MatMul(_normed@, up@)")

@@ -50,6 +50,19 @@ def test_a_transformer_at_three_shapes():
     assert any(kernel["name"].startswith("attention") for kernel in description["kernels"])
 
 
+def test_padding_is_skipped():
+    def embed(ids, mask):
+        x = jnp.asarray(W["embed"])[ids]
+        q, k, v = (part.reshape(*ids.shape, 4, 8) for part in jnp.split(x @ W["qkv"], 3, -1))
+        x += jax.nn.dot_product_attention(q, k, v, mask=mask[:, None, None]).reshape(x.shape)
+        return (x @ W["up"]).mean(1, where=mask[..., None])
+
+    ids = np.arange(33, dtype=np.int32).reshape(3, 11)
+    (report,) = assert_matches(embed, "batch, seq", (ids, ids % 4 < 2)).inspect()["padding"]
+    assert report["skipped_in"]
+    assert "computed_because" not in report
+
+
 def test_a_cnn_at_three_shapes():
     def cnn(x):
         layout = ("NHWC", "HWIO", "NHWC")

@@ -4,13 +4,14 @@ import random
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 import pliant
 from accelerators import TARGETS
 from bench.deployed import build_export, run_export
 from graph_ir import interpret
-from onnx_text import assert_same, model, reference_session, weights
+from onnx_text import assert_same, model, random_feed, reference_session, weights
 from padded_models import ATTENTIONS, MASKS, POOLINGS, READERS, WORDS, awkward_feed, encoder, padded_feed
 from small_models import cli
 from tunings import changed, default_of, entry, write_tuning
@@ -44,6 +45,20 @@ def test_skipping_changes_no_output(mask, attention, pooling, tmp_path):
     assert "or_zero" not in dense.read_text()
     feed = list(awkward_feed(generator, generator.integers(5, 12)).values())
     np.testing.assert_array_equal(interpret(skipping, feed)[0], interpret(dense, feed)[0])
+
+
+def test_two_encoders_whose_axes_have_no_names(tmp_path):
+    """Each has its own live positions. Its mask may have one row for the whole batch."""
+    proto = onnx.compose.add_prefix(encoder("legacy", shape="?, ?"), "query_")
+    other = encoder("causal", "rotary", "first", shape="?, ?").graph
+    for field in ("node", "input", "output", "initializer"):
+        getattr(proto.graph, field).extend(getattr(other, field))
+    skipping, dense = (optimized(proto, tmp_path, padding) for padding in ("skip", "keep"))
+    assert skipping.read_text().count("graph.bind") == 2
+    query, text = (awkward_feed(np.random.default_rng(0), length) for length in (5, 8))
+    for feed in [[*query.values(), *text.values()], [query["ids"], query["mask"][:1], text["ids"][:1], text["mask"]]]:
+        for got, expected in zip(interpret(skipping, feed), interpret(dense, feed), strict=True):
+            np.testing.assert_array_equal(got, expected)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +142,66 @@ def test_zero_padding(tmp_path):
     (tmp_path / "model.onnx").write_bytes(proto.SerializeToString())
     cli("verify", tmp_path / "model.pliant", "--against", tmp_path / "model.onnx", *as_flags(feed, tmp_path))
     assert "by mask: skipped" in cli("inspect", tmp_path / "model.pliant").stdout
+
+
+def test_zero_padding_with_a_cache(tmp_path):
+    """The mask covers the cache too. What is in the cache stays as it was given."""
+    body = """
+        _k = MatMul(x, keys)
+        _v = MatMul(x, values)
+        present_k = Concat<axis = 1>(past_k, _k)
+        present_v = Concat<axis = 1>(past_v, _v)
+        _kt = Transpose<perm = [0, 2, 1]>(present_k)
+        _product = MatMul(x, _kt)
+        _shape = Shape(present_k)
+        _size = Gather(_shape, step)
+        _key = Range(start, _size, step)
+        _seen = Gather<axis = 2>(mask, _key)
+        _scores = Where(_seen, _product, low)
+        _shares = Softmax(_scores)
+        _mixed = MatMul(_shares, present_v)
+        y = MatMul(_mixed, keys)
+    """
+    inputs = "float[b, s, 8] x, bool[b, 1, t] mask, float[b, p, 8] past_k, float[b, p, 8] past_v"
+    proto = model(inputs, body, keys=weights(8, 8), values=weights(8, 8).T.copy(), low=-np.inf, start=0, step=1)
+    assert "has every position" in optimized(proto, tmp_path, "skip").read_text()
+    compiled, reference = pliant.compile(proto, padding="zero"), reference_session(proto)
+    assert compiled.inspect()["padding"][0]["skipped_in"]
+    for past, fresh in [(0, 9), (5, 6), (7, 1)]:
+        mask = np.arange(past + fresh) % np.array([99, 2, 3])[:, None, None] < np.array([99, 1, 2])[:, None, None]
+        feed = random_feed(proto, {"b": 3, "s": fresh, "p": past, "mask": mask})
+        kept = (mask | (np.arange(past + fresh) < past)).transpose(0, 2, 1)
+        for got, expected in zip(compiled.run(feed).values(), reference.run(None, feed), strict=True):
+            assert_same(got, expected * kept[:, -got.shape[1] :])
+
+
+def test_a_dead_query_does_not_reach_a_product_with_the_mask(tmp_path):
+    body = """
+        _k = MatMul(x, w)
+        _kt = Transpose<perm = [0, 2, 1]>(_k)
+        _product = MatMul(x, _kt)
+        _scores = Where(mask, _product, low)
+        _shares = Softmax(_scores)
+        _mixed = MatMul(_shares, _k)
+        _column = Transpose<perm = [0, 2, 1]>(mask)
+        _weights = Cast<to = 1>(_column)
+        y = Mul(_mixed, _weights)
+    """
+    proto = model("float[b, s, 8] x, bool[b, 1, s] mask", body, w=weights(8, 8), low=-1e9)
+    feed = random_feed(proto, {"b": 3, "s": 7})
+    skipping = optimized(proto, tmp_path, "skip")
+    assert "or_zero" in skipping.read_text()
+    assert_same(interpret(skipping, list(feed.values()))[0], reference_session(proto).run(None, feed)[0])
+
+
+def test_an_attention_operator_hides_what_its_mask_says():
+    """Its mask is -1e4, and the output reads the padding."""
+    body = "y = com.microsoft.Attention<num_heads = 1>(x, w, bias, mask)"
+    proto = model("float[b, s, 4] x, int32[b, s] mask", body, w=weights(4, 12), bias=weights(12))
+    feed = random_feed(proto, {"b": 1, "s": 3, "mask": [[1, 1, 0]]})
+    feed["x"][0, 2] = np.nan
+    assert np.isfinite(pliant.compile(proto).run(feed)["y"][0, :2]).all()
+    assert np.isnan(pliant.compile(proto, padding="keep").run(feed)["y"]).all()
 
 
 def test_zero_padding_needs_a_mask():

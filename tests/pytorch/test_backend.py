@@ -30,6 +30,18 @@ def test_one_compile_serves_all_shapes(compiles):
     assert input_count(model) == 1
 
 
+def test_padding_is_skipped(compiles):
+    layer = nn.TransformerEncoderLayer(32, 2, 64, batch_first=True).eval()
+
+    def classify(x, is_padding):
+        return layer(layer(x, src_key_padding_mask=is_padding), src_key_padding_mask=is_padding)[:, 0]
+
+    is_padding = torch.arange(9) >= torch.tensor([[9], [2], [5]])
+    assert_as_in_eager(compile(classify, dynamic=True), classify, torch.randn(3, 9, 32), is_padding)
+    (model,) = compiles
+    assert model.inspect()["padding"][0]["skipped_in"]
+
+
 def test_a_cnn_in_either_layout(compiles):
     layers = nn.Conv2d(3, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.ReLU(True), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(4)
     compiled = compile(module := nn.Sequential(*layers).eval(), dynamic=True)

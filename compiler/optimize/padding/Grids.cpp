@@ -80,12 +80,12 @@ private:
 } // namespace
 
 Value positionsWhere(MaskBuilder &b, Value x, bool sense, const Layout &layout) {
-  return Summary(b, /*ignoresSizes=*/false).where(x, sense, layout);
+  return Summary(b, /*ignoresSizes=*/false).where(x, sense, {layout.row, layout.position});
 }
 
 Value keptPositions(MaskBuilder &b, Value x, bool sense, const Layout &layout) {
   Summary summary(b, /*ignoresSizes=*/true);
-  Value grid = summary.where(x, sense, layout);
+  Value grid = summary.where(x, sense, {layout.row, layout.position});
   return summary.hasReadPositions && !truthOf(grid) ? grid : nullptr;
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/optimize/padding/Layout.h"
 
+#include "compiler/analysis/Splat.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace pliant::padding {
@@ -63,7 +65,17 @@ std::optional<Layout> carry(mlir::OpOperand &operand, const Layout &layout, bool
     return std::nullopt;
   std::optional<Factor> row = carry(operand, layout.row, isOfOperand),
                         position = carry(operand, layout.position, isOfOperand);
-  return row && position ? std::optional(Layout{*row, *position}) : std::nullopt;
+  if (!row)
+    return std::nullopt;
+  int64_t axis = layout.position.axis;
+  if (std::optional<Dim> cached = cacheBefore(operand, axis)) {
+    Layout fresh{*row, wholeAxis(operand.get(), axis)};
+    Layout all{*row, wholeAxis(operand.getOwner()->getResult(0), axis), *cached};
+    return layout == (isOfOperand ? fresh : all) ? std::optional(isOfOperand ? all : fresh) : std::nullopt;
+  }
+  if (!position || (layout.cached != 0 && position->extent != layout.position.extent))
+    return std::nullopt;
+  return Layout{*row, *position, layout.cached};
 }
 
 } // namespace
@@ -71,6 +83,13 @@ std::optional<Layout> carry(mlir::OpOperand &operand, const Layout &layout, bool
 Factor wholeAxis(Value tensor, int64_t axis) {
   Dim size = shapeOf(tensor)[axis];
   return size == 1 ? Factor() : Factor{axis, 1, size};
+}
+
+std::optional<Dim> cacheBefore(mlir::OpOperand &operand, int64_t axis) {
+  auto concat = dyn_cast<graph::ConcatOp>(operand.getOwner());
+  bool appends = concat && concat.getAxisAttr().getInt() == axis && concat.getInputs().size() == 2 &&
+                 operand.getOperandNumber() == 1 && isa<mlir::BlockArgument>(behindViews(concat.getInputs()[0]));
+  return appends ? std::optional(shapeOf(concat.getInputs()[0])[axis]) : std::nullopt;
 }
 
 std::optional<Dim> exactQuotient(Dim a, Dim b) {

@@ -16,6 +16,8 @@ struct Factor {
 /// In [batch*heads, size, length], the rows are the outer factor of axis 0, and the positions are all of axis 2.
 struct Layout {
   Factor row, position;
+  /// This many of the positions come first from a cache. They are not the sequence's own, and are always there.
+  Dim cached = 0;
   /// The shape of a tensor with one element for each position.
   Shape grid() const { return {row.extent, position.extent}; }
   bool operator==(const Layout &) const = default;
@@ -23,12 +25,13 @@ struct Layout {
 
 /// All of an axis.
 Factor wholeAxis(Value tensor, int64_t axis);
+/// If `operand` is appended to an input of the model along `axis`: that input's size there.
+std::optional<Dim> cacheBefore(mlir::OpOperand &operand, int64_t axis);
 /// `a / b`, if that leaves no remainder whatever the symbols are.
 std::optional<Dim> exactQuotient(Dim a, Dim b);
 
 /// The layout of an operand in which each position of the result reads only that same position. Nothing if the op
-/// mixes positions, or if the operand does not have them. Extents change only where a broadcast or a slice changes
-/// them.
+/// mixes positions, or if the operand does not have them. Only a broadcast, a slice or a cache changes extents.
 std::optional<Layout> layoutBefore(mlir::OpOperand &operand, const Layout &ofResult);
 /// The inverse.
 std::optional<Layout> layoutAfter(mlir::OpOperand &operand, const Layout &ofOperand);

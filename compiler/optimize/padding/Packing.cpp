@@ -1,9 +1,10 @@
 #include "compiler/optimize/padding/Packing.h"
 
+#include "compiler/analysis/Positions.h"
 #include "compiler/ir/Attributes.h"
 #include "compiler/ir/Functions.h"
 #include "compiler/optimize/KeyRanges.h"
-#include "compiler/optimize/MaskBuilder.h"
+#include "compiler/optimize/padding/Grids.h"
 
 namespace pliant::padding {
 namespace {
@@ -67,6 +68,12 @@ public:
     for (graph::AttentionOp attention : sequence.start->getBlock()->getOps<graph::AttentionOp>())
       if (std::optional<Layout> layout = reads.liveQueriesOf(attention))
         skipDeadQueries(attention, *layout);
+    // What stays padded holds anything at a dead position, which may be a NaN.
+    for (const Pooled &each : reads.pooled)
+      if (Value x = each.use->get(); each.passesNansOn() && !movesPositions(behindViews(x).getDefiningOp())) {
+        GraphBuilder own(each.use->getOwner());
+        each.use->set(zeroOutside(own, each.grid, x, each.layout));
+      }
   }
 
 private:

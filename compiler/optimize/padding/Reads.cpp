@@ -8,6 +8,11 @@ namespace pliant::padding {
 
 using graph::Function;
 
+bool Pooled::passesNansOn() const {
+  Operation *op = use->getOwner();
+  return isa<graph::MatmulOp, graph::MapOp>(op) && !mapOf(op->getResult(0), Function::Select);
+}
+
 Reads::Reads(const Sequence &sequence) : sequence(sequence) {
   llvm::DenseMap<Operation *, mlir::OpOperand *> culprits;
   for (Operation *op = sequence.start->getBlock()->getTerminator(); op != sequence.start->getPrevNode();
@@ -65,13 +70,11 @@ SmallVector<Layout, 2> Reads::layoutsReadBy(mlir::OpOperand &use) {
   // A batch that a broadcast may have made larger than the sequence's own is all live if it has: see `buildLive`.
   for (const Layout &after : sparseLayoutsOf(user->getResult(0)))
     if (std::optional<Layout> before = layoutBefore(use, after);
-        before &&
-        (before->grid() == after.grid() || (isa<graph::BroadcastOp>(user) && before->grid() == sequence.grid)))
+        before && (before->grid() == after.grid() || (!isa<graph::SliceOp>(user) && before->grid() == sequence.grid)))
       layouts.push_back(*before);
-  if (std::optional<Layout> layout = sequence.layoutOf(use.get()); layout && layouts.empty())
+  if (std::optional<Layout> layout = sequence.layoutOf(use.get()); layout && !llvm::is_contained(layouts, *layout))
     if (Value grid = positionsPooledBy(use, *layout, sequence)) {
-      pooled.push_back(grid);
-      multiplies |= isa<graph::MatmulOp>(user) || mapOf(user->getResult(0), Function::Mul);
+      pooled.push_back({&use, *layout, grid});
       layouts.push_back(*layout);
     }
   return layouts;
@@ -89,11 +92,12 @@ Value Reads::buildLive() const {
     }
     to = b.combine(Function::Or, to, grid);
   };
-  for (Value grid : pooled)
-    add(live, grid);
+  for (const Pooled &each : pooled)
+    add(live, ownPositions(b, each.grid, each.layout));
   for (const auto &[op, mask] : sequence.masked) {
     MaskBuilder own(op);
-    add(live, keptPositions(own, mask.visible, true, sequence.keysOf(cast<graph::AttentionOp>(op))));
+    Layout keys = sequence.keysOf(cast<graph::AttentionOp>(op));
+    add(live, ownPositions(b, keptPositions(own, mask.visible, true, keys), keys));
   }
 
   // Every other query sees only what is live so far. One that is blind may see all of its row.
@@ -106,9 +110,9 @@ Value Reads::buildLive() const {
     Layout byQuery = queries.value_or(Layout{.row = sequence.keysOf(attention).row});
     if (mask.outweighs) {
       Value blind = positionsWhere(own, isBlind, true, byQuery);
-      add(more,
-          wholeRows(b, queries ? b.apply(Function::And, {blind, live}) : blind, shapeOf(attention.getScores()).back()));
-    } else if (queries && multiplies && !attention.getZeroNans()) {
+      add(more, wholeRows(b, queries ? b.apply(Function::And, {blind, live}) : blind, sequence.grid[1]));
+    } else if (queries && !attention.getZeroNans() && llvm::any_of(pooled, std::mem_fn(&Pooled::passesNansOn))) {
+      // It gives NaN, which the source's pooling keeps.
       add(more, positionsWhere(own, isBlind, true, byQuery));
     }
   }

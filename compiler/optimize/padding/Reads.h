@@ -5,6 +5,15 @@
 
 namespace pliant::padding {
 
+/// An operand of a pooling, which needs it only where `grid` is true.
+struct Pooled {
+  mlir::OpOperand *use;
+  Layout layout;
+  Value grid;
+  /// Whether it takes the other positions too, if only to multiply them by 0 or to lower them.
+  bool passesNansOn() const;
+};
+
 class Reads {
 public:
   explicit Reads(const Sequence &sequence);
@@ -18,16 +27,13 @@ public:
 
   /// What reads the padding of the last linear layer that needs all its positions. Null if none does.
   mlir::OpOperand *denseUse = nullptr;
+  SmallVector<Pooled> pooled;
 
 private:
   SmallVector<Layout, 2> layoutsReadBy(mlir::OpOperand &use);
 
   const Sequence &sequence;
   llvm::DenseMap<Value, SmallVector<Layout, 2>> sparse;
-  /// What each pooling reads.
-  SmallVector<Value> pooled;
-  /// Some pooling multiplies by 0, which would pass on a NaN.
-  bool multiplies = false;
 };
 
 } // namespace pliant::padding

@@ -12,15 +12,15 @@ using Placed = std::pair<Value, Layout>;
 /// which tells the batch from the heads.
 std::optional<Placed> findProjection(graph::AttentionOp attention) {
   Value values = attention.getValues();
-  Factor keys = wholeAxis(values, rankOf(values) - 2);
   llvm::DenseSet<Value> seen;
-  for (SmallVector<Placed> pending{{values, {.position = keys}}}; keys && !pending.empty();) {
+  for (SmallVector<Placed> pending{{values, {.position = wholeAxis(values, rankOf(values) - 2)}}}; !pending.empty();) {
     auto [tensor, layout] = pending.pop_back_val();
     Operation *op = tensor.getDefiningOp();
-    if (!op || !seen.insert(tensor).second)
+    Factor keys = layout.position;
+    if (!op || !keys || !seen.insert(tensor).second)
       continue;
-    if (int64_t axis = layout.position.axis; isPlainMatmul(op) && axis == rankOf(tensor) - 2) {
-      Dim rows = floorDiv(shapeOf(tensor)[axis], keys.extent), outer = layout.position.outer;
+    if (int64_t axis = keys.axis; isPlainMatmul(op) && axis == rankOf(tensor) - 2) {
+      Dim rows = floorDiv(shapeOf(tensor)[axis], keys.extent), outer = keys.outer;
       if (outer != 1 && outer != rows)
         continue;
       if (rows != 1)
@@ -28,8 +28,10 @@ std::optional<Placed> findProjection(graph::AttentionOp attention) {
       return Placed{tensor, layout};
     }
     for (mlir::OpOperand &operand : op->getOpOperands())
-      if (std::optional<Layout> before = layoutBefore(operand, layout);
-          before && before->position.extent == keys.extent)
+      if (cacheBefore(operand, keys.axis))
+        pending.emplace_back(operand.get(), Layout{.position = wholeAxis(operand.get(), keys.axis)});
+      else if (std::optional<Layout> before = layoutBefore(operand, layout);
+               before && before->position.extent == keys.extent)
         pending.emplace_back(operand.get(), *before);
   }
   return std::nullopt;
@@ -41,7 +43,7 @@ void spreadLayouts(Sequence &sequence, const Placed &seed) {
   auto follow = [&](mlir::OpOperand &use, Value to, const Layout &from, std::optional<Layout> layout) {
     Operation *op = use.getOwner();
     if (layout && !(isa<graph::MatmulOp>(op) && use.getOperandNumber() == 1) &&
-        (layout->grid() == from.grid() || isa<graph::BroadcastOp>(op)))
+        (layout->grid() == from.grid() || !isa<graph::SliceOp>(op)))
       pending.emplace_back(to, *layout);
   };
   while (!pending.empty()) {
@@ -92,15 +94,17 @@ std::optional<Layout> Sequence::layoutOf(Value tensor) const {
 }
 
 Layout Sequence::keysOf(graph::AttentionOp attention) const {
-  return {layouts.at(attention.getValues()).row, wholeAxis(attention.getScores(), rankOf(attention) - 1)};
+  const Layout &values = layouts.at(attention.getValues());
+  return {values.row, wholeAxis(attention.getScores(), rankOf(attention) - 1), values.cached};
 }
 
 void forEachSequence(mlir::func::FuncOp main, llvm::function_ref<void(Sequence &)> visit) {
   auto left = llvm::to_vector(main.getOps<graph::AttentionOp>());
   while (!left.empty()) {
-    std::optional<Placed> seed = findProjection(left.front());
+    // The first layer's batch may yet be broadcast with the mask's, so the last one has the sizes that most share.
+    std::optional<Placed> seed = findProjection(left.back());
     if (!seed) {
-      left.erase(left.begin());
+      left.pop_back();
       continue;
     }
     Sequence sequence;
@@ -112,7 +116,7 @@ void forEachSequence(mlir::func::FuncOp main, llvm::function_ref<void(Sequence &
       return layout && layout->position == wholeAxis(attention.getValues(), keyAxis) && layout->row.axis < keyAxis;
     };
     auto own = llvm::filter_to_vector(left, attendsIt);
-    left.erase(left.begin());
+    left.pop_back();
     llvm::erase_if(left, attendsIt);
     findHeavyValues(sequence, main.front());
     findMasks(sequence, own);

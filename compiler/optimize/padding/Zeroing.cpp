@@ -23,49 +23,62 @@ static bool findsWholeRange(Operation *op) {
   return numbers && numbers.getElementType().isF32() && llvm::equal(numbers.getValues<float>(), std::array{-1.F, 1.F});
 }
 
-/// An output that lies behind an op which mixes positions, such as a convolution, is known by its shape.
 static std::optional<Layout> layoutOfOutput(Value output, const Sequence &sequence) {
-  if (!sequence.heavy.contains(output) || output.getDefiningOp()->isBeforeInBlock(sequence.start))
+  bool isHeavy = sequence.heavy.contains(output);
+  if (!isHeavy && (!output.getDefiningOp() || !elementOf(output).isFloat()))
     return std::nullopt;
   if (std::optional<Layout> layout = sequence.layoutOf(output))
     return layout;
-  if (sequence.grid[1].constant() || !shapeOf(output).take_front(2).equals(sequence.grid))
+  // One that lies behind an op which mixes positions, such as a convolution, is known by its shape.
+  if (!isHeavy || output.getDefiningOp()->isBeforeInBlock(sequence.start) || sequence.grid[1].constant() ||
+      !shapeOf(output).take_front(2).equals(sequence.grid))
     return std::nullopt;
   return Layout{wholeAxis(output, 0), wholeAxis(output, 1)};
 }
 
-static void zeroSequence(const Sequence &sequence) {
+/// The positions that some query sees. Null if no mask has the sequence's shape.
+static Value findKept(const Sequence &sequence) {
   Value kept;
   for (const auto &[op, mask] : sequence.masked) {
     MaskBuilder b(op);
-    if (Layout keys = sequence.keysOf(cast<graph::AttentionOp>(op)); keys.grid() == sequence.grid)
-      kept = b.combine(Function::Or, kept, keptPositions(b, mask.visible, true, keys));
+    Layout keys = sequence.keysOf(cast<graph::AttentionOp>(op));
+    Value own = ownPositions(b, keptPositions(b, mask.visible, true, keys), keys);
+    if (shapeOf(own).equals(sequence.grid))
+      kept = b.combine(Function::Or, kept, own);
   }
+  return kept;
+}
+
+static void zeroOutputs(const Sequence &sequence, Value kept) {
   for (Operation &op : *sequence.start->getBlock())
     for (mlir::OpOperand &use : op.getOpOperands()) {
-      Value x = use.get();
+      Value x = use.get(), grid = kept;
       std::optional<Layout> layout = isa<mlir::func::ReturnOp>(op) ? layoutOfOutput(x, sequence)
                                      : findsWholeRange(&op)        ? sequence.layoutOf(x)
                                                                    : std::nullopt;
-      if (!layout || !kept)
+      if (!layout)
         continue;
       computeBefore(kept, &op);
       GraphBuilder b(x.getDefiningOp());
       b.setInsertionPoint(&op);
-      Value isKept = spread(b, b.broadcast(kept, layout->grid()), shapeOf(x), *layout);
-      use.set(b.map(Function::Select, {isKept, x, b.full(elementOf(x), shapeOf(x), 0)}));
+      if (layout->cached != 0)
+        grid =
+            b.pad(kept, b.full(b.getI1Type(), {}, 1), {0, layout->cached}, {sequence.grid[0], layout->position.extent});
+      use.set(zeroOutside(b, grid, x, *layout));
     }
 }
 
 void zeroPadding(mlir::ModuleOp module) {
   bool hasMask = false;
   forEachSequence(mainOf(module), [&](Sequence &sequence) {
-    hasMask = true;
-    zeroSequence(sequence);
+    if (Value kept = findKept(sequence)) {
+      hasMask = true;
+      zeroOutputs(sequence, kept);
+    }
   });
   if (!hasMask)
     throw CompileError("--padding zero needs a mask, and none was found: no attention hides positions by the model's "
-                       "inputs, outside branches and loops and without a cache");
+                       "inputs, outside branches and loops");
 }
 
 } // namespace pliant
