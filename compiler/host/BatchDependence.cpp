@@ -71,11 +71,12 @@ BatchDependence findBatchDependence(mlir::ModuleOp module) {
 
   BatchDependence found;
   main.walk([&](Operation *call) {
-    // A kernel that several launches share has the locations of the first one's nodes.
+    // A kernel that several launches share has the locations of the first one's nodes. Any other is named by its last.
     auto note = [&](Operation *op, StringRef reason) {
       SmallVector<std::string> launched = nodeNames(call->getLoc()), own = nodeNames(op->getLoc());
+      bool isFirst = op == call || op->getParentOfType<mlir::func::FuncOp>().getLoc() == call->getLoc();
       if (!launched.empty())
-        found.try_emplace(!own.empty() && llvm::is_contained(launched, own[0]) ? own[0] : launched[0], reason);
+        found.try_emplace(isFirst && !own.empty() ? own[0] : launched.back(), reason);
     };
     if (isEngineCall(call))
       note(call, "another engine computes it");

@@ -174,6 +174,13 @@ def test_zero_padding_with_a_cache(tmp_path):
         for got, expected in zip(compiled.run(feed).values(), reference.run(None, feed), strict=True):
             assert_same(got, expected * kept[:, -got.shape[1] :])
 
+    stateful = pliant.compile(proto, padding="zero", state="auto")
+    assert stateful.inspect()["padding"][0]["skipped_in"]
+    feed = random_feed(proto, {"b": 3, "s": 8, "p": 0, "mask": mask})
+    expected, prompt = compiled.run(feed)["y"], {"x": feed["x"], "mask": mask}
+    assert_same(stateful.new_state(8).run(prompt)["y"], expected)
+    assert_same(stateful.new_state(8).run(prompt, last=2)["y"], expected[:, -2:])
+
 
 def test_a_dead_query_does_not_reach_a_product_with_the_mask(tmp_path):
     body = """

@@ -45,9 +45,10 @@ public:
   Value read(graph::SliceOp slice) {
     int64_t axis = layout.position.axis;
     Dim length = shapeOf(slice.getInput())[axis], size = shapeOf(slice)[axis];
-    auto typical = [](Dim dim) {
-      constexpr int64_t kTypicalSize = 512;
-      return dim.substitute([](Dim) { return Dim(kTypicalSize); });
+    // Any slice would be right, but one that takes most positions gains nothing.
+    auto typical = [&](Dim dim) {
+      constexpr int64_t kTypicalLength = 512;
+      return dim.substitute([&](Dim leaf) { return Dim(length.uses(leaf) ? kTypicalLength : 1); });
     };
     if (length != layout.position.extent || slice.getSteps()[axis] != 1 ||
         !provablyLessEqual(2 * typical(size), typical(length)))

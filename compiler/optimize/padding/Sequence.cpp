@@ -42,8 +42,8 @@ void spreadLayouts(Sequence &sequence, const Placed &seed) {
   SmallVector<Placed> pending{seed};
   auto follow = [&](mlir::OpOperand &use, Value to, const Layout &from, std::optional<Layout> layout) {
     Operation *op = use.getOwner();
-    if (layout && !(isa<graph::MatmulOp>(op) && use.getOperandNumber() == 1) &&
-        (layout->grid() == from.grid() || !isa<graph::SliceOp>(op)))
+    bool isKeys = isa<graph::MatmulOp>(op) && use.getOperandNumber() == 1;
+    if (layout && !isKeys && (layout->grid() == from.grid() || !isa<graph::SliceOp>(op)))
       pending.emplace_back(to, *layout);
   };
   while (!pending.empty()) {

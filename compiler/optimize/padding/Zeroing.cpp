@@ -49,23 +49,32 @@ static Value findKept(const Sequence &sequence) {
   return kept;
 }
 
+static void zeroUse(mlir::OpOperand &use, const Layout &layout, Value kept) {
+  computeBefore(kept, use.getOwner());
+  GraphBuilder b(use.get().getDefiningOp());
+  b.setInsertionPoint(use.getOwner());
+  if (layout.cached != 0)
+    kept = b.pad(kept, b.full(b.getI1Type(), {}, 1), {0, layout.cached}, {shapeOf(kept)[0], layout.position.extent});
+  use.set(zeroOutside(b, kept, use.get(), layout));
+}
+
+/// An output may be any number of the positions, as the last ones that a run with a state asks for are.
+static mlir::OpOperand &beforeCut(mlir::OpOperand &output, const Sequence &sequence) {
+  auto slice = output.get().getDefiningOp<graph::SliceOp>();
+  std::optional<Layout> whole = slice && slice->hasOneUse() ? sequence.layoutOf(slice.getInput()) : std::nullopt;
+  return whole && !provablyLessEqual(shapeOf(slice)[whole->position.axis], 1) ? slice.getInputMutable() : output;
+}
+
 static void zeroOutputs(const Sequence &sequence, Value kept) {
-  for (Operation &op : *sequence.start->getBlock())
-    for (mlir::OpOperand &use : op.getOpOperands()) {
-      Value x = use.get(), grid = kept;
-      std::optional<Layout> layout = isa<mlir::func::ReturnOp>(op) ? layoutOfOutput(x, sequence)
-                                     : findsWholeRange(&op)        ? sequence.layoutOf(x)
-                                                                   : std::nullopt;
-      if (!layout)
-        continue;
-      computeBefore(kept, &op);
-      GraphBuilder b(x.getDefiningOp());
-      b.setInsertionPoint(&op);
-      if (layout->cached != 0)
-        grid =
-            b.pad(kept, b.full(b.getI1Type(), {}, 1), {0, layout->cached}, {sequence.grid[0], layout->position.extent});
-      use.set(zeroOutside(b, grid, x, *layout));
-    }
+  mlir::Block &block = *sequence.start->getBlock();
+  for (Operation &op : block)
+    if (std::optional<Layout> layout = findsWholeRange(&op) ? sequence.layoutOf(op.getOperand(0)) : std::nullopt)
+      zeroUse(op.getOpOperand(0), *layout, kept);
+  for (mlir::OpOperand &output : block.getTerminator()->getOpOperands()) {
+    mlir::OpOperand &use = beforeCut(output, sequence);
+    if (std::optional<Layout> layout = layoutOfOutput(use.get(), sequence))
+      zeroUse(use, *layout, kept);
+  }
 }
 
 void zeroPadding(mlir::ModuleOp module) {

@@ -82,7 +82,8 @@ Values Emitter::vectorLoop(Dim extent, Dim begin, Dim end, int64_t copies, Value
   auto over = [&](Dim to, Dim bound, bool partial, ValueRange start, int64_t mostTrips) {
     auto next = [&](Dim vector, ValueRange now) {
       Values after = step(vector, partial, 0, now);
-      // The copies go on taking turns, so which one a vector joins does not depend on the length.
+      // The copies go on taking turns, so which one a vector joins does not depend on the length. The shares then come
+      // back rotated.
       if (!extent.constant())
         std::rotate(after.begin(), after.begin() + share, after.end());
       return after;
