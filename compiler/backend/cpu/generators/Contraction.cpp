@@ -45,7 +45,8 @@ void Contraction::splitSum(int64_t most) {
     return static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(size, 1)));
   };
   // Powers of two keep each pass within a span. A tile that takes the whole sum makes the same spans by itself.
-  if (isLongSum(p.sum, p.steps()) && !(taps == 1 && depth > 0 && depth <= most)) {
+  bool isOnePass = taps == 1 && depth > 0 && depth <= most;
+  if (isLongSum(p.sum, p.steps()) && !isOnePass) {
     spanTaps = depth > 0 ? powerBelow(kLongestSum / depth) : 1;
     most = powerBelow(std::min(most, kLongestSum));
   }
