@@ -1,6 +1,6 @@
 # Each target first installs whatever it lacks, on Debian 12.
 BENCHMARKS := decoding operators figures frameworks placements precision scaling stablehlo tuning
-.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) compare models pretrained generate gpu-kit gpu lint format clean
+.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) compare models padded pretrained generate gpu-kit gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
@@ -79,6 +79,9 @@ build/compare/%/build/bin/pliant:
 
 models: build $(MODELS_VENV)/genai
 	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models $(ARGS)
+
+padded: build $(MODELS_VENV)/requirements.txt
+	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models.padded $(ARGS)
 
 # onnxruntime-genai's builder needs a newer transformers than Optimum allows.
 $(MODELS_VENV)/genai: | $(MODELS_VENV)/requirements.txt

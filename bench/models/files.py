@@ -22,6 +22,7 @@ Maker = Callable[[Path], None]
 
 MODEL = "model.onnx"
 MINILM, KOKORO = "Xenova/all-MiniLM-L6-v2", "onnx-community/Kokoro-82M-v1.0-ONNX"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 TOKENIZER = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
@@ -48,6 +49,21 @@ def build_for_genai(repository: str, precision: str, folder: Path) -> None:
     command = [sys.executable, "-m", "onnxruntime_genai.models.builder", *flags, "--extra_options", "hf_token=false"]
     # The builder needs a newer transformers than Optimum allows, which the Makefile installs here.
     subprocess.run(command, env=os.environ | {"PYTHONPATH": f"{sys.prefix}/genai"}, check=True)
+
+
+def convert_for_ctranslate2(repository: str, folder: Path) -> None:
+    """Its converter takes only a bare BERT, so a classifier's last layer is kept beside that."""
+    from ctranslate2.converters import TransformersConverter
+    from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+
+    head = {}
+    if AutoConfig.from_pretrained(repository).architectures != ["BertModel"]:
+        head = AutoModelForSequenceClassification.from_pretrained(repository).classifier.state_dict()
+    np.savez(folder / "head.npz", **head)
+    with TemporaryDirectory() as bare:
+        for kind in AutoModel, AutoTokenizer:
+            kind.from_pretrained(repository).save_pretrained(bare)
+        TransformersConverter(bare).convert(str(folder / "encoder"))
 
 
 def derive(name: str, tool: Callable[[Path, Path], None], folder: Path) -> None:
@@ -168,6 +184,9 @@ MAKERS: dict[str, Maker] = {
     "minilm_o2_int8": partial(derive, "minilm_o2", quantize_dynamically),
     "minilm_q4": partial(derive, "minilm", quantize_in_blocks),
     "minilm_bnb4": partial(derive, "minilm", quantize_as_bitsandbytes),
+    "minilm_ctranslate2": partial(convert_for_ctranslate2, "sentence-transformers/all-MiniLM-L6-v2"),
+    "reranker": partial(export, RERANKER, "text-classification"),
+    "reranker_ctranslate2": partial(convert_for_ctranslate2, RERANKER),
     "kokoro": partial(download, KOKORO, "onnx/model.onnx", ("tokenizer.json",)),
     "kokoro_quantized": partial(download, KOKORO, "onnx/model_quantized.onnx", ("tokenizer.json",)),
     "piper": partial(download, "rhasspy/piper-voices", VOICE, (f"{VOICE}.json",)),

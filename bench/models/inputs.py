@@ -1,5 +1,7 @@
 """What the survey's models are given."""
 
+from pydoc_data.topics import topics
+
 import numpy as np
 
 from bench.workloads import Array, noise
@@ -14,6 +16,13 @@ def sentences(count: int) -> list[str]:
     """Of 10 to 40 words."""
     random = np.random.default_rng(0)
     return [" ".join(random.choice(SENTENCE.split(), random.integers(10, 41))) for _ in range(count)]
+
+
+def paragraphs(count: int) -> list[str]:
+    """Drawn from the prose of Python's language reference, which comes with Python."""
+    blocks = (block for text in topics.values() for block in text.split("\n\n"))
+    prose = {" ".join(block.split()) for block in blocks if block[:1].isupper() and block.endswith(".")}
+    return [str(text) for text in np.random.default_rng(0).choice(sorted(prose), count, replace=False)]
 
 
 def series(steps: int, batch: int) -> Array:
