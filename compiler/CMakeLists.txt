@@ -11,6 +11,6 @@ pliant_precompile(PliantUpstream Upstream.h)
 add_library(PliantCText STATIC support/CText.cpp)
 target_link_libraries(PliantCText PUBLIC PliantLLVM)
 
-foreach(folder ir analysis rewrite interpret codegen import optimize plan backend tuning engine host export task driver)
+foreach(folder ir analysis rewrite interpret codegen import optimize plan quantize backend tuning engine host export task driver)
   add_subdirectory(${folder})
 endforeach()

@@ -114,4 +114,12 @@ std::string describeType(ElementType type, std::span<const int64_t> shape) {
   return format::findElementType(type)->name + listOf(shape);
 }
 
+bool holdsNan(const NpyArray &array) {
+  const Elements elements(array.type);
+  for (size_t i = 0; elements.areFloats() && i < array.data.size() / elements.info.size; ++i)
+    if (std::isnan(elements.real(elements.bits(array.data.data(), i))))
+      return true;
+  return false;
+}
+
 } // namespace pliant::measure

@@ -19,4 +19,6 @@ Difference compare(const std::byte *got, const NpyArray &expected, bool zerosAre
 /// Such as "float32[2, 3]".
 std::string describeType(format::ElementType type, std::span<const int64_t> shape);
 
+bool holdsNan(const NpyArray &array);
+
 } // namespace pliant::measure

@@ -21,10 +21,14 @@ Model createModel(const pliant_artifact &artifact, const pliant_model_options &o
   return Model(model);
 }
 
+pliant_input inputFor(const std::string &name, const NpyArray &array) {
+  return {name.c_str(), static_cast<pliant_type>(array.type), array.shape.size(), array.shape.data(),
+          array.data.data()};
+}
+
 Request::Request(pliant_model &model, const Feed &feed) : model(model), outputs(pliant_model_output_count(&model)) {
   for (const auto &[name, array] : feed)
-    inputs.push_back({name.c_str(), static_cast<pliant_type>(array.type), array.shape.size(), array.shape.data(),
-                      array.data.data()});
+    inputs.push_back(inputFor(name, array));
 }
 
 std::span<pliant_tensor *const> Request::run(const pliant_run_options *options) {

@@ -35,6 +35,9 @@ using Feed = std::map<std::string, NpyArray>;
 /// The sizes of dimensions, by name.
 using Sizes = std::map<std::string, int64_t>;
 
+/// It points into both.
+pliant_input inputFor(const std::string &name, const NpyArray &array);
+
 /// A model and its inputs, which both must outlive this, ready to be run again and again by one thread.
 class Request {
 public:

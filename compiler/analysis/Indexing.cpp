@@ -89,7 +89,8 @@ bool usesLeaf(ArrayRef<Dim> index, Dim leaf) {
 }
 
 bool isSequential(Operation *op) {
-  return llvm::isa_and_present<graph::ScanOp, graph::CompactOp, graph::ScatterOp, graph::SortOp, graph::ForestOp>(op);
+  return llvm::isa_and_present<graph::ScanOp, graph::CompactOp, graph::ScatterOp, graph::SortOp, graph::ForestOp,
+                               graph::EncodeOp>(op);
 }
 
 Index operandIndex(mlir::OpOperand &operand, ArrayRef<Dim> index) {

@@ -73,7 +73,9 @@ std::vector<std::pair<std::string, std::string>> recordedOptions(std::span<const
     if (option.recorded == Recorded::Never)
       continue;
     for (const std::string &text : option.print(options))
-      pairs.emplace_back(option.flag, option.recorded == Recorded::NameOnly ? text.substr(0, text.find('=')) : text);
+      pairs.emplace_back(option.flag, option.recorded == Recorded::Fully ? text
+                                      : option.repeatable                ? text.substr(0, text.find('='))
+                                                                         : "");
   }
   return pairs;
 }

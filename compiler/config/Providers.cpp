@@ -26,7 +26,7 @@ std::vector<int64_t> parseRange(std::string_view text) {
   return values;
 }
 
-const Texts kPrecisions = {"f32", "bf16"};
+const Texts kPrecisions = {"f32", "bf16", "int8", "int4"};
 const Texts kPaddings = {"skip", "zero", "keep"};
 
 template <typename Enum>
@@ -133,13 +133,30 @@ Provider DeviceOptions::declare() {
                 "Pin the nodes whose names match to a device. The others go to the accelerator among the targets."}),
            option<&DeviceOptions::offload>(
                {"offload", "tensorrt|onnxruntime", "Hand the clusters that it supports to this engine."}),
-           option<&DeviceOptions::precision>({"precision", "f32|bf16",
-                                              "With bf16, products by weights may round their operands to bfloat16. "
-                                              "The default, f32, keeps the model's own types."}),
+           option<&DeviceOptions::precision>(
+               {"precision", "f32|bf16|int8|int4",
+                "With bf16, products by weights may round their operands to bfloat16. With int8 and int4, the weights "
+                "become integers of that size. The default, f32, keeps the model's own types."}),
            option<&DeviceOptions::padding>(
                {"padding", "skip|zero|keep",
                 "By default the positions that a mask hides are not computed, unless an output depends on them. With "
                 "zero, outputs are 0 there. With keep, all are computed."})}};
+}
+
+Provider CalibrationOptions::declare() {
+  Option budget = option<&CalibrationOptions::maxError>(
+      {"max-error", "E", "The relative error allowed on those samples. The layers that cost most of it stay wider."});
+  budget.parse = [](CompileOptions &all, std::string_view text) {
+    double &error = all.edit<CalibrationOptions>().maxError;
+    parseValue(text, error);
+    if (!(error > 0))
+      throw CompileError("expected a number above 0, such as 0.01");
+  };
+  return {"Calibration",
+          {option<&CalibrationOptions::samples>(
+               {"calibrate", "DIR", "Sample inputs for --precision int8 or int4, as 'verify --inputs' takes them.",
+                Recorded::NameOnly}),
+           budget}};
 }
 
 Provider TensorRtOptions::declare() {
@@ -198,8 +215,8 @@ Provider DriverOptions::declare() {
 }
 
 std::vector<Provider> ownProviders() {
-  return {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(), TuningOptions::declare(),
-          HostOptions::declare(),  DebugOptions::declare(),  DriverOptions::declare()};
+  return {ShapeOptions::declare(),  DeviceOptions::declare(), CalibrationOptions::declare(), TensorRtOptions::declare(),
+          TuningOptions::declare(), HostOptions::declare(),   DebugOptions::declare(),       DriverOptions::declare()};
 }
 
 Option findPythonOption(std::string_view pythonName) {

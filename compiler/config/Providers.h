@@ -33,7 +33,7 @@ struct ShapeOptions {
   static Provider declare();
 };
 
-enum class Precision : uint8_t { F32, BFloat16 };
+enum class Precision : uint8_t { F32, BFloat16, Int8, Int4 };
 
 /// What becomes of the positions that a model's mask hides.
 enum class Padding : uint8_t {
@@ -58,6 +58,13 @@ struct DeviceOptions {
   Padding padding = Padding::Skip;
   std::vector<Pin> pins;
   Engine offload = Engine::None;
+  static Provider declare();
+};
+
+/// What the quantiser may learn from, under the integer precisions.
+struct CalibrationOptions {
+  std::filesystem::path samples;
+  double maxError = 0; ///< 0 sets no budget.
   static Provider declare();
 };
 

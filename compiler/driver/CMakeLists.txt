@@ -1,3 +1,3 @@
 pliant_mlir_library(PliantDriver LINK
   PliantCodegen PliantConfig PliantCText PliantEngine PliantExport PliantFormat PliantHost PliantImport PliantInterpret PliantIR
-  PliantBackend PliantNpy PliantOptimize PliantPlan PliantTask PliantTuning)
+  PliantBackend PliantNpy PliantOptimize PliantPlan PliantQuantize PliantTask PliantTuning)

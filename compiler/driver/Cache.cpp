@@ -36,6 +36,24 @@ public:
       throw CompileError("cannot read " + path.string());
   }
 
+  void addFileOrFolder(const fs::path &path) {
+    if (!fs::is_directory(path))
+      return addFile(path);
+    // Samples lie no deeper than in a folder of folders.
+    Paths files;
+    for (fs::recursive_directory_iterator entry(path, fs::directory_options::follow_directory_symlink), end;
+         entry != end; ++entry)
+      if (entry->is_regular_file())
+        files.push_back(entry->path());
+      else if (entry.depth() > 0)
+        entry.disable_recursion_pending();
+    std::ranges::sort(files);
+    for (const fs::path &file : files) {
+      add(file.lexically_relative(path).string());
+      addFile(file);
+    }
+  }
+
   std::string str() { return llvm::toHex(hash.final(), /*LowerCase=*/true); }
 
 private:
@@ -60,7 +78,7 @@ std::string keyOf(const CompileJob &job) try {
   for (const Option &option : optionsOf(job.task.providers))
     if (option.recorded != Recorded::Never)
       for (const fs::path &file : option.files(job.options))
-        key.addFile(file);
+        key.addFileOrFolder(file);
   key.addFile(job.source);
   for (const fs::path &file : job.task.sideFiles ? job.task.sideFiles(job.source) : Paths())
     key.addFile(file);

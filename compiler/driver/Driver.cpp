@@ -5,6 +5,7 @@
 #include "compiler/driver/Exporting.h"
 #include "compiler/driver/Pipeline.h"
 #include "compiler/driver/ProgressLine.h"
+#include "compiler/quantize/Quantize.h"
 #include "compiler/support/Error.h"
 #include "compiler/support/Progress.h"
 #include "runtime/format/AtomicFile.h"
@@ -36,6 +37,7 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
     findTargets(targets);
     findAccelerators(targets);
   }
+  checkQuantizerOptions(options);
   auto &host = options.edit<HostOptions>();
   if (host.exportDir.empty() ? !host.exportName.empty() : !debug.stopAfter.empty())
     throw CompileError(host.exportDir.empty() ? "--export-name needs --export"
@@ -55,6 +57,8 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
     throw CompileError(source.string() + " has been planned already, so --place and --offload come too late");
   if (!options.get<TuningOptions>().file.empty() && first >= task.findStage("configure"))
     throw CompileError(source.string() + " has been configured already, so --tuning comes too late");
+  if (!options.get<CalibrationOptions>().samples.empty() && first > 0 && stages[first] != "optimize")
+    throw CompileError(source.string() + " has been planned already, so --calibrate comes too late");
   auto dumpOf = [&](size_t stage) { return debug.dumpDir / (std::to_string(stage) + "-" + stages[stage] + ".mlir"); };
   for (size_t stage = first; !debug.dumpDir.empty() && stage <= last; ++stage)
     format::refuseIfProtected(dumpOf(stage));
@@ -74,6 +78,9 @@ void runTask(const Task &task, const fs::path &source, const fs::path &output, C
   progress = {};
   if (auto notes = module.get()->getAttrOfType<mlir::StringAttr>(kTuningNotesAttr))
     llvm::errs() << notes.getValue();
+  if (auto quantization = module.get()->getAttrOfType<mlir::DictionaryAttr>(kQuantizationAttr);
+      quantization && !options.get<CalibrationOptions>().samples.empty())
+    llvm::errs() << "note: " << quantization.getAs<mlir::StringAttr>("summary").getValue() << "\n";
 }
 
 /// Calls `use` with the bytes and the model of a file that has passed the container's checks. It is mapped, as nothing
@@ -94,10 +101,13 @@ void copyArtifact(const fs::path &from, const fs::path &to, bool mayLink) {
   });
 }
 
-void repeatTuningNotes(const fs::path &artifact) {
+void repeatNotes(const fs::path &artifact) {
   readArtifact(artifact, [](std::span<const std::byte>, const format::Model &model) {
     llvm::json::Value description = llvm::cantFail(llvm::json::parse(model.description()->string_view()));
     llvm::errs() << description.getAsObject()->getString("tuning_notes").value_or("");
+    if (const llvm::json::Object *quantization = description.getAsObject()->getObject("quantization");
+        quantization && quantization->getInteger("samples") > 0)
+      llvm::errs() << "note: " << quantization->getString("summary").value_or("") << "\n";
   });
 }
 
@@ -110,8 +120,9 @@ bool throughCache(const fs::path &folder, const CompileJob &job, llvm::function_
   };
   return useCache(folder, job, compile, [&](const fs::path &artifact) {
     use(artifact);
-    if (!isFresh && !job.options.get<TuningOptions>().file.empty())
-      repeatTuningNotes(artifact);
+    if (!isFresh &&
+        (!job.options.get<TuningOptions>().file.empty() || !job.options.get<CalibrationOptions>().samples.empty()))
+      repeatNotes(artifact);
   });
 }
 

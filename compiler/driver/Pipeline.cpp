@@ -2,6 +2,8 @@
 
 #include "compiler/analysis/Needs.h"
 #include "compiler/backend/Passes.h"
+#include "compiler/backend/TiedTables.h"
+#include "compiler/codegen/TemporaryFolder.h"
 #include "compiler/driver/Artifact.h"
 #include "compiler/driver/Exporting.h"
 #include "compiler/driver/Legality.h"
@@ -28,6 +30,7 @@
 #include "compiler/plan/Requantize.h"
 #include "compiler/plan/Sharing.h"
 #include "compiler/plan/Transfers.h"
+#include "compiler/quantize/Quantize.h"
 #include "compiler/rewrite/Encodings.h"
 #include "compiler/rewrite/Pins.h"
 #include "compiler/support/Error.h"
@@ -67,8 +70,8 @@ void zero(mlir::ModuleOp module, const CompileOptions &options) {
     zeroPadding(module);
 }
 
-/// Runs the steps that follow this one, to the end of the stage `plan`.
-void planAfter(StringRef step, mlir::ModuleOp module, const CompileOptions &options);
+/// Runs the steps that follow this one, to the end of a stage.
+void runAfter(StringRef step, StringRef lastStage, mlir::ModuleOp module, const CompileOptions &options);
 
 /// Engines ignore key ranges, and are built for sizes that the inputs give, so they keep their padding.
 void skip(mlir::ModuleOp module, const CompileOptions &options) {
@@ -77,13 +80,24 @@ void skip(mlir::ModuleOp module, const CompileOptions &options) {
     return;
   Task::Module padded = options.get<TuningOptions>().file.empty() ? nullptr : module.clone();
   if (skipPadding(module) && padded) {
-    planAfter("skip-padding", *padded, options);
+    runAfter("skip-padding", "plan", *padded, options);
     notePaddedSignatures(module, *padded);
   }
 }
 
 void findRanges(mlir::ModuleOp module, const CompileOptions &options) {
   findKeyRanges(module, options.get<DeviceOptions>().padding == Padding::Keep ? SoftMasks::None : SoftMasks::Stated);
+}
+
+void quantizeWeights(mlir::ModuleOp module, const CompileOptions &options) {
+  quantizeLayers(module, options, [&](mlir::ModuleOp probe, bool isExact) {
+    CompileOptions own;
+    own.edit<DeviceOptions>().precision = isExact ? Precision::F32 : options.get<DeviceOptions>().precision;
+    runAfter("quantize", "host", probe, own);
+    const TemporaryFolder folder;
+    writeArtifact(HostInterface(probe), folder.pathOf("probe.pliant"), {}, own);
+    return quantize::sampleRunner.load(folder.pathOf("probe.pliant"));
+  });
 }
 
 void offload(mlir::ModuleOp module, const CompileOptions &options) {
@@ -123,6 +137,8 @@ const std::vector<Step> kSteps = {
     // IR that is resumed here may come with other options.
     {"plan", "pin-nodes", "", pin},
     {"plan", "merge-projections", "Make one matmul of Q, K and V, and of gate and up", plain<mergeProjections>},
+    // Products of bytes are not merged, so this comes after those of floats are.
+    {"plan", "quantize", "Make integers of the weights, if --precision asks for it", quantizeWeights},
     {"plan", "outline-engines", "Move the clusters that an engine supports into a tensorrt.module", offload},
     {"plan", "multiply-bytes", "Make products of two quantised operands work on their bytes", plain<multiplyBytes>},
     {"plan", "keep-weights-coded", "Let matmuls read quantised weights as they are", plain<keepWeightsCoded>},
@@ -146,13 +162,16 @@ const std::vector<Step> kSteps = {
     {"configure", "apply-tuning", "Put the variants of a tuning file before those", tune},
     // The generators look for the packed parameter, so packing comes first.
     {"kernel", "pack-weights", "Lay weights out as their kernels want them", plain<packWeights>},
+    {"kernel", "share-tied-tables", "Let a gather read the layout of the matmul that has its table",
+     plain<shareTiedTables>},
     {"kernel", "generate-kernels", "Write each kernel as vector code, or as text for an accelerator",
      plain<generateKernels>},
     {"host", "plan-memory", "Turn calls into launches, and lay out the arenas", plain<planMemory>},
 };
 
-void planAfter(StringRef step, mlir::ModuleOp module, const CompileOptions &options) {
-  for (auto next = std::next(std::ranges::find(kSteps, step, &Step::name)); next->stage != "configure"; ++next)
+void runAfter(StringRef step, StringRef lastStage, mlir::ModuleOp module, const CompileOptions &options) {
+  auto end = std::ranges::find(kSteps.rbegin(), kSteps.rend(), lastStage, &Step::stage).base();
+  for (auto next = std::next(std::ranges::find(kSteps, step, &Step::name)); next != end; ++next)
     next->run(module, options);
 }
 
@@ -210,8 +229,9 @@ void writeExecutable(const Task &task, mlir::ModuleOp module, const fs::path &ou
 Registry ownTasks() {
   Task onnx{.name = "onnx-to-executable",
             .summary = "Compile an ONNX model to an artifact or an export",
-            .providers = {ShapeOptions::declare(), DeviceOptions::declare(), TensorRtOptions::declare(),
-                          TuningOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
+            .providers = {ShapeOptions::declare(), DeviceOptions::declare(), CalibrationOptions::declare(),
+                          TensorRtOptions::declare(), TuningOptions::declare(), HostOptions::declare(),
+                          DebugOptions::declare()},
             .read = readSource<importOnnx>,
             .sideFiles = externalDataOf,
             .steps = kSteps,
@@ -226,8 +246,8 @@ Registry ownTasks() {
   // The IR holds a hash of each weight that it refers to, so its own text covers their files.
   Task graph{.name = "graph-to-executable",
              .summary = "The same from textual IR, onward from the stage that it has reached",
-             .providers = {DeviceOptions::declare(), TensorRtOptions::declare(), TuningOptions::declare(),
-                           HostOptions::declare(), DebugOptions::declare()},
+             .providers = {DeviceOptions::declare(), CalibrationOptions::declare(), TensorRtOptions::declare(),
+                           TuningOptions::declare(), HostOptions::declare(), DebugOptions::declare()},
              .read = readGraph,
              .steps = kSteps,
              .write = writeExecutable,

@@ -24,7 +24,7 @@ using mlir::func::FuncOp;
 void keepOneCpu(mlir::ModuleOp module, Texts &names) {
   std::vector<Target> targets = targetsFor(module, names);
   auto usable = llvm::find_if(
-      targets, [](const Target &target) { return llvm::all_of(target.features, format::hostHasFeature); });
+      targets, [](const Target &target) { return llvm::all_of(target.features, format::hostPermitsFeature); });
   if (usable == targets.end())
     throw CompileError("tuning runs the model, and this CPU cannot run " + targets.front().name);
   if (targets.size() == 1)
@@ -99,7 +99,7 @@ TunableModel::TunableModel(const std::filesystem::path &source, CompileOptions o
   const Task &task = state->task;
   if (!task.writesArtifact)
     throw CompileError("the task '" + task.name + "' makes no artifact, so there is nothing to tune");
-  rounds = options.get<DeviceOptions>().precision == Precision::BFloat16;
+  rounds = options.get<DeviceOptions>().precision != Precision::F32;
   options.edit<TuningOptions>() = {};
   options.edit<HostOptions>() = {};
   state->module = task.read(*state->context, source, options);

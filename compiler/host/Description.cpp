@@ -22,6 +22,8 @@ json::Value fromAttribute(mlir::Attribute attribute) {
     return jsonText(string.getValue());
   if (auto number = llvm::dyn_cast_if_present<mlir::IntegerAttr>(attribute))
     return number.getInt();
+  if (auto number = llvm::dyn_cast_if_present<mlir::FloatAttr>(attribute))
+    return number.getValueAsDouble();
   if (auto array = llvm::dyn_cast_if_present<mlir::ArrayAttr>(attribute))
     return json::Array(llvm::map_range(array, fromAttribute));
   json::Object object;
@@ -203,6 +205,8 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
                                          {"options", std::move(given)},
                                          {"targets", std::move(targets)},
                                          {"pliant_version", PLIANT_VERSION}};
+  if (mlir::Attribute quantization = module->getAttr(kQuantizationAttr))
+    (*description.getAsObject())["quantization"] = fromAttribute(quantization);
   if (mlir::Attribute notes = module->getAttr(kTuningNotesAttr))
     (*description.getAsObject())["tuning_notes"] = fromAttribute(notes);
   return llvm::formatv("{0}", description);

@@ -1,7 +1,10 @@
 #include "compiler/interpret/Ops.h"
 
 #include "compiler/interpret/Elements.h"
+#include "compiler/interpret/Rotation.h"
 #include "compiler/ir/Encoding.h"
+
+#include <bit>
 
 namespace pliant::interpreter {
 
@@ -23,6 +26,29 @@ Array decode(graph::DecodeOp op, const Array &input) {
   else
     convertEach(uint8_t{}, [=](uint8_t x) { return static_cast<uint8_t>((x & (values - 1)) - 2 * (x & sign)); });
   return result.array;
+}
+
+Array encode(graph::EncodeOp op, const Array &input, ArrayRef<int64_t> shape) {
+  using graph::EncodeOp;
+  const int64_t length = input.shape.back();
+  std::vector<int64_t> bytes(countElements(shape));
+  std::vector<float> row(length);
+  for (int64_t number = 0; number * length < input.size(); ++number) {
+    read<float>(input, number * length, row);
+    rotateRuns(row, op.getRotationAttr().getInt());
+    float most = 0;
+    for (float value : row)
+      most = greater(most, std::fabs(value));
+    float exact = greater(std::numeric_limits<float>::min(), most / EncodeOp::kMostCode);
+    uint32_t half = std::isnan(exact) ? 0x7FC0 : (std::bit_cast<uint32_t>(exact) + 0xFFFF) >> 16;
+    const double factor = 1 / std::bit_cast<float>(half << 16);
+    auto target = bytes.begin() + number * shape.back();
+    for (float value : row)
+      *target++ = castElement<int64_t>(std::nearbyint(value * factor)) + EncodeOp::kZero;
+    target[0] = half % 256;
+    target[1] = half / 256;
+  }
+  return makeArray<int64_t>(elementOf(op), shape, bytes);
 }
 
 Array unpack(graph::UnpackOp op, ArrayRef<Array> inputs) {

@@ -253,6 +253,7 @@ private:
         .Case([&](ScanOp op) { return scan(op.getCombiner(), inputs[0], op.getAxisAttr().getInt()); })
         .Case([&](CompactOp) { return compact(inputs[0], element, shape); })
         .Case([&](DecodeOp op) { return decode(op, inputs[0]); })
+        .Case([&](EncodeOp op) { return encode(op, inputs[0], shape); })
         .Case([&](UnpackOp op) { return unpack(op, inputs); })
         .Case([&](MatmulOp op) {
           int64_t block = op.getLhsAs() ? op.getLhsAs()->getBlock() : 0;

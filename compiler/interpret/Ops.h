@@ -41,6 +41,7 @@ Array conv(const Array &input, const Array &filter, const Sliding &sliding, int6
 
 // These are for weights that stay quantised, and for the rounding of what multiplies them.
 Array decode(graph::DecodeOp op, const Array &input);
+Array encode(graph::EncodeOp op, const Array &input, ArrayRef<int64_t> shape);
 Array unpack(graph::UnpackOp op, ArrayRef<Array> inputs);
 /// What a matmul's `lhs_as` in blocks does to its left operand.
 Array roundInRuns(const Array &input, int64_t run);

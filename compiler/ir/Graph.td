@@ -272,6 +272,23 @@ def Graph_DecodeOp : Graph_TensorOp<"decode"> {
   let assemblyFormat = "$input `from` $encoding" # types;
 }
 
+def Graph_EncodeOp : Graph_TensorOp<"encode"> {
+  let summary = "each row of f32 [..., k] as bytes with a scale of its own, in ui8 [..., k + kTrailer]";
+  let description = [{
+    First each run of `rotation` elements, a power of two from 16 to 128 that divides k, is multiplied by Sylvester's
+    Hadamard matrix of that size. That spreads an outlier over its run.
+
+    The row's scale is then a 127th of its greatest magnitude, rounded up to a bf16, and each code is 128 more than the
+    nearest multiple of that scale. After the codes come the scale's two bytes, the lower first, and then zeros. If the row
+    holds a NaN or an infinity, so does its scale, and its codes are unspecified. Only a CPU computes this op.
+  }];
+  let arguments = (ins Graph_Tensor:$input, I64Attr:$rotation);
+  let assemblyFormat = "$input `in` $rotation" # types;
+  let extraClassDeclaration = [{
+    static constexpr int64_t kTrailer = 64, kZero = 128, kMostCode = 127, kLeastRotation = 16, kMostRotation = 128;
+  }];
+}
+
 def Graph_UnpackOp : Graph_TensorOp<"unpack"> {
   let summary = "f32 weights [batch..., k, n], each `(code - zero) * scale`, from the form in which CPU kernels read them";
   let description = [{
@@ -284,6 +301,21 @@ def Graph_UnpackOp : Graph_TensorOp<"unpack"> {
   let arguments = (ins Graph_Tensor:$codes, Graph_Tensor:$scales, Optional<Graph_Tensor>:$zeros,
                        Graph_EncodingAttr:$encoding);
   let assemblyFormat = "$codes `,` $scales (`,` $zeros^)? `from` $encoding" # types;
+}
+
+def Graph_PagesOp : Graph_TensorOp<"pages"> {
+  let summary = "`cache`, an input of the model, whose positions along `axis` may lie in pages that states share";
+  let description = [{
+    If the i64 vector `table` is empty, the result is `cache` as it lies.
+
+    Otherwise the address of `cache` is that of the first of several *pages*. Each is like `cache`, but with
+    format::kPagePositions positions, and page i lies table[1 + i] bytes after the first. If the cache `slides`, it has
+    dropped table[0] positions, and the result starts at that number, modulo the page's size, in the first page.
+
+    Only a state makes such a table, which is not checked. Only a CPU computes this op.
+  }];
+  let arguments = (ins Graph_Tensor:$cache, Graph_Tensor:$table, I64Attr:$axis, UnitAttr:$slides);
+  let assemblyFormat = "$cache `by` $table `along` $axis" # types;
 }
 
 def Graph_AttentionOp : Graph_TensorOp<"attention", [SameVariadicOperandSize]> {
@@ -313,8 +345,8 @@ def Graph_ConvOp : Graph_TensorOp<"conv"> {
   let summary = "channel-last convolution of [n, spatial..., c] with [taps..., c/groups, out], padded with zeros";
   let description = [{
     `strides`, `dilations` and `low` have an entry for each spatial axis, and mean what they do for `window`. It may be
-    a byte product, as a matmul may, if c/groups is a multiple of 4. `lhs_as` and `rhs_as` are as for a matmul, but
-    have no blocks.
+    a byte product, as a matmul may, if c/groups is a multiple of 4 or each group has one channel in and out. `lhs_as`
+    and `rhs_as` are as for a matmul, but have no blocks.
   }];
   let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$filter, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$dilations, Graph_DimsAttr:$low, I64Attr:$groups,

@@ -226,6 +226,19 @@ LogicalResult DecodeOp::verify() {
                  "floats in ui16 or narrow integers in ui8, without blocks, and a result of their shape and kind");
 }
 
+LogicalResult EncodeOp::verify() {
+  Shape shape(shapeOf(getInput()));
+  auto rotation = static_cast<int64_t>(getRotation());
+  int64_t length = shape.empty() ? 0 : shape.back().constant().value_or(0);
+  if (length > 0)
+    shape.back() = length + kTrailer;
+  return require(*this,
+                 length > 0 && llvm::isPowerOf2_64(rotation) && rotation >= kLeastRotation &&
+                     rotation <= kMostRotation && length % rotation == 0 && shape == shapeOf(*this) &&
+                     elementOf(getInput()).isF32() && elementOf(*this).isUnsignedInteger(8),
+                 "needs f32 rows of a static length that its rotation divides, and gives ui8 rows that are 64 longer");
+}
+
 LogicalResult UnpackOp::verify() {
   EncodingAttr encoding = getEncoding();
   Type code = encoding.getCode();
@@ -253,6 +266,13 @@ LogicalResult UnpackOp::verify() {
                      elementOf(getScales()).isF32() && (!getZeros() || getZeros().getType() == getScales().getType()) &&
                      std::in_range<uint8_t>(encoding.getZero()),
                  "ui8 codes and f32 scales in static panels, with blocks of 16 to 1024 rows");
+}
+
+LogicalResult PagesOp::verify() {
+  return require(*this,
+                 getCache().getType() == getType() && getAxis() < shapeOf(*this).size() && rankOf(getTable()) == 1 &&
+                     elementOf(getTable()).isSignlessInteger(64),
+                 "needs a cache of its result's type that has the axis, and a vector of i64");
 }
 
 LogicalResult AttentionOp::verify() {

@@ -135,6 +135,25 @@ bool readsPair(Operation *op, const Accesses &accesses) {
          ArrayRef(accesses[0].index).drop_front() == ArrayRef(accesses[1].index).drop_front();
 }
 
+/// Bytes are read a word at a time. So the only views that a product of them reads in place are those that drop whole
+/// words from the end of each row, and leave the rest of the row as it lies.
+bool cutsRowsOfWords(Value bytes) {
+  bool cuts = false;
+  for (Operation *op = bytes.getDefiningOp(); op && isView(op); op = op->getOperand(0).getDefiningOp()) {
+    ArrayRef<Dim> before = shapeOf(op->getOperand(0));
+    auto slice = dyn_cast<graph::SliceOp>(op);
+    if (before.empty() || mod(before.back(), kBytesInWord) != 0 || isa<graph::TransposeOp>(op) ||
+        (slice && (slice.getStarts().back() != 0 || slice.getSteps().back() != 1)))
+      return false;
+    bool isShorter = before.back() != shapeOf(op->getResult(0)).back();
+    // A reshape is free in any case.
+    if (isShorter && !slice)
+      return cuts && isa<graph::ReshapeOp>(op) && !isView(op->getOperand(0).getDefiningOp());
+    cuts |= isShorter;
+  }
+  return cuts;
+}
+
 const char *unless(bool fits, const char *obstacle) { return fits ? nullptr : obstacle; }
 
 StringRef nameOf(const Group &group) {
@@ -262,7 +281,7 @@ private:
     if (op->getBlock() != group.ops.front()->getBlock())
       return "its reader is inside a branch or a loop";
     if (isSequential(op) || isa<graph::InsertOp>(op))
-      return "a scan, a sort, a scatter, a forest or a part of a concat always ends its kernel";
+      return "a scan, a sort, a scatter, a forest, an encode or a part of a concat always ends its kernel";
     if (isContraction(op) || epilogueEnds.contains(op) || depthFirst.contains(op))
       return obstacleToProduct(op, group, demand);
 
@@ -376,8 +395,11 @@ private:
         continue;
       }
       if (isa<graph::MatmulOp>(op) && operand.getOperandNumber() == 0 && !group.hasInnerProduct) {
-        // Bytes are read a word at a time.
-        allowed = isByteProduct(op) ? Inline::Nothing : Inline::Strided;
+        allowed = isByteProduct(op) && !cutsRowsOfWords(operand.get()) ? Inline::Nothing : Inline::Strided;
+        group.depth = index.back();
+      }
+      if (isa<graph::EncodeOp>(op)) {
+        allowed = Inline::Strided;
         group.depth = index.back();
       }
       if (suitsLibrary(op) && !group.hasInnerProduct)

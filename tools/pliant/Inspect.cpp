@@ -44,6 +44,8 @@ void printSummary(const Value &model) {
                               "' of the " + plainText(member(mask, "positions")) + " positions") +
                    (reason.empty() ? "" : (nodes == 0 ? ", because " : ". Others run on all, because ") + reason));
   }
+  if (const Value &quantization = member(model, "quantization"); quantization.getAsObject())
+    printField("quantised", plainText(member(quantization, "summary")));
   // A model that quantises each tensor as a whole has such a node in every layer.
   if (const llvm::ArrayRef<Value> nodes = items(member(model, "rows_depend_on_batch")); !nodes.empty())
     printField("batch", "a row's bits may depend on its batch at '" + plainText(member(nodes[0], "node")) +

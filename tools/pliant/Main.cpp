@@ -5,6 +5,7 @@
 #include "runtime/format/ProtectedFiles.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Janitor.h"
+#include "tools/pliant/Samples.h"
 #include "tools/pliant/Signals.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -251,6 +252,7 @@ int main(int argc, char **argv) {
   startJanitor();
   const llvm::scope_exit dismiss(dismissJanitor);
   installSignalHandlers();
+  quantize::sampleRunner = makeSampleRunner();
   try {
     return runCommandLine(argc, argv);
   } catch (const CLI::ParseError &error) {

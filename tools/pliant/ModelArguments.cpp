@@ -26,6 +26,8 @@ void ModelArguments::protectFiles(const std::filesystem::path &output) const {
     protectSources(path, compile);
   for (const std::filesystem::path &plugin : compile.get<DriverOptions>().plugins)
     format::protectFile(plugin, "a plugin");
+  if (const auto &calibration = compile.get<CalibrationOptions>(); !calibration.samples.empty())
+    protectSamples(calibration.samples);
   for (const std::string &text : inputs)
     format::protectFile(text.substr(text.find('=') + 1), "an input");
   format::refuseIfProtected(output);

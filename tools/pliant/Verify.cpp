@@ -9,6 +9,7 @@
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Data.h"
 #include "tools/pliant/Description.h"
+#include "tools/pliant/Samples.h"
 #include "tools/pliant/TrialSizes.h"
 
 #include <cmath>
@@ -116,7 +117,8 @@ private:
     sample["outputs"] = std::move(outputs);
     sample["error"] = finiteOrNull(worst);
     sample["status"] = worst <= *arguments.tolerance ? "match" : "mismatch";
-    if (worst > *arguments.tolerance)
+    // Only calibrating again would give the kernels of a calibrated model.
+    if (worst > *arguments.tolerance && number(member(description, "quantization"), "samples") == 0)
       sample["kernel"] = findKernel(request, feed);
     return sample;
   }
@@ -240,10 +242,14 @@ bool verifyCommand(ModelArguments arguments, VerifyArguments verify, bool json) 
     throw CompileError("the model takes none of the made-up inputs (" + plainText(member(samples.back(), "message")) +
                        "); give real ones with --inputs");
   const bool ok = counts["mismatch"] == 0;
-  if (json)
+  const json::Value &quantization = member(description, "quantization");
+  if (!json)
+    printLayers(quantization);
+  else
     std::puts(llvm::formatv("{0}", json::Value(json::Object{{"ok", ok},
                                                             {"rtol", *verify.tolerance},
                                                             {"same_source", sameSource},
+                                                            {"quantization", quantization},
                                                             {"samples", std::move(samples)}}))
                   .str()
                   .c_str());

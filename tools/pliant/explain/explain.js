@@ -66,6 +66,14 @@ const timed = steps.filter((step) => step.median_ms !== undefined);
 const colour = (step) => `--own: var(--${step.device})`;
 const nameList = (list) => list.slice(0, 4).map((step) => step.name).join(", ") + (list.length > 4 ? " and others" : "");
 
+// The quantiser's layers, the costliest first, each with the kernel that does most of its work.
+const layers = (model.quantization?.layers ?? []).map((layer) => {
+  const own = steps.filter((step) => step.nodes.some((node) => layer.nodes.includes(node)));
+  return { ...layer, step: own.reduce((a, b) => ((b.flops ?? 0) >= (a.flops ?? 0) ? b : a), own[0]) };
+}).sort((a, b) => (b.share ?? 0) - (a.share ?? 0));
+const describeLayer = ({ precision, share, weight_error: error }) =>
+  `${precision}${share === undefined ? "" : `, ${percent(share)} of the error`}; its weights are off by ${percent(error)}`;
+
 function whyItIsThere(step) {
   if (step.kind === "kernel") return step.boundary ? `Its result is stored because ${step.boundary}.` : "";
   if (step.kind === "engine") return `These nodes go to ${step.backend} as one cluster. It ends at nodes that the engine lacks, or that are pinned.`;
@@ -93,6 +101,7 @@ function choose(step, scrolls = true) {
     html("p", { class: "faint" }, [step.device, step.about, step.inside && `inside a ${step.inside}`].filter(Boolean).join(" · ")),
     html("p", { id: "why" }, whyItIsThere(step)),
     part("Measured", figures),
+    part("Quantised", layers.filter((layer) => layer.step === step).map(describeLayer)),
     part("Writes", step.writes.map((number) => `${bytes(buffers[number].bytes)} on ${buffers[number].device}`)),
     part("Reads from", links(step.sources)),
     part("Read by", links(step.users)),
@@ -232,6 +241,11 @@ fill(byId("summary"), {}, [
   ].join(" ").trim()),
   model.dataflow ? "" : "This artifact does not record how its kernels are connected. Compile it again for the graph and the arena.",
 ].filter(Boolean).map((line) => html("p", {}, line)));
+if (model.quantization) {
+  byId("layers").append(html("details", {},
+    html("summary", {}, `Quantised ${model.quantization.summary}`),
+    html("ul", {}, layers.map((layer) => html("li", { onclick: () => layer.step && choose(layer.step) }, `${layer.nodes.join(", ")}: ${describeLayer(layer)}`)))));
+}
 byId("roofline").append(drawRoofline());
 byId("arena").append(drawArena());
 drawEdges();

@@ -20,5 +20,6 @@ std::optional<Stencil> findStencilAfterConv(mlir::func::FuncOp function);
 /// Parts of the generator `sequential`.
 Launch generateSort(Kernel &kernel, graph::SortOp op);
 Launch generateForest(Kernel &kernel, graph::ForestOp op);
+Launch generateEncode(Kernel &kernel, graph::EncodeOp op);
 
 } // namespace pliant::cpu

@@ -96,6 +96,8 @@ Launch generateSequential(Kernel &kernel) {
     return generateSort(kernel, sort);
   if (auto forest = dyn_cast<graph::ForestOp>(anchor))
     return generateForest(kernel, forest);
+  if (auto encode = dyn_cast<graph::EncodeOp>(anchor))
+    return generateEncode(kernel, encode);
   if (auto scattered = dyn_cast<graph::ScatterOp>(anchor))
     return scatter(kernel, scattered);
   auto scanned = dyn_cast<graph::ScanOp>(anchor);
