@@ -1,5 +1,6 @@
 #include "compiler/analysis/Needs.h"
 
+#include "compiler/ir/Attributes.h"
 #include "compiler/ir/Encoding.h"
 
 namespace pliant {
@@ -9,7 +10,7 @@ Needs needsOf(Operation *root) {
   root->walk([&](Operation *op) {
     graph::EncodingAttr rows = lhsEncodingOf(op);
     needs.bytes |= isByteProduct(op) || (rows && rows.getCode().isInteger());
-    needs.halves |= rows && rows == rhsEncodingOf(op);
+    needs.halves |= (rows && rows == rhsEncodingOf(op)) || op->hasAttr(kInHalvesAttr);
   });
   return needs;
 }

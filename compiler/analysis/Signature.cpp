@@ -1,5 +1,6 @@
 #include "compiler/analysis/Signature.h"
 
+#include "compiler/analysis/Pages.h"
 #include "compiler/analysis/Pivots.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/shape/Namesakes.h"
@@ -16,6 +17,7 @@ using mlir::func::FuncOp;
 mlir::DictionaryAttr spelledAttributes(Operation &op) {
   mlir::Builder b(&op);
   mlir::NamedAttrList spelled(op.getAttrDictionary());
+  spelled.erase(kInHalvesAttr);
   auto take = [&](StringRef name) { return llvm::cast_if_present<graph::EncodingAttr>(spelled.erase(name)); };
   if (graph::EncodingAttr rows = take("lhs_as"); rows && rows.getBlock() > 0)
     spelled.set("rounding", b.getI64IntegerAttr(rows.getBlock()));
@@ -146,7 +148,7 @@ mlir::OwningOpRef<FuncOp> withoutPivots(FuncOp function) {
 
 std::string signatureOf(FuncOp original) {
   constexpr size_t kDigestBytes = 6;
-  mlir::OwningOpRef<FuncOp> copy = withoutPivots(withoutKeyRanges(original).get());
+  mlir::OwningOpRef<FuncOp> copy = withoutPivots(withoutKeyRanges(withoutPages(original).get()).get());
   FuncOp function = copy.get();
   mergeNamesakes(function);
   auto digest = llvm::SHA256::hash(llvm::arrayRefFromStringRef(CanonicalText(function).text));

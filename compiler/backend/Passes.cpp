@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Signature.h"
 #include "compiler/backend/SharedCode.h"
+#include "compiler/backend/cpu/feed/Patches.h"
 #include "compiler/backend/cpu/generators/Algorithms.h"
 #include "compiler/backend/gpu/Variants.h"
 #include "compiler/rewrite/Cleanup.h"
@@ -75,6 +76,7 @@ void configureKernels(mlir::ModuleOp module, std::span<const Target> cpus,
   module->setAttr(kTargetsAttr, namesOf(cpus));
   if (!accelerators.empty())
     module->setAttr(kAcceleratorsAttr, namesOf(accelerators));
+  cpu::chooseShortSums(module, cpus);
   // The best target chooses for all, so that they read the same forms of the weights.
   auto algorithms = cpu::chooseConvolutionAlgorithms(module, cpus.front());
   for (FuncOp function : outlinedFunctions(module)) {

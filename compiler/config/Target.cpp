@@ -33,6 +33,9 @@ std::vector<Target> levels() {
 }
 
 bool isWorthIt(const Target &level, Needs needs) {
+  // The code for AMX has run only under emulation, so it is taken only by name.
+  if (level.hasTileDot())
+    return false;
   return level.hasHalfDot() ? needs.halves : needs.bytes || !level.hasByteDot();
 }
 
@@ -90,6 +93,10 @@ std::vector<Target> findTargets(std::span<const std::string> names, Needs needs)
   for (const std::string &name : names)
     if (name != kEveryX86 && deviceOfTarget(name) == Device::Cpu)
       asked.push_back(findTarget(name, needs));
+  // Linux may refuse a process the use of AMX, so it never stands alone.
+  auto isPlainX86 = [](const Target &target) { return target.triple == format::kX86 && !target.hasTileDot(); };
+  if (std::ranges::any_of(asked, &Target::hasTileDot) && std::ranges::none_of(asked, isPlainX86))
+    asked.push_back(findTarget(needs.bytes ? "cpu:x86-64-v4-vnni" : "cpu:x86-64-v4"));
   const bool everyX86 = std::ranges::find(names, kEveryX86) != names.end();
   for (const Target &level : levels())
     if (const auto found = std::ranges::find(asked, level.name, &Target::name); found != asked.end())

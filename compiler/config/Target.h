@@ -38,6 +38,8 @@ struct Target {
   bool hasByteDot() const { return has("avx512vnni") || has("avxvnni") || has("dotprod"); }
   /// Likewise for two pairs of bfloat16.
   bool hasHalfDot() const { return has("avx512bf16"); }
+  /// Whether it has AMX, which multiplies whole tiles of bytes or of bfloat16.
+  bool hasTileDot() const { return has("amx-tile"); }
 };
 
 /// What a model multiplies. Names that stand for "the best" mean a level with such a dot only where that helps.

@@ -70,8 +70,9 @@ std::string portTable(const Ports &ports, const format::ModelT &model) {
 std::string probeTable(const Target &target) {
   std::vector<std::string> rows;
   for (const std::string &feature : target.features) {
-    auto [leaf, bit, subleaf, word, saved] = format::findCpuFeature(feature)->probe;
-    rows.push_back(formatv("{{{0:x}, {1}, {2}, {3}, {4:x}} /* {5} */", leaf, bit, subleaf, word, saved, feature));
+    auto [leaf, bit, subleaf, word, saved, permission] = format::findCpuFeature(feature)->probe;
+    rows.push_back(
+        formatv("{{{0:x}, {1}, {2}, {3}, {4:x}, {5}} /* {6} */", leaf, bit, subleaf, word, saved, permission, feature));
   }
   return arrayOf("pliant_cpu_probe", rows, ",\n            ");
 }
@@ -121,6 +122,7 @@ std::string Export::tables(const format::ModelT &ports, size_t arenas) const {
   field("arena_count", arenas);
   field("weight_count", weightOffsets.size());
   field("level_count", levels.size());
+  field("unused_count", ports.outputs.empty() ? 0 : ports.outputs[0]->buffer - ports.inputs.size());
   field("inputs", portTable(ports.inputs, ports));
   field("outputs", portTable(ports.outputs, ports));
   field("weight_offsets", arrayOf("uint64_t", offsets, ","));

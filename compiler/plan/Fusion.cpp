@@ -3,6 +3,7 @@
 #include "compiler/plan/Fusion.h"
 
 #include "compiler/analysis/Access.h"
+#include "compiler/analysis/Bytes.h"
 #include "compiler/analysis/Epilogue.h"
 #include "compiler/analysis/Pairs.h"
 #include "compiler/analysis/Pivots.h"
@@ -34,6 +35,7 @@ enum class Inline : uint8_t {
   Anything,
   Inner,   ///< Maps, and one product inside the anchor: attention's queries and keys, or a depth-first convolution.
   Cheap,   ///< No loops and no costly functions, because it is evaluated again and again.
+  Widened, ///< Only the maps that widen bytes, which a depthwise convolution applies to each line that it reads.
   Strided, ///< Only views, which keep a fixed stride along a matmul's depth.
   Nothing,
 };
@@ -71,7 +73,7 @@ bool isScalarConstant(Operation *op) {
 }
 
 bool isFree(Operation *op) {
-  return isView(op) || isa<graph::IotaOp, graph::DimsOp, graph::UnpackOp>(op) || isScalarConstant(op);
+  return isView(op) || isa<graph::IotaOp, graph::DimsOp, graph::UnpackOp, graph::PagesOp>(op) || isScalarConstant(op);
 }
 
 /// Whether it gives an input's sizes other names, which a check has found equal. Kernels need know only the new ones.
@@ -245,7 +247,7 @@ private:
     readers.remove_if([](const auto &user) { return user.second.isForRanges; });
     bool isCopied = isa<graph::MapOp, graph::GatherOp, graph::PadOp, graph::ConcatOp>(op);
     if (!boundary && (isCopied ? readers : users).size() > 1 && !isFree(op) && !isSharedMask(op, readers) &&
-        !appliesPivot(op) && !movesPositions(op))
+        !appliesPivot(op) && !movesPositions(op) && !isWidenedBytes(result))
       boundary = "several kernels read it";
     for (auto &[group, demand] : users)
       boundary = boundary ? boundary : obstacleTo(op, *group, demand);
@@ -267,7 +269,8 @@ private:
 
   /// Why `op` cannot join the group. Null if it can.
   const char *obstacleTo(Operation *op, const Group &group, const Demand &demand) const {
-    if (demand.allowed == Inline::Nothing)
+    bool isWidening = isWidenedBytes(op->getResult(0));
+    if (demand.allowed == Inline::Nothing || (demand.allowed == Inline::Widened && !isWidening))
       return "its reader, a convolution, a forest, a product of bytes or a library call, takes this operand from "
              "memory";
     if (group.ops.size() >= kLargestGroup * (isFree(op) ? 2 : 1))
@@ -373,7 +376,11 @@ private:
     for (mlir::OpOperand &operand : op->getOpOperands()) {
       // A gather may read one element any number of times.
       bool isGathered = isa<graph::GatherOp>(op) && operand.getOperandNumber() == 0;
-      Inline allowed = isa<graph::UnpackOp>(op) ? Inline::Nothing : isGathered ? Inline::Strided : demand.allowed;
+      Inline allowed = isa<graph::UnpackOp, graph::PagesOp>(op) ? Inline::Nothing
+                       : isGathered                             ? Inline::Strided
+                                                                : demand.allowed;
+      if (allowed == Inline::Widened && operand.getOperandNumber() > 0)
+        allowed = Inline::Cheap;
       for (const Access &access : demand.accesses)
         request(operand.get(), group, operandAccess(operand, access, group.root), allowed, demand.isForRanges);
     }
@@ -402,6 +409,8 @@ private:
         allowed = Inline::Strided;
         group.depth = index.back();
       }
+      if (isByteStencil(op) && operand.getOperandNumber() == 0 && group.device == Device::Cpu)
+        allowed = Inline::Widened;
       if (suitsLibrary(op) && !group.hasInnerProduct)
         allowed = Inline::Nothing;
       request(operand.get(), group, {.index = index, .oneToOne = false, .repeated = true}, allowed);

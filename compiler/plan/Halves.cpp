@@ -37,6 +37,15 @@ void markProduct(Operation *op, Precision precision, Device device) {
     op->setAttr("lhs_as", graph::EncodingAttr::get(mlir::BFloat16Type::get(op->getContext())));
 }
 
+/// Only where the keys are the queries' own positions. Cached keys would be rounded again for each query, and their
+/// attention has a variant in f32 whose bits the others must give.
+void markAttention(graph::AttentionOp op) {
+  ArrayRef<Dim> scores = shapeOf(op.getScores());
+  if (wantedDevice(op) == Device::Cpu && elementOf(op).isF32() && scores.end()[-2] == scores.back() &&
+      provablyLessEqual(kLeastLength, shapeOf(op).back()))
+    op->setAttr(kInHalvesAttr, mlir::UnitAttr::get(op.getContext()));
+}
+
 void halveTable(graph::GatherOp gather, Precision precision) {
   Value table = gather.getInput();
   if (!isWeight(table) || rankOf(table) != 2 || gather.getSources()[1] < 0 ||
@@ -60,6 +69,8 @@ void halveWeights(mlir::ModuleOp module, Precision precision) {
       markProduct(op, precision, wantedDevice(op));
     else if (auto gather = dyn_cast<graph::GatherOp>(op); gather && wantedDevice(op) == Device::Cpu)
       halveTable(gather, precision);
+    else if (auto attention = dyn_cast<graph::AttentionOp>(op); attention && precision != Precision::F32)
+      markAttention(attention);
   });
   removeRedundantOps(mainOf(module));
 }

@@ -25,7 +25,12 @@ std::string obstacleTo(const format::Library &library, const format::CpuLevel *c
   }
   if (!lacking.empty())
     return lacking + "which this CPU lacks";
-  return capped.empty() ? "" : capped + "which max_cpu '" + std::string(cap->name) + "' rules out";
+  if (!capped.empty())
+    return capped + "which max_cpu '" + std::string(cap->name) + "' rules out";
+  for (const flatbuffers::String *feature : *library.features())
+    if (!format::hostPermitsFeature(feature->c_str()))
+      return feature->str() + ", which Linux does not let this process use";
+  return "";
 }
 
 /// 0 if the artifact has no code.

@@ -8,7 +8,7 @@ namespace {
 
 enum Word : uint8_t { Eax, Ebx, Ecx, Edx };
 /// The bits of XCR0 for each kind of register.
-constexpr unsigned kYmm = 0x06, kZmm = 0xe6;
+constexpr unsigned kYmm = 0x06, kZmm = 0xe6, kTileConfig = 17, kTileData = 18, kTmm = 1 << kTileConfig | 1 << kTileData;
 /// Linux's AT_HWCAP and AT_HWCAP2.
 constexpr unsigned kHwCap = 16, kHwCap2 = 26;
 
@@ -31,6 +31,8 @@ constexpr auto kFeatures = std::to_array<CpuFeature>({
     {"avx512vnni", kX86, {.leaf = 7, .bit = 11, .word = Ecx, .saved = kZmm}},
     {"avx512bf16", kX86, {.leaf = 7, .bit = 5, .subleaf = 1, .word = Eax, .saved = kZmm}},
     {"amx-bf16", kX86, {.leaf = 7, .bit = 22, .word = Edx}},
+    {"amx-tile", kX86, {.leaf = 7, .bit = 24, .word = Edx, .saved = kTmm, .permission = kTileData}},
+    {"amx-int8", kX86, {.leaf = 7, .bit = 25, .word = Edx}},
     {"neon", kArm, {.leaf = kHwCap, .bit = 1}},
     {"dotprod", kArm, {.leaf = kHwCap, .bit = 20}},
     {"i8mm", kArm, {.leaf = kHwCap2, .bit = 13}},
@@ -54,6 +56,8 @@ std::vector<CpuLevel> listLevels() {
   const Names v3{"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "popcnt"};
   const Names v4 = v3 + Names{"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"};
   return {
+      {"cpu:x86-64-v4-amx", kX86, v4 + Names{"avx512vnni", "avx512bf16", "amx-tile", "amx-int8", "amx-bf16"}, 64, 32,
+       2048 * kKiB},
       {"cpu:x86-64-v4-bf16", kX86, v4 + Names{"avx512vnni", "avx512bf16"}, 64, 32, 1024 * kKiB},
       {"cpu:x86-64-v4-vnni", kX86, v4 + Names{"avx512vnni"}, 64, 32, 1024 * kKiB},
       {"cpu:x86-64-v4", kX86, v4, 64, 32, 1024 * kKiB},
@@ -76,6 +80,10 @@ const CpuFeature *findCpuFeature(std::string_view name) {
 bool hostHasFeature(std::string_view name) {
   const CpuFeature *feature = findCpuFeature(name);
   return feature && feature->triple == kHostTriple && pliant_cpu_has(feature->probe);
+}
+
+bool hostPermitsFeature(std::string_view name) {
+  return hostHasFeature(name) && pliant_cpu_permits(findCpuFeature(name)->probe);
 }
 
 bool CpuLevel::allows(std::string_view feature) const {

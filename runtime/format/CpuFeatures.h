@@ -23,6 +23,8 @@ struct CpuFeature {
 const CpuFeature *findCpuFeature(std::string_view name);
 /// Whether this CPU has the feature and the operating system saves its registers. False for an unknown name.
 bool hostHasFeature(std::string_view name);
+/// Likewise, and this process may use it. That is asked for if need be, which changes the whole process.
+bool hostPermitsFeature(std::string_view name);
 
 /// A named target, such as "cpu:x86-64-v3".
 struct CpuLevel {

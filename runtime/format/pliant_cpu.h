@@ -12,9 +12,10 @@
 
 /* On x86-64: a `bit` of the `word` (0 for EAX to 3 for EDX) that CPUID gives for a `leaf` and a `subleaf`, and the bits
  * of XCR0 by which the operating system says that it saves the feature's registers. On AArch64: a `bit` of the entry
- * `leaf` of the auxiliary vector. */
+ * `leaf` of the auxiliary vector. Unless `permission` is 0, it is the bit of XCR0 for registers that a process may use
+ * only after it has asked Linux for them. */
 typedef struct pliant_cpu_probe {
-  unsigned leaf, bit, subleaf, word, saved;
+  unsigned leaf, bit, subleaf, word, saved, permission;
 } pliant_cpu_probe;
 
 static inline bool pliant_cpu_has(pliant_cpu_probe probe) {
@@ -27,6 +28,21 @@ static inline bool pliant_cpu_has(pliant_cpu_probe probe) {
          (words[probe.word] >> probe.bit & 1) != 0;
 #else
   return (getauxval(probe.leaf) >> probe.bit & 1) != 0;
+#endif
+}
+
+/* For a feature that this CPU has: asks for any permission that it needs, which then holds for all the threads of the
+ * process. Linux refuses if it is older than 5.16, or if some thread's signal stack is too small for the registers. */
+static inline bool pliant_cpu_permits(pliant_cpu_probe probe) {
+#ifdef __x86_64__
+  /* arch_prctl(ARCH_REQ_XCOMP_PERM), for which strict C has no declaration and older headers have no name. */
+  long result = 158;
+  if (probe.permission == 0)
+    return true;
+  __asm__ volatile("syscall" : "+a"(result) : "D"(0x1023L), "S"((long)probe.permission) : "rcx", "r11", "memory");
+  return result == 0;
+#else
+  return probe.permission == 0;
 #endif
 }
 

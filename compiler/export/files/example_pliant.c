@@ -39,7 +39,7 @@ const char *example_pliant_target(const example_pliant *model) { return model->l
 
 static bool runs_here(const pliant_level *level) {
   for (size_t i = 0; i < level->feature_count; ++i)
-    if (!pliant_cpu_has(level->features[i]))
+    if (!pliant_cpu_has(level->features[i]) || !pliant_cpu_permits(level->features[i]))
       return false;
   return true;
 }
@@ -101,7 +101,8 @@ static bool allocate_state(example_pliant *model) {
   const size_t worker_bytes = (size_t)model->options.threads * (sizeof *model->statuses + sizeof(pliant_share));
   model->statuses = (void *)pliant_allocate(worker_bytes).data;
   bool made = model->statuses && ALLOCATE(model->weights, tables->weight_count) &&
-              ALLOCATE(model->inputs, tables->input_count) && ALLOCATE(model->sizes, tables->symbol_count) &&
+              ALLOCATE(model->inputs, tables->input_count + tables->unused_count) &&
+              ALLOCATE(model->sizes, tables->symbol_count + tables->unused_count) &&
               ALLOCATE(model->shapes, tables->output_count) && ALLOCATE(model->owned, block_count()) &&
               ALLOCATE(model->lent, block_count());
   for (size_t i = 0; made && i < tables->output_count; ++i)

@@ -16,7 +16,7 @@ enum class Format : uint8_t {
   I16,
   I8,
   U8,
-  U7, ///< As U8, with no byte above 127.
+  U4, ///< As U8, with no byte above 15.
 };
 
 /// Where an instruction exists.
@@ -27,6 +27,25 @@ struct Availability {
   bool includes(const Target &target, int64_t width) const {
     return (feature.empty() || target.has(feature)) && width >= lanes.least && width <= lanes.most;
   }
+};
+
+/// A register tile for an instruction that takes whole matrices from memory. Pitches are in words.
+struct Matrices {
+  /// There is room for all the rows of a register tile, though only `rowCount` matter.
+  Buffer rows;
+  Dim rowPitch, rowCount;
+  SmallVector<Buffer> panels;
+  Dim steps, mostSteps;
+  /// In row-major order. Unless `pass` is 0, the product is added to them.
+  Buffer sums;
+  Dim pass;
+};
+
+struct MatrixUnit {
+  int64_t side; ///< The steps of a sum must be a multiple of this.
+  void (*add)(Kernel &, const Matrices &);
+  /// At the end of a kernel that has used it.
+  void (*release)(Kernel &);
 };
 
 struct Dot {
@@ -44,6 +63,12 @@ struct Dot {
   /// For an instruction that takes several rows or steps at once: adds `trips` times `unroll` steps of a tile, from
   /// step `first` on, to its sums. It may hold those in any form meanwhile. `add` takes the steps that are left over.
   Values (*addTrips)(Kernel &, const Tile &, Dim first, Dim trips, Dim mostTrips, ValueRange sums) = nullptr;
+  /// If not 0, it adds up this many steps in 16 bits. With U8 rows, that needs weights as feed/Patches.h describes.
+  int64_t shortSteps = 0;
+  /// If set, it has no `add`.
+  const MatrixUnit *unit = nullptr;
+
+  bool needsBoundedWeights() const { return shortSteps > 0 && left == Format::U8; }
 };
 
 /// The first that suits a product is the best for it.
@@ -57,7 +82,15 @@ formula::Lanes callIntrinsic(const std::string &name, Type result, ArrayRef<form
 /// The same bits, in lanes of another type.
 formula::Lanes regroup(formula::Lanes lanes, Type element);
 inline formula::Lanes bytesOf(formula::Lanes words) { return regroup(words, words.builder->getI8Type()); }
+inline formula::Lanes shortsOf(formula::Lanes words) { return regroup(words, words.builder->getI16Type()); }
 int64_t bitsOf(formula::Lanes vector);
+
+/// x86's sums of pairs of products: of bytes in 16 bits, on top of any `shorts`; and of i16 in 32 bits.
+formula::Lanes addPairs(formula::Lanes u, formula::Lanes s, std::optional<formula::Lanes> shorts = {});
+formula::Lanes multiplyShorts(formula::Lanes a, formula::Lanes c);
+inline formula::Lanes widenPairs(formula::Lanes shorts) { return multiplyShorts(shorts, shorts.constant(1)); }
+/// A Dot's `add`, for bytes whose pairs cannot saturate.
+formula::Lanes addSmallBytes(formula::Lanes u, formula::Lanes s, formula::Lanes sums);
 
 /// One half of each word of bfloat16, as f32.
 formula::Lanes widenHalf(formula::Lanes words, int64_t member);

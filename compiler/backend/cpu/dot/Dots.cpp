@@ -1,5 +1,6 @@
 #include "compiler/backend/cpu/dot/Dot.h"
 
+#include "compiler/backend/cpu/dot/Assembly.h"
 #include "compiler/backend/cpu/emit/Arithmetic.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -10,7 +11,6 @@ namespace {
 namespace LLVM = mlir::LLVM;
 using formula::Lanes;
 
-Lanes shortsOf(Lanes words) { return regroup(words, words.builder->getI16Type()); }
 Lanes shiftSigned(Lanes x, unsigned count) { return x.apply<mlir::arith::ShRSIOp>(x.constant(count)); }
 
 Lanes addOwn(Lanes a, Lanes x, Lanes sums) {
@@ -25,33 +25,25 @@ Lanes addVnni(Lanes u, Lanes s, Lanes sums) {
                        {sums, bytesOf(u), bytesOf(s)});
 }
 
-Lanes pmaddwd(Lanes a, Lanes c, Type words) {
-  return callIntrinsic(bitsOf(a) == 512 ? "x86.avx512.pmaddw.d.512" : "x86.avx2.pmadd.wd", words, {a, c});
+Lanes addVnniShorts(Lanes a, Lanes c, Lanes sums) {
+  return callIntrinsic("x86.avx512.vpdpwssd." + std::to_string(bitsOf(sums)), sums.value.getType(),
+                       {sums, shortsOf(a), shortsOf(c)});
 }
 
-/// x86 adds the products of two pairs of bytes in 16 bits, which saturates unless they are small.
-Lanes addSmallBytes(Lanes u, Lanes s, Lanes sums) {
-  Lanes shorts = shortsOf(u);
-  Lanes pairs = callIntrinsic(bitsOf(u) == 512 ? "x86.avx512.pmaddubs.w.512" : "x86.avx2.pmadd.ub.sw",
-                              shorts.value.getType(), {bytesOf(u), bytesOf(s)});
-  return sums + pmaddwd(pairs, shorts.constant(1), sums.value.getType());
-}
-
-/// Larger ones are widened first: the even bytes, and the odd.
+/// Without VNNI, bytes of any size are widened first: the even ones, and the odd.
 Lanes addWidenedBytes(Lanes u, Lanes s, Lanes sums) {
   Lanes shorts = shortsOf(u), low = shorts & 255;
-  Lanes even = pmaddwd(low, shortsOf(widenBytes(s, 0)), sums.value.getType()), high = shorts >> 8;
-  return sums + (even + pmaddwd(high, shortsOf(widenBytes(s, 1)), sums.value.getType()));
+  Lanes even = multiplyShorts(low, shortsOf(widenBytes(s, 0))), high = shorts >> 8;
+  return sums + (even + multiplyShorts(high, shortsOf(widenBytes(s, 1))));
 }
 
 /// Left to itself, LLVM moves the additions away from their products, and spills a tile's sums to make room.
 Lanes addShorts(Lanes a, Lanes c, Lanes sums) {
-  mlir::ImplicitLocOpBuilder &b = *a.builder;
-  auto both = LLVM::InlineAsmOp::create(
-      b, LLVM::LLVMStructType::getLiteral(b.getContext(), {sums.value.getType(), sums.value.getType()}),
-      ValueRange{sums.value, a.value, c.value}, "vpmaddwd $3, $4, $1\nvpaddd $1, $0, $0", "=x,=x,0,x,x", false, false,
-      LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), mlir::ArrayAttr());
-  return {&b, LLVM::ExtractValueOp::create(b, both.getRes(), ArrayRef<int64_t>{0})};
+  Assembly code(*a.builder);
+  std::string total = code.updated(sums.value), product = code.fresh(sums.value.getType());
+  code.add("vpmaddwd", {code.input(a.value), code.input(c.value), product});
+  code.add("vpaddd", {product, total, total});
+  return {a.builder, code.finish()[0]};
 }
 
 Lanes addSigned(Lanes a, Lanes s, Lanes sums) {
@@ -87,15 +79,22 @@ Lanes addEachHalf(Lanes a, Lanes c, Lanes sums) {
 
 using enum Format;
 
-// Name, feature and lanes, formats, code, time, spare registers, and steps in a trip.
+/// Of codes of 4 bits times bytes, so many pairs fit in 16 bits.
+constexpr int64_t kCodeSteps = INT16_MAX / (2 * 15 * 128);
+
+// Name, feature and lanes, formats, code, time, spare registers, steps in a trip, code for trips, and short steps.
 constexpr Dot kAvx512Vnni{"avx512_vnni", {"avx512vnni", {4, 16}}, U8, I8, addVnni, 2, 0, 2};
-constexpr Dot kAvx512Small{"avx512_small_bytes", {"avx512bw", {16, 16}}, U7, I8, addSmallBytes, 4, 2};
+constexpr Dot kAvx512Small{
+    "avx512_small_bytes", {"avx512bw", {16, 16}}, U4, I8, addSmallBytes, 3, 2, 1, nullptr, kCodeSteps};
 constexpr Dot kAvx512Bytes{"avx512_bytes", {"avx512bw", {16, 16}}, U8, I8, addWidenedBytes, 10, 5};
+constexpr Dot kAvx512VnniShorts{"avx512_vnni_shorts", {"avx512vnni", {4, 16}}, I16, I16, addVnniShorts, 2, 2};
+constexpr Dot kAvx512Shorts{"avx512_shorts", {"avx512bw", {16, 16}}, I16, I16, addShorts, 4, 3};
+constexpr Dot kAvxVnniShorts{"avx_vnni_shorts", {"avxvnni", {4, 8}}, I16, I16, addVnniShorts, 2, 2};
 constexpr Dot kAvxVnni{"avx_vnni", {"avxvnni", {4, 8}}, U8, I8, addVnni, 2, 0, 2};
-constexpr Dot kAvx2Small{"avx2_small_bytes", {"avx2", {8, 8}}, U7, I8, addSmallBytes, 4, 2};
+constexpr Dot kAvx2Small{"avx2_small_bytes", {"avx2", {8, 8}}, U4, I8, addSmallBytes, 3, 2, 1, nullptr, kCodeSteps};
 constexpr Dot kAvx2Shorts{"avx2_shorts", {"avx2", {8, 8}}, I16, I16, addShorts, 3, 3};
 constexpr Dot kAvx2Bytes{"avx2_bytes", {"avx2", {8, 8}}, U8, I8, addWidenedBytes, 10, 5};
-constexpr Dot kArmSmall{"sdot_small_bytes", {"dotprod", {4, 4}}, U7, I8, addSigned, 2, 2};
+constexpr Dot kArmSmall{"sdot_small_bytes", {"dotprod", {4, 4}}, U4, I8, addSigned, 2, 2};
 constexpr Dot kArmBytes{"sdot", {"dotprod", {4, 4}}, U8, I8, addShifted, 2, 5, 2};
 constexpr Dot kAnyBytes{"bytes", {}, U8, I8, addEachByte, 32, 5};
 constexpr Dot kAvx512Halves{"avx512_bf16", {"avx512bf16", {8, 16}}, BF16, BF16, addHalves};
@@ -103,13 +102,20 @@ constexpr Dot kAnyHalves{"bf16", {}, BF16, BF16, addEachHalf, 10};
 
 } // namespace
 
-extern const Dot kI8mm;
+extern const Dot kI8mm, kAmxBytes, kAmxHalves;
+extern const std::array<Dot, 3> kAvx512Bounded, kAvx2Bounded;
 const Dot kMultiplyAdd{"multiply_add", {}, Own, Own, addOwn};
 
 ArrayRef<const Dot *> allDots() {
-  static constexpr std::array kAll{&kAvx512Vnni, &kAvx512Small,  &kAvx512Bytes, &kAvxVnni,  &kAvx2Small,
-                                   &kAvx2Shorts, &kAvx2Bytes,    &kI8mm,        &kArmSmall, &kArmBytes,
-                                   &kAnyBytes,   &kAvx512Halves, &kMultiplyAdd, &kAnyHalves};
+  // clang-format off
+  static const std::array kAll{
+      &kAmxBytes, &kAvx512Vnni, &kAvx512Small, &kAvx512Bounded[0], &kAvx512Bounded[1], &kAvx512Bounded[2],
+      &kAvx512Bytes, &kAvx512VnniShorts, &kAvx512Shorts,
+      &kAvxVnni, &kAvx2Small, &kAvx2Bounded[0], &kAvx2Bounded[1], &kAvx2Bounded[2],
+      &kAvxVnniShorts, &kAvx2Shorts, &kAvx2Bytes,
+      &kI8mm, &kArmSmall, &kArmBytes, &kAnyBytes,
+      &kAmxHalves, &kAvx512Halves, &kMultiplyAdd, &kAnyHalves};
+  // clang-format on
   return kAll;
 }
 

@@ -21,13 +21,18 @@ void Tile::fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim first
   ahead = llvm::map_to_vector(next, [&](const Buffer &panel) { return emit.at(panel, start * kPanel); });
 }
 
-Values Tile::readColumns(Kernel &kernel, Dim step) const {
+void Tile::fetch(Kernel &kernel, Dim step) const {
   Emitter &emit = kernel.emit;
   for (const Buffer &panel : ahead)
     emit.prefetch(panel, step * aheadBytes);
   for (size_t j = 0; kernel.config.lookahead != 0 && j < columns.size(); j += kPanel / emit.width)
     emit.prefetch(emit.at(columns[j], (step + kernel.config.lookahead) * stride()), 0, /*level=*/1);
-  return llvm::map_to_vector(columns, [&](const Buffer &each) { return emit.loadVector(each, step * stride()); });
+}
+
+Values Tile::readColumns(Kernel &kernel, Dim step) const {
+  fetch(kernel, step);
+  return llvm::map_to_vector(columns,
+                             [&](const Buffer &each) { return kernel.emit.loadVector(each, step * stride()); });
 }
 
 void Tile::advance(Emitter &emit, Dim steps) {

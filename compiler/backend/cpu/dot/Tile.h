@@ -52,7 +52,9 @@ struct Tile {
   /// Has a tile ask for its share of `steps` steps of the panels that start at `next`. It has `count` of `allRows`
   /// rows, from `first` on. Shares go by rows, so that a short tile does not ask faster than memory answers.
   void fetchShare(Emitter &emit, ArrayRef<Buffer> next, Dim steps, Dim first, Dim count, Dim allRows);
-  /// Loads one step of each vector of columns, and asks for what lies ahead.
+  /// Asks for what lies ahead at this step.
+  void fetch(Kernel &kernel, Dim step) const;
+  /// Does that, and loads the step of each vector of columns.
   Values readColumns(Kernel &kernel, Dim step) const;
   /// Moves the columns and what lies ahead `steps` steps on.
   void advance(Emitter &emit, Dim steps);

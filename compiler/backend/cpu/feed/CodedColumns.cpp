@@ -7,6 +7,8 @@
 #include "compiler/backend/cpu/feed/Feed.h"
 #include "compiler/ir/Encoding.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 namespace pliant::cpu {
 namespace {
 
@@ -78,14 +80,18 @@ protected:
     return llvm::map_to_vector(stream.tile.readColumns(kernel, step), [&](Value vector) { return lanes(vector); });
   }
 
-  /// `body` takes a line's first step and its words, and updates the sums.
-  Values forLines(Dim number, ValueRange sums, llvm::function_ref<void(Dim, const Vectors &, Values &)> body) {
+  /// `body` takes a line's first step and its words, and updates the sums. `endTrip` follows each `tripLines` lines, or
+  /// fewer.
+  Values forLines(Dim number, ValueRange sums, llvm::function_ref<void(Dim, const Vectors &, Values &)> body,
+                  llvm::function_ref<void(Values &)> endTrip = nullptr) {
     int64_t lines = coding.block / coding.rowsInLine();
     int64_t copies = std::min(lines, static_cast<int64_t>(llvm::bit_floor<uint64_t>(kernel.config.unroll)) * tripLines);
     return emit.loop(0, lines / copies, lines / copies, sums, [&](Dim trip, Values values) {
       for (int64_t copy = 0; copy < copies; ++copy) {
         Dim line = number * lines + trip * copies + copy;
         body(line * coding.rowsInLine(), read(streams[0], line), values);
+        if (endTrip && ((copy + 1) % tripLines == 0 || copy + 1 == copies))
+          endTrip(values);
       }
       return values;
     });
@@ -129,7 +135,9 @@ private:
 /// Each thread first makes bytes of its rows. A block's sum is then one of byte products, and is scaled once.
 class AsBytes : public Coded {
 public:
-  explicit AsBytes(const Tiling &at) : Coded(at, 1, 4) {}
+  /// A trip has as many steps of small codes as can be summed in 16 bits.
+  explicit AsBytes(const Tiling &at)
+      : Coded(at, 1, at.method.dot->shortSteps > 0 ? at.method.dot->shortSteps / 2 : 4) {}
 
   void enterPass() override {
     Coded::enterPass();
@@ -142,6 +150,45 @@ public:
   }
 
 private:
+  /// Widened codes come as the even bytes of a word, and then the odd.
+  Lanes inOrderOfCodes(Lanes x) {
+    SmallVector<int64_t> order;
+    for (int64_t first = 0; first < emit.width; first += kBytesInWord)
+      order.append({first, first + 2, first + 1, first + 3});
+    return widens ? lanes(mlir::vector::ShuffleOp::create(emit.b, x.value, x.value, order)) : x;
+  }
+
+  /// A line of words is two steps of the instruction, unless that takes bytes as they are.
+  Lanes codesOf(Lanes words, unsigned step) {
+    if (widens)
+      return regroup(step == 0 ? shortsOf(words) & UINT8_MAX : shortsOf(words) >> 8, words.element());
+    return coding.bits == 8 ? words : (words >> (4 * step)) & 0x0f0f0f0f;
+  }
+
+  /// Adds a block's products to `sums`.
+  Values multiplyBlock(Dim number, Dim first, int64_t count, const Values &sums) {
+    SmallVector<std::optional<Lanes>> shorts(sums.size());
+    auto addLine = [&](Dim term, const Vectors &words, Values &values) {
+      for (unsigned step = 0; step < (widens || coding.bits == 4 ? 2U : 1U); ++step) {
+        Vectors codes = llvm::map_to_vector(words, [&](Lanes word) { return codesOf(word, step); });
+        for (int64_t row = 0; row < count; ++row) {
+          Buffer own = asWords(emit.at(bytes, (first + row) * p.depth + term));
+          Lanes x = lanes(emit.load(own, step));
+          for (int64_t j = 0, each = row * vectors; j < vectors; ++j, ++each)
+            if (tile.dot->shortSteps > 0)
+              shorts[each] = addPairs(codes[j], x, shorts[each]);
+            else
+              values[each] = tile.dot->add(codes[j], x, lanes(values[each])).value;
+        }
+      }
+    };
+    return forLines(number, sums, addLine, [&](Values &values) {
+      for (auto [value, own] : llvm::zip_equal(values, shorts))
+        if (own)
+          value = (lanes(value) + widenPairs(*std::exchange(own, std::nullopt))).value;
+    });
+  }
+
   /// Magnitudes are compared as integers, so that a NaN is the greatest, and reaches the sums through the scale.
   void roundBlock(Dim row, Dim number) {
     Type f32 = emit.b.getF32Type();
@@ -163,7 +210,7 @@ private:
     for (auto [part, x] : llvm::enumerate(parts)) {
       Lanes code = fma(x, factor, kRounder).bits() - x.constant(kRounder).bits();
       emit.storeVector(bytes, row * p.depth + number * coding.block + static_cast<int64_t>(part) * emit.width,
-                       code.convert<arith::TruncIOp>(emit.b.getI8Type()).value);
+                       inOrderOfCodes(code).convert<arith::TruncIOp>(bytes.element).value);
       sums = sums + code;
     }
     Lanes sum{&emit.b, emit.foldLanes(sums.value,
@@ -181,18 +228,7 @@ private:
     Values sums;
     for (int64_t row = 0; row < count; ++row)
       sums.append(vectors, op.getZeros() ? emit.splat(emit.zero(emit.b.getI32Type())) : ofRow(corrections, row).value);
-    sums = forLines(number, sums, [&](Dim step, const Vectors &words, Values &values) {
-      for (unsigned shift = 0; shift < 8; shift += coding.bits) {
-        Vectors codes = llvm::map_to_vector(
-            words, [&](Lanes word) { return coding.bits == 8 ? word : (word >> shift) & 0x0f0f0f0f; });
-        for (int64_t row = 0; row < count; ++row) {
-          Dim offset = (first + row) * p.depth + step + shift / coding.bits * kBytesInWord;
-          Lanes four = lanes(emit.load(asWords(bytes), floorDiv(offset, kBytesInWord)));
-          for (int64_t j = 0; j < vectors; ++j)
-            values[row * vectors + j] = tile.dot->add(codes[j], four, lanes(values[row * vectors + j])).value;
-        }
-      }
-    });
+    sums = multiplyBlock(number, first, count, sums);
     Vectors scales = read(streams[1], number), zeros = op.getZeros() ? read(streams[2], number) : Vectors();
     for (int64_t row = 0; row < count; ++row)
       for (int64_t j = 0; j < vectors; ++j) {
@@ -205,9 +241,10 @@ private:
     return totals;
   }
 
+  const bool widens = tile.dot->left == Format::I16;
   const Dim mostRows = at.mostTiles * at.tileRows;
   /// Of the rounded rows: their bytes, and for each block its scale and what its zero point takes from a sum.
-  const Buffer bytes = kernel.allocate(emit.b.getI8Type(), mostRows *p.depth),
+  const Buffer bytes = kernel.allocate(emit.b.getIntegerType(widens ? 16 : 8), mostRows *p.depth),
                rowScales = kernel.allocate(p.sum, mostRows *coding.blocks),
                corrections = kernel.allocate(op.getZeros() ? p.sum : emit.b.getI32Type(), mostRows *coding.blocks);
 };

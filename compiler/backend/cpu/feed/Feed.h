@@ -25,6 +25,7 @@ struct Tiling {
   Dim depthInPass() const { return min(p.depth - firstPosition(pass), passDepth); }
   Dim rowsInBlock() const { return min(runRows - block.firstTile * tileRows, block.tiles * tileRows); }
   Dim rowAt(Dim inRun) const { return block.origin + emit.nameIndex(inRun, runRows); }
+  bool hasPatches() const { return p.patches > 0 && method.packing == Packing::Constant; }
   Index tapAt(Dim inPass) const { return indexAt(emit.nameIndex(firstTap(pass) + inPass, product(p.taps)), p.taps); }
 
   Kernel &kernel;
@@ -85,8 +86,13 @@ public:
 
   virtual ~RowFeed() = default;
 
-  virtual void enterBlock(ColumnFeed &) {}
+  /// Converts the block's rows, if the method needs that.
+  virtual void stage() {}
+  /// The whole run of one tap of a row, as it is stored.
+  virtual Tile::Run storedRun(Dim row, ArrayRef<Dim> tap) = 0;
   virtual Tile::Run runAt(const Place &place) = 0;
+  /// The steps from one staged row to the next.
+  virtual Dim rowPitch() const { return 0; }
   /// Has a tile ask for the rows from `inRun` on, if they are to come from memory.
   virtual void fetchAhead(Tile &, Dim /*inRun*/, const Index & /*tap*/) {}
 };

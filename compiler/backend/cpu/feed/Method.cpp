@@ -2,6 +2,7 @@
 
 #include "compiler/backend/cpu/emit/Arithmetic.h"
 #include "compiler/backend/cpu/feed/Weights.h"
+#include "compiler/backend/cpu/generators/Generators.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/support/Error.h"
 
@@ -47,8 +48,32 @@ constexpr Conversion kOfRows[] = {
     {Own, BF16, {"avx512bf16", {8, 16}}, roundNatively}, {Own, BF16, {}, roundBits}, {U8, I16, {}, widenUnsigned, 2}};
 constexpr Conversion kOfColumns[] = {
     {BF16, Own, {}, widenHalf, 2}, {F16, Own, {}, widenFloat16, 1, 2}, {I8, I16, {}, widenBytes, 2}};
+/// Puts rows at even distances, with their taps in a line.
+constexpr Conversion kCopyOfRows{U8, U8, {}, [](Lanes words, int64_t) { return words; }};
+
+const Conversion *find(ArrayRef<Conversion> table, Format from, Format to, const Target &target, int64_t width) {
+  const Conversion *found = llvm::find_if(table, [&](const Conversion &each) {
+    return each.from == from && each.to == to && each.availability.includes(target, width);
+  });
+  return found == table.end() ? nullptr : found;
+}
+
+/// Here the weights are the unsigned side. Expanded, they would give other sums than the op's own.
+bool takesCodes(const Dot &dot, int64_t bits) {
+  return !dot.unit && !dot.needsBoundedWeights() && (dot.left == U8 || dot.left == (bits == 8 ? I16 : U4));
+}
+
+/// A matrix unit reads whole squares of packed panels, and rows that a block has staged.
+bool suitsUnit(const StoredProduct &p, const Dot &dot) {
+  return isConstantParameter(p.weights) && dot.right == p.rightFormat && mod(p.depth, dot.unit->side) == 0 &&
+         provablyLessEqual(1, p.steps()) && !findStencilAfterConv(p.op->getParentOfType<mlir::func::FuncOp>());
+}
 
 } // namespace
+
+const Conversion *conversionOfRows(Format from, Format to, const Target &target, int64_t width) {
+  return find(kOfRows, from, to, target, width);
+}
 
 bool multipliesCodes(const StoredProduct &p) {
   auto unpack = p.weights.getDefiningOp<graph::UnpackOp>();
@@ -57,33 +82,35 @@ bool multipliesCodes(const StoredProduct &p) {
 }
 
 SmallVector<Method> methodsFor(const StoredProduct &p, const Target &target, int64_t width) {
-  auto find = [&](ArrayRef<Conversion> table, Format from, Format to) {
-    const Conversion *found = llvm::find_if(table, [&](const Conversion &each) {
-      return each.from == from && each.to == to && each.availability.includes(target, width);
-    });
-    return found == table.end() ? nullptr : found;
-  };
   auto unpack = isa<graph::MatmulOp>(p.op) ? p.weights.getDefiningOp<graph::UnpackOp>() : nullptr;
   SmallVector<Method> methods;
   for (const Dot *dot : allDots()) {
     if (!dot->availability.includes(target, width))
       continue;
-    // Here the weights are the unsigned side. Expanded, they would give other sums than the op's own.
     if (multipliesCodes(p)) {
-      if (dot->right == I8 && (dot->left == U8 || (dot->left == U7 && unpack.getEncoding().getBits() < 8)))
+      if (takesCodes(*dot, unpack.getEncoding().getBits()))
         methods.push_back({dot, Packing::None});
       continue;
     }
     // Floats are rounded only where the op allows it.
-    const Conversion *ofRows =
-                         p.leftFormat != Own || lhsEncodingOf(p.op) ? find(kOfRows, p.leftFormat, dot->left) : nullptr,
-                     *ofColumns = find(kOfColumns, p.rightFormat, dot->right);
+    bool mayConvert = p.leftFormat != Own || lhsEncodingOf(p.op);
+    const Conversion *ofRows = mayConvert ? conversionOfRows(p.leftFormat, dot->left, target, width) : nullptr,
+                     *ofColumns = find(kOfColumns, p.rightFormat, dot->right, target, width);
     if ((dot->left != p.leftFormat && !ofRows) || (dot->right != p.rightFormat && !ofColumns))
       continue;
     auto addIf = [&](bool isLegal, Packing packing, Staging staging = Staging::Neither) {
       if (isLegal)
         methods.push_back({dot, packing, staging, ofRows, ofColumns});
     };
+    if (dot->unit) {
+      ofRows = ofRows ? ofRows : &kCopyOfRows;
+      addIf(suitsUnit(p, *dot), Packing::Constant, Staging::Rows);
+      continue;
+    }
+    if (dot->needsBoundedWeights()) {
+      addIf(dot->shortSteps <= p.shortSteps, Packing::Constant);
+      continue;
+    }
     bool isConstant = isConstantParameter(p.weights);
     addIf(unpack != nullptr, Packing::None);
     addIf(isConstant && ofColumns, Packing::Constant, Staging::Weights);

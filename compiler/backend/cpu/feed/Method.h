@@ -23,6 +23,9 @@ SmallVector<Method> methodsFor(const StoredProduct &p, const Target &target, int
 /// The best that a configuration allows. Throws a CompileError that says what would be legal, if there is none.
 Method methodFor(const StoredProduct &p, const Target &target, const CompilationInfo &info);
 
+/// Null if the target has none.
+const Conversion *conversionOfRows(Format from, Format to, const Target &target, int64_t width);
+
 /// Whether the weights stay coded, and each block of the rows is rounded to bytes to meet them.
 bool multipliesCodes(const StoredProduct &p);
 

@@ -22,6 +22,7 @@ public:
   int64_t lanesInStep() const { return p.leftFormat == Format::Own ? p.group : 1; }
 
   Tile::Run runAt(const Place &place) override { return runAt(place.row, place.tap, at.firstPosition(at.pass)); }
+  Tile::Run storedRun(Dim row, ArrayRef<Dim> tap) override { return runAt(row, tap, 0); }
 
   Tile::Run runAt(Dim row, ArrayRef<Dim> tap, Dim firstPosition) {
     Dim position = Dim::index("position", p.depth);
@@ -30,7 +31,8 @@ public:
     Dim offset = offsetOf(source.index, shapeOf(source.tensor));
     std::optional<Dim> stride = offset.coefficientOf(position);
     bool inWords = p.leftFormat != Format::Own;
-    if (!stride || !isa<mlir::BlockArgument>(source.tensor) || (inWords && source.tensor != p.left))
+    if (!stride || !isa<mlir::BlockArgument>(source.tensor) ||
+        (inWords && (!isa<graph::MatmulOp>(p.op) || *stride != p.group) && source.tensor != p.left))
       throw CompileError("a contraction's left operand must be a strided view of a parameter");
     Buffer run = emit.at(at.kernel.bufferOf(source.tensor), offset - *stride * (position - firstPosition));
     if (zeros.pointer) {
@@ -61,20 +63,18 @@ class Staged : public RowFeed {
 public:
   explicit Staged(const Tiling &at) : at(at) {}
 
-  void enterBlock(ColumnFeed &columns) override {
-    Dim first = at.block.firstTile * at.tileRows;
-    // The halves of a pair have the same rows, if they are broadcast.
-    Element origin = skipViews({p.left, p.leftIndex(at.block.batch, 0, Index(p.taps.size(), 0), 0)});
-    Dim batch = isa<graph::ConvOp>(p.op) ? at.block.batch[0] : offsetOf(origin.index, shapeOf(origin.tensor));
-    columns.prepareOnce(batch * at.runRows + first, [&] {
-      emit.loop(0, at.rowsInBlock(), mostRows, [&](Dim row) {
-        emit.loop(product(p.taps), [&](Dim tap) {
-          Tile::Run run = source.runAt(at.rowAt(first + row), indexAt(tap, p.taps), 0);
-          convert(run, startOf(row, tap * p.depth));
-        });
+  void stage() override {
+    emit.loop(0, at.rowsInBlock(), mostRows, [&](Dim row) {
+      emit.loop(product(p.taps), [&](Dim tap) {
+        Tile::Run run = storedRun(at.rowAt(at.block.firstTile * at.tileRows + row), indexAt(tap, p.taps));
+        convert(run, startOf(row, tap * p.depth));
       });
     });
   }
+
+  Tile::Run storedRun(Dim row, ArrayRef<Dim> tap) override { return source.storedRun(row, tap); }
+
+  Dim rowPitch() const override { return pitch; }
 
   Tile::Run runAt(const Place &place) override {
     return {startOf(place.inRun - at.block.firstTile * at.tileRows, at.firstStep(at.pass) + place.inPass * p.depth)};
@@ -107,7 +107,7 @@ private:
 std::unique_ptr<RowFeed> feedRows(const Tiling &at) {
   if (at.method.ofRows)
     return std::make_unique<Staged>(at);
-  return std::make_unique<InPlace>(at, at.passDepth);
+  return std::make_unique<InPlace>(at, at.hasPatches() ? at.p.depth : at.passDepth);
 }
 
 } // namespace pliant::cpu

@@ -26,6 +26,9 @@ struct StoredProduct : Product {
   Type sum;
   Type half; ///< The type that packing narrows the weights to. Null if it does not.
   Format leftFormat = Format::Own, rightFormat = Format::Own;
+  /// The steps of the packed bytes that can be summed in 16 bits, and room for the patches that this takes: see
+  /// Patches.h.
+  int64_t shortSteps = 0, patches = 0;
 };
 
 } // namespace pliant::cpu

@@ -19,5 +19,7 @@ void packAhead(mlir::func::FuncOp function, ArrayRef<mlir::func::CallOp> calls, 
 /// The parameter that packAhead added for `info`: [batch, panels, steps, kPanel]. Throws a CompileError if there is
 /// none.
 Value packedParameter(mlir::func::FuncOp function, const CompilationInfo &info);
+/// The one that it added for the patches of those panels, as Patches.h describes them.
+Value patchesParameter(mlir::func::FuncOp function);
 
 } // namespace pliant::cpu

@@ -13,7 +13,7 @@
 #include "compiler/backend/cpu/emit/Transcendental.h"
 #include "compiler/backend/cpu/feed/Panels.h"
 #include "compiler/backend/cpu/generators/Generators.h"
-#include "compiler/backend/cpu/generators/Scores.h"
+#include "compiler/backend/cpu/generators/HalfAttention.h"
 #include "compiler/backend/cpu/generators/Streaming.h"
 #include "compiler/backend/cpu/generators/TileMoves.h"
 
@@ -178,6 +178,10 @@ private:
       packBlock(kernel, *scores.product, scores.productBatch(batchOf(0)), {0, depth, 0, ceilDiv(end, width)}, keyPanels,
                 roundUp(depth, kPanel));
     packBlock(kernel, mix, batchOf(0), {0, end, 0, ceilDiv(mix.columns, width)}, valuePanels, roundUp(keys, kPanel));
+    if (inHalves && scores.product)
+      pairSteps(kernel, keyPanels, ceilDiv(end, width), depth, roundUp(depth, kPanel));
+    if (inHalves)
+      pairSteps(kernel, valuePanels, ceilDiv(mix.columns, width), end, roundUp(keys, kPanel));
   }
 
   void loadQueries() {
@@ -186,7 +190,11 @@ private:
     forEachRow([&](Dim row, const Index &batch, Dim query) {
       emit.vectorLoop(depth, 0, ceilDiv(depth, width), 4, [&](Dim position) {
         Index index = scores.product->leftIndex(scores.productBatch(batch), query, {}, position);
-        emit.store(queries, row * pitch(depth) + position, kernel.element(scores.product->left, index));
+        Value element = kernel.element(scores.product->left, index);
+        if (inHalves)
+          storeHalves(kernel, emit.at(queries, row * pitch(depth)), emit.currentVector() * width, element);
+        else
+          emit.store(queries, row * pitch(depth) + position, element);
       });
     });
   }
@@ -244,8 +252,13 @@ private:
 
   /// Multiplies each tile of the block's rows of `left` by `columns`, into `sums` at the given offsets. Unless `pass`
   /// is 0, it adds to what is there.
-  void multiplyBlock(Tile tile, const Buffer &left, Dim leftPitch, Dim steps, const Buffer &sums, Dim sumPitch,
+  void multiplyBlock(Tile tile, Buffer left, Dim leftPitch, Dim steps, const Buffer &sums, Dim sumPitch,
                      ArrayRef<Dim> offsets, Dim pass) {
+    tile.dot = dot;
+    if (inHalves) {
+      left = asWords(left);
+      tile.columns = llvm::map_to_vector(tile.columns, asWords);
+    }
     emit.loop(0, ceilDiv(count, tileRows), blockRows / tileRows, [&](Dim number) {
       auto withRows = [&](int64_t present) {
         Shape places;
@@ -288,7 +301,7 @@ private:
       tile.columns.push_back(emit.at(keyPanels, panelOffset(vector, width, roundUp(depth, kPanel))));
       offsets.push_back(vector * width);
     }
-    multiplyBlock(tile, queries, pitch(depth), depth, weights, pitch(keys), offsets, /*pass=*/0);
+    multiplyBlock(tile, queries, pitch(depth), floorDiv(depth, stepTerms), weights, pitch(keys), offsets, /*pass=*/0);
   }
 
   /// Replaces each row's largest score in `perRow` with the sum of its weights.
@@ -299,16 +312,23 @@ private:
       Lanes largest = lanes(emit.splat(emit.load(perRow, row)));
       Value sum = sumLoop(emit, live.begin, live.end, keyVectors, splat(0), [&](Dim vector, ValueRange before) {
         Lanes weight = formula::expOfNonPositive(lanes(emit.loadVector(own, vector * width)) - largest);
-        emit.storeVector(own, vector * width, weight.value);
+        if (inHalves)
+          storeHalves(kernel, own, vector * width, weight.value);
+        else
+          emit.storeVector(own, vector * width, weight.value);
         return Values{(weight + lanes(before[0])).value};
       })[0];
       emit.store(perRow, row, emit.foldLanes(sum, [&](Value a, Value x) { return (lanes(a) + lanes(x)).value; }));
     });
   }
 
+  int64_t stepsInPass() const { return llvm::divideCeilSigned(keysInPass(kernel), stepTerms); }
+
   void mixValues(Span live) {
-    int64_t passKeys = keysInPass(kernel);
-    Dim vectors = ceilDiv(mix.columns, width), first = live.begin, end = live.end;
+    // From here on, keys are counted in steps.
+    int64_t passKeys = stepsInPass();
+    Dim vectors = ceilDiv(mix.columns, width), first = floorDiv(live.begin, stepTerms),
+        end = ceilDiv(live.end, stepTerms);
     int64_t own = vectors.constant() > 0 ? *ceilDiv(vectors, ceilDiv(vectors, tileVectors)).constant() : tileVectors;
     if (streams)
       return streamValues(kernel, mix, batchOf(0), rowsOf(weights, keys), first, end, own, rowsOf(mixed, mix.columns));
@@ -348,8 +368,14 @@ private:
         Buffer sums = emit.at(mixed, row * pitch(mix.columns));
         emit.when(emit.both(isSpoilt(sums), (lanes(emit.load(perRow, row)) > 0).value), [&] {
           Span own = clamped(rangeOf(batch, query));
-          streamValues(kernel, mix, batch, {emit.at(weights, row * pitch(keys))}, own.begin, own.end, 1, {sums},
-                       [&](Dim key) { return isVisible(batch, query, key); });
+          Buffer ownWeights = emit.at(weights, row * pitch(keys));
+          auto sees = [&](Dim key) { return isVisible(batch, query, key); };
+          if (inHalves)
+            mixVisibleHalves(kernel,
+                             {dot, ownWeights, valuePanels, sums, ceilDiv(mix.columns, width), keys, stepsInPass()},
+                             own.begin, own.end, sees);
+          else
+            streamValues(kernel, mix, batch, {ownWeights}, own.begin, own.end, 1, {sums}, sees);
         });
       });
     });
@@ -380,6 +406,10 @@ private:
   int64_t blockRows;
   Dim keys, keyVectors, rows, depth;
   bool hasDeadRows; ///< Padding is skipped, so many queries may see nothing.
+  const Dot *dot = attentionDot(kernel, op, scores);
+  /// If so, queries, weights and panels are bfloat16, in the first half of the room that f32 would take.
+  bool inHalves = dot != &kMultiplyAdd;
+  int64_t stepTerms = inHalves ? 2 : 1;
   Buffer queries, keyPanels, valuePanels, squares, weights, mixed, perRow;
 
   // The task at hand.
@@ -421,6 +451,10 @@ void offerAttention(Moves &moves, mlir::func::FuncOp function, const Target &tar
   offerPackings(moves, configureAttention(function, target));
   if (moves.from.lowering.packing == Packing::None)
     return moves.vary("lookahead", &LoweringConfig::lookahead, {0, 32, 64, 128, 256});
+  if (CompilationInfo to = moves.from; op->hasAttr(kInHalvesAttr) && target.hasHalfDot() && !target.hasTileDot()) {
+    to.lowering.dot = to.lowering.dot.empty() ? kMultiplyAdd.name : "";
+    moves.offer("dot " + to.lowering.dot, to);
+  }
   offerTiles(moves, rows, std::max(keys, moves.sizeOf(mix.columns)), target);
   // A block's scores must stay in L2.
   int64_t mostRows = target.l2Bytes / 2 / std::max<int64_t>(keys * typeOf(op).getElementBytes(), 1);

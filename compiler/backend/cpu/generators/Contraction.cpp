@@ -14,17 +14,37 @@ Contraction::Contraction(Kernel &kernel, Operation *op, Dim runRows, Dim mostTil
   if (kernel.config.epilogue == Epilogue::Fetched &&
       (op != findAnchor(kernel.function) || isPair(op) || findStencilAfterConv(kernel.function)))
     throw CompileError("illegal compilation_info: epilogue = fetched is for a single product that ends its kernel");
-  splitSum(right->longestPass());
-  sums = kernel.allocate(p.sum, (passes == 1 ? 1 : mostTiles) * tileRows * tileColumns);
+  // A matrix unit makes no spans by itself.
+  splitSum(method.dot->unit ? std::min(right->longestPass(), kLongestSum) : right->longestPass());
+  keepsSums = passes != 1 || hasPatches();
+  Dim rows = (keepsSums ? mostTiles : 1) * tileRows;
+  sums = kernel.allocate(p.sum, (hasPatches() ? roundUp(rows, emit.width) : rows) * tileColumns);
   earlierSpans = kernel.allocate(p.sum, spanTaps ? mostTiles * tileRows * tileColumns : 0);
   right->reserve();
   left = feedRows(*this);
+  if (hasPatches())
+    patches.emplace(*this);
+}
+
+/// A thread keeps what it makes of a block's rows for its next tasks on them.
+void Contraction::prepareRows() {
+  // The halves of a pair have the same rows, if they are broadcast.
+  Element origin = skipViews({p.left, p.leftIndex(block.batch, 0, Index(p.taps.size(), 0), 0)});
+  Dim batch = isa<graph::ConvOp>(p.op) ? block.batch[0] : offsetOf(origin.index, shapeOf(origin.tensor));
+  right->prepareOnce(batch * runRows + block.firstTile * tileRows, [&] {
+    left->stage();
+    if (patches)
+      patches->transposeRows(*left);
+  });
 }
 
 void Contraction::compute(const Block &next, Sink sink) {
   block = next;
   right->enterBlock();
-  left->enterBlock(*right);
+  if (method.ofRows || patches)
+    prepareRows();
+  if (patches)
+    patches->multiply(sums);
   emit.loop(passes, [&](Dim current) {
     pass = current;
     right->enterPass();
@@ -87,12 +107,13 @@ void Contraction::addEarlierSpans(Dim number, Dim count) {
 
 void Contraction::tile(Dim number, Sink sink) {
   Dim firstRow = (block.firstTile + number) * tileRows;
-  Buffer own = emit.at(sums, passes == 1 ? 0 : number * tileRows * tileColumns);
+  Buffer own = emit.at(sums, keepsSums ? number * tileRows * tileColumns : 0);
   Dim count = min(runRows - firstRow, tileRows);
   right->enterTile(number * tileRows, count);
   // Each of these holds if it is at least 0.
   Dim isLast = pass + 1 - passes, isWhole = min(count - tileRows, p.columns - (block.columnBlock + 1) * tileColumns);
-  Dim isDirect = kernel.config.epilogue == Epilogue::Direct && !spanTaps ? min(isLast, isWhole) : -1;
+  Dim isDirect =
+      kernel.config.epilogue == Epilogue::Direct && !spanTaps && !method.dot->unit ? min(isLast, isWhole) : -1;
   if (kernel.config.epilogue == Epilogue::Fetched)
     emit.when(emit.isNonNegative(isLast), [&] { fetchEpilogue(firstRow, count); });
   auto withRows = [&](int64_t rows) {
@@ -108,7 +129,9 @@ void Contraction::tile(Dim number, Sink sink) {
       emit.when(emit.isNonNegative(isDirect), [&] { handOverWhole(firstRow, totals, sink); }, stage);
   };
   // Only a convolution's last few pixels are left over. A matmul's few rows may be all its work, and keep their code.
-  if (isa<graph::ConvOp>(p.op) && runRows == p.rows && p.steps() != 0)
+  if (method.dot->unit)
+    multiplyMatrices(count, firstRow, own);
+  else if (isa<graph::ConvOp>(p.op) && runRows == p.rows && p.steps() != 0)
     forFullOrShortTile(emit, count, runRows, tileRows, withRows, [&] { multiplyShort(count, firstRow, own); });
   else
     forRowCount(emit, count, runRows, tileRows, withRows);
@@ -144,7 +167,7 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
   for (int64_t row = 0; row < rows; ++row)
     rowIndices.push_back(rowAt(firstRow + row));
   Values totals = emit.branch(
-      emit.isNonNegative(-placeInSpan(pass)), [&] { return Values(rows * tileVectors, emit.splat(emit.zero(p.sum))); },
+      emit.isNonNegative(-earlierParts()), [&] { return Values(rows * tileVectors, emit.splat(emit.zero(p.sum))); },
       [&] {
         return llvm::map_to_vector(llvm::seq(rows * tileVectors),
                                    [&](int64_t each) { return emit.loadVector(own, each * emit.width); });
@@ -161,6 +184,17 @@ Values Contraction::multiply(const Tile &start, int64_t rows, Dim firstRow, cons
   });
 }
 
+void Contraction::multiplyMatrices(Dim rows, Dim firstRow, const Buffer &own) {
+  method.dot->unit->add(kernel, {.rows = left->runAt({firstRow, rowAt(firstRow), 0, tapAt(0)}).start,
+                                 .rowPitch = left->rowPitch(),
+                                 .rowCount = rows,
+                                 .panels = right->tile.columns,
+                                 .steps = tapsInPass() * depthInPass(),
+                                 .mostSteps = capacity,
+                                 .sums = own,
+                                 .pass = earlierParts()});
+}
+
 void Contraction::multiplyShort(Dim rows, Dim firstRow, const Buffer &own) {
   ShortTile work{.tile = right->tile,
                  .rows = rows,
@@ -169,7 +203,7 @@ void Contraction::multiplyShort(Dim rows, Dim firstRow, const Buffer &own) {
                  .steps = depthInPass(),
                  .mostSteps = passDepth,
                  .sumPitch = tileColumns,
-                 .pass = placeInSpan(pass),
+                 .pass = earlierParts(),
                  .goesOn = true};
   for (int64_t j = 0; j < tileVectors; ++j)
     work.sums.push_back(emit.at(own, j * emit.width));
@@ -245,6 +279,8 @@ Launch generateContraction(Kernel &kernel) {
                           [&](const Index &place, Value sums) { kernel.finishFrom(op->getResult(0), place, sums); });
     });
   });
+  if (const MatrixUnit *unit = contraction.method.dot->unit)
+    unit->release(kernel);
   return {tasks, contraction.cycles() + kernel.cyclesFor(typeOf(kernel.result).getNumElements())};
 }
 

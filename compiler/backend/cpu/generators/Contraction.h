@@ -11,7 +11,7 @@
 // depend on its shape alone.
 #pragma once
 
-#include "compiler/backend/cpu/feed/Feed.h"
+#include "compiler/backend/cpu/feed/Patches.h"
 
 namespace pliant::cpu {
 
@@ -28,6 +28,9 @@ public:
 
 private:
   void splitSum(int64_t most);
+  void prepareRows();
+  /// 0 if the pass at hand starts its sums from 0, and else positive.
+  Dim earlierParts() const { return placeInSpan(pass) + (patches ? 1 : 0); }
   /// How far a pass is from the start of its span, and the number of that span.
   Dim placeInSpan(Dim of) const;
   Dim spanOf(Dim of) const;
@@ -35,13 +38,16 @@ private:
   void tile(Dim number, Sink sink);
   void fetchEpilogue(Dim firstRow, Dim count);
   Values multiply(const Tile &start, int64_t rows, Dim firstRow, const Buffer &own);
+  void multiplyMatrices(Dim rows, Dim firstRow, const Buffer &own);
   void multiplyShort(Dim rows, Dim firstRow, const Buffer &own);
   void handOverWhole(Dim firstRow, ValueRange totals, Sink sink);
   void handOver(Dim firstRow, Dim count, const Buffer &own, Sink sink);
 
   std::unique_ptr<ColumnFeed> right;
   std::unique_ptr<RowFeed> left;
-  int64_t spanTaps = 0; ///< 0 if the passes make one span.
+  std::optional<Patches> patches;
+  int64_t spanTaps = 0;   ///< 0 if the passes make one span.
+  bool keepsSums = false; ///< Each tile of a block has its own place in `sums`.
   Buffer sums, earlierSpans;
 };
 

@@ -8,11 +8,12 @@ namespace pliant::cpu {
 namespace {
 
 /// The target, less the registers that a tile of this method cannot give to its sums and panels.
-Target withRoomFor(const Method &method, Target target) {
+Target withRoomFor(const StoredProduct &p, const Method &method, Target target) {
   bool isInPlace = method.packing == Packing::None;
   target.vectorRegisters -= isInPlace ? std::min<int64_t>(method.dot->spareRegisters, 2) : method.dot->spareRegisters;
   // Weights that are read in place come in blocks. Each sum has a second one for its block, or each panel its scale.
-  if (isInPlace)
+  // With few registers, it is better that those second sums wait in memory while a block of bytes is multiplied.
+  if (isInPlace && (target.vectorRegisters > 16 || !multipliesCodes(p)))
     target.vectorRegisters /= 2;
   return target;
 }
@@ -52,11 +53,31 @@ Variants configureInPlace(const StoredProduct &p, const Target &target, int64_t 
   return variants;
 }
 
+SmallVector<Method> withoutUnits(SmallVector<Method> methods) {
+  llvm::erase_if(methods, [](const Method &each) { return each.dot->unit; });
+  return methods;
+}
+
+/// One variant serves any number of rows, since a matrix unit rounds a sum of floats in a way of its own.
+CompilationInfo configureUnit(const StoredProduct &p, const Method &method, const Target &target) {
+  constexpr int64_t kMostTiles = 8, kStepBytes = 4;
+  int64_t side = method.dot->unit->side, rows = 2 * side, panels = provablyLessEqual(p.columns, side) ? 1 : 2;
+  // The staged rows get half of L2, and a pass's panels a quarter.
+  int64_t tiles = std::clamp<int64_t>(target.l2Bytes / 2 / (rows * p.steps().range().most * kStepBytes), 1, kMostTiles);
+  return {{.registerTile = {rows, panels},
+           .cacheTile = {tiles * rows, target.l2Bytes / 4 / (panels * side * kStepBytes)},
+           .packing = method.packing,
+           .staging = method.staging},
+          {GeneratorId::Contraction, side}};
+}
+
 /// Other instructions, and other places to convert the operands, unless they take far longer than the best.
 void offerMethods(Moves &moves, const StoredProduct &p, const Target &target) {
-  SmallVector<Method> methods = methodsFor(p, target, moves.from.translation.vectorWidth);
+  SmallVector<Method> methods = withoutUnits(methodsFor(p, target, moves.from.translation.vectorWidth));
   for (const Method &method : methods) {
-    if (method.packing != moves.from.lowering.packing || method.time() > 2 * methods.front().time())
+    // A tuning file must suit any weights of these shapes, so it names no instruction that needs bounded ones.
+    if (method.packing != moves.from.lowering.packing || method.time() > 2 * methods.front().time() ||
+        (method.dot->needsBoundedWeights() && &method != methods.begin()))
       continue;
     CompilationInfo to = moves.from;
     to.lowering.staging = method.staging;
@@ -67,19 +88,16 @@ void offerMethods(Moves &moves, const StoredProduct &p, const Target &target) {
   }
 }
 
-} // namespace
-
-Variants configureContraction(mlir::func::FuncOp function, const Target &machine) {
-  StoredProduct p(findProduct(function));
+/// For the best of `methods`, which multiply in vector registers.
+Variants configureVectors(const StoredProduct &p, ArrayRef<Method> methods, const Target &machine) {
   int64_t width = lanesOf(p.sum, machine);
-  SmallVector<Method> methods = methodsFor(p, machine, width);
   const Method *method = llvm::find_if(methods, [](const Method &each) { return each.packing != Packing::None; });
   Variants variants;
   if (method != methods.begin())
-    variants = configureInPlace(p, withRoomFor(methods.front(), machine), width, method != methods.end());
+    variants = configureInPlace(p, withRoomFor(p, methods.front(), machine), width, method != methods.end());
   if (!variants.empty() && variants.back().guard == 0)
     return variants;
-  Target target = withRoomFor(*method, machine);
+  Target target = withRoomFor(p, *method, machine);
   // Of one step of one column, as the instruction reads it.
   int64_t bytes = typeOf(p.op->getResult(0)).getElementBytes() * method->tile().members();
   int64_t members = p.sum.isFloat() ? p.group : 1;
@@ -105,6 +123,9 @@ Variants configureContraction(mlir::func::FuncOp function, const Target &machine
     // Converted rows are kept whole, in up to half of L2.
     if (constexpr int64_t kLeastRows = 64; method->ofRows)
       blockRows = std::min(blockRows, std::max(target.l2Bytes / 2 / (p.steps().range().most * bytes), kLeastRows));
+    // Patches meet a few vectors of rows at a time, and their sums should stay in L1.
+    if (constexpr int64_t kPatchedRows = 120; constant && p.patches > 0)
+      blockRows = kPatchedRows;
     blockRows = std::max(blockRows / rows, int64_t{1}) * rows;
     bool streams = constant && !weightsFit(target.l2Bytes / 8);
     // With few columns each row is used only briefly, and the CPU's own prefetcher loses track of rows so short.
@@ -169,23 +190,56 @@ Variants configureContraction(mlir::func::FuncOp function, const Target &machine
   return variants;
 }
 
+/// From a matrix unit to vectors or back, which takes another tile too.
+void offerUnits(Moves &moves, const StoredProduct &p, const Method &present, const Target &target) {
+  SmallVector<Method> methods = methodsFor(p, target, lanesOf(p.sum, target)), vectors = withoutUnits(methods);
+  if (!present.dot->unit) {
+    if (methods.front().dot->unit)
+      moves.offer("dot " + methods.front().dot->name.str(), configureUnit(p, methods.front(), target));
+    return;
+  }
+  CompilationInfo to = configureVectors(p, vectors, target).back().info;
+  to.lowering.dot = vectors.front().dot->name;
+  moves.offer("dot " + to.lowering.dot, to);
+  for (int64_t rows : {present.dot->unit->side, 2 * present.dot->unit->side})
+    for (int64_t panels : {1, 2}) {
+      to = moves.from;
+      to.lowering.registerTile = {rows, panels};
+      moves.offer("tile " + std::to_string(rows) + "x" + std::to_string(panels), to);
+    }
+}
+
+} // namespace
+
+Variants configureContraction(mlir::func::FuncOp function, const Target &target) {
+  StoredProduct p(findProduct(function));
+  SmallVector<Method> methods = methodsFor(p, target, lanesOf(p.sum, target));
+  if (methods.front().dot->unit)
+    return {{configureUnit(p, methods.front(), target)}};
+  return configureVectors(p, methods, target);
+}
+
 void offerContraction(Moves &moves, mlir::func::FuncOp function, const Target &target) {
   StoredProduct p(findProduct(function));
   const LoweringConfig &config = moves.from.lowering;
   int64_t rows = moves.sizeOf(p.rows), columns = moves.sizeOf(p.columns), steps = moves.sizeOf(p.steps());
   int64_t tileColumns = config.registerTile[1] * moves.from.translation.vectorWidth;
   Method present = methodFor(p, target, moves.from);
-  offerTiles(moves, rows, columns, withRoomFor(present, target));
+  if (!present.dot->unit)
+    offerTiles(moves, rows, columns, withRoomFor(p, present, target));
+  offerUnits(moves, p, present, target);
   moves.scaleCacheTile("rows", 0, config.registerTile[0], {1, 1 << 12}, rows);
   // A pass's panels must stay in L2 while the rows go by.
   int64_t deepest = target.l2Bytes / 2 / (tileColumns * typeOf(p.left).getElementBytes() * p.group);
   if (config.packing != Packing::None)
     moves.scaleCacheTile("depth", config.cacheTile.size() - 1, kPanel, {2 * kPanel, deepest}, steps);
+  if (rows > config.cacheTile[0] && columns > tileColumns)
+    moves.vary("order", &LoweringConfig::order, {Order::Rows, Order::Columns});
+  if (present.dot->unit)
+    return;
   moves.vary("prefetch", &LoweringConfig::prefetch, {Prefetch::None, Prefetch::Left});
   if (config.packing != Packing::Scratch)
     moves.vary("prefetch", &LoweringConfig::prefetch, {Prefetch::Right});
-  if (rows > config.cacheTile[0] && columns > tileColumns)
-    moves.vary("order", &LoweringConfig::order, {Order::Rows, Order::Columns});
   moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Staged, Epilogue::Direct});
   if (!isPair(p.op))
     moves.vary("epilogue", &LoweringConfig::epilogue, {Epilogue::Fetched});

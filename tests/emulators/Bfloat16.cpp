@@ -1,11 +1,5 @@
 // Once loaded, gives a CPU with AVX-512 the two bfloat16 instructions that kernels use, by catching their SIGILL.
-#include "bench/FakeCpuid.h"
-
-#include <bit>
-#include <cmath>
-#include <cstdint>
-#include <cstdlib>
-#include <utility>
+#include "tests/emulators/Operands.h"
 
 namespace {
 
@@ -29,35 +23,10 @@ void access(std::byte *area, unsigned number, Vector &value, bool writes) {
   }
 }
 
-float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x; }
-float halfOf(uint32_t word, int half) {
-  return flushed(std::bit_cast<float>(half == 0 ? word << 16 : word >> 16 << 16));
-}
-
 uint16_t rounded(uint32_t bits) {
   const float x = flushed(std::bit_cast<float>(bits));
   bits = std::bit_cast<uint32_t>(x);
   return std::isnan(x) ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-}
-
-/// `next` points at the ModRM byte, and moves past the operand. A displacement of one byte counts in `unit`s.
-const void *addressOf(const uint8_t *&next, unsigned extension, int64_t unit, const greg_t *registers) {
-  constexpr std::array<int, 16> kNames = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
-                                          REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
-  const unsigned mode = *next >> 6;
-  unsigned base = *next++ & 7;
-  int64_t address = 0;
-  if (base == 4) {
-    if (const unsigned index = (*next >> 3 & 7) | (extension & 2) << 2; index != 4)
-      address = registers[kNames[index]] << (*next >> 6);
-    base = *next++ & 7;
-  }
-  if (mode == 0 && base == 5)
-    std::abort();
-  int32_t displacement = mode == 1 ? static_cast<int32_t>(static_cast<int8_t>(*next++) * unit) : 0;
-  if (mode == 2)
-    std::memcpy(&displacement, std::exchange(next, next + 4), 4);
-  return std::bit_cast<const void *>(address + registers[kNames[base | (extension & 1) << 3]] + displacement);
 }
 
 void emulate(int, siginfo_t *, void *context) {
@@ -77,9 +46,9 @@ void emulate(int, siginfo_t *, void *context) {
   if (*next >> 6 == 3)
     access(area, (*next++ & 7) | extension << 3, right, false);
   else if ((code[3] & 16) != 0)
-    right.fill(*static_cast<const uint32_t *>(addressOf(next, extension, 4, machine.gregs)));
+    right.fill(*static_cast<const uint32_t *>(addressOf(next, extension, 4, machine.gregs).sum()));
   else
-    std::memcpy(right.data(), addressOf(next, extension, int64_t{4} * lanes, machine.gregs), size_t{4} * lanes);
+    std::memcpy(right.data(), addressOf(next, extension, int64_t{4} * lanes, machine.gregs).sum(), size_t{4} * lanes);
 
   for (unsigned lane = 0; lane < lanes; ++lane) {
     auto sum = std::bit_cast<float>(sums[lane]);

@@ -1,1 +1,0 @@
-add_library(emulated_bf16 MODULE Emulator.cpp)
