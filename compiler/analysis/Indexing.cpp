@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Encoding.h"
+#include "runtime/format/KernelAbi.h"
 
 namespace pliant {
 namespace {
@@ -105,6 +106,8 @@ Index operandIndex(mlir::OpOperand &operand, ArrayRef<Dim> index) {
     return broadcastIndex(index, input, result);
   if (auto unpack = dyn_cast<graph::UnpackOp>(op))
     return panelIndex(unpack, operand.getOperandNumber() == 0, index);
+  if (auto pages = dyn_cast<graph::PagesOp>(op); pages && &operand == &pages.getTableMutable())
+    return {floorDiv(index[pages.getAxis()], format::kPagePositions) + 1};
   if (auto transpose = dyn_cast<graph::TransposeOp>(op))
     return permute(index, invertPermutation(transpose.getPermutation()));
   if (auto slice = dyn_cast<graph::SliceOp>(op))

@@ -24,6 +24,7 @@
 #include "compiler/plan/Fusion.h"
 #include "compiler/plan/Halves.h"
 #include "compiler/plan/Layout.h"
+#include "compiler/plan/Pages.h"
 #include "compiler/plan/Placement.h"
 #include "compiler/plan/PlainConvolutions.h"
 #include "compiler/plan/Projections.h"
@@ -153,6 +154,7 @@ const std::vector<Step> kSteps = {
     {"plan", "expand-weight-decodes", "Spell out the decodes of weights too", plain<expandWeightDecodes>},
     {"plan", "write-concats-in-place", "Let contractions write the parts of a concat", plain<writeConcatsInPlace>},
     {"plan", "place", "Give each op a device", plain<placeOps>},
+    {"plan", "page-caches", "Let the caches of a state lie in pages", plain<pageCaches>},
     {"plan", "mark-plain-convolutions", "Keep Winograd's method from convolutions whose exact zeros matter",
      plain<markPlainConvolutions>},
     {"plan", "fuse", "Group ops into kernels and outline them", plain<fuse>},

@@ -48,8 +48,6 @@ StringRef whyVariantsDiffer(mlir::func::FuncOp function) {
       continue;
     if (uses(GeneratorId::Winograd))
       return "its sizes decide whether it uses Winograd's method, and which";
-    if (uses(GeneratorId::Attention) && one.lowering.packing != other.lowering.packing)
-      return "a single query adds up its keys in another order than several do";
     // A contraction's order is its own, but not whether it rounds, nor how wide a reduction's vectors are.
     if (earlier.getTuned() && (!uses(GeneratorId::Contraction) ||
                                (one.lowering.staging == Staging::Rows) != (other.lowering.staging == Staging::Rows)))

@@ -1,6 +1,7 @@
 #include "compiler/host/Description.h"
 
 #include "compiler/analysis/Needs.h"
+#include "compiler/analysis/Pages.h"
 #include "compiler/analysis/Recurrence.h"
 #include "compiler/analysis/Signature.h"
 #include "compiler/host/BatchDependence.h"
@@ -108,7 +109,7 @@ json::Object describeLaunch(host::LaunchOp launch, mlir::func::FuncOp function) 
                       {"nodes", json::Array(llvm::map_to_vector(nodeNames(launch.getLoc()), jsonText))},
                       {"shape", fromDims(shapeOf(launch.getOutput()))},
                       {"flops", asDeclared(flopsOf(function.front())).serialize()},
-                      {"bytes", asDeclared(bytesOf(function)).serialize()},
+                      {"bytes", asDeclared(bytesOf(withoutPages(function).get())).serialize()},
                       {"factors", factorsOf(function)},
                       {"free_symbols", fromDims(freeSymbolsOf(function))},
                       {"compilation_info", fallback},
@@ -156,7 +157,8 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
   mlir::SymbolTable functions(module);
   json::Array inputs, outputs, kernels, engines, given, targets;
   for (auto [number, type] : llvm::enumerate(main.getArgumentTypes()))
-    inputs.push_back(describePort(main.getArgAttrDict(number), type));
+    if (!isPageTable(main.getArgument(number)))
+      inputs.push_back(describePort(main.getArgAttrDict(number), type));
   for (auto [number, type] : llvm::enumerate(main.getResultTypes()))
     outputs.push_back(describePort(main.getResultAttrDict(number), type));
   json::Array states;
@@ -164,7 +166,9 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
     if (auto state = main.getResultAttrOfType<host::StateAttr>(number, kFeedsAttr))
       states.push_back(json::Object{{"output", fromAttribute(main.getResultAttr(number, kPortNameAttr))},
                                     {"input", fromAttribute(main.getArgAttr(state.getInput(), kPortNameAttr))},
-                                    {"in_place", state.getLength() >= 0}});
+                                    {"in_place", state.getLength() >= 0},
+                                    {"once", state.getOnce()},
+                                    {"window", state.getWindow() < 0 ? json::Value(nullptr) : state.getWindow()}});
   Dim workspace;
   main.walk([&](host::ArenaOp arena) { workspace = workspace + typeOf(arena).getBytes(); });
   // It is a bound for any mask, so every position counts as live.

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Recurrence.h"
 #include "compiler/analysis/SharedKernels.h"
+#include "compiler/host/Joint.h"
 #include "compiler/host/Registers.h"
 #include "compiler/host/Sizes.h"
 
@@ -235,33 +236,57 @@ private:
     auto function = interface.functions.lookup<mlir::func::FuncOp>(op.getKernel());
     format::LaunchT launch;
     launch.number = launches.size();
-    auto sizes = [&](ArrayRef<Dim> dims) {
-      return registers.of(llvm::map_to_vector(dims, [&](Dim dim) { return atLaunch(op, function, dim); }));
-    };
-    launches.push_back({function, {}, sizes(symbolsTakenBy(function))});
+    auto sizeAt = [&](Dim dim) { return atLaunch(op, function, dim); };
+    launches.push_back({function, {}, registers.of(llvm::map_to_vector(symbolsTakenBy(function), sizeAt))});
     for (Value operand : op->getOperands())
       launches.back().buffers.push_back(buffers.lookup_or(underlying(operand), UINT32_MAX));
     launch.on_device = deviceOf(function) != Device::Cpu;
     launch.result = bufferOf(op.getOutput());
     launch.result_bytes = registers.of(typeOf(op.getOutput()).getBytes());
     llvm::append_range(launch.faults, faultsAt(op, function));
+    launch.variants = variantsOf(op, function, sizeAt);
+    if (std::optional<JointLaunch> joint = hasState ? JointLaunch::find(op, function) : std::nullopt)
+      launch.joint = translate(*joint, op, function);
+    append(std::move(launch));
+  }
+
+  /// `sizeOf` gives the value of a symbol of the function, or of a formula of those.
+  std::vector<std::unique_ptr<format::VariantT>> variantsOf(host::LaunchOp op, mlir::func::FuncOp function,
+                                                            llvm::function_ref<Dim(Dim)> sizeOf) {
+    std::vector<std::unique_ptr<format::VariantT>> variants;
     for (const Launchable &launchable : launchablesOf(function, target)) {
-      auto &variant = *launch.variants.emplace_back(std::make_unique<format::VariantT>());
-      variant.guard = registers.of(launchable.guard);
-      variant.entry = launch.on_device ? interface.deviceKernels.at(launchable.entry)
-                                       : entryNumbers.lookup_or(launchable.entry, UINT32_MAX);
+      auto &variant = *variants.emplace_back(std::make_unique<format::VariantT>());
+      variant.guard = registers.of(sizeOf(launchable.guard));
+      variant.entry = deviceOf(function) != Device::Cpu ? interface.deviceKernels.at(launchable.entry)
+                                                        : entryNumbers.lookup_or(launchable.entry, UINT32_MAX);
       for (int64_t position : launchable.buffers)
         variant.buffers.push_back(bufferOf(op->getOperand(position)));
-      variant.symbols = sizes(launchable.sizes);
-      variant.tasks = registers.of(launchable.tasks);
-      variant.cycles = registers.of(launchable.cycles);
-      variant.scratch = registers.of(launchable.scratch);
+      variant.symbols = registers.of(llvm::map_to_vector(launchable.sizes, sizeOf));
+      variant.tasks = registers.of(sizeOf(launchable.tasks));
+      variant.cycles = registers.of(sizeOf(launchable.cycles));
+      variant.scratch = registers.of(sizeOf(launchable.scratch));
     }
-    append(std::move(launch));
+    return variants;
+  }
+
+  std::unique_ptr<format::JointT> translate(const JointLaunch &joint, host::LaunchOp op, mlir::func::FuncOp function) {
+    auto stored = std::make_unique<format::JointT>();
+    stored->rows = registers.of(joint.rows);
+    stored->most = joint.most;
+    for (auto [value, bytes] : joint.buffers)
+      stored->buffers.emplace_back(bufferOf(value), bytes);
+    flush();
+    registers.scoped([&] {
+      stored->total = registers.define(JointLaunch::total());
+      stored->variants = variantsOf(op, function, [&](Dim dim) { return joint.forAll(dim); });
+      stored->operations = registers.takePending();
+    });
+    return stored;
   }
 
   const HostInterface &interface;
   mlir::func::FuncOp main;
+  const bool hasState = !interface.describePorts().states.empty();
   StringRef target;
 
   Block *block = nullptr;

@@ -1,5 +1,6 @@
 #include "compiler/host/Interface.h"
 
+#include "compiler/analysis/Pages.h"
 #include "compiler/support/Error.h"
 #include "runtime/format/ElementTypes.h"
 #include "runtime/format/KernelAbi.h"
@@ -57,6 +58,10 @@ HostInterface::HostInterface(mlir::ModuleOp module) : module(module), main(mainO
     requirePort(main.getResultAttrDict(number), type);
   for (mlir::BlockArgument input : main.getArguments()) {
     requirePort(main.getArgAttrDict(input.getArgNumber()), input.getType());
+    if (isPageTable(input)
+            ? rankOf(input) != 1 || !shapeOf(input)[0].isSymbol() || llvm::is_contained(symbols, shapeOf(input)[0])
+            : input.getArgNumber() > 0 && isPageTable(main.getArgument(input.getArgNumber() - 1)))
+      throw CompileError("page tables must be the last arguments of @main, each with a size of its own");
     for (Dim size : shapeOf(input)) {
       if (!size.constant() && !size.isSymbol())
         throw CompileError("the size '" + size.str() + "' of an input must be a number or a bare symbol");
@@ -119,14 +124,16 @@ size_t HostInterface::firstWeightBuffer() const {
 format::ModelT HostInterface::describePorts() const {
   mlir::func::FuncOp function = main;
   format::ModelT model;
-  for (auto [number, size] : llvm::enumerate(symbols))
+  // Page tables come last, each with a symbol of its own.
+  size_t tables = llvm::count_if(function.getArguments(), isPageTable);
+  for (auto [number, size] : llvm::enumerate(ArrayRef(symbols).drop_back(tables)))
     model.symbols.push_back(std::make_unique<format::SymbolT>(format::SymbolT{.name = size.str(),
                                                                               .reg = static_cast<uint32_t>(number),
                                                                               .least = size.range().least,
                                                                               .most = size.range().most}));
   uint32_t buffer = 0;
   model.last_positions_input = -1;
-  for (mlir::BlockArgument input : function.getArguments()) {
+  for (mlir::BlockArgument input : function.getArguments().drop_back(tables)) {
     if (function.getArgAttr(input.getArgNumber(), kLastPositionsAttr))
       model.last_positions_input = static_cast<int32_t>(input.getArgNumber());
     model.inputs.push_back(describePort(function.getArgAttrDict(input.getArgNumber()), input.getType(), buffer++));
@@ -135,17 +142,25 @@ format::ModelT HostInterface::describePorts() const {
       if (size.isSymbol())
         axis->symbol = llvm::find(symbols, size) - symbols.begin();
   }
+  buffer += tables;
   for (auto [number, type] : llvm::enumerate(function.getResultTypes()))
     model.outputs.push_back(describePort(function.getResultAttrDict(number), type, buffer++));
   for (auto [port, output] : llvm::zip(model.outputs, function.front().getTerminator()->getOperands()))
     port->device = onlyPartnerOf(output);
   for (uint32_t number : llvm::seq(function.getNumResults()))
-    if (auto state = function.getResultAttrOfType<host::StateAttr>(number, kFeedsAttr))
-      model.states.push_back(
+    if (auto state = function.getResultAttrOfType<host::StateAttr>(number, kFeedsAttr)) {
+      auto &stored = *model.states.emplace_back(
           std::make_unique<format::StateT>(format::StateT{.output = number,
                                                           .input = static_cast<uint32_t>(state.getInput()),
                                                           .axis = static_cast<int32_t>(state.getAxis()),
-                                                          .length_input = static_cast<int32_t>(state.getLength())}));
+                                                          .length_input = static_cast<int32_t>(state.getLength()),
+                                                          .window = state.getWindow(),
+                                                          .once = state.getOnce(),
+                                                          .table_buffer = static_cast<int32_t>(state.getTable())}));
+      if (state.getTable() >= 0)
+        stored.table_size =
+            llvm::find(symbols, shapeOf(function.getArgument(state.getTable())).front()) - symbols.begin();
+    }
   return model;
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/host/Steps.h"
 
+#include "compiler/analysis/Pages.h"
 #include "compiler/ir/Host.h"
 #include "compiler/ir/TensorRt.h"
 #include "compiler/shape/Namesakes.h"
@@ -15,7 +16,7 @@ namespace json = llvm::json;
 /// The buffers that a value may be: behind a branch or a loop there are several.
 void collectBuffers(Value value, llvm::SetVector<Value> &seen, SmallVector<Value> &found) {
   value = underlying(value);
-  if (!seen.insert(value))
+  if (!seen.insert(value) || isPageTable(value))
     return;
   auto argument = dyn_cast<mlir::BlockArgument>(value);
   Operation *op = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();

@@ -52,6 +52,7 @@ void InputSizes::restart() {
   foundMore = false;
   uses.clear();
   axes.clear();
+  growing.clear();
   regions.clear();
   enter(nullptr, 0);
 }

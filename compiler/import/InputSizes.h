@@ -36,6 +36,12 @@ public:
   /// Writes a number for each named axis of `graph` that the last import found an operator to require of it.
   void declareRequired(GraphDef &graph, const ShapeOptions &options) const;
 
+  /// Notes that a state feeds `output` to an input, whose size `length` is then the state's own.
+  void noteGrowing(StringRef output, Dim length) { growing.emplace_back(output, length); }
+  bool isGrowing(StringRef output, Dim length) const {
+    return llvm::is_contained(growing, std::pair(output.str(), length));
+  }
+
   /// Whether the inputs' sizes alone decide a condition.
   bool decide(Dim condition) const;
   /// Says which inputs a condition is about, if it is about several axes.
@@ -88,6 +94,7 @@ private:
   bool foundMore = false;
   std::unordered_map<Dim, size_t> uses; ///< Of each declared symbol.
   std::unordered_map<Dim, Axis> axes;
+  std::vector<std::pair<std::string, Dim>> growing;
   SmallVector<Region> regions; ///< Those that the import is in, outermost first.
 };
 

@@ -124,7 +124,9 @@ void MainFunction::addInputs(const GraphDef &graph, const ShapeOptions &options)
   for (const InputDef *input : arguments) {
     DataType held = typeOfInput(*input);
     auto type = graph::TensorType::get(storageOf(emitter, held), dimensions.shapeOf(*input));
-    scope.define(input->name, decode({emitter, main.front().addArgument(type, emitter.getUnknownLoc())}, held));
+    ports.inputs.push_back(decode({emitter, main.front().addArgument(type, emitter.getUnknownLoc())}, held));
+    ports.inputNames.push_back(input->name);
+    scope.define(input->name, ports.inputs.back());
     names.insert(input->name);
     mlir::NamedAttrList port = describePort(input->name, held);
     if (llvm::any_of(input->placeholders, [](const std::string &each) { return !each.empty(); }))
@@ -132,6 +134,8 @@ void MainFunction::addInputs(const GraphDef &graph, const ShapeOptions &options)
     inputPorts.push_back(port.getDictionary(emitter.getContext()));
   }
   dimensions.refuseUnusedOptions();
+  ports.outputNames = graph.outputs;
+  noteStateLengths(emitter, ports, options.states);
 
   refuseUnknownKeys(llvm::make_first_range(options.valueBounds), names, "--value-bounds", "input");
   for (const auto &[name, bounds] : options.valueBounds)

@@ -2,7 +2,6 @@
 
 #include "compiler/import/Deviations.h"
 #include "compiler/import/Overflow.h"
-#include "compiler/import/State.h"
 #include "compiler/ir/Source.h"
 #include "compiler/rewrite/Cleanup.h"
 
@@ -82,25 +81,35 @@ mlir::OwningOpRef<mlir::ModuleOp> MainFunction::finish(const ModelDef &model, co
                                                        const ShapeOptions &options, const NodeOutputs *nodes) {
   SmallVector<mlir::DictionaryAttr> outputPorts;
   SmallVector<Value> results;
+  SmallVector<DataType> types;
   for (auto [port, datum] : llvm::zip(model.graph.outputs, outputs)) {
     Tensor output = tensorOf(datum.value(), "output '" + port + "'");
-    results.push_back(encode(output).value());
+    results.push_back(output.value());
+    types.push_back(output.dataType());
     mlir::NamedAttrList attributes = describePort(port, output.dataType());
     if (auto rank = emitter.ranks.find(output.value()); rank != emitter.ranks.end())
       attributes.set(kPortRankAttr, emitter.getAttr<graph::DimsAttr>(ArrayRef(rank->second)));
     outputPorts.push_back(attributes.getDictionary(emitter.getContext()));
   }
   auto returned = mlir::func::ReturnOp::create(emitter, results);
+  auto updateType = [&] {
+    main.setType(emitter.getFunctionType(main.front().getArgumentTypes(), returned.getOperandTypes()));
+  };
+  updateType();
+  main.setAllArgAttrs(inputPorts);
+  main.setAllResultAttrs(outputPorts);
+  declareState(emitter, main, ports, types, options.states);
+  emitter.setInsertionPoint(returned);
+  emitter.setLoc(returned.getLoc());
+  for (auto [result, type] : llvm::zip_equal(returned->getOpOperands(), types))
+    result.set(encode(Tensor(emitter, result.get()).labelled(type)).value());
   // Most nodes of a shape chain leave ops that nothing reads, and so does every weight that only Shape looks at.
   eraseDeadOps(main);
   roundWhatIsTested(emitter, main);
   pivotDeviations(main);
   eraseDeadOps(main);
+  updateType();
 
-  main.setType(emitter.getFunctionType(main.front().getArgumentTypes(), returned.getOperandTypes()));
-  main.setAllArgAttrs(inputPorts);
-  main.setAllResultAttrs(outputPorts);
-  declareState(main, options.states);
   (*module)->setAttr(kSourceAttr, describeSource(emitter, model, shared.storage.modelBytes()));
   if (nodes)
     (*module)->setAttr(kNodesAttr, dictionaryOf(emitter, *nodes));

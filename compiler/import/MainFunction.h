@@ -3,6 +3,7 @@
 
 #include "compiler/import/InputSizes.h"
 #include "compiler/import/Scope.h"
+#include "compiler/import/State.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -34,6 +35,7 @@ private:
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp main;
   SmallVector<mlir::DictionaryAttr> inputPorts;
+  Ports ports;
 };
 
 } // namespace pliant::importer

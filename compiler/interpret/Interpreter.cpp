@@ -254,6 +254,11 @@ private:
         .Case([&](CompactOp) { return compact(inputs[0], element, shape); })
         .Case([&](DecodeOp op) { return decode(op, inputs[0]); })
         .Case([&](EncodeOp op) { return encode(op, inputs[0], shape); })
+        .Case([&](PagesOp) {
+          if (inputs[1].size() != 0)
+            throw CompileError("only a state can give a table of pages");
+          return inputs[0];
+        })
         .Case([&](UnpackOp op) { return unpack(op, inputs); })
         .Case([&](MatmulOp op) {
           int64_t block = op.getLhsAs() ? op.getLhsAs()->getBlock() : 0;

@@ -54,7 +54,8 @@ constexpr std::pair<StringRef, bool (*)(Attribute)> kKinds[] = {
 
 bool fitsInputs(host::StateAttr state, mlir::FunctionOpInterface function) {
   int64_t inputs = function.getNumArguments();
-  return state.getInput() >= 0 && state.getInput() < inputs && state.getLength() >= -1 && state.getLength() < inputs;
+  auto exists = [&](int64_t input) { return input >= -1 && input < inputs; };
+  return state.getInput() >= 0 && exists(state.getInput()) && exists(state.getLength()) && exists(state.getTable());
 }
 
 KnownAttribute::Place placeOf(Operation *op) {

@@ -16,7 +16,8 @@ def Pliant_StateAttr : AttrDef<Pliant_Dialect, "State"> {
   let mnemonic = "state";
   let summary = "how an output feeds an input from run to run, as the table State of artifact.fbs says";
   let parameters = (ins "int64_t":$input, DefaultValuedParameter<"int64_t", "-1">:$axis,
-                        DefaultValuedParameter<"int64_t", "-1">:$length);
+                        DefaultValuedParameter<"int64_t", "-1">:$length, DefaultValuedParameter<"int64_t", "-1">:$window,
+                        DefaultValuedParameter<"bool", "false">:$once, DefaultValuedParameter<"int64_t", "-1">:$table);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

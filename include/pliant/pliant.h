@@ -111,7 +111,8 @@ typedef struct pliant_model_options {
   size_t struct_size;
   /* Threads for one run, the caller included. By default, as many as affinity and the cgroup's quota allow. */
   int64_t threads;
-  /* The most bytes that one run may need for intermediates, scratch and outputs. By default there is no limit. */
+  /* The most bytes for one run's intermediates, scratch and outputs, together with all that the model's states hold. By
+   * default there is no limit. */
   uint64_t memory_limit;
   /* A target's name, such as "cpu:x86-64-v3". Code that needs more than it offers is not used. */
   const char *max_cpu;
@@ -225,23 +226,48 @@ typedef struct pliant_state_options {
 
 PLIANT_API pliant_status pliant_state_create(pliant_model *model, const pliant_state_options *options,
                                              pliant_state **state);
-/* Makes a copy, which goes its own way from here. */
+/* Makes a copy, which goes its own way from here. The two share the memory of what they have in common. */
 PLIANT_API pliant_status pliant_state_fork(pliant_state *state, pliant_state **copy);
 PLIANT_API void pliant_state_destroy(pliant_state *state);
 
 /* The positions that it holds. */
 PLIANT_API int64_t pliant_state_length(const pliant_state *state);
 PLIANT_API int64_t pliant_state_max_length(const pliant_state *state);
+/* The memory that it uses, including what it shares with its forks. */
+PLIANT_API uint64_t pliant_state_bytes(const pliant_state *state);
 /* Makes it as it was new. */
 PLIANT_API pliant_status pliant_state_reset(pliant_state *state);
 /* Forgets the positions from `length` on. */
 PLIANT_API pliant_status pliant_state_truncate(pliant_state *state, int64_t length);
+
+/* Keeps a copy of these inputs, until a reset, so that runs leave them out. That suits those that stay the same, such
+ * as the keys and values of a cross-attention. An input that an output feeds starts with this value; caches that share
+ * a length must be given together, and be empty. A call that fails leaves the state as it was. */
+PLIANT_API pliant_status pliant_state_hold(pliant_state *state, const pliant_input *inputs, size_t input_count);
 
 /* As pliant_model_run, without the inputs that the state holds. The outputs that it keeps are NULL in `outputs`. A run
  * that fails leaves the state as it was, and one that would pass the maximum length fails with PLIANT_ERROR_LIMIT. */
 PLIANT_API pliant_status pliant_state_run(pliant_state *state, const pliant_input *inputs, size_t input_count,
                                           pliant_tensor **outputs, size_t output_count,
                                           const pliant_run_options *options);
+
+/* One state's part in a step. The fields mean what they do for pliant_state_run and its options. */
+typedef struct pliant_step_part {
+  pliant_state *state;
+  const pliant_input *inputs;
+  size_t input_count;
+  pliant_tensor **outputs;
+  size_t output_count;
+  int64_t last_positions;
+} pliant_step_part;
+
+/* Runs several of the model's states together, so that they share the reading of its weights. Each gets exactly what
+ * pliant_state_run would give it. A step that fails leaves every state as it was, and NULLs in all the outputs. */
+PLIANT_API pliant_status pliant_model_step(pliant_model *model, const pliant_step_part *parts, size_t part_count,
+                                           const pliant_run_options *options);
+
+/* The memory that all the model's states hold. What they share counts once. */
+PLIANT_API uint64_t pliant_model_state_bytes(const pliant_model *model);
 
 #ifdef __cplusplus
 }

@@ -5,6 +5,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
@@ -14,6 +15,7 @@
 #include <atomic>
 #include <cstring>
 #include <ctime>
+#include <deque>
 #include <memory_resource>
 
 namespace pliant::python {
@@ -106,6 +108,12 @@ struct Call {
     }
   }
 
+  void addHostInputs(nb::handle feed) {
+    addInputs(feed);
+    if (!inputMemory.empty())
+      raise("UsageError", "a state takes and gives arrays on the host only");
+  }
+
   std::array<std::byte, 1024> stack;
   std::pmr::monotonic_buffer_resource memory{stack.data(), stack.size()};
   std::pmr::vector<nb::object> keptAlive{&memory}; ///< Another thread may empty the caller's dict meanwhile.
@@ -160,6 +168,12 @@ struct State {
     return {{made, pliant_state_destroy}};
   }
 
+  void hold(nb::handle feed) const {
+    Call call;
+    call.addHostInputs(feed);
+    check(withoutGil([&] { return pliant_state_hold(handle.get(), call.inputs.data(), call.inputs.size()); }));
+  }
+
   std::unique_ptr<pliant_state, decltype(&pliant_state_destroy)> handle;
 };
 
@@ -192,11 +206,26 @@ public:
     return State::madeBy([&](pliant_state **made) { return pliant_state_create(model.get(), &options, made); });
   }
 
-  nb::dict step(const State &state, nb::handle feed, int64_t last, std::optional<double> timeout,
+  /// Each part is a state, its inputs and its last positions.
+  nb::list step(const std::vector<std::tuple<nb::object, nb::object, int64_t>> &given, std::optional<double> timeout,
                 const Cancellation *cancellation) {
-    return call(feed,
-                {.struct_size = sizeof(pliant_run_options), .timeout = deadlineOf(timeout), .last_positions = last},
-                cancellation, state.handle.get());
+    std::deque<Call> calls(given.size());
+    std::vector<pliant_step_part> parts;
+    for (const auto &[state, feed, last] : given) {
+      Call &call = calls[parts.size()];
+      call.addHostInputs(feed);
+      call.outputs.resize(outputs.size());
+      parts.push_back({nb::cast<const State &>(state).handle.get(), call.inputs.data(), call.inputs.size(),
+                       call.outputs.data(), call.outputs.size(), last});
+    }
+    watched({.struct_size = sizeof(pliant_run_options), .timeout = deadlineOf(timeout)}, cancellation,
+            [&](const pliant_run_options *options) {
+              return pliant_model_step(model.get(), parts.data(), parts.size(), options);
+            });
+    nb::list results;
+    for (Call &call : calls)
+      results.append(resultsOf(call));
+    return results;
   }
 
   std::vector<uint64_t> kernelNanoseconds(nb::handle feed) {
@@ -206,6 +235,7 @@ public:
   }
 
   void releaseMemory() { pliant_model_release_memory(model.get()); }
+  uint64_t stateBytes() const { return pliant_model_state_bytes(model.get()); }
   const char *target() const { return pliant_model_target(model.get()); }
   int64_t threads() const { return pliant_model_threads(model.get()); }
 
@@ -218,11 +248,19 @@ private:
   /// One that has already passed is not the C API's "no limit".
   static double deadlineOf(std::optional<double> timeout) { return timeout ? std::max(*timeout, 1e-12) : 0; }
 
-  nb::dict call(nb::handle feed, pliant_run_options options, const Cancellation *cancellation = nullptr,
-                pliant_state *state = nullptr) {
+  /// Calls `run` without the GIL, and raises its error.
+  template <typename Run>
+  static void watched(pliant_run_options options, const Cancellation *cancellation, Run run) {
     Watch watch{cancellation};
     options.context = &watch;
     options.is_cancelled = Watch::isCancelled;
+    const pliant_status status = withoutGil([&] { return run(&options); });
+    if (watch.raised)
+      throw nb::python_error();
+    check(status);
+  }
+
+  nb::dict call(nb::handle feed, pliant_run_options options, const Cancellation *cancellation = nullptr) {
     Call call;
     call.addInputs(feed);
     if (!call.inputMemory.empty()) {
@@ -230,16 +268,14 @@ private:
       options.input_memory = call.inputMemory.data();
     }
     call.outputs.resize(outputs.size());
-    const pliant_status status = withoutGil([&] {
-      const auto through = [&](auto function, auto *subject) {
-        return function(subject, call.inputs.data(), call.inputs.size(), call.outputs.data(), call.outputs.size(),
-                        &options);
-      };
-      return state ? through(pliant_state_run, state) : through(pliant_model_run, model.get());
+    watched(options, cancellation, [&](const pliant_run_options *all) {
+      return pliant_model_run(model.get(), call.inputs.data(), call.inputs.size(), call.outputs.data(),
+                              call.outputs.size(), all);
     });
-    if (watch.raised)
-      throw nb::python_error();
-    check(status);
+    return resultsOf(call);
+  }
+
+  nb::dict resultsOf(Call &call) {
     nb::dict results;
     for (size_t i = 0; i < outputs.size(); ++i)
       if (call.outputs[i])
@@ -270,6 +306,8 @@ void bindRunner(nb::module_ &module) {
            })
       .def("truncate",
            [](const State &self, int64_t length) { check(pliant_state_truncate(self.handle.get(), length)); })
+      .def("hold", &State::hold, nb::arg().none())
+      .def_prop_ro("nbytes", [](const State &self) { return pliant_state_bytes(self.handle.get()); })
       .def_prop_ro("length", [](const State &self) { return pliant_state_length(self.handle.get()); })
       .def_prop_ro("max_length", [](const State &self) { return pliant_state_max_length(self.handle.get()); });
   nb::class_<Runner>(module, "Runner")
@@ -277,9 +315,10 @@ void bindRunner(nb::module_ &module) {
            nb::arg(), nb::arg().none())
       .def("run", &Runner::run, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def("new_state", &Runner::newState)
-      .def("step", &Runner::step, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("step", &Runner::step, nb::arg(), nb::arg().none(), nb::arg().none())
       .def("release_memory", &Runner::releaseMemory)
       .def("kernel_nanoseconds", &Runner::kernelNanoseconds, nb::arg().none())
+      .def_prop_ro("state_bytes", &Runner::stateBytes)
       .def_prop_ro("target", &Runner::target)
       .def_prop_ro("threads", &Runner::threads);
 }

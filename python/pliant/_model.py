@@ -3,7 +3,7 @@
 import json
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -42,8 +42,16 @@ class State:
 
         With `last`, outputs such as logits are computed for only so many of the last positions.
         """
-        count = 0 if last is None else _positive("last", last)
-        return self._labels.decode(self._runner.step(self._held, inputs, count, timeout, cancellation))
+        (outputs,) = self._runner.step([(self._held, inputs, _last_positions(last))], timeout, cancellation)
+        return self._labels.decode(outputs)
+
+    def hold(self, inputs: Mapping[str, ArrayLike]) -> None:
+        """Keeps a copy of these inputs, until a reset, so that runs leave them out. A call that fails changes nothing.
+
+        That suits inputs which stay the same, such as an encoder's output. One that an output feeds starts with this
+        value. Caches that share a length must be given together, and be empty.
+        """
+        self._held.hold(inputs)
 
     def reset(self) -> None:
         """Makes it as it was new."""
@@ -54,7 +62,7 @@ class State:
         self._held.truncate(0 if length == 0 else _positive("length", length))
 
     def fork(self) -> "State":
-        """Returns a copy, which goes its own way from here."""
+        """Returns a copy, which goes its own way from here. The two share the memory of what they have in common."""
         return State(self._runner, self._held.fork(), self._labels)
 
     @property
@@ -65,6 +73,11 @@ class State:
     @property
     def max_length(self) -> int:
         return self._held.max_length
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it uses, including what it shares with its forks."""
+        return self._held.nbytes
 
 
 class Model:
@@ -155,6 +168,34 @@ class Model:
         held = runner.new_state(0 if max_length is None else _positive("max_length", max_length))
         return State(runner, held, self._labels)
 
+    def step(
+        self,
+        parts: Iterable[tuple[State, Mapping[str, ArrayLike]]],
+        timeout: float | None = None,
+        *,
+        last: int | Sequence[int | None] | None = None,
+        cancellation: _native.Cancellation | None = None,
+    ) -> list[dict[str, NDArray[Any]]]:
+        """Runs several of its states together, each on its own inputs, so that they share the reading of the weights.
+
+        Each gets exactly what `State.run` would give it. `last` is for them all, or a list with an entry for each. A
+        step that fails changes no state.
+        """
+        pairs = list(parts)
+        counts = last if isinstance(last, Sequence) else [last] * len(pairs)
+        if len(counts) != len(pairs):
+            raise UsageError(f"last has {len(counts)} entries, but the step has {len(pairs)} parts")
+        if not all(isinstance(pair, Sequence) and len(pair) == 2 and isinstance(pair[0], State) for pair in pairs):
+            raise UsageError("each part of a step must be a pair of a state and its inputs")
+        held = [(state._held, feed, _last_positions(count)) for (state, feed), count in zip(pairs, counts, strict=True)]
+        results = (self._runner or self._start()).step(held, timeout, cancellation)
+        return [self._labels.decode(outputs) for outputs in results]
+
+    @property
+    def state_bytes(self) -> int:
+        """The memory that all its states hold. What they share counts once."""
+        return self._runner.state_bytes if self._runner else 0
+
     def release_memory(self) -> None:
         """Frees the memory that is kept between runs."""
         if self._runner:
@@ -214,7 +255,7 @@ def load(
     Args:
         path: The artifact.
         threads: For one run, the caller included. By default, as many as affinity and the cgroup's quota allow.
-        memory_limit: The most bytes that one run may need for intermediates, scratch and outputs.
+        memory_limit: The most bytes for one run's intermediates, scratch and outputs, and all that states hold.
         max_cpu: A target's name, such as "cpu:x86-64-v3". Code that needs more than it offers is not used.
         map_file: Maps the file instead, so that all the processes that do so share its memory. It may then be removed
             or replaced by a rename, but must not be changed in place.
@@ -252,6 +293,10 @@ def _leads_to(path: str | os.PathLike[str], file: str) -> bool:
         return os.path.samefile(os.path.realpath(path), file)
     except (OSError, ValueError):
         return False
+
+
+def _last_positions(last: int | None) -> int:
+    return 0 if last is None else _positive("last", last)
 
 
 def _positive(name: str, value: int) -> int:

@@ -93,12 +93,16 @@ pliant_model *makeModel(std::shared_ptr<const Artifact> artifact, const pliant_m
   return model.get();
 }
 
+struct Release {
+  void operator()(pliant_state *state) const { state->isBusy = false; }
+};
+using Claim = std::unique_ptr<pliant_state, Release>;
+
 /// No other thread gets the state until the result is destroyed.
-auto holdAlone(pliant_state *state) {
+Claim holdAlone(pliant_state *state) {
   require(state, "the state is NULL");
   require(!state->isBusy.exchange(true), "another thread is using this state");
-  const auto release = [](pliant_state *held) { held->isBusy = false; };
-  return std::unique_ptr<pliant_state, decltype(release)>(state);
+  return Claim(state);
 }
 
 template <typename Item>
@@ -237,10 +241,18 @@ pliant_status pliant_state_fork(pliant_state *state, pliant_state **copy) {
 void pliant_state_destroy(pliant_state *state) { delete state; }
 int64_t pliant_state_length(const pliant_state *state) { return state->length(); }
 int64_t pliant_state_max_length(const pliant_state *state) { return state->maxLength; }
+uint64_t pliant_state_bytes(const pliant_state *state) { return state->bytes(); }
 pliant_status pliant_state_reset(pliant_state *state) { return pliant_state_truncate(state, 0); }
 
 pliant_status pliant_state_truncate(pliant_state *state, int64_t length) {
   return guarded([&] { holdAlone(state)->truncate(length); });
+}
+
+pliant_status pliant_state_hold(pliant_state *state, const pliant_input *inputs, size_t input_count) {
+  return guarded([&] {
+    require(inputs || input_count == 0, "pliant_state_hold was given NULL");
+    holdAlone(state)->hold({inputs, input_count});
+  });
 }
 
 pliant_status pliant_state_run(pliant_state *state, const pliant_input *inputs, size_t input_count,
@@ -248,6 +260,36 @@ pliant_status pliant_state_run(pliant_state *state, const pliant_input *inputs, 
   return guarded([&] {
     const pliant_run_options settings =
         checkRun(state ? state->model.get() : nullptr, inputs, input_count, outputs, output_count, options);
-    holdAlone(state)->run({inputs, input_count}, {outputs, output_count}, settings);
+    const Claim claim = holdAlone(state);
+    const State::Part part{*state, {inputs, input_count}, {outputs, output_count}, settings.last_positions};
+    State::step(*state->model, {&part, 1}, settings);
   });
 }
+
+pliant_status pliant_model_step(pliant_model *model, const pliant_step_part *parts, size_t part_count,
+                                const pliant_run_options *options) {
+  return guarded([&] {
+    require(parts || part_count == 0, "a step was given NULL");
+    const std::span given(parts, part_count);
+    for (const pliant_step_part &part : given)
+      std::fill_n(part.outputs, part.outputs ? part.output_count : 0, nullptr);
+    require(model, "a step was given NULL");
+    pliant_run_options settings = {};
+    std::vector<Claim> claims;
+    std::vector<State::Part> own;
+    for (const pliant_step_part &part : given) {
+      // There is no one list of inputs for it to describe.
+      require(!readOptions(options).input_memory, "a state takes and gives arrays on the host only");
+      settings = checkRun(model, part.inputs, part.input_count, part.outputs, part.output_count, options);
+      require(settings.last_positions == 0, "in a step, each part has its own last_positions");
+      require(std::ranges::find(claims, part.state, &Claim::get) == claims.end(), "a step has one state twice");
+      claims.push_back(holdAlone(part.state));
+      require(part.state->model.get() == model, "a step has a state of another model");
+      own.push_back(
+          {*part.state, {part.inputs, part.input_count}, {part.outputs, part.output_count}, part.last_positions});
+    }
+    State::step(*model, own, settings);
+  });
+}
+
+uint64_t pliant_model_state_bytes(const pliant_model *model) { return model->stateMemory.bytes(); }

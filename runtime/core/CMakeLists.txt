@@ -3,9 +3,9 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 add_library(PliantRuntime STATIC
-  Api.cpp Artifact.cpp CpuCount.cpp Deadline.cpp Executor.cpp ExecutorPool.cpp Host.cpp HostDevices.cpp
-  KernelLibrary.cpp LeasedCopy.cpp
-  Memory.cpp Model.cpp NativeCall.cpp Program.cpp Signature.cpp State.cpp Team.cpp Tensor.cpp ThreadPool.cpp
+  Api.cpp Artifact.cpp Cache.cpp CpuCount.cpp Deadline.cpp Executor.cpp ExecutorPool.cpp Host.cpp HostDevices.cpp
+  KernelLibrary.cpp LeasedCopy.cpp Lockstep.cpp Memory.cpp Model.cpp NativeCall.cpp Program.cpp Signature.cpp State.cpp
+  StateMemory.cpp Team.cpp Tensor.cpp ThreadPool.cpp
   ../device/Cuda.cpp ../device/CudaLibraries.cpp ../device/Device.cpp ../device/Engine.cpp ../device/EngineCall.cpp
   ../device/OpenCl.cpp ../device/Pacer.cpp ../device/Residents.cpp ../device/Streams.cpp ../device/Tables.cpp)
 target_link_libraries(PliantRuntime PUBLIC PliantFormat PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -17,12 +17,11 @@ Deadline::Deadline(std::span<format::KernelStatus> statuses) {
   }
 }
 
-void Deadline::start(const pliant_run_options &options) {
+void Deadline::start(const pliant_run_options &options, Clock::time_point since) {
   timeout = options.timeout;
   isCancelled = options.is_cancelled;
   context = options.context;
-  if (timeout > 0)
-    startTime = Clock::now();
+  startTime = since;
   if (std::exchange(cause, nullptr))
     stopping = false;
 }

@@ -18,7 +18,7 @@ public:
   Deadline(const Deadline &) = delete;
   Deadline &operator=(const Deadline &) = delete;
 
-  void start(const pliant_run_options &options);
+  void start(const pliant_run_options &options, std::chrono::steady_clock::time_point since);
   /// Throws if the run must stop. Only the thread that runs the model may call this.
   void check() const;
   /// Throws if kernels have been told to stop.

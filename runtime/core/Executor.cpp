@@ -67,24 +67,60 @@ int64_t readInteger(const void *data, size_t element, format::ElementType type) 
 
 } // namespace
 
+void RunArguments::dropOutputs() const noexcept {
+  for (pliant_tensor *&output : outputs)
+    destroyTensor(std::exchange(output, nullptr));
+}
+
 Executor::Executor(const Signature &signature, const Program &program, const Residents &residents, ThreadPool &pool,
-                   uint64_t memoryLimit)
-    : host(signature, program.arenas, residents, pool, memoryLimit), signature(signature), program(program),
+                   const StateMemory &states)
+    : host(signature, program.arenas, residents, pool, states), signature(signature), program(program),
       orderedInputs(signature.inputs.size()), gatheredBuffers(program.mostArguments),
       gatheredRegisters(program.mostArguments) {}
 
-void Executor::run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> results,
-                   const pliant_run_options &settings) {
-  host.begin(results, settings);
+void Executor::begin(const RunArguments &call, const pliant_run_options &settings, Spending &spending) {
+  host.begin(call.outputs, settings, spending);
+  nextStep = 0;
   registers = program.registers;
   buffers = program.buffers;
-  signature.bind(inputs, orderedInputs, registers, buffers);
+  signature.bind(call.inputs, orderedInputs, registers, buffers);
+  for (const auto &[group, entries] : call.tables) {
+    buffers[group.tableBuffer] = const_cast<int64_t *>(entries.data());
+    registers[group.tableSize] = std::ssize(entries);
+  }
   for (size_t i = 0; settings.input_memory && i < orderedInputs.size(); ++i)
-    if (settings.input_memory[orderedInputs[i] - inputs.data()] == PLIANT_MEMORY_CUDA)
+    if (settings.input_memory[orderedInputs[i] - call.inputs.data()] == PLIANT_MEMORY_CUDA)
       buffers[signature.inputs[i].buffer] = host.takeFromCuda(signature.inputs[i], *orderedInputs[i]);
-  for (nextStep = 0; nextStep < program.steps.size();)
-    std::visit([this](const auto &step) { execute(step); }, program.steps[nextStep++]);
+}
+
+void Executor::finish() {
+  while (const step::Launch *launch = runToLaunch()) {
+    if (interceptor) [[unlikely]]
+      (*interceptor)(*this, *launch);
+    else
+      launchOwn(*launch);
+    passLaunch();
+  }
   host.end();
+}
+
+const step::Launch *Executor::runToLaunch() {
+  while (nextStep < program.steps.size()) {
+    if (const auto *launch = std::get_if<step::Launch>(&program.steps[nextStep]))
+      return launch;
+    const auto run = [this]<typename Kind>(const Kind &step) {
+      if constexpr (!std::is_same_v<Kind, step::Launch>)
+        execute(step);
+    };
+    std::visit(run, program.steps[nextStep++]);
+  }
+  return nullptr;
+}
+
+void Executor::passLaunch() {
+  const auto &launch = std::get<step::Launch>(program.steps[nextStep++]);
+  if (host.observes()) [[unlikely]]
+    host.observe(launch.number, buffers[launch.result], registers[launch.resultBytes]);
 }
 
 void *const *Executor::addressesOf(std::span<const uint32_t> numbers) {
@@ -138,32 +174,44 @@ void Executor::execute(const step::Swap &swap) { buffers[swap.target] = host.swa
 
 void Executor::execute(const step::Draw &draw) { registers[draw.result] = host.draw(); }
 
-void Executor::launchOwn(const step::Launch &launch) {
-  const step::Variant &variant = *std::find_if(launch.variants.begin(), launch.variants.end() - 1,
-                                               [&](const step::Variant &v) { return registers[v.guard] >= 0; });
-  if (!variant.kernel) {
-    host.launchOnDevice(launch.number, variant.entry, addressesOf(variant.buffers), valuesOf(variant.symbols),
-                        registers[variant.tasks], registers[variant.scratch]);
-  } else if (registers[variant.tasks] > 0) {
-    const pliant_kernel_launch call{launch.number,
-                                    variant.kernel,
-                                    addressesOf(variant.buffers),
-                                    valuesOf(variant.symbols),
-                                    registers[variant.tasks],
-                                    registers[variant.cycles],
-                                    registers[variant.scratch],
-                                    launch.faults.data()};
-    host.launch(&call);
-  }
+const step::Variant &Executor::choose(std::span<const step::Variant> variants) const {
+  return *std::find_if(variants.begin(), variants.end() - 1,
+                       [&](const step::Variant &variant) { return registers[variant.guard] >= 0; });
 }
 
-void Executor::execute(const step::Launch &launch) {
-  if (interceptor) [[unlikely]]
-    (*interceptor)(*this, launch);
-  else
-    launchOwn(launch);
-  if (host.observes()) [[unlikely]]
-    host.observe(launch.number, buffers[launch.result], registers[launch.resultBytes]);
+pliant_kernel_launch Executor::describe(const step::Launch &launch, std::span<const step::Variant> variants) {
+  const step::Variant &variant = choose(variants);
+  return {launch.number,
+          variant.kernel,
+          addressesOf(variant.buffers),
+          valuesOf(variant.symbols),
+          registers[variant.tasks],
+          registers[variant.cycles],
+          registers[variant.scratch],
+          launch.faults.data()};
+}
+
+pliant_kernel_launch Executor::describeJoint(const step::Launch &launch, int64_t total, std::span<void *> places) {
+  const step::Joint &joint = *launch.joint;
+  const auto exchangeBuffers = [&] {
+    for (size_t i = 0; i < places.size(); ++i)
+      std::swap(buffers[joint.buffers[i].buffer()], places[i]);
+  };
+  registers[joint.total] = total;
+  execute(joint.compute);
+  exchangeBuffers();
+  const pliant_kernel_launch described = describe(launch, joint.variants);
+  exchangeBuffers();
+  return described;
+}
+
+void Executor::launchOwn(const step::Launch &launch) {
+  const pliant_kernel_launch call = describe(launch, launch.variants);
+  if (!call.kernel)
+    host.launchOnDevice(call.number, choose(launch.variants).entry, call.buffers, call.symbols, call.tasks,
+                        call.scratch);
+  else if (call.tasks > 0)
+    host.launch(&call);
 }
 
 void Executor::execute(const step::CallNative &call) {

@@ -9,19 +9,42 @@ namespace pliant::runtime {
 
 class Executor;
 
+/// See graph.pages in compiler/ir/Graph.td.
+struct PageTable {
+  const Signature::CacheGroup &group;
+  std::span<const int64_t> entries;
+};
+
+/// The arguments of one run. `outputs` starts as nulls.
+struct RunArguments {
+  std::span<const pliant_input> inputs;
+  std::span<pliant_tensor *> outputs;
+  std::span<const PageTable> tables;
+
+  void dropOutputs() const noexcept;
+};
+
 /// Takes over each launch, to run the launch's own code or other code in its place.
 using Interceptor = std::function<void(Executor &, const step::Launch &)>;
 
 /// Runs a program's steps, for one caller at a time.
 class Executor {
 public:
-  /// A `memoryLimit` of 0 is none.
   Executor(const Signature &signature, const Program &program, const Residents &residents, ThreadPool &pool,
-           uint64_t memoryLimit);
+           const StateMemory &states);
 
-  /// `results` starts as nulls. If this throws, the caller destroys the tensors that it holds by then.
-  void run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> results,
-           const pliant_run_options &settings);
+  /// A run is these two. If either throws, the caller drops the outputs.
+  void begin(const RunArguments &call, const pliant_run_options &settings, Spending &spending);
+  void finish();
+
+  /// These four are for runs in lockstep. The first stops before the next launch and gives it, or null at the end.
+  const step::Launch *runToLaunch();
+  /// Goes on as if it had made that launch itself.
+  void passLaunch();
+  /// What the first of the variants that applies would run on the CPU. It is valid until the executor's next call.
+  pliant_kernel_launch describe(const step::Launch &launch, std::span<const step::Variant> variants);
+  /// The same for the launch's step::Joint, with `total` rows that lie at `places`.
+  pliant_kernel_launch describeJoint(const step::Launch &launch, int64_t total, std::span<void *> places);
 
   /// These three are for an interceptor.
   void launchOwn(const step::Launch &launch);
@@ -42,11 +65,12 @@ private:
   void execute(const step::Append &append);
   void execute(const step::Swap &swap);
   void execute(const step::Draw &draw);
-  void execute(const step::Launch &launch);
   void execute(const step::CallNative &call);
   void execute(const step::CallEngine &call);
   void execute(const step::Jump &jump);
   void execute(const step::JumpIfZero &jump);
+
+  const step::Variant &choose(std::span<const step::Variant> variants) const;
 
   /// Each is valid until its next call.
   void *const *addressesOf(std::span<const uint32_t> numbers);

@@ -26,7 +26,8 @@ public:
     Loan &operator=(const Loan &) = delete;
     ~Loan();
 
-    Executor *operator->() const { return executor.get(); }
+    Executor *get() const { return executor.get(); }
+    Executor *operator->() const { return get(); }
 
   private:
     ExecutorPool &pool;

@@ -19,15 +19,16 @@ uint64_t byteCount(int64_t bytes) {
 void failOverflow() { throw Error(PLIANT_ERROR_LIMIT, "these inputs lead to a size that overflows 64 bits"); }
 
 Host::Host(const Signature &signature, std::span<const format::Device> arenaDevices, const Residents &residents,
-           ThreadPool &pool, uint64_t memoryLimit)
-    : signature(signature), residents(residents), pool(pool), memoryLimit(memoryLimit), streams(residents),
+           ThreadPool &pool, const StateMemory &states)
+    : signature(signature), residents(residents), pool(pool), states(states), streams(residents),
       statuses(pool.size()) {
   for (const format::Device device : arenaDevices)
     arenas.push_back({device});
+  arenas.push_back({Cpu});
 }
 
 void Host::reserve(size_t bytes) {
-  if (arenas.empty() || arenas[0].device != Cpu)
+  if (arenas.size() == 1 || arenas[0].device != Cpu)
     return;
   arenas[0].block.reserve(bytes);
   arenas[0].block.touchPages();
@@ -42,10 +43,11 @@ void Host::releaseMemory() {
   scratchStride = mostCharged = 0;
 }
 
-void Host::begin(std::span<pliant_tensor *> results, const pliant_run_options &settings) {
+void Host::begin(std::span<pliant_tensor *> results, const pliant_run_options &settings, Spending &spending) {
+  chargedInStep = &spending.bytes;
   outputs = results;
   options = settings;
-  deadline.start(options);
+  deadline.start(options, spending.start);
   chargedInAll = chargedForScratch = chargedForDeviceScratch = chargedForEngines = draws = 0;
   lastLaunched = Cpu;
   stayingOnCuda.clear();
@@ -182,10 +184,13 @@ void Host::refuse(const int64_t *values, const char *const *texts) {
 void Host::charge(uint64_t &account, uint64_t bytes) {
   if (bytes <= account)
     return;
-  chargedInAll += bytes - std::exchange(account, bytes);
-  if (memoryLimit != 0 && chargedInAll > memoryLimit)
-    throw Error(PLIANT_ERROR_LIMIT, "this run needs at least " + to_string(chargedInAll) +
-                                        " bytes, but the memory limit is " + to_string(memoryLimit));
+  const uint64_t more = bytes - std::exchange(account, bytes);
+  chargedInAll += more;
+  *chargedInStep += more;
+  if (const uint64_t held = states.bytes(); states.limit != 0 && *chargedInStep + held > states.limit)
+    throw Error(PLIANT_ERROR_LIMIT, "this run needs at least " + to_string(*chargedInStep) +
+                                        " bytes, but the memory limit is " + to_string(states.limit) +
+                                        (held == 0 ? "" : ", of which the model's states hold " + to_string(held)));
   mostCharged = std::max(mostCharged, chargedInAll);
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/core/Deadline.h"
 #include "runtime/core/Memory.h"
 #include "runtime/core/Signature.h"
+#include "runtime/core/StateMemory.h"
 #include "runtime/core/ThreadPool.h"
 #include "runtime/device/Streams.h"
 #include "runtime/format/KernelAbi.h"
@@ -30,14 +31,23 @@ inline int64_t multiply(int64_t a, int64_t b) {
 /// Throws an input error if it is negative.
 uint64_t byteCount(int64_t bytes);
 
+/// What counts against the limits on time and memory. The runs of one step share it.
+struct Spending {
+  explicit Spending(const pliant_run_options &options)
+      : start(options.timeout > 0 ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point()) {}
+
+  const std::chrono::steady_clock::time_point start;
+  uint64_t bytes = 0;
+};
+
 /// Gives a host program, in any of its forms, memory, threads and devices within the run's limits. It keeps its memory
 /// between runs, so a warm one allocates only outputs. pliant_host.h says what the functions do; here a failure is
 /// thrown.
 class Host {
 public:
-  /// A `memoryLimit` of 0 is none.
+  /// What the `states` hold counts towards their limit, which is also that of a run.
   Host(const Signature &signature, std::span<const format::Device> arenaDevices, const Residents &residents,
-       ThreadPool &pool, uint64_t memoryLimit);
+       ThreadPool &pool, const StateMemory &states);
 
   /// Gets this much memory for intermediates from the system now, and not during a run.
   void reserve(size_t bytes);
@@ -48,7 +58,7 @@ public:
   void releaseMemory();
 
   /// `results` starts as nulls. If the run fails, the caller destroys the tensors that it holds by then.
-  void begin(std::span<pliant_tensor *> results, const pliant_run_options &settings);
+  void begin(std::span<pliant_tensor *> results, const pliant_run_options &settings, Spending &spending);
   void end();
   /// Takes the place of `end` in a run that has failed.
   void abandon() noexcept { streams.abandon(); }
@@ -56,6 +66,8 @@ public:
   void *takeFromCuda(const pliant_port &port, const pliant_input &input);
 
   std::byte *arena(int64_t number, int64_t bytes);
+  /// For the rows of a joint launch.
+  std::byte *jointArena(int64_t bytes) { return arena(std::ssize(arenas) - 1, bytes); }
   void *output(int64_t number, const int64_t *shape);
   void copy(void *target, const void *source, int64_t bytes);
   void *append(int64_t number, int64_t offset, const void *source, int64_t bytes);
@@ -91,7 +103,7 @@ private:
   const Signature &signature;
   const Residents &residents;
   ThreadPool &pool;
-  const uint64_t memoryLimit;
+  const StateMemory &states;
 
   std::vector<Arena> arenas;
   Streams streams;
@@ -107,6 +119,7 @@ private:
   pliant_run_options options = {};
   uint64_t draws = 0;
   uint64_t chargedInAll = 0; ///< What this run has asked for, whatever earlier runs left allocated.
+  uint64_t *chargedInStep = nullptr;
   uint64_t chargedForScratch = 0, chargedForDeviceScratch = 0, chargedForEngines = 0;
   format::Device lastLaunched = format::Device::Cpu; ///< Until its result has been observed.
   /// Inputs and outputs that the program takes to be on the host, while the caller has them on the GPU.

@@ -42,7 +42,8 @@ void Host::launchOnDevice(int64_t launch, int64_t kernel, void *const *buffers, 
     if (standIn != kernel)
       ownSizes = ownSizes.first(ownSizes.size() - residents.kernel(standIn).sizes() - 1);
     const std::optional<size_t> needed = streams.on(device).scratchFor(stored.routine(), ownSizes);
-    const bool fits = needed && (memoryLimit == 0 || chargedInAll - chargedForDeviceScratch + *needed <= memoryLimit);
+    const bool fits = needed && (states.limit == 0 ||
+                                 *chargedInStep + states.bytes() - chargedForDeviceScratch + *needed <= states.limit);
     if (!fits && standIn != kernel)
       return launchOnDevice(launch, standIn, buffers + kLibraryBuffers, sizes + ownSizes.size(),
                             sizes[stored.sizes() - 1], 0);

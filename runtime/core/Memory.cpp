@@ -162,11 +162,6 @@ void Block::touchPages() const {
     data()[offset] = {};
 }
 
-void Block::discardFront(size_t bytes) const {
-  if (!kGuardsPages && size() >= kHugePage)
-    madvise(data(), bytes / kHugePage * kHugePage, MADV_DONTNEED);
-}
-
 bool Block::isStale() const { return era != currentEra; }
 
 Block takeBlock(size_t leastBytes) {

@@ -37,8 +37,6 @@ public:
 
   /// Makes the system back every page, which it otherwise does when one is first written.
   void touchPages() const;
-  /// Lets the system take back what it can of the first bytes, whose contents are then arbitrary.
-  void discardFront(size_t bytes) const;
   /// Whether dropRecycledBlocks has been called since it was made.
   bool isStale() const;
 

@@ -2,9 +2,10 @@
 
 #include "runtime/core/CpuCount.h"
 #include "runtime/core/Error.h"
-#include "runtime/core/Tensor.h"
+#include "runtime/core/Lockstep.h"
 
 #include <algorithm>
+#include <deque>
 
 namespace pliant::runtime {
 namespace {
@@ -19,12 +20,11 @@ int threadCount(int64_t requested) {
 } // namespace
 
 Model::Model(std::shared_ptr<const Artifact> source, const pliant_model_options &options)
-    : artifact(std::move(source)), signature(*artifact), library(*artifact, options.max_cpu),
-      program(decodeProgram(*artifact, library.number(), library.entries())), pool(threadCount(options.threads)),
+    : stateMemory(options.memory_limit), artifact(std::move(source)), signature(*artifact),
+      library(*artifact, options.max_cpu), program(decodeProgram(*artifact, library.number(), library.entries())),
+      pool(threadCount(options.threads)),
       residents(*artifact, program.buffers, {sizeof options, pool.size(), options.memory_limit, options.max_cpu}),
-      executors([this, limit = options.memory_limit] {
-        return std::make_unique<Executor>(signature, program, residents, pool, limit);
-      }) {
+      executors([this] { return std::make_unique<Executor>(signature, program, residents, pool, stateMemory); }) {
   if (artifact->model().symbols()->size() == 0)
     return;
   // Fresh pages can cost more than the arithmetic on them, which would slow the first run at each larger shape. The
@@ -38,19 +38,52 @@ Model::Model(std::shared_ptr<const Artifact> source, const pliant_model_options 
 // This also keeps its weights on a device from lingering in that device's pool.
 Model::~Model() { releaseMemory(); }
 
+void Model::releaseMemory() {
+  executors.releaseMemory();
+  dropSparePages();
+}
+
 void Model::run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> outputs,
                 const pliant_run_options &options) {
+  const RunArguments call{inputs, outputs};
+  run({&call, 1}, options);
+}
+
+void Model::run(std::span<const RunArguments> calls, const pliant_run_options &options) {
   artifact->checkIntact();
+  Spending spending(options);
+  try {
+    if (calls.size() > 1 && program.suitsLockstep)
+      return runTogether(calls, options, spending);
+    for (const RunArguments &call : calls)
+      runAlone(call, options, spending);
+  } catch (...) {
+    for (const RunArguments &call : calls)
+      call.dropOutputs();
+    throw;
+  }
+}
+
+void Model::runAlone(const RunArguments &call, const pliant_run_options &options, Spending &spending) {
   const ExecutorPool::Loan executor(executors);
   executor->interceptor = interceptor;
   try {
-    executor->run(inputs, outputs, options);
+    executor->begin(call, options, spending);
+    executor->finish();
   } catch (...) {
     executor->host.abandon();
-    for (pliant_tensor *&output : outputs)
-      destroyTensor(std::exchange(output, nullptr));
     throw;
   }
+}
+
+void Model::runTogether(std::span<const RunArguments> calls, const pliant_run_options &options, Spending &spending) {
+  std::deque<ExecutorPool::Loan> loans;
+  std::vector<Executor *> all;
+  for (const RunArguments &call : calls)
+    all.emplace_back(loans.emplace_back(executors).get())->begin(call, options, spending);
+  runInLockstep(all, pool.size());
+  for (Executor *executor : all)
+    executor->finish();
 }
 
 } // namespace pliant::runtime

@@ -15,8 +15,10 @@ public:
 
   /// `outputs` starts as nulls, and is left so if this throws.
   void run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> outputs, const pliant_run_options &options);
+  /// The same for several runs, which share launches where they can. If one fails, all do.
+  void run(std::span<const RunArguments> calls, const pliant_run_options &options);
 
-  void releaseMemory() { executors.releaseMemory(); }
+  void releaseMemory();
 
   /// These two swap kernels in, and must not be called during a run. The interceptor must outlive the runs. The
   /// artifact must outlive the model, and its device kernels get the numbers from the one that is returned on.
@@ -28,7 +30,12 @@ public:
   const char *target() const { return library.target(); }
   int threads() const { return pool.size(); }
 
+  StateMemory stateMemory;
+
 private:
+  void runAlone(const RunArguments &call, const pliant_run_options &options, Spending &spending);
+  void runTogether(std::span<const RunArguments> calls, const pliant_run_options &options, Spending &spending);
+
   const std::shared_ptr<const Artifact> artifact;
   const Signature signature;
   const KernelLibrary library;

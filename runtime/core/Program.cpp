@@ -188,21 +188,45 @@ private:
     return {allocate.output(), each(*allocate.shape(), &Decoder::reg)};
   }
 
-  step::Launch decodeLaunch(const format::Launch &launch) {
-    step::Launch decoded{
-        launch.number(), buffer(launch.result()), reg(launch.result_bytes()), {}, textsOf(launch.faults())};
-    for (const format::Variant *variant : *launch.variants()) {
-      if (launch.on_device())
+  using Variants = flatbuffers::Vector<flatbuffers::Offset<format::Variant>>;
+
+  std::vector<step::Variant> decodeVariants(const Variants &variants, bool isOnDevice) {
+    std::vector<step::Variant> decoded;
+    for (const format::Variant *variant : variants) {
+      if (isOnDevice)
         checkDeviceVariant(*variant);
-      decoded.variants.push_back(
-          {launch.on_device() ? nullptr : entry<pliant_kernel>(variant->entry()), variant->entry(),
-           reg(variant->guard()), reg(variant->tasks()), reg(variant->cycles()), reg(variant->scratch()),
-           each(*variant->buffers(), &Decoder::buffer), each(*variant->symbols(), &Decoder::reg)});
+      decoded.push_back({isOnDevice ? nullptr : entry<pliant_kernel>(variant->entry()), variant->entry(),
+                         reg(variant->guard()), reg(variant->tasks()), reg(variant->cycles()), reg(variant->scratch()),
+                         each(*variant->buffers(), &Decoder::buffer), each(*variant->symbols(), &Decoder::reg)});
     }
-    if (decoded.variants.empty())
+    if (decoded.empty())
       artifact.failDamaged("a launch has no kernel");
-    ++program.launchCount;
     return decoded;
+  }
+
+  step::Joint decodeJoint(const format::Joint &joint) {
+    step::Joint decoded{reg(joint.rows()),
+                        reg(joint.total()),
+                        joint.most(),
+                        {},
+                        decodeCompute(*joint.operations()),
+                        decodeVariants(*joint.variants(), /*isOnDevice=*/false)};
+    for (const format::Rows *rows : *joint.buffers())
+      decoded.buffers.emplace_back(buffer(rows->buffer()), rows->bytes());
+    if (decoded.buffers.empty() || decoded.most < 1)
+      artifact.failDamaged("a joint launch has no rows");
+    return decoded;
+  }
+
+  step::Launch decodeLaunch(const format::Launch &launch) {
+    ++program.launchCount;
+    program.suitsLockstep &= !launch.on_device();
+    return {launch.number(),
+            buffer(launch.result()),
+            reg(launch.result_bytes()),
+            decodeVariants(*launch.variants(), launch.on_device()),
+            textsOf(launch.faults()),
+            launch.joint() ? std::make_shared<const step::Joint>(decodeJoint(*launch.joint())) : nullptr};
   }
 
   void checkDeviceVariant(const format::Variant &variant) const {
@@ -214,6 +238,7 @@ private:
   }
 
   step::CallEngine decodeEngineCall(const format::CallEngine &call) {
+    program.suitsLockstep = false;
     const auto *engines = artifact.model().engines();
     const auto list = [&](const Indices *indices, auto check) {
       return indices ? each(*indices, check) : std::vector<uint32_t>();
@@ -240,6 +265,7 @@ private:
     if (call.first_weight() > program.buffers.size() || call.launches() > artifact.bytes().size())
       artifact.failDamaged("its native program claims more than it could use");
     program.launchCount += call.launches();
+    program.suitsLockstep = false;
     return {entry<pliant_host_program>(call.entry()), call.first_weight()};
   }
 

@@ -5,6 +5,7 @@
 #include "runtime/core/Artifact.h"
 #include "runtime/format/KernelAbi.h"
 
+#include <memory>
 #include <span>
 #include <variant>
 #include <vector>
@@ -53,10 +54,19 @@ struct Variant {
   std::vector<uint32_t> buffers, symbols;
 };
 
+struct Joint {
+  uint32_t rows, total;
+  int64_t most;
+  std::vector<format::Rows> buffers;
+  Compute compute;
+  std::vector<Variant> variants;
+};
+
 struct Launch {
   uint32_t number, result, resultBytes;
   std::vector<Variant> variants;
   std::vector<const char *> faults; ///< Up to a null.
+  std::shared_ptr<const Joint> joint;
 };
 
 struct CallEngine {
@@ -103,7 +113,8 @@ struct Program {
   std::vector<void *> buffers;    ///< At the start of a run: the weights.
   std::vector<format::Device> arenas;
   size_t launchCount = 0;
-  size_t mostArguments = 0; ///< The most buffers, or registers, that any step lists.
+  bool suitsLockstep = true; ///< Whether the executor makes every launch itself, and on the CPU.
+  size_t mostArguments = 0;  ///< The most buffers, or registers, that any step lists.
 };
 
 /// The program for one of the libraries, whose code is at `entries`. The result points into the artifact. Throws

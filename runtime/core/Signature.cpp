@@ -11,6 +11,8 @@ namespace {
 
 using std::to_string;
 
+constexpr const char *kMisfit = "its state does not fit its inputs and outputs";
+
 pliant_port decodePort(const format::Port &port, const Artifact &artifact) {
   const format::ElementTypeInfo *type = format::findElementType(port.type());
   if (!type)
@@ -52,6 +54,12 @@ std::string quotedName(const pliant_port &port) { return "'" + std::string(port.
                        (size < axis.least ? "at least " + to_string(axis.least) : "at most " + to_string(axis.most)));
 }
 
+void checkType(const pliant_port &port, const pliant_input &input) {
+  if (input.type != port.type)
+    fail("input " + quotedName(port) + " has type " + pliant_type_name(input.type) + ", but the model needs " +
+         pliant_type_name(port.type));
+}
+
 void checkData(const pliant_port &port, const pliant_input &input) {
   if (!input.data && std::find(input.shape, input.shape + input.rank, 0) == input.shape + input.rank)
     fail("input " + quotedName(port) + " has no data");
@@ -85,34 +93,73 @@ Signature::Signature(const Artifact &artifact) {
   }
   for (const format::Port *port : *model.outputs())
     outputs.push_back(decodePort(*port, artifact));
+  roles.resize(inputs.size());
   for (uint32_t i = 0; model.states() && i < model.states()->size(); ++i)
-    states.push_back(decodeState(*model.states()->Get(i), artifact));
+    addState(*model.states()->Get(i), artifact);
   const bool endsInLast = !inputs.empty() && inputs.back().name == std::string_view("state.last");
   lastPositionsInput = model.last_positions_input().value_or(endsInLast ? std::ssize(inputs) - 1 : -1);
   if (lastPositionsInput >= std::ssize(inputs))
-    artifact.failDamaged("its state does not fit its inputs and outputs");
+    artifact.failDamaged(kMisfit);
+  if (lastPositionsInput >= 0)
+    roles[lastPositionsInput] = Role::Size;
 }
 
-Signature::StatePair Signature::decodeState(const format::State &state, const Artifact &artifact) const {
-  const StatePair pair{state.output(), state.input(), state.axis(), state.length_input()};
+void Signature::addState(const format::State &state, const Artifact &artifact) {
+  const StatePair pair{state.output(), state.input(), state.axis(), state.length_input(), state.once()};
   if (pair.output >= outputs.size() || pair.input >= inputs.size() || pair.lengthInput >= std::ssize(inputs) ||
       outputs[pair.output].type != inputs[pair.input].type ||
       outputs[pair.output].shape.size() != inputs[pair.input].shape.size() ||
-      pair.axis >= std::ssize(inputs[pair.input].shape) || (pair.lengthInput >= 0 && pair.axis < 0) ||
+      pair.axis >= std::ssize(inputs[pair.input].shape) || (pair.lengthInput >= 0 && !pair.hasLength()) ||
       std::ranges::find(states, pair.output, &StatePair::output) != states.end())
-    artifact.failDamaged("its state does not fit its inputs and outputs");
-  return pair;
+    artifact.failDamaged(kMisfit);
+  states.push_back(pair);
+  roles[pair.input] = pair.lengthInput < 0 ? Role::Replaced : Role::Cache;
+  if (pair.lengthInput < 0)
+    return;
+
+  roles[pair.lengthInput] = Role::Size;
+  auto group = std::ranges::find(caches, pair.lengthInput, &CacheGroup::lengthInput);
+  if (group == caches.end())
+    group = caches.insert(group, {pair.lengthInput, state.window(), state.table_buffer(), state.table_size()});
+  const format::Program &program = *artifact.model().program();
+  if (group->window != state.window() || group->tableBuffer != state.table_buffer() ||
+      (group->isPaged() &&
+       (group->tableBuffer >= program.buffer_count() || group->tableSize >= program.registers()->size())))
+    artifact.failDamaged(kMisfit);
+  group->pairs.push_back(pair);
+}
+
+std::optional<size_t> Signature::findInput(std::string_view name) const {
+  const auto found = inputsByName.find(name);
+  return found == inputsByName.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<const pliant_input *> Signature::checkEach(std::span<const pliant_input> given) const {
+  std::vector<const pliant_input *> ordered(inputs.size());
+  putInOrder(given, ordered);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!ordered[i])
+      continue;
+    checkType(inputs[i], *ordered[i]);
+    const auto fits = [](const pliant_axis &axis, int64_t size) {
+      return axis.size < 0 ? size >= 0 : size == axis.size;
+    };
+    if (!std::ranges::equal(inputs[i].shape, std::span(ordered[i]->shape, ordered[i]->rank), fits))
+      failWrongShape(inputs[i], *ordered[i]);
+    checkData(inputs[i], *ordered[i]);
+  }
+  return ordered;
 }
 
 void Signature::bind(std::span<const pliant_input> given, std::span<const pliant_input *> ordered,
                      std::span<int64_t> registers, std::span<void *> buffers) const {
   putInOrder(given, ordered);
+  if (given.size() != inputs.size())
+    failMissing(ordered);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const pliant_port &port = inputs[i];
     const pliant_input &input = *ordered[i];
-    if (input.type != port.type)
-      fail("input " + quotedName(port) + " has type " + pliant_type_name(input.type) + ", but the model needs " +
-           pliant_type_name(port.type));
+    checkType(port, input);
     bindShape(port, input, registers);
     checkData(port, input);
     buffers[port.buffer] = const_cast<void *>(input.data);
@@ -137,9 +184,9 @@ void Signature::putInOrder(std::span<const pliant_input> given, std::span<const 
     if (std::exchange(ordered[position], &input))
       fail("input " + quotedName(inputs[position]) + " is given twice");
   }
-  if (given.size() == inputs.size())
-    return;
+}
 
+void Signature::failMissing(std::span<const pliant_input *> ordered) const {
   std::vector<pliant_port> missing;
   for (size_t i = 0; i < inputs.size(); ++i)
     if (!ordered[i])

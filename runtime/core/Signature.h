@@ -4,6 +4,7 @@
 #include "pliant/pliant.h"
 #include "runtime/core/Artifact.h"
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -36,6 +37,10 @@ public:
   void bind(std::span<const pliant_input> given, std::span<const pliant_input *> ordered, std::span<int64_t> registers,
             std::span<void *> buffers) const;
 
+  /// Checks all but the dynamic sizes of any number of the inputs. The result has each in its place, and else nulls.
+  std::vector<const pliant_input *> checkEach(std::span<const pliant_input> given) const;
+  std::optional<size_t> findInput(std::string_view name) const;
+
   std::vector<pliant_port> inputs;
   std::vector<pliant_port> outputs;
 
@@ -43,13 +48,32 @@ public:
   struct StatePair {
     size_t output, input;
     int64_t axis, lengthInput;
+    bool isWrittenOnce;
+
+    /// Whether the positions along its axis count as the state's.
+    bool hasLength() const { return axis >= 0 && !isWrittenOnce; }
   };
   std::vector<StatePair> states;
   int64_t lastPositionsInput; ///< Likewise for Model.last_positions_input.
 
+  /// The caches that share a length.
+  struct CacheGroup {
+    int64_t lengthInput, window, tableBuffer;
+    uint32_t tableSize;
+    std::vector<StatePair> pairs;
+
+    bool isPaged() const { return tableBuffer >= 0; }
+  };
+  std::vector<CacheGroup> caches;
+
+  /// What an input is to a state. A `Size` holds no elements: it gives a cache's length, or the last positions.
+  enum class Role : uint8_t { Ordinary, Replaced, Cache, Size };
+  std::vector<Role> roles;
+
 private:
-  StatePair decodeState(const format::State &state, const Artifact &artifact) const;
+  void addState(const format::State &state, const Artifact &artifact);
   void putInOrder(std::span<const pliant_input> given, std::span<const pliant_input *> ordered) const;
+  [[noreturn]] void failMissing(std::span<const pliant_input *> ordered) const;
   void bindShape(const pliant_port &port, const pliant_input &input, std::span<int64_t> registers) const;
 
   std::unordered_map<std::string_view, size_t> inputsByName;

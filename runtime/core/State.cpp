@@ -1,147 +1,233 @@
 #include "runtime/core/State.h"
 
 #include "runtime/core/Error.h"
-#include "runtime/format/KernelAbi.h"
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 
 namespace pliant::runtime {
 namespace {
 
 using std::to_string;
+using Pair = Signature::StatePair;
+using Role = Signature::Role;
 
 /// No axis is longer.
 constexpr int64_t kLongest = int64_t{1} << 47;
 
-/// Of the dimensions that the given inputs have. The model's own check says what is wrong with one that does not fit.
-std::unordered_map<std::string_view, int64_t> sizesIn(std::span<const pliant_input> given, const Signature &ports) {
-  std::unordered_map<std::string_view, int64_t> sizes;
-  for (const pliant_input &input : given)
-    for (const pliant_port &port : ports.inputs)
-      if (input.name && input.shape && std::strcmp(input.name, port.name) == 0 && input.rank == port.shape.size())
-        for (size_t axis = 0; axis < input.rank; ++axis)
-          sizes.emplace(port.shape[axis].name, std::max<int64_t>(input.shape[axis], 0));
-  sizes.erase("");
-  return sizes;
+std::string quotedName(const pliant_port &port) { return "'" + std::string(port.name) + "'"; }
+
+[[noreturn]] void failNotYours(const pliant_port &port) {
+  throw Error(PLIANT_ERROR_INPUT, "input " + quotedName(port) + " is the state's to give");
+}
+
+/// Its data is still to be written.
+pliant_tensor *createLike(const pliant_port &port, std::span<const int64_t> shape) {
+  auto bytes = static_cast<int64_t>(port.elementSize);
+  for (const int64_t size : shape)
+    bytes = multiply(bytes, size);
+  pliant_tensor *tensor = createTensor(port.type, shape.size(), bytes);
+  std::ranges::copy(shape, tensor->shape.begin());
+  return tensor;
+}
+
+/// Only the length may change from run to run.
+void requireFit(const pliant_port &port, const Pair &pair, std::span<const int64_t> before,
+                std::span<const int64_t> after) {
+  if (after.size() != before.size())
+    throw Error(PLIANT_ERROR_INPUT, "the output that feeds " + quotedName(port) + " has another rank");
+  for (int64_t axis = 0; axis < std::ssize(before); ++axis)
+    if (axis != pair.axis && after[axis] != before[axis])
+      throw Error(PLIANT_ERROR_INPUT, "the output that feeds " + quotedName(port) + " has size " +
+                                          to_string(after[axis]) + " along axis " + to_string(axis) + ", and not " +
+                                          to_string(before[axis]));
+}
+
+/// Of the first of a group's caches, and of another.
+void requireSameCount(const pliant_port &port, int64_t first, int64_t own) {
+  if (own != first)
+    throw Error(PLIANT_ERROR_INPUT, quotedName(port) + " gets " + to_string(own) +
+                                        " positions, but a cache of the same length gets " + to_string(first));
 }
 
 } // namespace
 
-std::pair<int64_t, int64_t> State::Slot::layout() const {
-  int64_t runs = 1, bytes = static_cast<int64_t>(port.elementSize);
-  for (int64_t axis = 0; axis < std::ssize(shape); ++axis)
-    if (int64_t &factor = axis < pair.axis ? runs : bytes; axis != pair.axis)
-      factor = multiply(factor, shape[axis]);
-  return {runs, bytes};
-}
+/// Completes one run's inputs, and makes the next contents from its outputs.
+class State::Run {
+public:
+  explicit Run(const Part &part) : part(part), state(part.state), ports(state.model->ports()) {
+    for (const pliant_input &input : part.inputs)
+      addGiven(input);
+    const auto isMissing = [&](const Pair &pair) { return pair.lengthInput < 0 && !before->arrays[pair.input]; };
+    if (std::ranges::any_of(ports.states, isMissing) ||
+        !std::ranges::all_of(before->caches, &std::optional<Cache>::has_value))
+      start();
+    for (size_t number = 0; number < ports.inputs.size(); ++number)
+      if (const Array *array = before->arrays[number].get())
+        supply(ports.inputs[number], array->shape, array->data.get());
+    for (size_t number = 0; number < ports.caches.size(); ++number)
+      addCache(ports.caches[number], *before->caches[number]);
+    addLast();
+  }
+  Run(const Run &) = delete;
+  Run &operator=(const Run &) = delete;
+  ~Run() = default;
 
-int64_t State::Slot::bytesFor(int64_t positions) const {
-  const auto [runs, positionBytes] = layout();
-  return multiply(multiply(runs, positionBytes), positions);
-}
+  RunArguments call() const { return {inputs, part.outputs, tables}; }
 
-void State::Slot::write(int64_t first, const std::byte *source, int64_t count, int64_t stride) const {
-  const auto [runs, positionBytes] = layout();
-  for (int64_t run = 0; run < runs; ++run)
-    std::copy_n(source + run * stride * positionBytes, count * positionBytes,
-                data + (run * room + first) * positionBytes);
-}
+  /// Takes the outputs that feed inputs.
+  Contents after() const {
+    Contents next{{}, before->arrays};
+    for (size_t number = 0; number < ports.caches.size(); ++number)
+      next.caches.emplace_back(extend(ports.caches[number], *before->caches[number]));
+    for (const Pair &pair : ports.states) {
+      pliant_tensor *&output = part.outputs[pair.output];
+      if (pair.lengthInput >= 0 || (pair.isWrittenOnce && output->data.empty())) {
+        destroyTensor(std::exchange(output, nullptr));
+        continue;
+      }
+      requireFit(ports.inputs[pair.input], pair, before->arrays[pair.input]->shape, output->shape);
+      if (pair.hasLength())
+        state.requireRoom(output->shape[pair.axis]);
+      next.arrays[pair.input] = state.adopt(std::exchange(output, nullptr));
+    }
+    return next;
+  }
 
-State::State(std::shared_ptr<Model> source, int64_t maxLength) : model(std::move(source)), maxLength(maxLength) {
+private:
+  /// The model's own check says what is wrong with an input that does not fit.
+  void addGiven(const pliant_input &input) {
+    inputs.push_back(input);
+    const std::optional<size_t> number = input.name ? ports.findInput(input.name) : std::nullopt;
+    if (!number)
+      return;
+    if (ports.roles[*number] != Role::Ordinary || before->arrays[*number])
+      failNotYours(ports.inputs[*number]);
+    if (input.shape)
+      noteSizes(ports.inputs[*number], {input.shape, input.rank});
+  }
+
+  void noteSizes(const pliant_port &port, std::span<const int64_t> shape) {
+    for (size_t axis = 0; shape.size() == port.shape.size() && axis < shape.size(); ++axis)
+      if (port.shape[axis].size < 0)
+        sizes.emplace_back(port.shape[axis].name, std::max<int64_t>(shape[axis], 0));
+  }
+
+  /// Of a dimension of the inputs, or 0 if none has it.
+  int64_t sizeOf(const pliant_axis &axis) const {
+    const auto found = std::ranges::find(sizes, std::string_view(axis.name), &Size::first);
+    return axis.size >= 0 ? axis.size : found == sizes.end() ? 0 : found->second;
+  }
+
+  std::vector<int64_t> firstShape(const Pair &pair) const {
+    std::vector<int64_t> shape;
+    for (const pliant_axis &axis : ports.inputs[pair.input].shape)
+      shape.push_back(sizeOf(axis));
+    return shape;
+  }
+
+  /// Gives zeros to whatever has no value yet.
+  void start() {
+    before = &started.emplace(state.contents);
+    for (size_t number = 0; number < ports.inputs.size(); ++number)
+      if (started->arrays[number])
+        noteSizes(ports.inputs[number], started->arrays[number]->shape);
+    for (size_t number = 0; number < ports.caches.size(); ++number)
+      if (!started->caches[number]) {
+        std::vector<std::vector<int64_t>> shapes(ports.caches[number].pairs.size());
+        std::ranges::transform(ports.caches[number].pairs, shapes.begin(), std::bind_front(&Run::firstShape, this));
+        started->caches[number].emplace(ports, ports.caches[number], std::move(shapes));
+      }
+    for (const Pair &pair : ports.states)
+      if (pair.lengthInput < 0 && !started->arrays[pair.input]) {
+        pliant_tensor *zeros = createLike(ports.inputs[pair.input], firstShape(pair));
+        const std::span data = zeros->data;
+        started->arrays[pair.input] = state.adopt(zeros);
+        std::ranges::fill(data, std::byte{});
+      }
+  }
+
+  void supply(const pliant_port &port, std::span<const int64_t> shape, const void *data) {
+    inputs.push_back({port.name, port.type, shape.size(), shape.data(), data});
+  }
+
+  const pliant_axis &newPositionsOf(const Signature::CacheGroup &group) const {
+    return ports.outputs[group.pairs[0].output].shape[group.pairs[0].axis];
+  }
+
+  void addCache(const Signature::CacheGroup &group, const Cache &cache) {
+    // Mostly the new positions are a dimension of the inputs, and too many can be refused before any work is done.
+    state.requireRoom(add(cache.length(), sizeOf(newPositionsOf(group))));
+    const Cache::Arguments &own = arguments.emplace_back(cache.arguments());
+    inputs.insert(inputs.end(), own.inputs.begin(), own.inputs.end());
+    if (group.isPaged())
+      tables.push_back({group, own.table});
+  }
+
+  void addLast() {
+    if (part.last < 0)
+      throw Error(PLIANT_ERROR_USAGE, "last_positions is negative");
+    lastShape[0] = part.last == 0 ? kLongest : std::min(part.last, kLongest);
+    const auto hasNothingToCut = [&](const Signature::CacheGroup &group) {
+      return newPositionsOf(group).size >= 0 && newPositionsOf(group).size <= part.last;
+    };
+    if (ports.lastPositionsInput >= 0)
+      supply(ports.inputs[ports.lastPositionsInput], lastShape, nullptr);
+    else if (part.last != 0 && std::ranges::none_of(ports.caches, hasNothingToCut))
+      throw Error(PLIANT_ERROR_USAGE, "no output of this model has an axis for the new positions, so none can be cut");
+  }
+
+  Cache extend(const Signature::CacheGroup &group, const Cache &cache) const {
+    std::vector<const std::byte *> arrays;
+    int64_t count = 0;
+    for (const Pair &pair : group.pairs) {
+      const pliant_tensor &output = *part.outputs[pair.output];
+      requireFit(ports.inputs[pair.input], pair, cache.shapeOf(arrays.size()), output.shape);
+      count = arrays.empty() ? output.shape[pair.axis] : count;
+      requireSameCount(ports.inputs[pair.input], count, output.shape[pair.axis]);
+      arrays.push_back(output.data.data());
+    }
+    state.requireRoom(add(cache.length(), count));
+    return cache.extended(arrays, count, state.maxLength, state.model->stateMemory);
+  }
+
+  using Size = std::pair<std::string_view, int64_t>;
+
+  const Part &part;
+  const State &state;
+  const Signature &ports;
+  /// Not a copy after the first run, or every page would seem to be shared.
+  const Contents *before = &state.contents;
+  std::optional<Contents> started;
+  std::vector<Size> sizes;
+  std::vector<pliant_input> inputs;
+  std::vector<PageTable> tables;
+  std::deque<Cache::Arguments> arguments;
+  std::array<int64_t, 2> lastShape = {};
+};
+
+State::State(std::shared_ptr<Model> source, int64_t maxLength)
+    : model(std::move(source)), maxLength(maxLength), contents(nothing()) {
   if (model->ports().states.empty())
     throw Error(PLIANT_ERROR_USAGE, "this model has no state; compile it with --state auto or --state OUTPUT=INPUT");
   if (maxLength < 1 || maxLength > kLongest)
     throw Error(PLIANT_ERROR_USAGE, "max_length is " + to_string(maxLength) + ", but must be between 1 and 2^47");
-  for (const Signature::StatePair &pair : model->ports().states)
-    slots.push_back({pair, model->ports().inputs[pair.input]});
 }
 
-State::State(const State &other)
-    : model(other.model), maxLength(other.maxLength), slots(other.slots), hasStarted(other.hasStarted),
-      held(other.length()) {
-  if (hasStarted)
-    move(lengths());
+State::State(const State &other) : model(other.model), maxLength(other.maxLength) { replaceContents(other.contents); }
+
+State::Contents State::nothing() const {
+  Contents empty;
+  empty.caches.resize(model->ports().caches.size());
+  empty.arrays.resize(model->ports().inputs.size());
+  return empty;
 }
 
-std::vector<int64_t> State::lengths() const {
-  std::vector<int64_t> all(slots.size());
-  std::ranges::transform(slots, all.begin(), &Slot::length);
-  return all;
-}
-
-/// Caches that share a length must get the same room, since the model has one name for it.
-int64_t State::roomFor(const Slot &slot, int64_t positions) const {
-  return slot.pair.axis < 0 ? 1 : std::max(positions, std::min(add(positions, positions / 8 + 1), maxLength));
-}
-
-void State::fit(std::span<const int64_t> positions) {
-  for (size_t i = 0; i < slots.size(); ++i)
-    if (positions[i] > slots[i].room || slots[i].room > 2 * roomFor(slots[i], positions[i]))
-      return move(positions);
-}
-
-void State::move(std::span<const int64_t> positions) {
-  const auto spaceFor = [&](size_t i) {
-    constexpr auto kAlignment = static_cast<int64_t>(format::kBufferAlignment);
-    return add(slots[i].bytesFor(roomFor(slots[i], positions[i])), kAlignment - 1) / kAlignment * kAlignment;
-  };
-  int64_t bytes = 0;
-  for (size_t i = 0; i < slots.size(); ++i)
-    bytes = add(bytes, spaceFor(i));
-  Block next(bytes);
-
-  std::byte *place = next.data();
-  for (size_t i = 0; i < slots.size(); place += spaceFor(i++)) {
-    Slot &slot = slots[i];
-    const std::byte *source = std::exchange(slot.data, place);
-    const int64_t stride = std::exchange(slot.room, roomFor(slot, positions[i]));
-    const int64_t kept = std::min(slot.length(), positions[i]);
-    if (slot.isCache())
-      slot.shape[slot.pair.axis] = slot.room;
-    if (!source)
-      continue;
-    // The old block empties as the new one fills. A fork has no old block of its own.
-    if (memory.data())
-      memory.discardFront(source - memory.data());
-    if (slot.isCache())
-      slot.write(0, source, kept, stride);
-    else
-      std::copy_n(source, slot.bytesFor(kept), slot.data);
-  }
-  memory = std::move(next);
-}
-
-void State::truncate(int64_t positions) {
-  if (positions < 0 || positions > held)
-    throw Error(PLIANT_ERROR_USAGE,
-                "cannot truncate a state of length " + to_string(held) + " to " + to_string(positions));
-  for (const Slot &slot : slots)
-    if (positions != 0 && positions != held && (!slot.isCache() || slot.used[0] != held))
-      throw Error(PLIANT_ERROR_USAGE, "cannot truncate '" + std::string(slot.port.name) +
-                                          "', to which the model does not simply append each position");
-  if (positions == 0) {
-    hasStarted = false;
-    memory = {};
-  } else if (positions != held) {
-    fit(std::vector(slots.size(), positions));
-    for (Slot &slot : slots)
-      slot.used[0] = positions;
-  }
-  held = positions;
-}
-
-void State::start(const std::unordered_map<std::string_view, int64_t> &sizes) {
-  for (Slot &slot : slots) {
-    slot.shape.clear();
-    for (const pliant_axis &axis : slot.port.shape)
-      slot.shape.push_back(axis.size >= 0 ? axis.size : sizes.contains(axis.name) ? sizes.at(axis.name) : 0);
-    slot.data = nullptr;
-    slot.used = {};
-  }
-  move(lengths());
-  for (const Slot &slot : slots)
-    std::fill_n(slot.data, slot.bytesFor(slot.length()), std::byte{});
+std::shared_ptr<const State::Array> State::adopt(pliant_tensor *tensor) const {
+  Shared data = model->stateMemory.adopt(tensor);
+  return std::make_shared<const Array>(
+      Array{{tensor->shape.begin(), tensor->shape.end()}, tensor->data.size(), std::move(data)});
 }
 
 void State::requireRoom(int64_t positions) const {
@@ -150,87 +236,116 @@ void State::requireRoom(int64_t positions) const {
                                         " positions, but its maximum length is " + to_string(maxLength));
 }
 
-std::vector<pliant_input> State::complete(std::span<const pliant_input> given, const int64_t *lastShape) {
-  const Signature &ports = model->ports();
-  const auto sizes = sizesIn(given, ports);
-  std::vector<pliant_input> all(given.begin(), given.end());
-  std::vector<bool> isAdded(ports.inputs.size());
-  const auto supply = [&](size_t number, size_t rank, const int64_t *shape, const void *data) {
-    const pliant_port &port = ports.inputs[number];
-    for (const pliant_input &input : given)
-      if (input.name && std::strcmp(input.name, port.name) == 0)
-        throw Error(PLIANT_ERROR_INPUT, "input '" + std::string(port.name) + "' is the state's to give");
-    if (!isAdded[number])
-      all.push_back({port.name, port.type, rank, shape, data});
-    isAdded[number] = true;
-  };
-  if (!hasStarted)
-    start(sizes);
-  for (const Slot &slot : slots) {
-    supply(slot.pair.input, slot.shape.size(), slot.shape.data(), slot.data);
-    if (!slot.isCache())
-      continue;
-    supply(slot.pair.lengthInput, slot.used.size(), slot.used.data(), nullptr);
-    // Mostly the new positions are a dimension of the inputs, and too many can be refused before any work is done.
-    if (const auto more = sizes.find(ports.outputs[slot.pair.output].shape[slot.pair.axis].name); more != sizes.end())
-      requireRoom(add(slot.used[0], more->second));
-  }
-  if (ports.lastPositionsInput >= 0)
-    supply(ports.lastPositionsInput, 2, lastShape, nullptr);
-  else if (lastShape[0] != kLongest)
-    throw Error(PLIANT_ERROR_USAGE, "no output of this model has an axis for the new positions, so none can be cut");
-  return all;
+void State::replaceContents(Contents next) noexcept {
+  contents = std::move(next);
+  int64_t longest = 0;
+  uint64_t total = 0;
+  for (const std::optional<Cache> &cache : contents.caches)
+    if (cache) {
+      longest = std::max(longest, cache->length());
+      total += cache->bytes();
+    }
+  for (const std::shared_ptr<const Array> &array : contents.arrays)
+    total += array ? array->bytes : 0;
+  for (const Pair &pair : model->ports().states)
+    if (pair.hasLength() && contents.arrays[pair.input])
+      longest = std::max(longest, contents.arrays[pair.input]->shape[pair.axis]);
+  heldPositions = longest;
+  heldBytes = total;
 }
 
-void State::run(std::span<const pliant_input> given, std::span<pliant_tensor *> outputs, pliant_run_options options) {
-  if (options.last_positions < 0 || options.output_memory != PLIANT_MEMORY_HOST || options.input_memory)
-    throw Error(PLIANT_ERROR_USAGE, options.last_positions < 0 ? "last_positions is negative"
-                                                               : "a state takes and gives arrays on the host only");
-  const std::array<int64_t, 2> last{
-      options.last_positions == 0 ? kLongest : std::min(options.last_positions, kLongest - 1), 0};
-  model->run(complete(given, last.data()), outputs, options);
+void State::step(Model &model, std::span<const Part> parts, const pliant_run_options &options) {
+  if (options.output_memory != PLIANT_MEMORY_HOST || options.input_memory)
+    throw Error(PLIANT_ERROR_USAGE, "a state takes and gives arrays on the host only");
+  std::deque<Run> runs;
+  std::vector<RunArguments> calls;
+  for (const Part &part : parts)
+    calls.push_back(runs.emplace_back(part).call());
+  model.run(calls, options);
+
+  std::vector<Contents> next;
   try {
-    keep(outputs);
+    for (const Run &run : runs)
+      next.push_back(run.after());
   } catch (...) {
-    for (pliant_tensor *&output : outputs)
-      destroyTensor(std::exchange(output, nullptr));
+    for (const RunArguments &call : calls)
+      call.dropOutputs();
     throw;
   }
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i].state.replaceContents(std::move(next[i]));
 }
 
-void State::keep(std::span<pliant_tensor *> outputs) {
-  // All that can fail comes first.
-  std::vector<int64_t> positions(slots.size(), 1);
-  for (size_t i = 0; i < slots.size(); ++i) {
-    const Slot &slot = slots[i];
-    const pliant_tensor &tensor = *outputs[slot.pair.output];
-    if (slot.pair.axis >= 0)
-      requireRoom(positions[i] = slot.used[0] + tensor.shape[slot.pair.axis]);
-    for (int64_t axis = 0; axis < std::ssize(slot.shape); ++axis)
-      if (axis != slot.pair.axis && tensor.shape[axis] != slot.shape[axis])
-        throw Error(PLIANT_ERROR_INPUT, "the output that feeds '" + std::string(slot.port.name) + "' has size " +
-                                            to_string(tensor.shape[axis]) + " along axis " + to_string(axis) +
-                                            ", and not " + to_string(slot.shape[axis]));
+void State::hold(std::span<const pliant_input> inputs) {
+  const Signature &ports = model->ports();
+  const std::vector<const pliant_input *> given = ports.checkEach(inputs);
+  Contents next = contents;
+  for (size_t number = 0; number < given.size(); ++number) {
+    if (!given[number] || ports.roles[number] == Role::Cache)
+      continue;
+    if (ports.roles[number] == Role::Size)
+      failNotYours(ports.inputs[number]);
+    pliant_tensor *copy = createLike(ports.inputs[number], {given[number]->shape, given[number]->rank});
+    const std::span data = copy->data;
+    next.arrays[number] = adopt(copy);
+    std::copy_n(static_cast<const std::byte *>(given[number]->data), data.size(), data.data());
   }
-  fit(positions);
+  for (const Pair &pair : ports.states)
+    if (given[pair.input] && pair.hasLength())
+      requireRoom(given[pair.input]->shape[pair.axis]);
 
-  int64_t longest = 0;
-  for (size_t i = 0; i < slots.size(); ++i) {
-    Slot &slot = slots[i];
-    pliant_tensor *tensor = std::exchange(outputs[slot.pair.output], nullptr);
-    const int64_t count = slot.pair.axis < 0 ? 0 : tensor->shape[slot.pair.axis];
-    if (slot.isCache()) {
-      slot.write(slot.used[0], tensor->data.data(), count, count);
-      slot.used[0] += count;
-    } else {
-      std::ranges::copy(tensor->data, slot.data);
-      std::ranges::copy(tensor->shape, slot.shape.begin());
+  for (size_t number = 0; number < ports.caches.size(); ++number) {
+    const Signature::CacheGroup &group = ports.caches[number];
+    const auto first = std::ranges::find_if(group.pairs, [&](const Pair &pair) { return given[pair.input]; });
+    if (first == group.pairs.end())
+      continue;
+    const std::string name = quotedName(ports.inputs[first->input]);
+    if (next.caches[number] && next.caches[number]->length() != 0)
+      throw Error(PLIANT_ERROR_USAGE, "the cache " + name + " is not empty, so it cannot be given a first value");
+    const int64_t count = given[first->input]->shape[first->axis];
+    std::vector<std::vector<int64_t>> shapes;
+    std::vector<const std::byte *> arrays;
+    for (const Pair &pair : group.pairs) {
+      const pliant_input *input = given[pair.input];
+      if (!input)
+        throw Error(PLIANT_ERROR_INPUT, "the cache " + quotedName(ports.inputs[pair.input]) + " has the length of " +
+                                            name + ", so it must be given with that");
+      requireSameCount(ports.inputs[pair.input], count, input->shape[pair.axis]);
+      shapes.emplace_back(input->shape, input->shape + input->rank);
+      arrays.push_back(static_cast<const std::byte *>(input->data));
     }
-    longest = std::max(longest, slot.isCache() ? slot.used[0] : count);
-    destroyTensor(tensor);
+    next.caches[number] = Cache(ports, group, std::move(shapes)).extended(arrays, count, maxLength, model->stateMemory);
   }
-  held = longest;
-  hasStarted = true;
+  replaceContents(std::move(next));
+}
+
+void State::truncate(int64_t positions) {
+  if (positions < 0 || positions > length())
+    throw Error(PLIANT_ERROR_USAGE,
+                "cannot truncate a state of length " + to_string(length()) + " to " + to_string(positions));
+  if (positions == 0)
+    return replaceContents(nothing());
+  if (positions == length())
+    return;
+  const Signature &ports = model->ports();
+  const auto fail = [&](const Pair &pair, const std::string &why) {
+    throw Error(PLIANT_ERROR_USAGE, "cannot truncate " + quotedName(ports.inputs[pair.input]) + why);
+  };
+  constexpr const char *kIsRewritten = ", to which the model does not simply append each position";
+  for (const Pair &pair : ports.states)
+    if (pair.lengthInput < 0 && !pair.isWrittenOnce)
+      fail(pair, kIsRewritten);
+  Contents next = contents;
+  for (size_t number = 0; number < ports.caches.size(); ++number) {
+    std::optional<Cache> &cache = next.caches[number];
+    if (!cache || cache->length() != length())
+      fail(ports.caches[number].pairs[0], kIsRewritten);
+    else if (!cache->canTruncate(positions))
+      fail(ports.caches[number].pairs[0], " to " + to_string(positions) + ": its window has moved past that");
+    else
+      cache = cache->truncated(positions, model->stateMemory);
+  }
+  replaceContents(std::move(next));
 }
 
 } // namespace pliant::runtime

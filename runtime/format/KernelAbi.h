@@ -8,6 +8,8 @@ namespace pliant::format {
 inline constexpr int64_t kBufferAlignment = PLIANT_ALIGNMENT;
 /// Of a tensor on an accelerator. TensorRT needs this much.
 inline constexpr int64_t kDeviceAlignment = 256;
+/// The positions in one page of a cache.
+inline constexpr int64_t kPagePositions = 16;
 using KernelStatus = pliant_kernel_status;
 using Kernel = pliant_kernel *;
 

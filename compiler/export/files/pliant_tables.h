@@ -18,6 +18,8 @@ typedef struct pliant_level {
 
 typedef struct pliant_tables {
   size_t input_count, output_count, symbol_count, arena_count, weight_count, level_count;
+  /* The program takes so many more inputs and sizes, for page tables. Only the runtime's states have those. */
+  size_t unused_count;
   const pliant_export_port *inputs, *outputs;
   const uint64_t *weight_offsets;
   uint64_t weights_size, weights_checksum;

@@ -1,7 +1,10 @@
 // ONNX Runtime's attention for decoders: heads that share keys and values, in a cache that each item of the batch fills
 // to a length of its own. Whatever differs from item to item is an int64 tensor of shape [batch, 1, 1, 1].
+#include "compiler/import/InputSizes.h"
 #include "compiler/import/ops/Codes.h"
 #include "compiler/import/ops/Heads.h"
+
+#include "llvm/Support/FormatVariadic.h"
 
 namespace pliant::importer {
 namespace {
@@ -137,6 +140,34 @@ std::optional<Tensor> sinksOf(Node &node, Tensor queries) {
 
 Tensor afterZeros(Tensor x, int64_t axis, Dim count) { return x.padAxis(axis, count, x.size(axis) + count); }
 
+/// Whether a state feeds the node its own outputs. Its caches then have no room to spare, and all items one length.
+bool growsInState(Node &node) {
+  auto grows = [&](size_t number) {
+    std::optional<Tensor> past = node.optionalInput(3 + number);
+    return past && 1 + number < node.outputCount() &&
+           node.emitter().inputSizes->isGrowing(node.outputName(1 + number), past->expectRank(4).size(2));
+  };
+  std::optional<Tensor> keys = node.optionalInput(1);
+  return grows(0) && grows(1) && !node.optionalInput(16) && (!keys || keys->size(1) == node.input(0).size(1));
+}
+
+/// The length of every item, for caches that grow in a state. One with a `window` may have dropped the rest.
+Dim commonLength(Node &node, Dim total, int64_t window) {
+  Emitter &emitter = node.emitter();
+  Dim past = node.input(3).size(2), fresh = node.input(0).size(1);
+  // The host must wait for this check, and all layers have the same list, so a fact records that it has been made.
+  Tensor lasts = node.input(5);
+  Dim fact =
+      Dim::symbol(llvm::formatv("{0} ends at {1}", lasts.value().getAsOpaquePointer(), total.str()).str(), Range());
+  if (!emitter.knows(fact))
+    lasts.reshape(node.input(0).size(0)).expectWithin(total - 1, total - 1, "in a state, an item's last position");
+  emitter.assume(fact);
+  Dim needed = window > 0 ? min(total - fresh, window) : total - fresh;
+  emitter.requireEqual(past, needed, "its total length is ", total, " with ", fresh,
+                       " new positions, so its past must have ", needed, ", and not ", past);
+  return window > 0 ? total : past + fresh;
+}
+
 Outputs groupQueryAttention(Node &node) {
   Emitter &emitter = node.emitter();
   // These belong to inputs that are refused, or that may be absent.
@@ -145,8 +176,11 @@ Outputs groupQueryAttention(Node &node) {
   int64_t window = node.integer("local_window_size", -1) == -1 ? 0 : node.count("local_window_size");
   if (window == 0 ? slides : !isCausal)
     refuse(slides ? "its 'sliding_window_cache' needs a 'local_window_size'" : "has a window, but is not causal");
-  Dim total = node.integerInput(6);
-  Step step(node, total, node.input(5).expectIntegers().toInt64() + 1);
+  bool grows = growsInState(node);
+  Dim total = grows ? commonLength(node, node.integerInput(6), slides ? window : 0) : node.integerInput(6);
+  Step step(node, total,
+            grows ? scalarOf(emitter, total).expand(node.input(0).size(0))
+                  : node.input(5).expectIntegers().toInt64() + 1);
   Dim fresh = step.queries.size(2);
   Tensor kept = step.addsEveryKey ? step.first : where(equal(step.added, 0), step.length, step.first);
   if (std::optional<Tensor> counts = node.optionalInput(16)) {
@@ -156,20 +190,26 @@ Outputs groupQueryAttention(Node &node) {
 
   // Row 0 of what is attended holds position `origin`. A sliding cache is first extended by the new positions.
   Dim room = node.optionalInput(3) ? node.input(3).expectRank(4).size(2) : 0;
-  Dim rows = slides ? room + fresh : max(total, room);
-  if (slides)
+  Dim rows = slides || grows ? room + fresh : max(total, room);
+  if (slides && !grows)
     emitter.require(room - window, "its cache has ", room, " positions, but its window ", window);
-  (step.length - 1).expectWithin(0, (slides ? total : rows) - 1, "an item's last position");
-  Tensor origin = slides ? evictedOf(kept, room, window) : scalarOf(emitter, 0);
-  kept = (slides ? kept - origin : kept).expectWithin(0, room, "an item's past length");
+  if (!grows)
+    (step.length - 1).expectWithin(0, (slides ? total : rows) - 1, "an item's last position");
+  Tensor origin = slides && !grows ? evictedOf(kept, room, window) : scalarOf(emitter, grows ? total - rows : 0);
+  if (!grows)
+    kept = (slides ? kept - origin : kept).expectWithin(0, room, "an item's past length");
   step.rotate(node, 7, node.optionalInput(9));
 
   Tensors present, attended;
   for (auto [number, x] : llvm::enumerate(Tensors{step.keys, step.values})) {
     CacheFormat format(node, number == 0 ? "k_quant_type" : "v_quant_type", 12 + number, x);
-    Tensor cache = writeAfter(node.optionalInput(3 + number), kept, format.store(x), step.added, rows);
+    std::optional<Tensor> past = node.optionalInput(3 + number);
+    Tensor cache =
+        grows ? afterCache(past, format.store(x)) : writeAfter(past, kept, format.store(x), step.added, rows);
     attended.push_back(format.read(cache));
-    if (slides) {
+    if (slides && grows) {
+      cache = cache.slice(2, rows - min(rows, window), min(rows, window));
+    } else if (slides) {
       Tensor row = arange(emitter, room, origin.element()).along(2, 4) + evictedOf(step.length, room, window) - origin;
       cache = cache.gather(minimum(row, rows - 1), {0, 1, -1, 3}, cache.shapeWith(2, room));
     }

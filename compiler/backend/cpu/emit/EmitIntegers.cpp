@@ -67,19 +67,27 @@ Value Emitter::foldLanes(Value vector, llvm::function_ref<Value(Value, Value)> c
   return mlir::vector::ExtractOp::create(b, vector, 0);
 }
 
-/// Each round interleaves vector i with vector i + width/2, and log2(width) rounds make a transpose.
+/// Shuffles are cheapest within 128 bits, so pieces of that size change places first, and then each square of them is
+/// transposed: a round interleaves vector i with vector i + piece/2, and log2(piece) rounds make a transpose.
 Values Emitter::transposeSquare(Values vectors) {
-  int64_t half = width / 2;
-  for (int64_t round = 1; round < width; round *= 2) {
-    Values mixed;
-    for (int64_t row = 0; row < width; ++row) {
-      SmallVector<int64_t> lanes;
-      for (int64_t lane = 0; lane < width; ++lane)
-        lanes.push_back(row % 2 * half + lane / 2 + lane % 2 * width);
-      mixed.push_back(mlir::vector::ShuffleOp::create(b, vectors[row / 2], vectors[row / 2 + half], lanes));
-    }
-    vectors = mixed;
-  }
+  constexpr int64_t kPieceBits = 128;
+  int64_t piece = std::min(width, kPieceBits / mlir::getElementTypeOrSelf(vectors[0]).getIntOrFloatBitWidth());
+  auto shuffle = [&](int64_t first, int64_t second, auto source) -> Value {
+    return mlir::vector::ShuffleOp::create(b, vectors[first], vectors[second],
+                                           llvm::map_to_vector(llvm::seq(width), source));
+  };
+  for (int64_t size = width / 2; size >= piece; size /= 2)
+    vectors = llvm::map_to_vector(llvm::seq(width), [&](int64_t row) {
+      return shuffle(row & ~size, row | size,
+                     [&](int64_t lane) { return (lane & ~size) + (row & size) + ((lane & size) != 0 ? width : 0); });
+    });
+  for (int64_t round = 1, half = piece / 2; round < piece; round *= 2)
+    vectors = llvm::map_to_vector(llvm::seq(width), [&](int64_t row) {
+      int64_t first = row / piece * piece + row % piece / 2;
+      return shuffle(first, first + half, [&](int64_t lane) {
+        return lane / piece * piece + row % 2 * half + lane % piece / 2 + lane % 2 * width;
+      });
+    });
   return vectors;
 }
 

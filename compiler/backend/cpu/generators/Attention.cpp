@@ -40,7 +40,8 @@ public:
   Launch generate() {
     queries = kernel.allocate(element, blockRows * pitch(depth));
     if (streams) {
-      squares = kernel.allocate(element, tileRows * width * width);
+      staged = kernel.allocate(element, width * roundUp(depth, width));
+      parts = kernel.allocate(element, tileRows * pitch(mix.columns));
     } else {
       keyPanels = kernel.allocate(element, roundUp(keys, kPanel) * roundUp(depth, kPanel));
       valuePanels = kernel.allocate(element, mix.panels() * kPanel * roundUp(keys, kPanel));
@@ -225,7 +226,7 @@ private:
     Span live = vectorsOf(span);
     if (scores.product && streams) {
       streamKeys(kernel, *scores.product, scores.productBatch(batchOf(0)), rowsOf(queries, depth), live.begin, live.end,
-                 rowsOf(weights, keys), squares);
+                 rowsOf(weights, keys), staged);
     } else if (scores.product) {
       // A last block that lacks only one vector repeats another; fewer go one by one.
       Dim blocks = floorDiv(live.end - live.begin + (tileVectors > 2), tileVectors);
@@ -322,21 +323,17 @@ private:
     });
   }
 
-  int64_t stepsInPass() const { return llvm::divideCeilSigned(keysInPass(kernel), stepTerms); }
+  ValuePasses passesOver(Span span) { return {kernel, keys, span.begin, span.end, stepTerms}; }
 
   void mixValues(Span live) {
-    // From here on, keys are counted in steps.
-    int64_t passKeys = stepsInPass();
-    Dim vectors = ceilDiv(mix.columns, width), first = floorDiv(live.begin, stepTerms),
-        end = ceilDiv(live.end, stepTerms);
+    ValuePasses passes = passesOver(live);
+    Dim vectors = ceilDiv(mix.columns, width);
     int64_t own = vectors.constant() > 0 ? *ceilDiv(vectors, ceilDiv(vectors, tileVectors)).constant() : tileVectors;
     if (streams)
-      return streamValues(kernel, mix, batchOf(0), rowsOf(weights, keys), first, end, own, rowsOf(mixed, mix.columns));
+      return streamValues(kernel, mix, batchOf(0), rowsOf(weights, keys), passes, own, rowsOf(mixed, mix.columns),
+                          rowsOf(parts, mix.columns));
     emit.loop(ceilDiv(vectors, own), [&](Dim block) {
-      Dim origin = floorDiv(first, passKeys) * passKeys;
-      emit.loop(0, max(ceilDiv(end - origin, passKeys), 1), keys + 1, [&](Dim pass) {
-        Dim key = emit.nameIndex(max(origin + pass * passKeys, first), keys + 1);
-        Dim steps = emit.nameIndex(min(origin + (pass + 1) * passKeys, end) - key, min(keys, passKeys) + 1);
+      passes.forEach([&](Dim pass, Dim key, Dim steps) {
         Tile tile;
         Shape offsets;
         for (int64_t j = 0; j < own; ++j) {
@@ -371,11 +368,11 @@ private:
           Buffer ownWeights = emit.at(weights, row * pitch(keys));
           auto sees = [&](Dim key) { return isVisible(batch, query, key); };
           if (inHalves)
-            mixVisibleHalves(kernel,
-                             {dot, ownWeights, valuePanels, sums, ceilDiv(mix.columns, width), keys, stepsInPass()},
-                             own.begin, own.end, sees);
+            mixVisibleHalves(
+                kernel, {dot, ownWeights, valuePanels, sums, ceilDiv(mix.columns, width), keys, passesOver(own).length},
+                own.begin, own.end, sees);
           else
-            streamValues(kernel, mix, batch, {ownWeights}, own.begin, own.end, 1, {sums}, sees);
+            sumVisibleValues(kernel, mix, batch, ownWeights, passesOver(own), sums, sees);
         });
       });
     });
@@ -410,7 +407,7 @@ private:
   /// If so, queries, weights and panels are bfloat16, in the first half of the room that f32 would take.
   bool inHalves = dot != &kMultiplyAdd;
   int64_t stepTerms = inHalves ? 2 : 1;
-  Buffer queries, keyPanels, valuePanels, squares, weights, mixed, perRow;
+  Buffer queries, keyPanels, valuePanels, staged, parts, weights, mixed, perRow;
 
   // The task at hand.
   Index group;
