@@ -21,15 +21,20 @@ class Calibration:
 
 
 def quantize(source: Path, kind: str, result: Path) -> None:
-    """For `qdq`, the source must be named after its workload, whose inputs give the scales."""
+    """For `qdq`, the source must be named after its workload, whose inputs give the scales.
+
+    `qdq7` has weights of 7 bits, as ONNX Runtime advises where its kernels for AVX2 would saturate.
+    """
     model, partial = onnx.load(source), result.with_suffix(".partial.onnx")
     # The quantisers infer shapes again, and stop at any that differs from the exporter's.
     del model.graph.value_info[:]
     if kind == "int8":
         quantization.quantize_dynamic(model, partial)
-    elif kind == "qdq":
+    elif kind in ("qdq", "qdq7"):
         sample, unsigned = Calibration(source.stem), quantization.QuantType.QUInt8
-        quantization.quantize_static(model, partial, sample, per_channel=True, activation_type=unsigned)
+        quantization.quantize_static(
+            model, partial, sample, per_channel=True, reduce_range=kind == "qdq7", activation_type=unsigned
+        )
     else:
         quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True, accuracy_level=4)
         quantizer.process()

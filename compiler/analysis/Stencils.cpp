@@ -1,5 +1,7 @@
 #include "compiler/analysis/Stencils.h"
 
+#include "compiler/ir/Encoding.h"
+
 namespace pliant {
 
 std::optional<Stencil> Stencil::match(Operation *op) {
@@ -27,11 +29,14 @@ std::optional<Stencil> Stencil::match(Operation *op) {
 
 bool suitsWinograd(graph::ConvOp conv) {
   constexpr int64_t kLeastChannels = 24;
+  // The method keeps 30 bits of a sum of bytes.
+  constexpr int64_t kMostByteChannels = (1 << 29) / (9 * UINT8_MAX * -INT8_MIN);
   auto filter = typeOf(conv.getFilter()).getStaticShape();
   auto isOne = [](int64_t value) { return value == 1; };
   return filter && filter->size() == 4 && (*filter)[0] == 3 && (*filter)[1] == 3 &&
-         std::min((*filter)[2], (*filter)[3]) >= kLeastChannels && elementOf(conv).isF32() && conv.getGroups() == 1 &&
-         llvm::all_of(conv.getStrides(), isOne) && llvm::all_of(conv.getDilations(), isOne) &&
+         std::min((*filter)[2], (*filter)[3]) >= kLeastChannels &&
+         (elementOf(conv).isF32() || (isByteProduct(conv) && (*filter)[2] <= kMostByteChannels)) &&
+         conv.getGroups() == 1 && llvm::all_of(conv.getStrides(), isOne) && llvm::all_of(conv.getDilations(), isOne) &&
          !conv->hasAttr(kPlainAttr);
 }
 

@@ -3,14 +3,19 @@
 //   sum (a - y)(w - z)  =  sum a*w  -  y*(sum w - k*z)  -  z*sum a
 //
 // which holds in wrapping integers too. Codes of the other sign have their top bit flipped, and their zero point moved.
+//
+// A depthwise convolution has no run of bytes to add up in one instruction. It multiplies the centred codes in f32
+// lanes, which hold its short sums exactly and take one instruction for each tap.
 #include "compiler/plan/ByteProducts.h"
 
+#include "compiler/analysis/Stencils.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
 #include "compiler/plan/Dequantized.h"
 #include "compiler/plan/Layout.h"
+#include "compiler/plan/Requantize.h"
 #include "compiler/rewrite/Cleanup.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -50,6 +55,8 @@ public:
     Value result = op->getResult(0), weights = op->getOperand(1);
     ArrayRef<Dim> inner = conv ? shapeOf(weights).drop_back() : shapeOf(weights).drop_back().take_back();
     int64_t steps = product(inner).constant().value_or(0), groups = conv ? conv.getGroupsAttr().getInt() : 1;
+    if (conv && Stencil::match(conv))
+      return rewriteDepthwise(steps);
     if (steps == 0 || (groups > 1 && mod(inner.back(), kBytesInWord) != 0))
       return {};
     // Floats do not wrap. And a product of two activations may be part of an attention.
@@ -71,13 +78,34 @@ public:
     }
     if (right->zero)
       sums = combine(b, Function::Sub, sums, combine(b, Function::Mul, sumsOfRows(input), right->zero));
-    if (!left->scale)
-      return sums;
-    return combine(b, Function::Mul, b.convert(sums, b.getF32Type()),
-                   combine(b, Function::Mul, left->scale, right->scale));
+    return scaled(sums, *left, *right);
   }
 
 private:
+  Value rewriteDepthwise(int64_t taps) {
+    constexpr int64_t kMostTaps = (1 << 24) / (UINT8_MAX * UINT8_MAX);
+    std::optional<Side> right = taps <= kMostTaps ? sideOf(1) : std::nullopt, left = right ? sideOf(0) : std::nullopt;
+    if (!left)
+      return {};
+    auto centred = [&](const Side &side) {
+      Value wide = b.convert(side.codes, b.getF32Type());
+      return side.zero ? combine(b, Function::Sub, wide, b.convert(side.zero, b.getF32Type())) : wide;
+    };
+    Value input = centred(*left), filter = centred(*right);
+    Value sums = b.make<graph::ConvOp>(b.getF32Type(), shapeOf(conv), input, filter, conv.getStrides(),
+                                       conv.getDilations(), low(), conv.getGroups(), nullptr, nullptr);
+    // A cast would spend several instructions on saturating.
+    if (!left->scale && taps <= kMostTaps / 4)
+      sums = combine(b, Function::Sub, bitsOfNearest(b, sums), bitsOfNearest(b, b.full(b.getF32Type(), {}, 0)));
+    return scaled(sums, *left, *right);
+  }
+
+  /// In the type of the op's result.
+  Value scaled(Value sums, const Side &left, const Side &right) {
+    sums = b.convert(sums, elementOf(op->getResult(0)));
+    return left.scale ? combine(b, Function::Mul, sums, combine(b, Function::Mul, left.scale, right.scale)) : sums;
+  }
+
   std::optional<Side> sideOf(unsigned number) {
     Value operand = op->getOperand(number);
     std::optional<Dequantized> found = Dequantized::match(operand);

@@ -87,6 +87,13 @@ bool isCheap(Operation *op) {
   return map ? !graph::isCostly(map.getFunction()) : isa<graph::PadOp, graph::ConcatOp>(op) || movesPositions(op);
 }
 
+constexpr const char *kQuantised = "it has been quantised, and bytes are the cheapest form to store";
+
+bool narrowsToBytes(Operation *op) {
+  return isa<graph::MapOp>(op) && elementOf(op->getResult(0)).isInteger(8) &&
+         typeOf(op->getOperand(0)).getElementBytes() > 1;
+}
+
 /// A mask that varies with both query and key takes quadratic room, so each attention that uses it computes it anew.
 bool isSharedMask(Operation *op, const llvm::MapVector<Group *, Demand> &users) {
   return isCheap(op) && llvm::all_of(users, [](const auto &user) {
@@ -290,6 +297,8 @@ private:
 
     const Access &access = demand.accesses.front();
     constexpr const char *kRepeated = "its reader would compute it again and again";
+    if (access.repeated && llvm::isa_and_present<graph::WindowOp>(group.loop) && narrowsToBytes(op))
+      return kQuantised;
     if (isCheap(op))
       return unless(demand.accesses.size() <= kMostCopies, kRepeated);
     if ((demand.accesses.size() != 1 && !isSampledGather(op, demand)) || demand.allowed > Inline::Inner)
@@ -315,7 +324,7 @@ private:
       return unless(once && access.oneToOne && (isa<graph::MapOp>(op) || isInnerProduct(op, group, access)),
                     kOwnKernel);
     if (epilogueEnds.contains(op) && elementOf(op->getResult(0)).isInteger(8))
-      return "it has been quantised, and bytes are the cheapest form to store";
+      return kQuantised;
     if (group.anchor || group.loop)
       return "its reader has a product or a reduction of its own";
     if (!access.oneToOne || (!once && (group.device != Device::Cpu || !readsPair(op, demand.accesses))))

@@ -1,6 +1,6 @@
 #include "compiler/plan/Layout.h"
 
-#include "compiler/ir/Encoding.h"
+#include "compiler/analysis/Bytes.h"
 #include "compiler/ir/Source.h"
 #include "compiler/plan/GroupedChannels.h"
 
@@ -71,8 +71,7 @@ void sinkTransposes(ArrayRef<Operation *> ops) {
       continue;
     // The maps that centre and scale such sums come before the transpose.
     auto isSum = [&](Value operand) { return sumsOfBytes.contains(operand); };
-    if ((isa<graph::ConvOp>(op) && isByteProduct(op)) ||
-        (isa<graph::MapOp>(op) && llvm::any_of(op->getOperands(), isSum)))
+    if ((isa<graph::ConvOp>(op) && sumsCodes(op)) || (isa<graph::MapOp>(op) && llvm::any_of(op->getOperands(), isSum)))
       sumsOfBytes.insert(op->getResult(0));
     bool rearranges = (isView(op) && keepsChannelsLast(op)) || isa<graph::ConcatOp>(op);
     if (isa<graph::ConvOp>(op) || isSum(op->getResult(0)) || (rearranges && channelLast.contains(op->getOperand(0))))

@@ -142,7 +142,8 @@ bool isSensitive(mlir::OpOperand &use, const llvm::DenseSet<Value> &sensitive) {
 void markPlainConvolutions(mlir::ModuleOp module) {
   SmallVector<graph::ConvOp> candidates;
   mainOf(module).walk([&](graph::ConvOp conv) {
-    if (suitsWinograd(conv) && deviceOf(conv.getOperation()) == Device::Cpu && isStaticConstant(conv.getFilter()))
+    if (suitsWinograd(conv) && elementOf(conv).isFloat() && deviceOf(conv.getOperation()) == Device::Cpu &&
+        isStaticConstant(conv.getFilter()))
       candidates.push_back(conv);
   });
   if (candidates.empty())

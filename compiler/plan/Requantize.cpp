@@ -1,6 +1,6 @@
 #include "compiler/plan/Requantize.h"
 
-#include "compiler/ir/Encoding.h"
+#include "compiler/analysis/Bytes.h"
 #include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/Symbols.h"
@@ -27,11 +27,35 @@ struct Quantize {
     auto round = mapOf(x, Function::Round);
     if (!round || zero != std::clamp(std::round(zero), least, least + UINT8_MAX))
       return std::nullopt;
-    return Quantize{round.getInputs()[0], zero, least - zero};
+    Quantize found{round.getInputs()[0], zero, least - zero, least - zero + UINT8_MAX};
+    while (found.absorbMap()) {
+    }
+    return found;
   }
 
-  Value quotient;
-  double zero, least; ///< The latter of the quotient.
+  /// The quotient is `input * factor`, kept between `least` and `most`.
+  Value input;
+  double zero, least, most;
+  float factor = 1;
+
+private:
+  /// Takes in a positive scale, or the limit of an activation such as Relu.
+  bool absorbMap() {
+    auto map = input.getDefiningOp<graph::MapOp>();
+    double number = map && input.hasOneUse() ? floatSplatOf(map.getInputs().back()).value_or(NAN) : NAN;
+    if (std::isnan(number) || map.getInputs().size() != 2)
+      return false;
+    Function function = map.getFunction();
+    auto scale = static_cast<float>(function == Function::Div ? factor / number : factor * number);
+    if (function == Function::Max || function == Function::Min)
+      (function == Function::Max ? least : most) = std::clamp<double>(scale, least, most);
+    else if ((function == Function::Mul || function == Function::Div) && std::isnormal(scale) && scale > 0)
+      factor = scale;
+    else
+      return false;
+    input = map.getInputs().front();
+    return true;
+  }
 };
 
 /// A sum of tensors times constants, plus a constant.
@@ -39,21 +63,26 @@ class Affine {
 public:
   Affine(GraphBuilder &b, bool isInner) : b(b), offset(number(0)), isInner(isInner) {}
 
-  /// What `quantize` rounds, within its limits. Null unless sums of bytes are in it, or a pool of them.
+  /// What `quantize` rounds, within its limits. Null unless it holds sums of bytes, or a pool of bytes, or adds bytes
+  /// up.
   static Value clamped(GraphBuilder &b, const Quantize &quantize, bool isInner = false) {
     Affine sum(b, isInner);
-    sum.add(quantize.quotient, sum.number(1));
-    if (!sum.hasSums && (isInner || !sum.hasPool))
+    sum.add(quantize.input, sum.number(quantize.factor));
+    if (!sum.hasSums && (isInner || !(sum.hasPool || sum.addsBytesAlone())))
       return {};
     Value total = sum.offset;
     for (auto [tensor, factor] : sum.terms)
-      total = combine(b, Function::Add, combine(b, Function::Mul, tensor, factor), total);
+      total = combine(b, Function::Add, combine(b, Function::Mul, b.convert(tensor, b.getF32Type()), factor), total);
     total = combine(b, Function::Max, total, sum.number(quantize.least));
-    return combine(b, Function::Min, total, sum.number(quantize.least + UINT8_MAX));
+    return combine(b, Function::Min, total, sum.number(quantize.most));
   }
 
 private:
   Value number(double value) { return b.full(b.getF32Type(), {}, value); }
+
+  bool addsBytesAlone() const {
+    return terms.size() > 1 && llvm::all_of(terms, [](const auto &term) { return elementOf(term.first).isInteger(8); });
+  }
 
   /// Without its broadcast.
   Value constantOf(Value value) {
@@ -72,20 +101,22 @@ private:
     offset = combine(b, Function::Add, offset, combine(b, Function::Mul, constant, factor));
   }
 
-  void add(Value x, Value factor) {
+  /// `isShared` says whether others read something between `x` and the sum.
+  void add(Value x, Value factor, bool isShared = false) {
+    isShared |= !x.hasOneUse();
     auto map = x.getDefiningOp<graph::MapOp>();
     if (Value constant = constantOf(x))
       return addConstant(constant, factor);
     if (auto window = x.getDefiningOp<graph::WindowOp>(); window && x.hasOneUse() && addPool(window, factor))
       return;
     // What others read too is computed anyway, unless it is only bytes made wide.
-    if (!map || (!x.hasOneUse() && !Dequantized::match(x)) || ++visited > kMostMaps)
+    if (!map || (!x.hasOneUse() && !Dequantized::match(x) && !isWidenedBytes(x)) || ++visited > kMostMaps)
       return addTerm(x, factor);
     Value first = map.getInputs().front(), constant = constantOf(map.getInputs().back());
     bool isFloat = elementOf(x).isF32();
     if (Function function = map.getFunction();
         isFloat && constant && (function == Function::Mul || function == Function::Div))
-      return add(first, combine(b, function, factor, constant));
+      return add(first, combine(b, function, factor, constant), isShared);
     if (isFloat && map.getFunction() == Function::Add) {
       add(first, factor);
       return add(map.getInputs().back(), factor);
@@ -93,12 +124,12 @@ private:
     if (auto codes = mapOf(first, Function::Cast);
         map.getFunction() == Function::Sub && constant && codes && elementOf(codes.getInputs()[0]).isInteger(8)) {
       addConstant(b.map(Function::Neg, constant), factor);
-      return add(first, factor);
+      return add(first, factor, isShared);
     }
     if (map.getFunction() == Function::Cast && elementOf(first).isInteger(8))
-      return addCodes(first, factor);
+      return isShared ? addTerm(first, factor) : addCodes(first, factor);
     if (map.getFunction() == Function::Cast && isFloat && elementOf(first).isSignlessInteger(32))
-      return add(first, factor);
+      return add(first, factor, isShared);
     addTerm(x, factor);
   }
 
@@ -132,7 +163,7 @@ private:
 
   void addTerm(Value x, Value factor) {
     hasSums |= comesFromSums(x);
-    terms.emplace_back(b.convert(x, b.getF32Type()), factor);
+    terms.emplace_back(x, factor);
   }
 
   static bool comesFromSums(Value x) {
@@ -141,7 +172,7 @@ private:
         break;
       x = x.getDefiningOp()->getOperand(0);
     }
-    return isByteProduct(x.getDefiningOp());
+    return sumsCodes(x.getDefiningOp());
   }
 
   static constexpr int64_t kMostMaps = 32;
@@ -155,6 +186,11 @@ private:
 };
 
 } // namespace
+
+Value bitsOfNearest(GraphBuilder &b, Value x) {
+  Value rounded = combine(b, Function::Add, x, b.full(b.getF32Type(), {}, 0x1.8p23));
+  return b.make<graph::MapOp>(b.getI32Type(), shapeOf(x), Function::Bitcast, mlir::ValueRange(rounded));
+}
 
 void foldRequantization(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);
@@ -173,10 +209,7 @@ void foldRequantization(mlir::ModuleOp module) {
   }
   for (auto [cast, inside, zero] : folded) {
     GraphBuilder b(cast);
-    // Adding this leaves the nearest integer in the lowest bits.
-    Value rounded = combine(b, Function::Add, inside, b.full(b.getF32Type(), {}, 0x1.8p23));
-    Value bits = b.make<graph::MapOp>(b.getI32Type(), shapeOf(cast), Function::Bitcast, mlir::ValueRange(rounded));
-    cast->setOperand(0, combine(b, Function::Add, bits, b.full(b.getI32Type(), {}, zero)));
+    cast->setOperand(0, combine(b, Function::Add, bitsOfNearest(b, inside), b.full(b.getI32Type(), {}, zero)));
   }
   removeRedundantOps(main);
 }

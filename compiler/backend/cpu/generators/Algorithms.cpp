@@ -1,6 +1,7 @@
 #include "compiler/backend/cpu/generators/Algorithms.h"
 
 #include "compiler/backend/cpu/generators/Contraction.h"
+#include "compiler/ir/Encoding.h"
 
 namespace pliant::cpu {
 namespace {
@@ -14,24 +15,35 @@ int64_t productsOf(int64_t side) { return (side + 2) * (side + 2); }
 struct Candidate {
   FuncOp function;
   graph::ConvOp conv;
-  int64_t bytesPerProduct, calls;
+  const Target
+      *target; ///< The best that may use Winograd's method. It chooses for all, so that they read the same forms.
+  int64_t channelPairs, calls;
   SmallVector<int64_t> sides;
 };
 
-/// Whether the direct method takes two steps of the sum in each instruction.
-bool roundsRows(graph::ConvOp conv, const Target &target) {
-  return methodsFor(StoredProduct(conv), target, lanesOf(elementOf(conv), target)).front().staging == Staging::Rows;
+/// For each pair of channels. Weights of 16 bits count as f32.
+int64_t bytesOf(graph::ConvOp conv, int64_t side) {
+  return productsOf(side) * (!isByteProduct(conv) ? 4 : side == kDirect ? 1 : 2);
+}
+
+Method directMethod(graph::ConvOp conv, const Target &target) {
+  return methodsFor(StoredProduct(conv), target, lanesOf(elementOf(conv), target)).front();
+}
+
+/// A matrix unit is quicker with all the products than vectors are with a quarter of them.
+bool mayTransform(graph::ConvOp conv, const Target &target) {
+  return winogradDot(conv, target, lanesOf(elementOf(conv), target)) && !directMethod(conv, target).dot->unit;
 }
 
 /// Weights stream from memory while the arithmetic runs, and the two overlap only in part.
 Dim cyclesOf(graph::ConvOp conv, int64_t side, const Target &target) {
   constexpr int64_t kBytesPerCycle = 8;
   Dim perProduct = product(shapeOf(conv.getFilter()).take_back(2));
-  int64_t width = target.vectorBytes / 4, perCycle = width * (roundsRows(conv, target) ? 4 : 2);
-  Dim memory = ceilDiv(perProduct * productsOf(side) * (side == kDirect ? 4 / StoredProduct(conv).compression() : 4),
-                       kBytesPerCycle);
-  Dim arithmetic = side == kDirect ? product(shapeOf(conv).drop_back()) * ceilDiv(perProduct * 9, perCycle)
-                                   : winogradCycles(conv, side, width);
+  StoredProduct p(conv);
+  Dim memory = ceilDiv(perProduct * (side == kDirect ? 9 * 4 / p.compression() : bytesOf(conv, side)), kBytesPerCycle);
+  // A Dot's time is in quarters of a cycle.
+  Dim perPixel = ceilDiv(perProduct * 9 * directMethod(conv, target).time(), 4 * p.group * lanesOf(p.sum, target));
+  Dim arithmetic = side == kDirect ? product(shapeOf(conv).drop_back()) * perPixel : winogradCycles(conv, side, target);
   return arithmetic + max(arithmetic, memory) + memory;
 }
 
@@ -54,7 +66,7 @@ int64_t spareBytes(FuncOp main) {
   return source * 49 / 20 - stored;
 }
 
-SmallVector<Candidate> findCandidates(mlir::ModuleOp module) {
+SmallVector<Candidate> findCandidates(mlir::ModuleOp module, std::span<const Target> targets) {
   llvm::StringMap<int64_t> calls;
   mainOf(module).walk([&](mlir::func::CallOp call) { ++calls[call.getCallee()]; });
   SmallVector<Candidate> candidates;
@@ -62,23 +74,32 @@ SmallVector<Candidate> findCandidates(mlir::ModuleOp module) {
     if (!kWinograd.matches(function))
       continue;
     auto conv = cast<graph::ConvOp>(findAnchor(function));
+    auto target = llvm::find_if(targets, [&](const Target &each) { return mayTransform(conv, each); });
+    if (target == targets.end())
+      continue;
     SmallVector<int64_t> filter = *typeOf(conv.getFilter()).getStaticShape();
-    candidates.push_back(
-        {function, conv, filter[2] * *roundUp(filter[3], kPanel).constant() * 4, calls[function.getName()], {kDirect}});
+    candidates.push_back({function,
+                          conv,
+                          &*target,
+                          filter[2] * *roundUp(filter[3], kPanel).constant(),
+                          calls[function.getName()],
+                          {kDirect}});
   }
   // Names break ties, so that the choice is the same from run to run.
   std::ranges::sort(candidates, [](Candidate &a, Candidate &b) {
-    return std::pair(a.bytesPerProduct, a.function.getName()) < std::pair(b.bytesPerProduct, b.function.getName());
+    return std::pair(a.channelPairs, a.function.getName()) < std::pair(b.channelPairs, b.function.getName());
   });
   return candidates;
 }
 
 } // namespace
 
-llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::ModuleOp module, const Target &target) {
+llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::ModuleOp module,
+                                                                    std::span<const Target> targets) {
   int64_t spare = spareBytes(mainOf(module));
-  SmallVector<Candidate> candidates = findCandidates(module);
+  SmallVector<Candidate> candidates = findCandidates(module, targets);
   auto offer = [&](Candidate &candidate, SmallVector<int64_t> sides) {
+    const Target &target = *candidate.target;
     // One that is never faster than another of them is not worth its room.
     for (int64_t side : SmallVector(sides))
       if (llvm::any_of(sides, [&](int64_t other) {
@@ -88,9 +109,9 @@ llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::Module
         llvm::erase(sides, side);
     int64_t growth = 0;
     for (int64_t side : sides)
-      growth += productsOf(side) * candidate.bytesPerProduct * candidate.calls;
+      growth += bytesOf(candidate.conv, side) * candidate.channelPairs * candidate.calls;
     for (int64_t side : candidate.sides)
-      growth -= productsOf(side) * candidate.bytesPerProduct * candidate.calls;
+      growth -= bytesOf(candidate.conv, side) * candidate.channelPairs * candidate.calls;
     if (growth <= std::max<int64_t>(spare, 0)) {
       spare -= growth;
       candidate.sides = sides;
@@ -100,8 +121,8 @@ llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::Module
   for (const auto &round : {SmallVector<int64_t>{2}, {2, 4}, {kDirect, 2, 4}})
     for (Candidate &candidate : candidates) {
       SmallVector<int64_t> sides = round;
-      // Products of bfloat16 leave F(2,3) nothing to gain.
-      if (roundsRows(candidate.conv, target))
+      // An instruction takes twice as many bfloat16 or bytes as transformed values, which leaves F(2,3) little to gain.
+      if (isByteProduct(candidate.conv) || directMethod(candidate.conv, *candidate.target).staging == Staging::Rows)
         std::ranges::replace(sides, 2, kDirect);
       else if (typeOf(candidate.conv).getStaticShape() && sides[0] != kDirect)
         sides.insert(sides.begin(), kDirect);
@@ -115,8 +136,9 @@ llvm::DenseMap<Operation *, Algorithms> chooseConvolutionAlgorithms(mlir::Module
   return chosen;
 }
 
-Variants configureAlgorithms(FuncOp function, const Algorithms &sides, const Target &target) {
+Variants configureAlgorithms(FuncOp function, const Algorithms &chosen, const Target &target) {
   auto conv = cast<graph::ConvOp>(findAnchor(function));
+  Algorithms sides = mayTransform(conv, target) ? chosen : Algorithms{kDirect};
   Variants variants;
   for (auto [position, side] : llvm::enumerate(sides)) {
     Variant variant{side == kDirect ? configureContraction(function, target).back().info

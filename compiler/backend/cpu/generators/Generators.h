@@ -11,7 +11,11 @@ inline int64_t lanesOf(Type element, const Target &target) {
   return target.vectorBytes / std::max<int64_t>(4, element.getIntOrFloatBitWidth() / 8);
 }
 
-Dim winogradCycles(graph::ConvOp conv, int64_t side, int64_t width);
+struct Dot;
+/// The instruction with which Winograd's method multiplies for this convolution. Null if the target has none.
+const Dot *winogradDot(graph::ConvOp conv, const Target &target, int64_t width);
+/// These two need that instruction, at the target's full width.
+Dim winogradCycles(graph::ConvOp conv, int64_t side, const Target &target);
 CompilationInfo configureWinograd(mlir::func::FuncOp function, int64_t side, const Target &target);
 
 /// The depthwise convolution or pool that reads the function's first convolution, if it has one.

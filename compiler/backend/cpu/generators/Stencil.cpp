@@ -1,5 +1,6 @@
 #include "compiler/backend/cpu/generators/Stencil.h"
 
+#include "compiler/analysis/Bytes.h"
 #include "compiler/backend/cpu/dot/Tile.h"
 #include "compiler/backend/cpu/emit/Arithmetic.h"
 #include "compiler/backend/cpu/emit/Sums.h"
@@ -112,8 +113,10 @@ Dim cyclesOf(const Kernel &kernel, const Stencil &stencil) {
 }
 
 int64_t choosePixels(const Stencil &stencil, int64_t vectorRegisters) {
-  // A quarter of the registers hold sums, or somewhat fewer if that divides the line better.
-  int64_t most = vectorRegisters / 4;
+  // A quarter of the registers hold sums, or somewhat fewer if that divides the line better. Bytes are widened again
+  // where tiles overlap, so theirs are never short.
+  constexpr int64_t kPixelsOfBytes = 8;
+  int64_t most = isWidenedBytes(stencil.input()) ? kPixelsOfBytes : vectorRegisters / 4;
   std::optional<int64_t> width = shapeOf(stencil.output()).end()[-2].constant();
   return width > 0 ? llvm::divideCeilSigned(*width, llvm::divideCeilSigned(*width, most)) : most;
 }

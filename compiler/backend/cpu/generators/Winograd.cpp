@@ -11,12 +11,14 @@
 //
 // The transforms mix a whole patch, so each pixel's error goes with the patch's largest value, and an infinity or a NaN
 // reaches pixels whose windows do not hold it. The second computation keeps those where they belong, and gives exactly
-// 0 for a window of zeros.
+// 0 for a window of zeros. A byte product is exact, and needs none: see WinogradIntegers.h. Its channels go in pairs.
 #include "compiler/backend/cpu/dot/Tile.h"
 #include "compiler/backend/cpu/feed/Weights.h"
 #include "compiler/backend/cpu/generators/Generators.h"
 #include "compiler/backend/cpu/generators/TileMoves.h"
-#include "compiler/backend/cpu/generators/WinogradTransforms.h"
+#include "compiler/backend/cpu/generators/WinogradIntegers.h"
+#include "compiler/ir/Encoding.h"
+#include "compiler/support/Error.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -30,6 +32,16 @@ Shape patchesOf(Value output, int64_t side) {
   return {shape[0], ceilDiv(shape[1], side), ceilDiv(shape[2], side)};
 }
 
+/// The steps of each point's sum.
+Dim depthOf(graph::ConvOp conv) { return floorDiv(shapeOf(conv.getFilter())[2], isByteProduct(conv) ? 2 : 1); }
+
+Dim cyclesWith(const Dot &dot, graph::ConvOp conv, int64_t side, int64_t width) {
+  constexpr int64_t kTransformCyclesPerPoint = 4;
+  Dim depth = depthOf(conv), vectors = ceilDiv(shapeOf(conv)[3], width);
+  Dim perPoint = ceilDiv(depth * vectors * dot.time, 4) + (ceilDiv(depth, width) + vectors) * kTransformCyclesPerPoint;
+  return product(patchesOf(conv, side)) * (side + 2) * (side + 2) * perPoint;
+}
+
 class Winograd {
 public:
   explicit Winograd(Kernel &kernel)
@@ -37,9 +49,14 @@ public:
         input(shapeOf(conv.getInput())), output(shapeOf(conv)), side(kernel.config.cacheTile[1]), span(side + 2),
         points(span * span), tileRows(kernel.config.registerTile[0]), tileVectors(kernel.config.registerTile[1]),
         tileColumns(tileVectors * emit.width), blockTiles(std::max<int64_t>(kernel.config.cacheTile[0] / tileRows, 1)),
-        grid(patchesOf(conv, side)), patches(product(grid)), channels(input[3]), line(roundUp(channels, kPanel)),
+        grid(patchesOf(conv, side)), patches(product(grid)), channels(depthOf(conv)), line(roundUp(channels, kPanel)),
         vectors(ceilDiv(output[3], emit.width)), columnBlocks(ceilDiv(vectors, tileVectors)),
-        weights(kernel.bufferOf(packedParameter(kernel.function, kernel.info))) {}
+        weights(kernel.bufferOf(packedParameter(kernel.function, kernel.info))) {
+    if (!dot)
+      throw CompileError("illegal compilation_info: at this vector width, " + kernel.target.name +
+                         " has no instruction for Winograd's method on bytes");
+    weights.element = elementOf(conv);
+  }
 
   Launch generate() {
     Type element = elementOf(conv);
@@ -61,11 +78,15 @@ public:
       emit.loop(points, [&](Dim point) { multiply(point); });
       emit.loop(count, [&](Dim patch) {
         Index place = placeOf(patch);
-        emit.when(transformProducts(patch, place), [&] { computePlainly(place); });
+        transformColumns(patch);
+        if (isWhole)
+          transformWholeRows(place);
+        else
+          emit.when(transformRows(place), [&] { computePlainly(place); });
         finishPatch(place);
       });
     });
-    return {tasks, winogradCycles(conv, side, emit.width)};
+    return {tasks, cyclesWith(*dot, conv, side, emit.width)};
   }
 
 private:
@@ -101,7 +122,23 @@ private:
   Buffer inputPixel(const Index &place, Dim y, Dim x) {
     Index index{place[0], place[1] * side + y - conv.getLow()[0], place[2] * side + x - conv.getLow()[1], 0};
     Buffer pixel = emit.at(kernel.bufferOf(conv.getInput()), offsetOf(index, input));
-    return {emit.select(emit.isInside(index, input), pixel.pointer, zeros.pointer), pixel.element};
+    return {emit.select(emit.isInside(index, input), pixel.pointer, zeros.pointer),
+            isWhole ? emit.b.getI16Type() : pixel.element};
+  }
+
+  /// A lane of a byte product's input holds two bytes, which become two i16.
+  Lanes loadChannels(const Buffer &pixel, Dim channel) {
+    Lanes loaded = lanes(emit.splat(emit.load(pixel, channel)));
+    return isWhole ? regroup(bytesOf(loaded).convert<mlir::arith::ExtUIOp>(emit.b.getI16Type()), elementOf(conv))
+                   : loaded;
+  }
+
+  SmallVector<Lanes> transformLine(ArrayRef<Lanes> inputs) {
+    auto as = [](Type element, ArrayRef<Lanes> all) {
+      return llvm::map_to_vector(all, [&](Lanes each) { return regroup(each, element); });
+    };
+    return isWhole ? as(elementOf(conv), whole::transformInput(as(emit.b.getI16Type(), inputs)))
+                   : transformInput(inputs);
   }
 
   /// Down the columns into `half`, and then along its rows.
@@ -110,19 +147,15 @@ private:
     Dim width = emit.width, pitch = line + kPanel;
     emit.loop(span, [&](Dim x) {
       auto sources = llvm::map_to_vector(llvm::seq(span), [&](int64_t y) { return inputPixel(place, y, x); });
-      emit.loop(ceilDiv(channels, width), [&](Dim vector) {
-        Values column = emit.atVector(channels, vector, true, [&](Dim channel) {
-          return llvm::map_to_vector(sources,
-                                     [&](const Buffer &pixel) { return emit.splat(emit.load(pixel, channel)); });
-        });
-        storeLine(half, x * pitch + vector * width, span * pitch,
-                  transformInput(llvm::map_to_vector(column, [&](Value value) { return lanes(value); })));
+      emit.vectorLoop(channels, 0, ceilDiv(channels, width), /*copies=*/1, [&](Dim channel) {
+        auto column = llvm::map_to_vector(sources, [&](const Buffer &pixel) { return loadChannels(pixel, channel); });
+        storeLine(half, x * pitch + emit.currentVector() * width, span * pitch, transformLine(column));
       });
     });
     emit.loop(span, [&](Dim y) {
       emit.loop(ceilDiv(channels, width), [&](Dim vector) {
         storeLine(transformed, patch * transformedStride() + y * span * line + vector * width, line,
-                  transformInput(loadLine(half, y * span * pitch + vector * width, pitch)));
+                  transformLine(loadLine(half, y * span * pitch + vector * width, pitch)));
       });
     });
   }
@@ -134,7 +167,7 @@ private:
   void multiply(Dim point) {
     Dim tiles = ceilDiv(count, tileRows);
     Dim nextVector = mod(columnBlock + floorDiv(point + 1, points), columnBlocks) * tileVectors;
-    Tile tile;
+    Tile tile{dot};
     SmallVector<Buffer> next;
     for (int64_t j = 0; j < tileVectors; ++j) {
       tile.columns.push_back(panelAt(min(firstVector() + j, vectors - 1), point));
@@ -158,14 +191,33 @@ private:
     });
   }
 
-  /// Into `pixels`. Returns whether they are in doubt: one is not finite, or is tiny beside the others in every lane.
-  Value transformProducts(Dim patch, const Index &place) {
-    constexpr double kTiny = 0x1p-12, kInfinity = std::numeric_limits<double>::infinity();
+  /// Of a patch's products, into `half`.
+  void transformColumns(Dim patch) {
     Dim width = emit.width, pitch = span * tileColumns;
     emit.loop(span * tileVectors, [&](Dim vector) {
-      storeLine(half, vector * width, pitch,
-                transformOutput(loadLine(products, patch * productStride() + vector * width, pitch)));
+      SmallVector<Lanes> column = loadLine(products, patch * productStride() + vector * width, pitch);
+      storeLine(half, vector * width, pitch, isWhole ? whole::transformOutput(column) : transformOutput(column));
     });
+  }
+
+  /// From `half` into `pixels`.
+  void transformWholeRows(const Index &place) {
+    emit.loop(0, inside(place, 1), side, [&](Dim y) {
+      emit.loop(tileVectors, [&](Dim vector) {
+        SmallVector<Lanes> row =
+            whole::transformOutput(loadLine(half, y * span * tileColumns + vector * emit.width, tileColumns));
+        for (Lanes &pixel : row)
+          pixel = whole::unscale(pixel, side);
+        storeLine(pixels, y * side * tileColumns + vector * emit.width, tileColumns, row);
+      });
+    });
+  }
+
+  /// The same for floats. Returns whether they are in doubt: one is not finite, or is tiny beside the others in every
+  /// lane.
+  Value transformRows(const Index &place) {
+    constexpr double kTiny = 0x1p-12, kInfinity = std::numeric_limits<double>::infinity();
+    Dim width = emit.width, pitch = span * tileColumns;
     Values start{splat(0).value, splat(kInfinity).value};
     Values sizes = emit.loop(0, inside(place, 1), side, start, [&](Dim y, ValueRange before) {
       Values own = emit.loop(0, tileVectors, tileVectors, Values(side, splat(0).value), [&](Dim vector, Values sums) {
@@ -243,6 +295,8 @@ private:
   Kernel &kernel;
   Emitter &emit;
   graph::ConvOp conv;
+  const bool isWhole = isByteProduct(conv);
+  const Dot *dot = winogradDot(conv, kernel.target, emit.width);
   ArrayRef<Dim> input, output;
   int64_t side, span, points, tileRows, tileVectors, tileColumns, blockTiles;
   Shape grid;
@@ -275,11 +329,17 @@ Launch generateWinograd(Kernel &kernel) { return Winograd(kernel).generate(); }
 const Generator kWinograd{
     .matches = matchesWinograd, .offer = offerWinograd, .prepare = packAhead, .emit = emitWith<generateWinograd>};
 
-Dim winogradCycles(graph::ConvOp conv, int64_t side, int64_t width) {
-  constexpr int64_t kTransformCyclesPerPoint = 4;
-  Dim channels = shapeOf(conv.getInput())[3], vectors = ceilDiv(shapeOf(conv)[3], width);
-  Dim perPoint = ceilDiv(channels * vectors, 2) + (ceilDiv(channels, width) + vectors) * kTransformCyclesPerPoint;
-  return product(patchesOf(conv, side)) * (side + 2) * (side + 2) * perPoint;
+const Dot *winogradDot(graph::ConvOp conv, const Target &target, int64_t width) {
+  Format format = isByteProduct(conv) ? Format::I16 : Format::Own;
+  for (const Dot *dot : allDots())
+    if (dot->left == format && dot->right == format && dot->availability.includes(target, width))
+      return dot;
+  return nullptr;
+}
+
+Dim winogradCycles(graph::ConvOp conv, int64_t side, const Target &target) {
+  int64_t width = lanesOf(elementOf(conv), target);
+  return cyclesWith(*winogradDot(conv, target, width), conv, side, width);
 }
 
 CompilationInfo configureWinograd(mlir::func::FuncOp function, int64_t side, const Target &target) {
@@ -287,7 +347,7 @@ CompilationInfo configureWinograd(mlir::func::FuncOp function, int64_t side, con
   int64_t width = lanesOf(elementOf(conv), target);
   TileShape tile = chooseTile(shapeOf(conv)[3], width, target);
   // A block's transformed input and products share half of L2, if that leaves enough rows to pay for the weights.
-  int64_t pointsBytes = (side + 2) * (side + 2) * 4, channels = *shapeOf(conv.getFilter())[2].constant();
+  int64_t pointsBytes = (side + 2) * (side + 2) * 4, channels = *depthOf(conv).constant();
   int64_t patchBytes = pointsBytes * (channels + tile.vectors * width);
   int64_t patches = std::clamp<int64_t>(target.l2Bytes / 2 / patchBytes, 36, 96) / tile.rows * tile.rows;
   // Weights that can stay in L2 need no paying for, and a small block does not push them out.
