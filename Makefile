@@ -1,6 +1,6 @@
 # Each target first installs whatever it lacks, on Debian 12.
 BENCHMARKS := decoding operators figures frameworks placements precision scaling stablehlo tuning
-.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) compare models padded pretrained generate gpu-kit gpu lint format clean
+.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) compare models padded quantizer pretrained generation generate transcribe gpu-kit gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
@@ -83,6 +83,12 @@ models: build $(MODELS_VENV)/genai
 padded: build $(MODELS_VENV)/requirements.txt
 	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models.padded $(ARGS)
 
+quantizer: build $(MODELS_VENV)/requirements.txt
+	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models.quantizer $(ARGS)
+
+generation: build $(MODELS_VENV)/genai
+	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.generation $(ARGS)
+
 # onnxruntime-genai's builder needs a newer transformers than Optimum allows.
 $(MODELS_VENV)/genai: | $(MODELS_VENV)/requirements.txt
 	$(MODELS_VENV)/bin/python -m pip install --disable-pip-version-check --no-warn-conflicts --target $@ transformers
@@ -90,11 +96,15 @@ $(MODELS_VENV)/genai: | $(MODELS_VENV)/requirements.txt
 pretrained:
 	$(MAKE) bench ARGS="--models pretrained --peers 'ONNX Runtime' $(ARGS)"
 
-build/zoo/smollm2.onnx: | $(BENCH_VENV)/requirements.txt
-	$(BENCH_VENV)/bin/python -m bench.pretrained build/zoo smollm2
+build/models/smollm2 build/models/whisper_tiny: | $(MODELS_VENV)/requirements.txt
+	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models.files $(@D) $(@F)
 
-generate: build build/zoo/smollm2.onnx
-	$(PYTHON) examples/generate_text.py build/zoo/smollm2.onnx HuggingFaceTB/SmolLM2-135M-Instruct $(ARGS)
+generate: build build/models/smollm2
+	$(PYTHON) examples/generate_text.py build/models/smollm2 HuggingFaceTB/SmolLM2-135M-Instruct $(ARGS)
+
+# As in: make transcribe ARGS=speech.wav
+transcribe: build build/models/whisper_tiny
+	$(PYTHON) examples/transcribe.py build/models/whisper_tiny $(ARGS)
 
 gpu-kit: build
 	@scripts/setup.sh gpu-kit

@@ -6,7 +6,7 @@ from pathlib import Path
 from bench.workloads import ROOT, SETS, WORKLOADS
 
 
-def _option(text: str) -> tuple[str, str]:
+def option(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE")
@@ -26,7 +26,7 @@ def common_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--threads", nargs="+", type=positive, default=[1, 2], metavar="N")
     parser.add_argument("--turns", type=positive, default=5, metavar="N", help="how often each rival is timed")
     parser.add_argument(
-        "--option", type=_option, action="append", default=[], metavar="NAME=VALUE", help="for pliant.compile"
+        "--option", type=option, action="append", default=[], metavar="NAME=VALUE", help="for pliant.compile"
     )
     return parser
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.generation import llama
 from bench.models import inputs
 
 Maker = Callable[[Path], None]
@@ -25,6 +26,7 @@ MINILM, KOKORO = "Xenova/all-MiniLM-L6-v2", "onnx-community/Kokoro-82M-v1.0-ONNX
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+T5, WHISPER, GPT2 = "google-t5/t5-small", "openai/whisper-tiny", "openai-community/gpt2"
 TOKENIZER = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 
 
@@ -64,6 +66,17 @@ def convert_for_ctranslate2(repository: str, folder: Path) -> None:
         for kind in AutoModel, AutoTokenizer:
             kind.from_pretrained(repository).save_pretrained(bare)
         TransformersConverter(bare).convert(str(folder / "encoder"))
+
+
+def convert_whole_for_ctranslate2(repository: str, folder: Path) -> None:
+    from ctranslate2.converters import TransformersConverter
+
+    TransformersConverter(repository).convert(str(folder), force=True)
+
+
+def quantize_for_llama_cpp(kind: str, folder: Path) -> None:
+    make(folder.parent, "llama_cpp")
+    llama.quantize(make(folder.parent, "smollm2_gguf"), kind, folder)
 
 
 def derive(name: str, tool: Callable[[Path, Path], None], folder: Path) -> None:
@@ -127,6 +140,14 @@ def speak(folder: Path) -> None:
     np.save(folder / "speech.npy", resample_poly(sound, 16000, voice.config.sample_rate))
 
 
+def extract_features(folder: Path) -> None:
+    from transformers import AutoFeatureExtractor
+
+    sound = np.load(make(folder.parent, "speech") / "speech.npy")
+    features = AutoFeatureExtractor.from_pretrained(WHISPER)(sound, sampling_rate=16000).input_features[0]
+    np.save(folder / "features.npy", features)
+
+
 def export_recurrent(kind: str, folder: Path, **sizes: object) -> None:
     """With seeded weights."""
     import torch
@@ -171,12 +192,21 @@ def _estimators() -> dict[str, Any]:
 
 
 MAKERS: dict[str, Maker] = {
-    "t5_small": partial(export, "google-t5/t5-small", "text2text-generation-with-past"),
-    "whisper_tiny": partial(export, "openai/whisper-tiny", "automatic-speech-recognition-with-past"),
+    "t5_small": partial(export, T5, "text2text-generation-with-past"),
+    "whisper_tiny": partial(export, WHISPER, "automatic-speech-recognition-with-past"),
     "speech": speak,
+    "speech_features": extract_features,
     "smollm2": partial(export, SMOLLM2, "text-generation-with-past"),
     "smollm2_int8": partial(derive, "smollm2", quantize_dynamically),
     "smollm2_genai_int4": partial(build_for_genai, SMOLLM2, "int4"),
+    "smollm2_q4": partial(derive, "smollm2", quantize_in_blocks),
+    "llama_cpp": llama.build,
+    "smollm2_gguf": partial(llama.write_gguf, SMOLLM2),
+    "smollm2_gguf_q8_0": partial(quantize_for_llama_cpp, "Q8_0"),
+    "smollm2_gguf_q4_0": partial(quantize_for_llama_cpp, "Q4_0"),
+    "gpt2": partial(export, GPT2, "text-generation-with-past"),
+    "t5_small_ctranslate2": partial(convert_whole_for_ctranslate2, T5),
+    "whisper_tiny_ctranslate2": partial(convert_whole_for_ctranslate2, WHISPER),
     "minilm": partial(download, MINILM, "onnx/model.onnx", TOKENIZER),
     "minilm_quantized": partial(download, MINILM, "onnx/model_quantized.onnx", TOKENIZER),
     "minilm_uint8": partial(derive, "minilm", partial(quantize_dynamically, weights="QUInt8")),
@@ -185,6 +215,7 @@ MAKERS: dict[str, Maker] = {
     "minilm_q4": partial(derive, "minilm", quantize_in_blocks),
     "minilm_bnb4": partial(derive, "minilm", quantize_as_bitsandbytes),
     "minilm_ctranslate2": partial(convert_for_ctranslate2, "sentence-transformers/all-MiniLM-L6-v2"),
+    "bert": partial(export, "google-bert/bert-base-uncased", "feature-extraction"),
     "reranker": partial(export, RERANKER, "text-classification"),
     "reranker_ctranslate2": partial(convert_for_ctranslate2, RERANKER),
     "kokoro": partial(download, KOKORO, "onnx/model.onnx", ("tokenizer.json",)),
@@ -200,14 +231,14 @@ MAKERS: dict[str, Maker] = {
 }
 
 
-def make(root: Path, name: str) -> Path:
-    """The folder of that name, which appears only once it is complete."""
+def make(root: Path, name: str, maker: Maker | None = None) -> Path:
+    """The folder of that name, which appears only once it is complete. By default its maker is the table's."""
     folder = root / name
     if not folder.exists():
         print(f"making {folder}", file=sys.stderr)
         root.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=root) as unfinished:
-            MAKERS[name](Path(unfinished))
+            (maker or MAKERS[name])(Path(unfinished))
             Path(unfinished).rename(folder)
     return folder
 

@@ -7,6 +7,7 @@ outputs = model.run({"input_ids": ids})
 from pliant._binding import IOBinding, OrtValue
 from pliant._compile import compile
 from pliant._errors import ArtifactError, CompileError, Error, InputError, InternalError, LimitError, UsageError
+from pliant._generation import Generator, Stream
 from pliant._jax import from_jax
 from pliant._model import Model, State, load
 from pliant._native import Cancellation, CompilationInfo, LoweringConfig, TranslationInfo
@@ -46,6 +47,7 @@ __all__ = [
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
+    "Generator",
     "GraphOptimizationLevel",
     "IOBinding",
     "IgnoredOptionWarning",
@@ -61,6 +63,7 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "State",
+    "Stream",
     "TranslationInfo",
     "Tuning",
     "TuningSite",

@@ -14,6 +14,7 @@ import pytest
 import ray
 from ray import serve
 
+import language_models as lm
 import pliant
 import pliant.ray
 from small_models import TABLE, lookup
@@ -78,31 +79,56 @@ def test_a_path_and_a_missing_column(compiled, tmp_path):
         pliant.ray.Predictor(path)({"mask": np.ones((1, 3), np.float32)})
 
 
-def test_the_serve_example(compiled, tmp_path):
-    from examples.serve_on_ray import build
-
-    compiled.save(path := tmp_path / "m.pliant")
+@pytest.fixture(scope="module")
+def post(compiled):
+    """Starts Ray Serve, and gives a function that sends JSON to a route of it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def ask(ids):
-        body = json.dumps({"ids": ids, "mask": [1] * len(ids)}).encode()
+    def send(route, body):
         try:
-            return json.load(
-                urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}", body)
-            )
+            return opener.open(f"http://127.0.0.1:{port}{route}", json.dumps(body).encode())
         except urllib.error.HTTPError as error:
-            return {"status": error.code, **json.load(error)}
+            return error
 
     serve.start(http_options={"host": "127.0.0.1", "port": port})
-    try:
-        serve.run(build({"model": str(path), "mask": "mask"}))
-        requests = [[i % 10] * (1 + i % 3) for i in range(24)]
-        with ThreadPoolExecutor(16) as pool:
-            bad, malformed, *answers = pool.map(ask, [[77], ["text"], *requests])
-    finally:
-        serve.shutdown()
+    yield send
+    serve.shutdown()
+
+
+def test_the_serve_example(compiled, post, tmp_path):
+    from examples.serve_on_ray import build
+
+    def ask(ids):
+        response = post("/", {"ids": ids, "mask": [1] * len(ids)})
+        return {"status": response.status, **json.load(response)}
+
+    compiled.save(path := tmp_path / "m.pliant")
+    serve.run(build({"model": str(path), "mask": "mask"}))
+    requests = [[i % 10] * (1 + i % 3) for i in range(24)]
+    with ThreadPoolExecutor(16) as pool:
+        bad, malformed, *answers = pool.map(ask, [[77], ["text"], *requests])
     assert (bad["status"], malformed["status"]) == (400, 400)
     assert "index 77 is out of range" in bad["error"]
     for ids, answer in zip(requests, answers, strict=True):
         np.testing.assert_array_equal(np.float32(answer["vectors"]), TABLE[ids])
+
+
+def test_the_streaming_example(post, tmp_path):
+    from examples.stream_on_ray import build
+
+    def ask(body):
+        response = post("/write", body)
+        return response.status, [json.loads(line) for line in response]
+
+    lm.write(tmp_path, tokenizer=lm.TOKENIZER, config={"n_positions": 12})
+    pliant.compile(lm.decoder(), state="auto").save(tmp_path / "model.pliant")
+    serve.run(build({"model": str(tmp_path)}), name="writer", route_prefix="/write")
+    bodies = [{"prompt": "w1 w2", "max_new_tokens": count} for count in (5, 20, -1)]
+    with ThreadPoolExecutor(4) as pool:
+        short, long, bad, malformed = pool.map(ask, [*bodies, ["w1"]])
+    expected = [{"text": f" w{token}"} for token in lm.Reference(lm.decoder()).greedy([1, 2], 11)]
+    assert short == (200, expected[:5])
+    assert long == (200, [*expected, {"error": "the sequence has 13 tokens, but max_length is 12"}])
+    assert (bad[0], malformed[0]) == (400, 400)

@@ -1,0 +1,1 @@
+"""Races and checks of `pliant.Generator`: python -m bench.generation."""

@@ -1,0 +1,235 @@
+"""`pliant.Generator`: sequences that share steps, caches and limits each get their own tokens."""
+
+import ctypes
+import gc
+import itertools
+import mmap
+import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import language_models as lm
+import pliant
+from language_models import VOCABULARY
+from pliant._generation.guessing import Draft, StepCost
+from pliant._generation.searches import Search
+
+TEXT = np.random.default_rng(0).integers(0, VOCABULARY, 200).tolist()
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    return pliant.compile(lm.decoder(), state="auto")
+
+
+@pytest.fixture(scope="module")
+def alone(compiled):
+    generator = pliant.Generator(compiled, threads=1, guess=False)
+    return lambda prompt, **settings: generator.generate([prompt], **settings)[0]
+
+
+@pytest.fixture(autouse=True)
+def cheap_guesses(monkeypatch):
+    """What is guessed then does not depend on timings."""
+    monkeypatch.setattr(StepCost, "break_even", lambda *_: 0.1)
+    propose = Draft.propose
+    monkeypatch.setattr(Draft, "propose", lambda self, wishes, least, _: propose(self, wishes, least, 0))
+
+
+def watch(generator):
+    """A list that gets, for each step from now on, how many tokens each sequence has in it."""
+    steps, step = [], generator.model.step
+
+    def watched(parts, **settings):
+        steps.append([feed["input_ids"].size for _, feed in parts])
+        return step(parts, **settings)
+
+    generator.model.step = watched
+    return steps
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_arrivals_cancellations_and_forks(compiled, alone, seed):
+    rng = random.Random(seed)
+    options = {"piece": rng.choice([1, 5, 64]), "max_sequences": rng.choice([2, 5, 32]), "keep": rng.choice([0, 2])}
+    draft, limit = compiled if seed % 2 else None, 150_000 if seed % 4 > 1 else None
+    generator = pliant.Generator(compiled, threads=1, draft=draft, memory_limit=limit, **options)
+    live, checked = [], 0
+
+    def ask(prompt):
+        ways = [{}, {}, {"temperature": 3, "seed": rng.randrange(9)}, {"num_beams": 3}, {"repetition_penalty": 1.2}]
+        settings = rng.choice(ways) | {"max_new_tokens": rng.randrange(25), "stop": [rng.randrange(VOCABULARY)]}
+        return settings, alone(prompt, **settings)
+
+    for _ in range(250):
+        action = rng.choices(["arrive", "read", "fork", "turn", "close", "drop", "fail"], [3, 12, 1, 1, 1, 1, 1])[0]
+        if action == "arrive" or not live:
+            prompt = TEXT[: rng.choice([0, 20, 70])] + rng.choices(range(VOCABULARY), k=rng.randint(1, 30))
+            settings, expected = ask(prompt)
+            live.append((generator.stream(prompt, **settings), prompt, expected, settings))
+            continue
+        stream, text, expected, settings = entry = live.pop(rng.randrange(len(live)))
+        if action == "read":
+            count = rng.randint(1, 4)
+            assert list(itertools.islice(stream, count)) == expected[:count]
+            checked += len(expected[:count])
+            if count < len(expected):
+                live.append((stream, text + expected[:count], expected[count:], settings))
+        elif action == "fork" and "num_beams" not in settings:
+            live += [entry, (stream.fork(), text, expected, settings)]
+        elif action == "turn":
+            changed, tokens = ask(text)
+            fork = stream.fork(**dict.fromkeys(settings) | changed)
+            live += [entry, (fork, text, tokens, changed)]
+        elif action == "close":
+            stream.close()
+            assert list(stream) == []
+        elif action == "fail":
+            live.append(entry)
+            with pytest.raises(pliant.InputError, match="out of range"):
+                generator.generate([[*text, VOCABULARY]])
+    live = stream = entry = fork = None
+    generator.release_memory()
+    assert (checked > 150, generator.model.state_bytes) == (True, 0)
+
+
+def test_threads_share_steps(compiled, alone):
+    generator = pliant.Generator(compiled, guess=False)
+    prompts, steps = [TEXT[n : 3 * n] for n in range(1, 25)], watch(generator)
+
+    def tokens_of(prompt):
+        if len(prompt) % 4:
+            return list(generator.stream(prompt, max_new_tokens=60))
+        return generator.generate([prompt], max_new_tokens=60)[0]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(tokens_of, prompts)) == [alone(prompt, max_new_tokens=60) for prompt in prompts]
+    assert max(map(len, steps)) > 1
+
+
+def test_a_long_prompt_stalls_nobody(compiled):
+    generator = pliant.Generator(compiled, guess=False, piece=10)
+    next(going := generator.stream([1]))
+    steps, long, short = watch(generator), generator.stream(TEXT), generator.stream([5, 6, 7])
+    next(short)
+    assert steps == [[1, 3, 7]]
+    next(long)
+    assert steps[1:] == [[1, 1, 10]] * 19 + [[1, 1, 3]]
+    going.close()
+
+
+def test_a_common_prefix_is_read_once_and_held_once(compiled, alone):
+    generator = pliant.Generator(compiled, guess=False)
+    prompts, steps = [[*TEXT[:160], token] for token in range(8)], watch(generator)
+    streams = [generator.stream(prompt, max_new_tokens=9) for prompt in prompts]
+    next(streams[0])
+    one = generator.model.state_bytes
+    next(streams[-1])
+    assert (steps, generator.model.state_bytes < 2 * one) == ([[161], [1] * 8], True)
+    assert list(streams[3]) == alone(prompts[3], max_new_tokens=9)
+
+
+def test_the_next_turn_of_a_chat_reads_only_what_is_new(compiled, alone):
+    generator = pliant.Generator(compiled, guess=False, keep=1)
+    prompt = TEXT[:50] + generator.generate([TEXT[:50]], max_new_tokens=5)[0] + [1, 2]
+    steps = watch(generator)
+    assert generator.generate([prompt], max_new_tokens=2) == [alone(prompt, max_new_tokens=2)]
+    assert steps == [[3], [1]]
+
+
+@pytest.mark.parametrize(("draft", "most_steps"), [(None, 130), (0, 60), (1, 130)])
+def test_guesses_save_steps_and_change_no_token(compiled, alone, draft, most_steps):
+    """The drafts are the model itself, and one that has nothing to do with it."""
+    drafts = {None: None, 0: compiled}
+    generator = pliant.Generator(compiled, draft=drafts[draft] if draft in drafts else lm.decoder(draft))
+    steps = watch(generator)
+    assert generator.generate([TEXT[:9]], max_new_tokens=150) == [alone(TEXT[:9], max_new_tokens=150)]
+    assert len(steps) < most_steps
+
+
+@pytest.mark.parametrize("has_draft", [False, True])
+def test_guessing_stops_where_it_does_not_pay(compiled, has_draft):
+    generator = pliant.Generator(compiled, draft=compiled if has_draft else None)
+    steps = watch(generator)
+    generator.generate([[1]], max_new_tokens=250, temperature=1e3, seed=0)
+    assert sum(map(sum, steps[-150:])) < 1.5 * 150
+
+
+def test_a_sequence_that_fails_or_passes_its_limit_gets_its_own_error(compiled, alone):
+    generator = pliant.Generator(compiled, max_length=30)
+    prompts = [[1], TEXT[:25], [VOCABULARY], "text", TEXT, [2, 3]]
+    first, full, unknown, malformed, long, last = generator.generate(prompts, max_new_tokens=9, return_errors=True)
+    assert [first, last] == [alone([1], max_new_tokens=9), alone([2, 3], max_new_tokens=9)]
+    assert [type(error) for error in (full, long, unknown, malformed)] == [pliant.LimitError] * 2 + [
+        pliant.InputError
+    ] * 2
+    assert str(long) == "the sequence has 200 tokens, but max_length is 30"
+    stream = generator.stream(TEXT[:25], max_new_tokens=9)
+    assert list(itertools.islice(stream, 6)) == alone(TEXT[:25], max_new_tokens=6)
+    with pytest.raises(pliant.LimitError, match="max_length is 30"):
+        next(stream)
+    assert generator.model.state_bytes == 0
+
+
+def test_sequences_take_turns_at_too_little_memory(compiled, alone):
+    """A position takes 256 bytes, so one of the short texts fits, and neither all of them nor the long one."""
+    generator = pliant.Generator(compiled, threads=1, memory_limit=40_000)
+    prompts = [TEXT[n : n + 20] for n in range(8)]
+    long, *tokens = generator.generate([TEXT, *prompts], max_new_tokens=30, return_errors=True)
+    assert tokens == [alone(prompt, max_new_tokens=30) for prompt in prompts]
+    assert (type(long), "memory" in str(long)) == (pliant.LimitError, True)
+
+
+@pytest.mark.parametrize("settings", [{}, {"num_beams": 2}])
+def test_an_interrupt_of_the_caller_that_runs_the_steps_harms_no_other(compiled, alone, monkeypatch, settings):
+    generator, advance, calls = pliant.Generator(compiled), Search.advance, itertools.count()
+    expected = alone(TEXT[:9], max_new_tokens=100, **settings)
+
+    def interrupted(search):
+        if next(calls) % 5 == 4:
+            raise KeyboardInterrupt
+        advance(search)
+
+    stream = generator.stream(TEXT[:9], max_new_tokens=100, **settings)
+    with monkeypatch.context() as patch:
+        patch.setattr(Search, "advance", interrupted)
+        for _ in range(15):
+            with pytest.raises(KeyboardInterrupt):
+                generator.generate([[1]])
+    assert (list(stream), generator.model.state_bytes) == (expected, 0)
+
+
+def memory():
+    """Python's blocks, malloc's bytes in use, and the resident bytes."""
+
+    class Counts(ctypes.Structure):
+        _fields_ = (("values", ctypes.c_size_t * 10),)
+
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Counts
+    _, _, _, _, mapped, _, _, in_use, _, _ = mallinfo().values
+    resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    return np.array([sys.getallocatedblocks(), mapped + in_use, resident])
+
+
+def test_ten_thousand_sequences_leave_memory_where_it_began(compiled):
+    generator = pliant.Generator(compiled, threads=1)
+
+    def serve(count):
+        for _ in range(count // 50):
+            abandoned = [generator.stream(TEXT[n : n + 20]) for n in range(10)]
+            next(abandoned[0])
+            assert generator.model.state_bytes > 0
+            del abandoned
+            assert generator.model.state_bytes == 0
+            generator.generate([[token] for token in range(40)], max_new_tokens=2)
+        gc.collect()
+        return memory()
+
+    before, after = serve(500), serve(10_000)
+    # Resident memory also holds what the allocators have freed. A page lost by each sequence would be 40 MB.
+    np.testing.assert_array_less(after - before, [1000, 100_000, 8_000_000])
