@@ -25,6 +25,25 @@ def paragraphs(count: int) -> list[str]:
     return [str(text) for text in np.random.default_rng(0).choice(sorted(prose), count, replace=False)]
 
 
+def photographs(count: int, seed: int) -> list[Array]:
+    """Random crops of the colour photographs that come with scikit-image and scikit-learn, as ImageNet's models take them."""
+    from PIL import Image
+    from skimage import data
+    from sklearn.datasets import load_sample_images
+
+    whole = [data.astronaut(), data.chelsea(), data.coffee(), data.rocket(), data.stereo_motorcycle()[0]]
+    whole += load_sample_images().images
+    mean, deviation = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
+    random, crops = np.random.default_rng(seed), []
+    for number in range(count):
+        photograph = whole[number % len(whole)]
+        side = int(min(photograph.shape[:2]) * random.uniform(0.3, 1))
+        top, left = (random.integers(size - side + 1) for size in photograph.shape[:2])
+        crop = Image.fromarray(photograph[top : top + side, left : left + side]).resize((224, 224))
+        crops.append(((np.asarray(crop, np.float32) / 255 - mean) / deviation).transpose(2, 0, 1)[None].copy())
+    return crops
+
+
 def series(steps: int, batch: int) -> Array:
     return noise(steps, batch, FEATURES)
 

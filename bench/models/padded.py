@@ -23,10 +23,11 @@ from bench.models.files import MODEL
 from bench.turns import Runner, median_ratio
 from bench.workloads import ROOT, Array, Feed
 
-BATCH, LONGEST, TOLERANCE = 32, 256, 1e-4
+BATCH, LONGEST = 32, 256
+TOLERANCES = {"f32": 1e-4, "int8": 0.1}
 QUERY = "When is an exception raised?"
 OURS, ALONE, RIVAL = "Pliant", "Pliant, row by row", "CTranslate2"
-LEAST_SPEEDUPS = {ALONE: 1 / 1.05, RIVAL: 1.8}
+LEAST_SPEEDUPS = {"f32": {ALONE: 1 / 1.05, RIVAL: 1.8}, "int8": {ALONE: 1 / 1.05, RIVAL: 2.0}}
 OPTIONS = {"minilm": {"padding": "zero"}, "reranker": {}}
 """The first returns every position. Of the second, the compiler can prove that nothing reads the padding."""
 
@@ -44,21 +45,22 @@ def rows_of(feed: Feed) -> list[Feed]:
     return [{name: array[None, row, :length] for name, array in feed.items()} for row, length in enumerate(lengths)]
 
 
-def open_pliant(folder: Path, threads: int) -> Run:
+def open_pliant(folder: Path, threads: int, precision: str) -> Run:
     import pliant
 
     artifact = folder / "padded.pliant"
-    pliant.compile(folder / MODEL, **OPTIONS[folder.name]).save(artifact)
+    pliant.compile(folder / MODEL, precision=precision, **OPTIONS[folder.name]).save(artifact)
     model = pliant.load(artifact, threads=threads)
     return lambda feed: pooled(next(iter(model.run(feed).values())), feed)
 
 
-def open_row_by_row(folder: Path, threads: int) -> Run:
-    run = open_pliant(folder, threads)
+def open_row_by_row(folder: Path, threads: int, precision: str) -> Run:
+    run = open_pliant(folder, threads, precision)
     return lambda feed: [np.concatenate([run(row)[0] for row in rows_of(feed)])]
 
 
-def open_onnxruntime(folder: Path, threads: int) -> Run:
+def open_onnxruntime(folder: Path, threads: int, _precision: str) -> Run:
+    """Always in f32, since its quantiser strays too far to be compared."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -67,11 +69,12 @@ def open_onnxruntime(folder: Path, threads: int) -> Run:
     return lambda feed: pooled(session.run(None, feed)[0], feed)
 
 
-def open_ctranslate2(folder: Path, threads: int) -> Run:
+def open_ctranslate2(folder: Path, threads: int, precision: str) -> Run:
     import ctranslate2
 
     converted = folder.with_name(f"{folder.name}_ctranslate2")
-    encoder = ctranslate2.Encoder(str(converted / "encoder"), compute_type="float32", intra_threads=threads)
+    compute_type = {"f32": "float32"}.get(precision, precision)
+    encoder = ctranslate2.Encoder(str(converted / "encoder"), compute_type=compute_type, intra_threads=threads)
     # Its converter stops at BERT's pooler.
     head = dict(np.load(converted / "head.npz"))
 
@@ -98,11 +101,14 @@ def batch_for(folder: Path) -> Feed:
     return dict(tokenizer(*given, padding=True, truncation=True, max_length=LONGEST, return_tensors="np"))
 
 
-def race(folder: Path, threads: int, turns: int) -> list[str]:
+def race(folder: Path, threads: int, turns: int, precision: str) -> list[str]:
     """Prints a row, and returns what it missed."""
     feed = batch_for(folder)
     with ExitStack() as stack:
-        runners = {name: stack.enter_context(Runner(partial(each, folder, threads))) for name, each in ENGINES.items()}
+        runners = {
+            name: stack.enter_context(Runner(partial(each, folder, threads, precision)))
+            for name, each in ENGINES.items()
+        }
         answers = {name: runner.outputs(feed)[0] for name, runner in runners.items()}
         taken = [{name: runner.turn() for name, runner in runners.items()} for _ in range(turns)]
     times = {name: [turn[name] for turn in taken] for name in ENGINES}
@@ -110,10 +116,12 @@ def race(folder: Path, threads: int, turns: int) -> list[str]:
     mask = feed["attention_mask"]
     figures = [f"{median(times[name]) * 1e3:.0f}" + f" ({speedups[name]:.2f}x)" * (name != OURS) for name in ENGINES]
     print(table.cells([folder.name, f"{mask.sum()} of {mask.size}", str(threads), *figures]), flush=True)
-    size = np.abs(answers[OURS]).max()
-    wrong = [name for name, answer in answers.items() if not np.abs(answer - answers[OURS]).max() <= TOLERANCE * size]
+    allowed = TOLERANCES[precision] * np.abs(answers[OURS]).max()
+    wrong = [name for name, answer in answers.items() if not np.abs(answer - answers[OURS]).max() <= allowed]
     misses = [f"the answer differs from that of {name}" for name in wrong]
-    misses += [f"under {least:.2f}x of {name}" for name, least in LEAST_SPEEDUPS.items() if speedups[name] < least]
+    misses += [
+        f"under {least:.2f}x of {name}" for name, least in LEAST_SPEEDUPS[precision].items() if speedups[name] < least
+    ]
     return [f"missed: {folder.name}, threads: {threads}: {miss}" for miss in misses]
 
 
@@ -122,6 +130,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=ROOT / "build/models", help="where the models are, or are made")
     parser.add_argument("--threads", nargs="+", type=positive, default=[1, 2], metavar="N")
     parser.add_argument("--turns", type=positive, default=5, metavar="N", help="how often each engine is timed")
+    parser.add_argument("--precision", choices=TOLERANCES, default="f32", help="of Pliant and CTranslate2")
     arguments = parser.parse_args()
     root = arguments.folder.absolute()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's threads would spin beside an engine's.
@@ -135,7 +144,7 @@ def main() -> None:
         miss
         for name in OPTIONS
         for threads in arguments.threads
-        for miss in race(root / name, threads, arguments.turns)
+        for miss in race(root / name, threads, arguments.turns, arguments.precision)
     ]
     print(f"\n{table.machine()}.")
     if misses:

@@ -118,8 +118,12 @@ private:
         isFloat && constant && (function == Function::Mul || function == Function::Div))
       return add(first, combine(b, function, factor, constant), isShared);
     if (isFloat && map.getFunction() == Function::Add) {
+      // Sums that were never bytes go first, so that the other side's codes stay bytes.
+      Value second = map.getInputs().back();
+      if (comesFromSums(second) && !comesFromSums(first))
+        std::swap(first, second);
       add(first, factor);
-      return add(map.getInputs().back(), factor);
+      return add(second, factor);
     }
     if (auto codes = mapOf(first, Function::Cast);
         map.getFunction() == Function::Sub && constant && codes && elementOf(codes.getInputs()[0]).isInteger(8)) {

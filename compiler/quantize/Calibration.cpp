@@ -1,7 +1,6 @@
 #include "compiler/quantize/Calibration.h"
 
 #include "compiler/interpret/Elements.h"
-#include "compiler/ir/Host.h"
 #include "compiler/ir/Source.h"
 #include "compiler/support/Progress.h"
 
@@ -86,19 +85,12 @@ struct Copy {
     (void)main.insertResult(number, original.getType(), portCalled(std::to_string(number)));
   }
 
-  /// An input that holds nothing but a size. It goes before the tables of pages, which are no ports.
+  /// An input that holds nothing but a size.
   Dim addSize(const std::string &name) {
-    unsigned number = 0;
-    while (number < main.getNumArguments() && !main.getArgAttr(number, kPageTableAttr))
-      ++number;
     const Dim size = Dim::symbol(kOwnPort + name);
-    (void)main.insertArgument(number, graph::TensorType::get(mlir::Builder(main).getI64Type(), {size, 0}),
-                              portCalled(name), main.getLoc());
-    for (unsigned result : llvm::seq(main.getNumResults()))
-      if (auto state = main.getResultAttrOfType<host::StateAttr>(result, kFeedsAttr); state && state.getTable() >= 0)
-        main.setResultAttr(result, kFeedsAttr,
-                           host::StateAttr::get(main.getContext(), state.getInput(), state.getAxis(), state.getLength(),
-                                                state.getWindow(), state.getOnce(), state.getTable() + 1));
+    (void)main.insertArgument(main.getNumArguments(),
+                              graph::TensorType::get(mlir::Builder(main).getI64Type(), {size, 0}), portCalled(name),
+                              main.getLoc());
     return size;
   }
 
@@ -114,7 +106,7 @@ void showStep(StringRef activity, size_t done, size_t all) {
 } // namespace
 
 Calibration::Calibration(mlir::ModuleOp module, llvm::MutableArrayRef<Choice> choices, Paths samples, LoadProbe load)
-    : module(module), samples(std::move(samples)), load(std::move(load)), outputs(mainOf(module).getNumResults()) {
+    : module(module), samples(std::move(samples)), load(std::move(load)), caches(findCaches(module)) {
   Copy copy(module);
   std::vector<std::function<void(const NpyArray &)>> observers;
   for (Choice &choice : choices)
@@ -137,17 +129,19 @@ Calibration::Calibration(mlir::ModuleOp module, llvm::MutableArrayRef<Choice> ch
   for (auto [number, sample] : llvm::enumerate(this->samples)) {
     showStep("calibrating on sample", number, this->samples.size());
     const Outputs all = exact->run(sample, {});
-    for (const NpyArray &output : ArrayRef(all).take_front(outputs))
-      hasFloats = hasFloats || !floatsIn(output).empty();
-    for (auto [observe, tensor] : llvm::zip_equal(observers, ArrayRef(all).drop_front(outputs)))
+    for (auto [output, isCache] : llvm::zip(all, caches))
+      hasFloats = hasFloats || (!isCache && !floatsIn(output).empty());
+    for (auto [observe, tensor] : llvm::zip_equal(observers, ArrayRef(all).drop_front(caches.size())))
       observe(tensor);
   }
 }
 
-Calibration::Outputs Calibration::expectedFor(const std::filesystem::path &sample) const {
-  Outputs all = exact->run(sample, {});
-  all.resize(outputs);
-  return all;
+Calibration::Outputs Calibration::counted(Outputs all) const {
+  Outputs outputs;
+  for (auto [output, isCache] : llvm::zip(all, caches))
+    if (!isCache)
+      outputs.push_back(std::move(output));
+  return outputs;
 }
 
 double Calibration::errorOf(ArrayRef<Choice> choices) const {
@@ -157,7 +151,7 @@ double Calibration::errorOf(ArrayRef<Choice> choices) const {
   Error error;
   for (auto [number, sample] : llvm::enumerate(samples)) {
     showStep("measuring the error on sample", number, samples.size());
-    error.add(probe->run(sample, {}), expectedFor(sample));
+    error.add(counted(probe->run(sample, {})), counted(exact->run(sample, {})));
   }
   return error.worst();
 }
@@ -167,7 +161,8 @@ std::vector<double> Calibration::errorsAlone(ArrayRef<Choice> choices) const {
   rewriteLayers(choices, copy.copies, copy.addSize("layer"));
   const std::unique_ptr<Probe> probe = load(*copy.module, /*isExact=*/true);
   auto runWith = [&](const std::filesystem::path &sample, size_t layer) {
-    return probe->run(sample, {{kOwnPort + "layer", {ElementType::Int64, {static_cast<int64_t>(layer), 0}, {}}}});
+    return counted(
+        probe->run(sample, {{kOwnPort + "layer", {ElementType::Int64, {static_cast<int64_t>(layer), 0}, {}}}}));
   };
   constexpr size_t kRuns = 256;
   const size_t used = std::clamp<size_t>(kRuns / choices.size(), 1, samples.size());

@@ -11,7 +11,7 @@ namespace pliant::quantize {
 using LoadProbe = std::function<std::unique_ptr<Probe>(mlir::ModuleOp, bool isExact)>;
 
 /// An *error* is the norm of what a floating-point output has changed by, over the output's own norm, across the
-/// samples. Of several outputs, the worst counts.
+/// samples. Of several outputs, the worst counts, and caches do not.
 class Calibration {
 public:
   /// Runs the float model on each sample, and fills in the usage of the choices. The module must then stay as it is.
@@ -26,14 +26,15 @@ public:
 
 private:
   using Outputs = std::vector<NpyArray>;
-  Outputs expectedFor(const std::filesystem::path &sample) const;
+  /// The model's own, without its caches.
+  Outputs counted(Outputs all) const;
 
   mlir::ModuleOp module;
   Paths samples;
   LoadProbe load;
-  /// The float model. After its own `outputs` come the tensors that a usage is made of.
+  /// The float model. After its own outputs come the tensors that a usage is made of.
   std::unique_ptr<Probe> exact;
-  size_t outputs;
+  std::vector<bool> caches;
   bool hasFloats = false;
 };
 

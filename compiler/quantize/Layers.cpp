@@ -111,6 +111,17 @@ std::vector<Layer> findLayers(mlir::ModuleOp module) {
   return layers;
 }
 
+std::vector<bool> findCaches(mlir::ModuleOp module) {
+  mlir::func::FuncOp main = mainOf(module);
+  std::vector<bool> caches;
+  for (unsigned number : llvm::seq(main.getNumResults())) {
+    auto name = main.getResultAttrOfType<mlir::StringAttr>(number, kPortNameAttr);
+    caches.push_back(main.getResultAttr(number, kFeedsAttr) ||
+                     (main.getNumResults() > 1 && name && name.getValue().starts_with("present")));
+  }
+  return caches;
+}
+
 Value inputOf(Operation *op) {
   if (isa<graph::GatherOp>(op))
     return {};

@@ -26,6 +26,9 @@ struct Layer {
 /// loops, where an error would feed on itself.
 std::vector<Layer> findLayers(mlir::ModuleOp module);
 
+/// For each output, whether it is a cache: it feeds a state, or has a name that `--state auto` would take.
+std::vector<bool> findCaches(mlir::ModuleOp module);
+
 /// What a matmul or a convolution multiplies by its weights, with the channels last. Null for a gather.
 Value inputOf(Operation *op);
 

@@ -14,23 +14,31 @@ namespace {
 
 /// Under int4, this share of the matmuls' weights keeps 8 bits, besides the tables and the output layers.
 constexpr double kSensitiveShare = 0.125;
+/// Without samples: how much more an error counts in queries, keys and values than elsewhere.
+constexpr double kCostOfAttention = 4;
 /// Four more bits leave so much of a squared error.
 constexpr double kErrorOfFourMoreBits = 1.0 / 256;
 
 bool isInteger(Precision precision) { return precision == Precision::Int8 || precision == Precision::Int4; }
 
-/// Whether no other product lies between it and an output, so that nothing averages its errors out.
-bool isLast(Operation *product) {
+/// The products that read its result with none in between.
+SmallVector<Operation *> productsAfter(Operation *op) {
+  SmallVector<Operation *> products;
   llvm::SetVector<Operation *> reached;
-  reached.insert(product);
+  reached.insert(op);
   for (size_t next = 0; next < reached.size(); ++next)
-    for (Operation *user : reached[next]->getUsers()) {
+    for (Operation *user : reached[next]->getUsers())
       if (isa<graph::MatmulOp, graph::ConvOp, graph::AttentionOp>(user))
-        return false;
-      reached.insert(isa<graph::YieldOp>(user) ? user->getParentOp() : user);
-    }
-  return true;
+        products.push_back(user);
+      else
+        reached.insert(isa<graph::YieldOp>(user) ? user->getParentOp() : user);
+  return products;
 }
+
+/// Then nothing averages its errors out.
+bool isLast(Operation *op) { return productsAfter(op).empty(); }
+
+bool feedsAttention(Operation *op) { return llvm::any_of(productsAfter(op), llvm::IsaPred<graph::AttentionOp>); }
 
 /// Whether it predicts a word: it is last, and has many more outputs than inputs.
 bool isVocabulary(const Layer &layer) {
@@ -39,15 +47,29 @@ bool isVocabulary(const Layer &layer) {
          llvm::any_of(layer.ops, [](Operation *op) { return isa<graph::MatmulOp>(op) && isLast(op); });
 }
 
-Form narrowestForm(const Layer &layer, Precision precision) {
+/// Finding a scale at run time takes two passes over the input, which many products must repay. And a convolution that
+/// a depthwise one reads would lose the kernel that they share.
+bool repaysOwnScales(Operation *op) {
+  constexpr int64_t kLeastChannels = 16, kLeastUses = 64;
+  auto conv = cast<graph::ConvOp>(op);
+  ArrayRef<Dim> filter = shapeOf(conv.getFilter());
+  return provablyLessEqual(kLeastChannels, filter.end()[-2]) &&
+         provablyLessEqual(kLeastUses * conv.getGroupsAttr().getInt(), product(filter.drop_back(2)) * filter.back()) &&
+         llvm::none_of(productsAfter(op), [](Operation *next) {
+           return isa<graph::ConvOp>(next) && shapeOf(next->getOperand(1)).end()[-2] == 1;
+         });
+}
+
+Form narrowestForm(const Layer &layer, Precision precision, bool generates) {
   if (layer.has<graph::ConvOp>())
     return Form::Filter;
   // A table's rows are read as they are, so they cannot be rotated.
   if (layer.has<graph::GatherOp>() || isVocabulary(layer))
     return Form::Blocks8;
-  if (precision == Precision::Int8)
-    return getenv("QBLOCKS") ? Form::Blocks8 : Form::Rows;
-  return llvm::any_of(layer.ops, isLast) ? Form::Blocks8 : Form::Blocks4;
+  if (precision == Precision::Int4)
+    return llvm::any_of(layer.ops, isLast) ? Form::Blocks8 : Form::Blocks4;
+  // Blocks have a third less error. A decoder's steps wait for memory, so there they cost little time.
+  return generates && !getenv("QROWS") ? Form::Blocks8 : Form::Rows;
 }
 
 StringRef precisionOf(Form form) { return form == Form::Float ? "f32" : form == Form::Blocks4 ? "int4" : "int8"; }
@@ -55,17 +77,22 @@ StringRef precisionOf(Form form) { return form == Form::Float ? "f32" : form == 
 class Quantizer {
 public:
   Quantizer(mlir::ModuleOp module, Precision precision) : module(module) {
+    const bool generates = llvm::is_contained(findCaches(module), true);
     for (Layer &layer : findLayers(module)) {
-      forms.push_back(narrowestForm(layer, precision));
+      forms.push_back(narrowestForm(layer, precision, generates));
       choices.push_back({.layer = std::move(layer)});
     }
   }
 
   void withoutSamples() {
+    for (auto [choice, form] : llvm::zip(choices, forms))
+      if (form == Form::Filter && !llvm::all_of(choice.layer.ops, repaysOwnScales))
+        form = Form::Float;
     round();
-    costs.clear();
-    for (const Choice &choice : choices)
-      costs.push_back(choice.weights.error * choice.weights.error);
+    for (const auto &[layer, usage, weights] : choices)
+      costs.push_back(
+          weights.error * weights.error *
+          (weights.form == Form::Blocks4 && llvm::any_of(layer.ops, feedsAttention) ? kCostOfAttention : 1));
     widenSensitive();
     round();
     costs.clear();

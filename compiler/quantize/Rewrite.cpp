@@ -3,8 +3,8 @@
 #include "compiler/analysis/Pairs.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/plan/Dequantized.h"
+#include "compiler/quantize/RoughErf.h"
 #include "compiler/quantize/Rounding.h"
-#include "compiler/rewrite/Encodings.h"
 
 namespace pliant::quantize {
 namespace {
@@ -168,14 +168,14 @@ private:
   }
 
   Value convolve(graph::ConvOp conv) {
-    Value input = conv.getInput(), imageScales;
+    Value input = conv.getInput(), ownScales;
     if (std::optional<Grid> grid = usage.input.bestGrid()) {
       input = Dequantized::match(input) ? input : roundTo(b, input, *grid);
     } else {
       const int zero = isNeverNegative(input) ? 0 : -INT8_MIN;
-      imageScales = withNumber(b, Function::Div, greatestOfEachImage(input), UINT8_MAX - zero);
-      imageScales = withNumber(b, Function::Max, imageScales, std::numeric_limits<float>::min());
-      Value factors = b.map(Function::Div, {b.full(b.getF32Type(), shapeOf(imageScales), 1), imageScales});
+      ownScales = withNumber(b, Function::Div, greatestOfEachPart(conv), UINT8_MAX - zero);
+      ownScales = withNumber(b, Function::Max, ownScales, std::numeric_limits<float>::min());
+      Value factors = b.map(Function::Div, {b.full(b.getF32Type(), shapeOf(ownScales), 1), ownScales});
       input = roundTo(b, combine(b, Function::Mul, input, factors), {.zero = zero});
     }
     Value codes = b.reshape(b.transpose(b.constant(weights.codes), {1, 0}), shapeOf(conv.getFilter()));
@@ -183,14 +183,21 @@ private:
     Value filter = combine(b, Function::Mul, b.convert(codes, b.getF32Type()), scales);
     Operation *copy = b.clone(*conv);
     copy->setOperands({input, filter});
-    Value result = imageScales ? combine(b, Function::Mul, copy->getResult(0), imageScales) : copy->getResult(0);
+    Value result = ownScales ? combine(b, Function::Mul, copy->getResult(0), ownScales) : copy->getResult(0);
     return weights.offsets ? combine(b, Function::Add, result, b.constant(weights.offsets)) : result;
   }
 
-  /// A line at a time first, so that threads can share the work.
-  Value greatestOfEachImage(Value images) {
-    auto axes = llvm::to_vector(llvm::seq<int64_t>(1, rankOf(images)));
-    Value lines = b.reduce(graph::Combiner::Max, b.map(Function::Abs, images), ArrayRef(axes).drop_front());
+  /// The greatest magnitude of each part of the input that can have its own scale: a pixel if no sum spans several, and
+  /// otherwise an image.
+  Value greatestOfEachPart(graph::ConvOp conv) {
+    Value magnitudes = b.map(Function::Abs, conv.getInput());
+    if (product(shapeOf(conv.getFilter()).drop_back(2)) == 1 &&
+        shapeOf(conv).drop_back() == shapeOf(magnitudes).drop_back() &&
+        llvm::all_of(conv.getStrides(), [](int64_t stride) { return stride == 1; }) &&
+        llvm::all_of(conv.getLow(), [](Dim low) { return low == 0; }))
+      return b.reduce(graph::Combiner::Max, magnitudes, rankOf(conv) - 1);
+    // A line at a time first, so that threads can share the work.
+    Value lines = b.reduce(graph::Combiner::Max, magnitudes, llvm::to_vector(llvm::seq<int64_t>(2, rankOf(conv))));
     return b.reduce(graph::Combiner::Max, lines, 1);
   }
 
@@ -213,6 +220,8 @@ void rewriteLayers(ArrayRef<Choice> choices, const mlir::IRMapping &copies, std:
   if (!chosen) {
     SmallVector<std::pair<Value, Grid>> shortcuts;
     forEachOp([&](Operation *op, const Choice &choice, int64_t) {
+      if (isa<graph::MatmulOp>(op))
+        roughenErfBefore(op->getOperand(0));
       if (std::optional<Grid> grid = choice.usage.shortcut.bestGrid(); grid && shortcutOf(op))
         shortcuts.emplace_back(shortcutOf(op), *grid);
     });

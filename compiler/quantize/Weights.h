@@ -14,8 +14,8 @@ enum class Form : uint8_t {
   /// Each block of either has a scale of its own. The weights have 8 or 4 bits, and the input 8.
   Blocks8,
   Blocks4,
-  /// A convolution as a byte product, with a scale for each output channel. Its input has one for each image or, if
-  /// there are samples, one for all.
+  /// A convolution as a byte product, with a scale for each output channel. Its input has one for each pixel or
+  /// image or, if there are samples, one for all.
   Filter,
 };
 

@@ -72,6 +72,16 @@ def test_an_outlier_channel_does_not_drown_the_others():
     assert errors(pliant.compile(proto, precision="int8"), proto, {"x": x})[0] < 0.08
 
 
+def test_a_gelu_before_rounding_is_rough_but_right_everywhere():
+    proto = model(
+        "float[n, 32] x", "_g = Gelu(x) \n y = MatMul(_g, eye) \n exact = Erf(x)", eye=np.eye(32, dtype=np.float32)
+    )
+    x = np.ones((1, 32), np.float32) * np.r_[np.linspace(-6, 6, 97), -1e4, 1e4, -1e25, 1e25].astype(np.float32)[:, None]
+    got, expected = pliant.compile(proto, precision="int8").run({"x": x}), reference_session(proto).run(None, {"x": x})
+    np.testing.assert_allclose(got["y"], expected[0], rtol=0.015, atol=3e-4)
+    np.testing.assert_allclose(got["exact"], expected[1], atol=1e-6)
+
+
 def test_four_bits_are_searched_for_and_the_last_layer_keeps_eight():
     w = weights(256, 64)
     proto = model("float[n, 256] x", "_h = MatMul(x, w) \n y = MatMul(_h, eye)", w=w, eye=np.eye(64, dtype=np.float32))
@@ -133,10 +143,17 @@ def residual():
 
 
 def test_without_samples_each_image_has_its_own_scale():
-    compiled = pliant.compile(residual(), precision="int8")
-    x = weights(2, 3, 12, 10) * np.array([1, 1000], np.float32)[:, None, None, None]
+    proto = model(
+        "float[n, 16, h, w] x",
+        "_a = Conv(x, a) \n _r = Relu(_a) \n y = Conv(_r, b)",
+        a=weights(32, 16, 3, 3),
+        b=weights(64, 32, 1, 1),
+    )
+    compiled = pliant.compile(proto, precision="int8")
+    assert precisions(compiled) == {"a": "int8", "y": "int8"}
+    x = weights(2, 16, 12, 10) * np.array([1, 1000], np.float32)[:, None, None, None]
     np.testing.assert_array_equal(compiled.run({"x": x})["y"][:1], compiled.run({"x": x[:1]})["y"])
-    assert 1e-3 < errors(compiled, residual(), {"x": x[:1]})[0] < 0.03
+    assert 1e-3 < errors(compiled, proto, {"x": x[:1]})[0] < 0.03
     assert compiled.inspect()["rows_depend_on_batch"] == []
 
 

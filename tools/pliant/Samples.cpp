@@ -70,7 +70,7 @@ private:
     constexpr int64_t kMostPositions = 1 << 20;
     const pliant_state_options options{sizeof options, kMostPositions};
     measure::check(pliant_state_create(model.get(), &options, &state));
-    // HOLD measure::check(pliant_state_hold(state, held.data(), held.size()));
+    measure::check(pliant_state_hold(state, held.data(), held.size()));
     measure::check(pliant_state_run(state, given.data(), given.size(), outputs.data(), outputs.size(), nullptr));
     return copiesOf(outputs);
   }
