@@ -80,7 +80,9 @@ def check_products(dot, folder):
         feed = {name: numbers(KINDS[dot][2], *shape) for name, shape in shapes.items()}
         for got, expected in zip(compiled.run(feed).values(), exactly(proto, feed), strict=True):
             np.testing.assert_array_equal(got, expected)
-    assert not emulator or emulator.count_products() > 1000
+    if emulator:
+        assert emulator.count_products() > 1000
+        assert not emulator.holds_tiles()
 
 
 def exactly(proto, feed):

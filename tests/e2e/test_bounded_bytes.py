@@ -101,6 +101,8 @@ def test_layers_that_share_a_kernel_have_patches_of_their_own(tmp_path):
         (8, {"widening": "scratch", "cache_tile": (10, 32)}),
         (8, {"packing": "scratch", "prefetch": "none"}),
         (2, {"register_tile": (3, 3)}),
+        (2, {"register_tile": (1, 3)}),
+        (16, {"register_tile": (2, 1)}),
     ],
 )
 def test_any_configuration_takes_the_patches(width, fields, tmp_path):

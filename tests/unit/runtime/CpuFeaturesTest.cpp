@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 namespace pliant::format {
 namespace {
 
@@ -45,6 +48,16 @@ TEST(CpuFeatures, ProbesAgreeWithTheCompilersOwn) {
   EXPECT_AGREES("avx512vnni");
   EXPECT_AGREES("avx512bf16");
   EXPECT_FALSE(hostHasFeature("neon"));
+}
+
+TEST(CpuFeatures, TilesArePermittedExactlyIfLinuxSaysSoAfterwards) {
+  constexpr int kGetPermissions = 0x1022;
+  const pliant_cpu_probe probe = findCpuFeature("amx-tile")->probe;
+  const bool isPermitted = pliant_cpu_permits(probe);
+  uint64_t permissions = 0;
+  syscall(SYS_arch_prctl, kGetPermissions, &permissions);
+  EXPECT_EQ(isPermitted, (permissions >> probe.permission & 1) != 0);
+  EXPECT_TRUE(hostPermitsFeature("popcnt"));
 }
 #endif
 

@@ -92,7 +92,8 @@ void addMatrices(Kernel &kernel, const Matrices &work) {
   emit.when(emit.isNonNegative(kSide - work.rowCount), [&] { withTiles(1); }, [&] { withTiles(2); });
 }
 
-/// Tiles in use make each switch of threads save 8 KiB more, and keep the core from its deepest sleep.
+/// Tiles in use make each switch of threads save 8 KiB more, and keep the core from its deepest sleep. A kernel
+/// that is cancelled leaves them so until the next one ends.
 void release(Kernel &kernel) { execute(kernel.emit, "tilerelease"); }
 
 constexpr MatrixUnit kTiles{kSide, addMatrices, release};

@@ -29,7 +29,6 @@ std::string Assembly::input(Value value) {
 }
 
 std::string Assembly::memory(const Buffer &place, Type type) {
-  readsMemory = true;
   inputs.push_back(place.pointer);
   attributes.push_back(
       b.getDictionaryAttr(b.getNamedAttr(LLVM::InlineAsmOp::getElementTypeAttrName(), mlir::TypeAttr::get(type))));
@@ -50,10 +49,9 @@ Values Assembly::finish() {
   SmallVector<Type> result = outputs;
   if (outputs.size() > 1)
     result = {LLVM::LLVMStructType::getLiteral(b.getContext(), outputs)};
-  auto statement =
-      LLVM::InlineAsmOp::create(b, result, inputs, llvm::join(lines, "\n"), llvm::join(constraints, ","),
-                                /*has_side_effects=*/readsMemory || outputs.empty(), false, LLVM::TailCallKind::None,
-                                LLVM::AsmDialectAttr(), b.getArrayAttr(attributes));
+  auto statement = LLVM::InlineAsmOp::create(b, result, inputs, llvm::join(lines, "\n"), llvm::join(constraints, ","),
+                                             /*has_side_effects=*/true, false, LLVM::TailCallKind::None,
+                                             LLVM::AsmDialectAttr(), b.getArrayAttr(attributes));
   if (outputs.size() <= 1)
     return Values(statement->getResults());
   return llvm::map_to_vector(llvm::seq<int64_t>(std::ssize(outputs)), [&](int64_t position) -> Value {

@@ -6,7 +6,8 @@
 namespace pliant::cpu {
 
 /// One statement, in AT&T's syntax. Each operand is declared by a call that returns its name in the text. Outputs and
-/// temporaries must be declared before any input.
+/// temporaries must be declared before any input. Statements stay in their order, and loads from scratch stay between
+/// them, which keeps LLVM from spilling a full tile to start those loads early.
 class Assembly {
 public:
   explicit Assembly(mlir::ImplicitLocOpBuilder &b) : b(b) {}
@@ -33,7 +34,6 @@ private:
   Values inputs;
   SmallVector<mlir::Attribute> attributes; ///< One for each input.
   SmallVector<std::pair<size_t, Value>> starts;
-  bool readsMemory = false;
 };
 
 } // namespace pliant::cpu

@@ -112,16 +112,17 @@ TileShape chooseTile(Dim columns, int64_t width, const Target &target) {
   // Where the columns are unknown, a multiple of every tile stands in.
   int64_t allVectors = std::max<int64_t>(ceilDiv(columns, width).constant().value_or(60), 1);
   // Half-cycles for one step of one row: two multiply-adds or two loads start in a cycle, and a multiply-add takes
-  // four.
+  // four. Loads do not quite keep that pace.
   auto cost = [&](int64_t vectors) {
-    int64_t rows = rowsFor(vectors, target), perTile = std::max<int64_t>({rows * vectors, rows + vectors, 8}) + 1;
+    int64_t rows = rowsFor(vectors, target), perTile = std::max<int64_t>({rows * vectors, rows + vectors + 1, 8}) + 1;
     return static_cast<double>(llvm::divideCeilSigned(allVectors, vectors) * perTile) / static_cast<double>(rows);
   };
-  // Whole panels, unless one alone has more vectors than a tile may.
+  // Whole panels, unless one alone has more vectors than a tile may, or a tile can take all the columns.
   constexpr int64_t kMostVectors = 4;
   int64_t best = 1, step = std::min(kPanel / width, kMostVectors);
-  for (int64_t vectors = step; vectors <= kMostVectors; vectors += step)
-    best = cost(vectors) <= cost(best) ? vectors : best;
+  for (int64_t vectors = 1; vectors <= kMostVectors; ++vectors)
+    if ((vectors % step == 0 || vectors == allVectors) && cost(vectors) <= cost(best))
+      best = vectors;
   return {rowsFor(best, target), best};
 }
 

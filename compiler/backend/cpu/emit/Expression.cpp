@@ -1,8 +1,10 @@
 // How a Kernel computes one element, or one vector of them, of each kind of op.
+#include "compiler/analysis/Bytes.h"
 #include "compiler/analysis/Positions.h"
 #include "compiler/backend/cpu/emit/Arithmetic.h"
 #include "compiler/backend/cpu/emit/Codes.h"
 #include "compiler/backend/cpu/emit/Kernel.h"
+#include "compiler/backend/cpu/emit/Pages.h"
 #include "compiler/backend/cpu/emit/Sums.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/support/Error.h"
@@ -25,12 +27,21 @@ Value scalarConstant(mlir::ImplicitLocOpBuilder &b, graph::ConstantOp op) {
   return arith::ConstantOp::create(b, value);
 }
 
-/// Between sums of bytes and their next codes, a product that is only added to something is not rounded first.
+/// Whether it goes from sums of bytes to their next codes, or multiplies rows that `graph.encode` has rounded. Those
+/// are the only bytes that a product reads through a slice.
+bool isCoarse(mlir::func::FuncOp function) {
+  Operation *anchor = findAnchor(function);
+  return elementOf(resultOf(function)).isInteger(8)
+             ? sumsCodes(anchor)
+             : llvm::isa_and_present<graph::MatmulOp>(anchor) && isByteProduct(anchor) &&
+                   isView(underlying(anchor->getOperand(0)).getDefiningOp());
+}
+
+/// In such a kernel, a product that is only added to something is not rounded first.
 graph::MapOp productToFuse(mlir::func::FuncOp function, graph::MapOp sum) {
   auto product = sum.getInputs()[0].getDefiningOp<graph::MapOp>();
   return sum.getFunction() == graph::Function::Add && product && product.getFunction() == graph::Function::Mul &&
-                 product->hasOneUse() && elementOf(sum).isF32() && elementOf(resultOf(function)).isInteger(8) &&
-                 isByteProduct(findAnchor(function))
+                 product->hasOneUse() && elementOf(sum).isF32() && isCoarse(function)
              ? product
              : nullptr;
 }
@@ -83,6 +94,10 @@ Value Kernel::compute(Operation *op, ArrayRef<Dim> index) {
       })
       .Case([&](graph::ConcatOp joined) { return concat(op->getOpOperands(), joined.getAxis(), index); })
       .Case([&](graph::UnpackOp coded) { return unpack(coded, index); })
+      .Case([&](graph::PagesOp pages) {
+        auto [buffer, offset] = placeInPages(*this, pages, index);
+        return emit.load(buffer, offset);
+      })
       .Case([&](graph::GatherOp gathered) { return gather(gathered, index); })
       .Case([&](graph::ReduceOp reduced) { return reduce(reduced, index); })
       .Case([&](graph::WindowOp windowed) { return window(windowed, index); })

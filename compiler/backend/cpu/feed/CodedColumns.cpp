@@ -9,6 +9,8 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <numeric>
+
 namespace pliant::cpu {
 namespace {
 
@@ -20,8 +22,8 @@ static_assert(Coding::kColumns == kPanel);
 
 class Coded : public ColumnFeed {
 public:
-  /// A block is `terms` terms of a sum, and a trip of the loop takes `lines` lines unless it is unrolled further.
-  Coded(const Tiling &at, int64_t terms, int64_t lines) : ColumnFeed(at), blockTerms(terms), tripLines(lines) {
+  /// A block is `terms` terms of a sum.
+  Coded(const Tiling &at, int64_t terms) : ColumnFeed(at), blockTerms(terms) {
     for (Value operand : op->getOperands())
       streams.push_back({operand, streams.empty() ? coding.lines : coding.blocks});
   }
@@ -80,19 +82,13 @@ protected:
     return llvm::map_to_vector(stream.tile.readColumns(kernel, step), [&](Value vector) { return lanes(vector); });
   }
 
-  /// `body` takes a line's first step and its words, and updates the sums. `endTrip` follows each `tripLines` lines, or
-  /// fewer.
-  Values forLines(Dim number, ValueRange sums, llvm::function_ref<void(Dim, const Vectors &, Values &)> body,
-                  llvm::function_ref<void(Values &)> endTrip = nullptr) {
-    int64_t lines = coding.block / coding.rowsInLine();
-    int64_t copies = std::min(lines, static_cast<int64_t>(llvm::bit_floor<uint64_t>(kernel.config.unroll)) * tripLines);
-    return emit.loop(0, lines / copies, lines / copies, sums, [&](Dim trip, Values values) {
-      for (int64_t copy = 0; copy < copies; ++copy) {
-        Dim line = number * lines + trip * copies + copy;
-        body(line * coding.rowsInLine(), read(streams[0], line), values);
-        if (endTrip && ((copy + 1) % tripLines == 0 || copy + 1 == copies))
-          endTrip(values);
-      }
+  /// Over `count` lines from `first` on, in trips of `tripLines` lines unless the configuration unrolls further.
+  Values forLines(Dim first, int64_t count, int64_t tripLines, ValueRange sums,
+                  llvm::function_ref<void(Dim, Values &)> body) {
+    int64_t copies = std::gcd(count, static_cast<int64_t>(llvm::bit_floor<uint64_t>(kernel.config.unroll)) * tripLines);
+    return emit.loop(0, count / copies, count / copies, sums, [&](Dim trip, Values values) {
+      for (int64_t copy = 0; copy < copies; ++copy)
+        body(first + trip * copies + copy, values);
       return values;
     });
   }
@@ -100,14 +96,14 @@ protected:
   graph::UnpackOp op = p.weights.getDefiningOp<graph::UnpackOp>();
   const Coding coding{op};
   const double zero = static_cast<double>(op.getEncoding().getZero());
-  const int64_t vectors = at.tileVectors, blockTerms, tripLines;
+  const int64_t vectors = at.tileVectors, blockTerms, blockLines = coding.block / coding.rowsInLine();
   SmallVector<Stream, 3> streams; ///< Codes, scales, and perhaps zero points.
 };
 
 /// Each code becomes the float that it stands for. A line of those is eight steps already.
 class AsFloats : public Coded {
 public:
-  explicit AsFloats(const Tiling &at) : Coded(at, Coding(at.p.weights.getDefiningOp<graph::UnpackOp>()).block, 1) {}
+  explicit AsFloats(const Tiling &at) : Coded(at, Coding(at.p.weights.getDefiningOp<graph::UnpackOp>()).block) {}
 
 private:
   Values addBlock(Dim number, Dim first, int64_t count, Values totals) override {
@@ -115,7 +111,9 @@ private:
     Vectors offsets = op.getZeros() ? read(streams[2], number) : Vectors(vectors, scales[0].constant(zero));
     for (auto [offset, scale] : llvm::zip(offsets, scales))
       offset = -offset * scale;
-    return forLines(number, totals, [&](Dim step, const Vectors &words, Values &values) {
+    return forLines(number * blockLines, blockLines, 1, totals, [&](Dim line, Values &values) {
+      Dim step = line * coding.rowsInLine();
+      Vectors words = read(streams[0], line);
       for (int64_t field = 0; field < coding.rowsInLine(); ++field) {
         Vectors weights;
         for (auto [word, scale, offset] : llvm::zip(words, scales, offsets)) {
@@ -135,9 +133,7 @@ private:
 /// Each thread first makes bytes of its rows. A block's sum is then one of byte products, and is scaled once.
 class AsBytes : public Coded {
 public:
-  /// A trip has as many steps of small codes as can be summed in 16 bits.
-  explicit AsBytes(const Tiling &at)
-      : Coded(at, 1, at.method.dot->shortSteps > 0 ? at.method.dot->shortSteps / 2 : 4) {}
+  explicit AsBytes(const Tiling &at) : Coded(at, 1) {}
 
   void enterPass() override {
     Coded::enterPass();
@@ -158,35 +154,54 @@ private:
     return widens ? lanes(mlir::vector::ShuffleOp::create(emit.b, x.value, x.value, order)) : x;
   }
 
-  /// A line of words is two steps of the instruction, unless that takes bytes as they are.
   Lanes codesOf(Lanes words, unsigned step) {
     if (widens)
       return regroup(step == 0 ? shortsOf(words) & UINT8_MAX : shortsOf(words) >> 8, words.element());
     return coding.bits == 8 ? words : (words >> (4 * step)) & 0x0f0f0f0f;
   }
 
-  /// Adds a block's products to `sums`.
-  Values multiplyBlock(Dim number, Dim first, int64_t count, const Values &sums) {
-    SmallVector<std::optional<Lanes>> shorts(sums.size());
-    auto addLine = [&](Dim term, const Vectors &words, Values &values) {
-      for (unsigned step = 0; step < (widens || coding.bits == 4 ? 2U : 1U); ++step) {
-        Vectors codes = llvm::map_to_vector(words, [&](Lanes word) { return codesOf(word, step); });
-        for (int64_t row = 0; row < count; ++row) {
-          Buffer own = asWords(emit.at(bytes, (first + row) * p.depth + term));
-          Lanes x = lanes(emit.load(own, step));
-          for (int64_t j = 0, each = row * vectors; j < vectors; ++j, ++each)
-            if (tile.dot->shortSteps > 0)
-              shorts[each] = addPairs(codes[j], x, shorts[each]);
-            else
-              values[each] = tile.dot->add(codes[j], x, lanes(values[each])).value;
-        }
+  /// Calls `add` for each step of a line, with a vector of codes, a row's word, and the number of their sum.
+  void visitLine(Dim line, Dim first, int64_t count, llvm::function_ref<void(Lanes, Lanes, int64_t)> add) {
+    Vectors words = read(streams[0], line);
+    for (unsigned step = 0; step < lineSteps; ++step) {
+      Vectors codes = llvm::map_to_vector(words, [&](Lanes word) { return codesOf(word, step); });
+      for (int64_t row = 0; row < count; ++row) {
+        Lanes x = lanes(emit.load(asWords(emit.at(bytes, (first + row) * p.depth + line * coding.rowsInLine())), step));
+        for (int64_t j = 0; j < vectors; ++j)
+          add(codes[j], x, row * vectors + j);
       }
+    }
+  }
+
+  /// The sums of a block's products, each on top of what `startOf` gives for its row.
+  Values multiplyBlock(Dim number, Dim first, int64_t count, llvm::function_ref<Lanes(int64_t)> startOf) {
+    auto starts = [&] {
+      return llvm::map_to_vector(llvm::seq(count * vectors),
+                                 [&](int64_t each) { return startOf(each / vectors).value; });
     };
-    return forLines(number, sums, addLine, [&](Values &values) {
-      for (auto [value, own] : llvm::zip_equal(values, shorts))
-        if (own)
-          value = (lanes(value) + widenPairs(*std::exchange(own, std::nullopt))).value;
+    constexpr int64_t kTripLines = 4;
+    if (tile.dot->shortSteps == 0)
+      return forLines(number * blockLines, blockLines, kTripLines, starts(), [&](Dim line, Values &sums) {
+        visitLine(line, first, count, [&](Lanes codes, Lanes x, int64_t each) {
+          sums[each] = tile.dot->add(codes, x, lanes(sums[each])).value;
+        });
+      });
+    auto addShorts = [&](Dim line, Values &shorts) {
+      visitLine(line, first, count, [&](Lanes codes, Lanes x, int64_t each) {
+        shorts[each] = addPairs(codes, x, shorts[each] ? std::optional(lanes(shorts[each])) : std::nullopt).value;
+      });
+    };
+    int64_t lines = std::gcd(blockLines, tile.dot->shortSteps / lineSteps);
+    Values zeros(count * vectors, emit.splat(emit.zero(emit.b.getI32Type())));
+    Values sums = emit.loop(0, blockLines / lines, blockLines / lines, zeros, [&](Dim run, ValueRange before) {
+      Dim line = number * blockLines + run * lines;
+      Values shorts(zeros.size());
+      for (int64_t each = 0; each < lines; ++each)
+        addShorts(line + each, shorts);
+      return addEach(emit, before,
+                     llvm::map_to_vector(shorts, [&](Value own) { return widenPairs(lanes(own)).value; }));
     });
+    return addEach(emit, sums, starts());
   }
 
   /// Magnitudes are compared as integers, so that a NaN is the greatest, and reaches the sums through the scale.
@@ -225,10 +240,9 @@ private:
     auto ofRow = [&](const Buffer &table, int64_t row) {
       return lanes(emit.load(table, (first + row) * coding.blocks + number));
     };
-    Values sums;
-    for (int64_t row = 0; row < count; ++row)
-      sums.append(vectors, op.getZeros() ? emit.splat(emit.zero(emit.b.getI32Type())) : ofRow(corrections, row).value);
-    sums = multiplyBlock(number, first, count, sums);
+    Values sums = multiplyBlock(number, first, count, [&](int64_t row) {
+      return op.getZeros() ? lanes(emit.zero(emit.b.getI32Type())) : ofRow(corrections, row);
+    });
     Vectors scales = read(streams[1], number), zeros = op.getZeros() ? read(streams[2], number) : Vectors();
     for (int64_t row = 0; row < count; ++row)
       for (int64_t j = 0; j < vectors; ++j) {
@@ -242,6 +256,8 @@ private:
   }
 
   const bool widens = tile.dot->left == Format::I16;
+  /// The steps of the instruction that a line of codes makes.
+  const unsigned lineSteps = widens || coding.bits == 4 ? 2 : 1;
   const Dim mostRows = at.mostTiles * at.tileRows;
   /// Of the rounded rows: their bytes, and for each block its scale and what its zero point takes from a sum.
   const Buffer bytes = kernel.allocate(emit.b.getIntegerType(widens ? 16 : 8), mostRows *p.depth),

@@ -16,11 +16,13 @@ void chooseShortSums(mlir::ModuleOp module, std::span<const Target> targets);
 
 /// The columns that share a list of patches.
 inline constexpr int64_t kListColumns = 8;
+/// More than the columns of all the lists that a block meets.
+inline constexpr int64_t kColumnCycle = 512;
 
 struct SplitWeights {
   Value bounded; ///< In the shape of the weights.
   /// i32. First, for each list of the packed columns and one more, the number of its first patch. Then two words for
-  /// each patch: a step's word with that one weight in it, and `step * kListColumns + column`.
+  /// each patch: a step's word with that one weight in it, and `step * kColumnCycle + column % kColumnCycle`.
   Value patches;
 };
 SplitWeights splitWeights(GraphBuilder &b, const StoredProduct &p, Value weights);
@@ -39,10 +41,18 @@ public:
   void multiply(const Buffer &sums);
 
 private:
+  /// Gives `body` each patch of the block's lists: its step, its column among theirs, and its word in every lane.
+  void forEachPatch(llvm::function_ref<void(Dim, Dim, formula::Lanes)> body);
+  Dim firstColumn() const { return p.firstPanel(at.block.batch) * kPanel + at.block.columnBlock * at.tileColumns; }
+  void multiplyOneRow(Dim row, const Buffer &sums);
+  void multiplyGroup(Dim group, const Buffer &sums);
+
   const Tiling &at;
   Emitter &emit = at.emit;
   const StoredProduct &p = at.p;
-  /// The rows that each patch meets at once, and the steps that such a group has room for.
+  const Dot *dot;
+  /// The rows that each patch meets at once, and the steps that such a group has room for. A tile of one row takes its
+  /// patches one lane at a time, with nothing transposed.
   const int64_t groupRows;
   const Dim groupSteps = p.steps() + emit.width;
   /// A block that starts inside a list also gets that list's other columns.

@@ -65,12 +65,13 @@ struct Choice {
 };
 
 std::optional<Choice> choose(FuncOp function, ArrayRef<mlir::func::CallOp> calls, bool mayPatch) {
-  constexpr double kWidened = 1.35, kPatch = 2.5, kTranspose = 2;
+  constexpr double kWidened = 1.35, kAnyPatches = 0.05, kPatch = 3.5, kTranspose = 2;
   StoredProduct p(findProduct(function));
   SmallVector<int64_t> shape = *typeOf(p.weights).getStaticShape();
   int64_t words = *typeOf(p.weights).getNumElements().constant() / kBytesInWord;
   // A patch takes two words, so the weights grow by a quarter at most. A depth-first kernel has no blocks of rows.
-  int64_t most = mayPatch && !findStencilAfterConv(function) ? std::min<int64_t>(words / 8, INT32_MAX) : 0;
+  mayPatch = mayPatch && !findStencilAfterConv(function) && provablyLessEqual(p.steps() * kColumnCycle, INT32_MAX);
+  int64_t most = mayPatch ? std::min<int64_t>(words / 8, INT32_MAX) : 0;
   SmallVector<Choice> choices{{1, 0, 1}, {2, 0, 0.83}, {4, 0, 0.76}};
   llvm::erase_if(choices, [&](Choice each) { return shape.end()[-2] % (each.steps * kBytesInWord) != 0; });
   for (mlir::func::CallOp call : calls) {
@@ -84,7 +85,8 @@ std::optional<Choice> choose(FuncOp function, ArrayRef<mlir::func::CallOp> calls
   };
   for (Choice &choice : choices)
     if (choice.patches > 0)
-      choice.time += kPatch * share(choice.patches, words) + kTranspose * (share(1, p.steps()) + share(1, p.columns));
+      choice.time += kAnyPatches + kPatch * share(choice.patches, words) +
+                     kTranspose * (share(1, p.steps()) + share(1, p.columns));
   llvm::erase_if(choices, [&](Choice each) { return each.patches > most || each.time >= kWidened; });
   return choices.empty() ? std::nullopt : std::optional(std::ranges::min(choices, {}, &Choice::time));
 }
@@ -126,20 +128,29 @@ SplitWeights splitWeights(GraphBuilder &b, const StoredProduct &p, Value weights
   int64_t width = array.shape.back(), rows = *p.steps().constant() * kBytesInWord;
   int64_t columns = isa<graph::ConvOp>(p.op) ? *p.columns.constant() : width;
   int64_t packedColumns = *p.packedPanels().constant() * kPanel;
-  std::vector<std::vector<int32_t>> lists(*countLists(p).constant());
+  // In a list the columns take turns, so that a patch seldom waits for the sums of the one before.
+  struct Patch {
+    int64_t list, turn, column, row;
+    uint32_t weight;
+    auto operator<=>(const Patch &) const = default;
+  };
+  int64_t lists = *countLists(p).constant();
+  std::vector<int64_t> turns(lists * kListColumns);
+  std::vector<Patch> patches;
   for (int64_t offset : outliers) {
-    int64_t row = offset / width % rows, matrix = offset / width / rows + offset % width / columns;
+    int64_t matrix = offset / width / rows + offset % width / columns;
     int64_t column = matrix * packedColumns + offset % width % columns;
-    uint32_t word = std::to_integer<uint32_t>(array.bytes()[offset]) << (8 * (row % kBytesInWord));
-    llvm::append_values(lists[column / kListColumns], static_cast<int32_t>(word),
-                        static_cast<int32_t>(row / kBytesInWord * kListColumns + column % kListColumns));
+    patches.push_back({column / kListColumns, turns[column]++, column, offset / width % rows,
+                       std::to_integer<uint32_t>(array.bytes()[offset])});
   }
-  std::vector<int32_t> table{0};
-  for (const std::vector<int32_t> &list : lists)
-    table.push_back(table.back() + static_cast<int32_t>(list.size() / 2));
-  for (const std::vector<int32_t> &list : lists)
-    llvm::append_range(table, list);
-  table.resize(lists.size() + 1 + 2 * p.patches);
+  std::ranges::sort(patches);
+  std::vector<int32_t> table;
+  for (int64_t list = 0; list <= lists; ++list)
+    table.push_back(static_cast<int32_t>(std::ranges::lower_bound(patches, list, {}, &Patch::list) - patches.begin()));
+  for (const Patch &patch : patches)
+    llvm::append_values(table, static_cast<int32_t>(patch.weight << (8 * (patch.row % kBytesInWord))),
+                        static_cast<int32_t>(patch.row / kBytesInWord * kColumnCycle + patch.column % kColumnCycle));
+  table.resize(lists + 1 + 2 * p.patches);
 
   Value flat = b.reshape(weights, {array.size()});
   Value bounded =

@@ -13,8 +13,8 @@ Target withRoomFor(const StoredProduct &p, const Method &method, Target target) 
   target.vectorRegisters -= isInPlace ? std::min<int64_t>(method.dot->spareRegisters, 2) : method.dot->spareRegisters;
   // Weights that are read in place come in blocks. Each sum has a second one for its block, or each panel its scale.
   // With few registers, it is better that those second sums wait in memory while a block of bytes is multiplied.
-  if (isInPlace && (target.vectorRegisters > 16 || !multipliesCodes(p)))
-    target.vectorRegisters /= 2;
+  if (constexpr int64_t kFourRowsByTwo = 11; isInPlace)
+    target.vectorRegisters = std::max(target.vectorRegisters / 2, multipliesCodes(p) ? kFourRowsByTwo : 0);
   return target;
 }
 
