@@ -68,11 +68,15 @@ public:
   static Value clamped(GraphBuilder &b, const Quantize &quantize, bool isInner = false) {
     Affine sum(b, isInner);
     sum.add(quantize.input, sum.number(quantize.factor));
-    if (!sum.hasSums && (isInner || !(sum.hasPool || sum.addsBytesAlone())))
+    if (!sum.hasSums && (isInner || !(sum.hasPool || sum.addsBytesAlone()))) {
+      // They would count as readers of their codes.
+      for (Operation *cast : sum.casts)
+        cast->erase();
       return {};
+    }
     Value total = sum.offset;
     for (auto [tensor, factor] : sum.terms)
-      total = combine(b, Function::Add, combine(b, Function::Mul, b.convert(tensor, b.getF32Type()), factor), total);
+      total = combine(b, Function::Add, combine(b, Function::Mul, tensor, factor), total);
     total = combine(b, Function::Max, total, sum.number(quantize.least));
     return combine(b, Function::Min, total, sum.number(quantize.most));
   }
@@ -81,7 +85,7 @@ private:
   Value number(double value) { return b.full(b.getF32Type(), {}, value); }
 
   bool addsBytesAlone() const {
-    return terms.size() > 1 && llvm::all_of(terms, [](const auto &term) { return elementOf(term.first).isInteger(8); });
+    return terms.size() > 1 && llvm::all_of(llvm::make_first_range(terms), isWidenedBytes);
   }
 
   /// Without its broadcast.
@@ -167,7 +171,10 @@ private:
 
   void addTerm(Value x, Value factor) {
     hasSums |= comesFromSums(x);
-    terms.emplace_back(x, factor);
+    Value wide = b.convert(x, b.getF32Type());
+    terms.emplace_back(wide, factor);
+    if (wide != x)
+      casts.push_back(wide.getDefiningOp());
   }
 
   static bool comesFromSums(Value x) {
@@ -183,6 +190,7 @@ private:
 
   GraphBuilder &b;
   SmallVector<std::pair<Value, Value>> terms;
+  SmallVector<Operation *> casts; ///< Those that terms have needed.
   Value offset;
   bool isInner;
   int64_t visited = 0;

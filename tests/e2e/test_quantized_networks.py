@@ -42,6 +42,18 @@ def test_integer_depthwise_convolutions_are_exact(left, right, taps, attributes)
         np.testing.assert_array_equal(compiled.run({"x": x})["y"], expected)
 
 
+@pytest.mark.parametrize(("group", "channels"), [(1, 12), (12, 1)])
+def test_qlinear_convolutions_add_their_bias(group, channels):
+    attributes = f"<group = {group}, pads = [1, 1, 1, 1]>"
+    w, x, bias = codes("int8", 12, channels, 3, 3), codes("uint8", 2, 12, 6, 11), codes("int16", 12).astype(np.int32)
+    # Powers of two leave nothing to the order of the multiplications.
+    constants = {"xs": 0.5, "xz": np.uint8(120), "w": w, "ws": 0.125, "wz": np.int8(0), "ys": 64.0, "yz": np.uint8(99)}
+    body = f"y = QLinearConv{attributes}(x, {', '.join(constants)}, bias)"
+    sums = convolved(centred(x, 120), w, attributes) + bias[:, None, None]
+    compiled = pliant.compile(model("uint8[n, 12, h, v] x", body, bias=bias, **constants))
+    np.testing.assert_array_equal(compiled.run({"x": x})["y"], np.clip(np.round(sums / 1024) + 99, 0, 255))
+
+
 def exactly_convolved(x, w, attributes):
     """Three bits of each operand at a time keep every sum within what a float holds."""
 
