@@ -46,7 +46,7 @@ def assert_exact(compiled, w, rows=(1, 7, 131)):
 @pytest.mark.parametrize("excess", [0, 1])
 def test_the_bound_is_exact(steps, excess, tmp_path):
     """Every sum of 16 bits is as large as it may be, or one of each sign is a little larger."""
-    w = np.full((512, 64), 64 // steps, np.int8)
+    w = np.full((2048, 512), 64 // steps, np.int8)
     w[:, 1::2] *= -1
     w[37, 4] += excess
     w[130, 9] -= excess

@@ -58,10 +58,16 @@ public:
       carry = carry * at.block.batch[0];
     }
     Dim vector = mod(at.block.columnBlock + carry, at.columnBlocks) * at.tileVectors;
+    // With a lookahead, memory sets the pace. It is quicker for several streams, so each panel is fetched in pieces.
+    constexpr int64_t kStreams = 4;
+    int64_t panels = llvm::divideCeilSigned(at.tileColumns, kPanel);
+    int64_t pieces = kernel.config.lookahead == 0 ? 1 : llvm::divideCeilSigned(kStreams, panels);
+    Dim steps = at.passTaps * at.passDepth, start = at.firstStep(mod(at.pass + 1, at.passes));
     SmallVector<Buffer> next;
     for (int64_t j = 0; j < at.tileVectors; j += kPanel / emit.width)
-      next.push_back(panelAt(batch, vector + j, at.firstStep(mod(at.pass + 1, at.passes))));
-    tile.fetchShare(emit, next, at.passTaps * at.passDepth, first, count, at.rowsInBlock());
+      for (int64_t piece = 0; piece < pieces; ++piece)
+        next.push_back(panelAt(batch, vector + j, start + floorDiv(piece * steps, pieces)));
+    tile.fetchShare(emit, next, steps, first, count, pieces * at.rowsInBlock());
   }
 
 protected:
