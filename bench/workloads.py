@@ -149,8 +149,8 @@ SETS["quantized"] = {
     f"{name}_{kind}": replace(SETS["zoo"][name], exporter="bench.quantize", tolerance=0.06)
     for name, kind in (("minilm", "int8"), ("resnet50", "qdq"), ("llama_135m", "int4"))
 }
-# Its many narrow layers make more of such a step than the others do.
-SETS["quantized"]["mobilenet_v2_qdq7"] = replace(SETS["zoo"]["mobilenet_v2"], exporter="bench.quantize", tolerance=0.15)
+# With random weights, its narrow layers magnify such steps: the runtimes differ by 0.1 to 0.2.
+SETS["quantized"]["mobilenet_v2_qdq7"] = replace(SETS["zoo"]["mobilenet_v2"], exporter="bench.quantize", tolerance=0.3)
 WORKLOADS = {name: workload for members in SETS.values() for name, workload in members.items()}
 # These are only made here: `bench.precision` races them by the name of their f32 model.
 WORKLOADS |= {

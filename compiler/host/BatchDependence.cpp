@@ -1,6 +1,7 @@
 #include "compiler/host/BatchDependence.h"
 
 #include "compiler/analysis/Outlined.h"
+#include "compiler/ir/Encoding.h"
 #include "compiler/ir/TensorRt.h"
 #include "compiler/ir/Variants.h"
 
@@ -36,8 +37,10 @@ bool mixesRows(Operation *op, llvm::function_ref<bool(Dim)> spansRows) {
       .Default(false);
 }
 
-/// Empty if all of a kernel's variants add in the same order.
+/// Empty if all of a kernel's variants add in the same order, or exactly.
 StringRef whyVariantsDiffer(mlir::func::FuncOp function) {
+  if (isByteProduct(findAnchor(function)))
+    return "";
   SmallVector<host::VariantOp> variants = variantOpsOf(function);
   for (auto [earlier, later] : llvm::zip(variants, llvm::drop_begin(variants))) {
     CompilationInfo one = earlier.getInfo(), other = later.getInfo();
@@ -62,8 +65,9 @@ BatchDependence findBatchDependence(mlir::ModuleOp module) {
   mlir::func::FuncOp main = mainOf(module);
   mlir::SymbolTable functions(module);
   Shape batches;
+  // An input with no elements only gives a state's length.
   for (Value input : main.getArguments())
-    if (rankOf(input) > 0 && shapeOf(input)[0].isSymbol())
+    if (rankOf(input) > 0 && shapeOf(input)[0].isSymbol() && typeOf(input).getNumElements() != 0)
       batches.push_back(shapeOf(input)[0]);
   auto spansRows = [&](Dim size) { return llvm::any_of(batches, [&](Dim batch) { return size.uses(batch); }); };
 

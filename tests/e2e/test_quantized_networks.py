@@ -73,8 +73,9 @@ def test_winograds_method_is_exact_on_bytes(channels, outputs, pads, zero, tmp_p
     body = f"y = ConvInteger{attributes}(x, w, xz) \n other = MatMulInteger(a, large)"
     constants = {"w": w, "xz": np.uint8(zero), "large": np.ones((channels, 8 * outputs * 9), np.int8)}
     proto = model(f"uint8[n, {channels}, h, v] x, uint8[1, {channels}] a", body, **constants)
-    kernels = pliant.compile(proto, target="cpu:x86-64-v3").inspect()["kernels"]
-    ((kernel, info),) = [(k, info) for k in kernels for info in infos_of(k) if "winograd" in str(info)]
+    facts = pliant.compile(proto, target="cpu:x86-64-v3").inspect()
+    assert facts["rows_depend_on_batch"] == []
+    ((kernel, info),) = [(k, info) for k in facts["kernels"] for info in infos_of(k) if "winograd" in str(info)]
 
     # The signs of the input transform's widest row, under the second patch.
     signs = np.array([0, 0, 0, 1, -1, -1, 1, 1, 0, 0])
