@@ -2,7 +2,7 @@
 
 #include "compiler/analysis/Needs.h"
 #include "compiler/backend/Passes.h"
-#include "compiler/backend/TiedTables.h"
+#include "compiler/backend/SharedWeights.h"
 #include "compiler/codegen/TemporaryFolder.h"
 #include "compiler/driver/Artifact.h"
 #include "compiler/driver/Exporting.h"
@@ -164,8 +164,8 @@ const std::vector<Step> kSteps = {
     {"configure", "apply-tuning", "Put the variants of a tuning file before those", tune},
     // The generators look for the packed parameter, so packing comes first.
     {"kernel", "pack-weights", "Lay weights out as their kernels want them", plain<packWeights>},
-    {"kernel", "share-tied-tables", "Let a gather read the layout of the matmul that has its table",
-     plain<shareTiedTables>},
+    {"kernel", "share-weights", "Store once what branches, or a gather and a matmul, have in common",
+     plain<shareWeights>},
     {"kernel", "generate-kernels", "Write each kernel as vector code, or as text for an accelerator",
      plain<generateKernels>},
     {"host", "plan-memory", "Turn calls into launches, and lay out the arenas", plain<planMemory>},

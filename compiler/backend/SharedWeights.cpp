@@ -1,4 +1,4 @@
-#include "compiler/backend/TiedTables.h"
+#include "compiler/backend/SharedWeights.h"
 
 #include "compiler/analysis/Outlined.h"
 #include "compiler/interpret/Interpreter.h"
@@ -104,8 +104,15 @@ void share(FuncOp main, mlir::BlockArgument parameter, ArrayRef<CallOp> calls, A
 
 } // namespace
 
-void shareTiedTables(mlir::ModuleOp module) {
+void shareWeights(mlir::ModuleOp module) {
   FuncOp main = mainOf(module);
+  for (graph::IfOp branch : main.getOps<graph::IfOp>())
+    branch->walk([&](Operation *op) {
+      if (op->getNumResults() == 1 && isa<graph::TensorType>(op->getResultTypes()[0]) &&
+          dependsOnConstantsAlone(op->getResult(0)))
+        op->moveBefore(branch);
+    });
+  removeRedundantOps(main);
   llvm::StringMap<SmallVector<CallOp>> calls;
   main.walk([&](CallOp call) { calls[call.getCallee()].push_back(call); });
   auto forEachConstant = [&](auto visit) {
