@@ -5,6 +5,7 @@
 #include "compiler/analysis/Recurrence.h"
 #include "compiler/analysis/Signature.h"
 #include "compiler/host/BatchDependence.h"
+#include "compiler/host/Joint.h"
 #include "compiler/host/Steps.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/ir/Symbols.h"
@@ -67,15 +68,24 @@ Dim flopsOf(mlir::Block &block) {
   return flops;
 }
 
-/// What the source's own algorithm reads and writes, once each. A gather or a slice reads no more than it gives.
+/// A gather or a slice reads no more than it gives.
+Dim bytesReadOf(Value tensor, mlir::func::FuncOp function) {
+  Dim read;
+  for (Operation *user : tensor.getUsers()) {
+    bool isDirect = user->getParentOp() == function;
+    if (isDirect && isa<graph::ReshapeOp, graph::TransposeOp, graph::SliceOp>(user))
+      read = read + min(bytesReadOf(user->getResult(0), function), typeOf(user->getResult(0)).getBytes());
+    else
+      read = read + typeOf(isDirect && isa<graph::GatherOp>(user) ? user->getResult(0) : tensor).getBytes();
+  }
+  return read;
+}
+
+/// What the source's own algorithm reads and writes, once each.
 Dim bytesOf(mlir::func::FuncOp function) {
   Dim bytes = cast<graph::TensorType>(function.getResultTypes()[0]).getBytes();
   for (Value parameter : function.getArguments()) {
-    Dim read;
-    for (Operation *user : parameter.getUsers()) {
-      bool readsPart = isa<graph::GatherOp, graph::SliceOp>(user) && user->getParentOp() == function;
-      read = read + typeOf(readsPart ? user->getResult(0) : parameter).getBytes();
-    }
+    Dim read = bytesReadOf(parameter, function);
     bool isHalved = llvm::any_of(parameter.getUses(), [](mlir::OpOperand &use) {
       return use.getOperandNumber() == 1 && rhsEncodingOf(use.getOwner());
     });
@@ -178,7 +188,11 @@ std::string describeModel(mlir::ModuleOp module, std::span<const Provider> provi
   });
   mlir::Attribute padding = module->getAttr(kPaddingAttr);
   main.walk([&](host::LaunchOp launch) {
-    kernels.push_back(describeLaunch(launch, functions.lookup<mlir::func::FuncOp>(launch.getKernel())));
+    auto function = functions.lookup<mlir::func::FuncOp>(launch.getKernel());
+    json::Object kernel = describeLaunch(launch, function);
+    if (!states.empty())
+      kernel["joint"] = JointLaunch::find(launch, function).has_value();
+    kernels.push_back(std::move(kernel));
   });
   main.walk([&](Operation *op) {
     if (isEngineCall(op))

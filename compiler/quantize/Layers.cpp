@@ -24,7 +24,9 @@ Value weightsOf(Operation *op) { return op->getOperand(isa<graph::GatherOp>(op) 
 /// As the sines and cosines of rotary positions are over the heads. A token's embedding never is.
 bool isRepeated(Value rows) {
   return llvm::any_of(rows.getUsers(), [](Operation *user) {
-    return isa<graph::BroadcastOp>(user) ||
+    auto stays = [](Dim from, Dim to) { return from == to || !from.constant(); };
+    return (isa<graph::BroadcastOp>(user) &&
+            !llvm::equal(shapeOf(user->getOperand(0)), shapeOf(user->getResult(0)), stays)) ||
            ((isView(user) || isa<graph::ConcatOp>(user) || movesPositions(user)) && isRepeated(user->getResult(0)));
   });
 }

@@ -5,10 +5,11 @@ import json
 import re
 import subprocess
 
+import numpy as np
 import onnx
 
 from onnx_text import model, weights
-from small_models import cli, layers
+from small_models import cli, layers, layers_feed
 
 NASTY = '</script><img src=x onerror="document.title=1"><!-- & \'   ü'
 
@@ -30,6 +31,19 @@ def explain(proto, folder, *flags, name="m.onnx"):
     onnx.save(proto, folder / name)
     cli("explain", folder / name, "--seconds=0.01", "-o", folder / "report.html", *flags)
     return folder / "report.html"
+
+
+def test_it_lists_the_quantised_layers_with_their_shares(tmp_path):
+    np.savez(tmp_path / "a.npz", **layers_feed(9))
+    page = explain(layers(), tmp_path, "--precision=int8", "--calibrate", tmp_path / "a.npz")
+    shown = visit(
+        page,
+        """return all("#layers li").map((row) => (row.click(), [row.textContent, one("#details h2").textContent]))""",
+    )
+    assert sorted(text.partition(":")[0] for text, _ in shown) == ["first", "second"]
+    assert all(
+        re.search(r"int8, \d\d.\d% of the error", text) and kernel.startswith("matmul") for text, kernel in shown
+    )
 
 
 def test_it_shows_the_graph_its_reasons_and_both_charts(tmp_path):

@@ -42,6 +42,15 @@ def transformer(ids):
     return x + jax.nn.gelu(x @ W["up"], approximate=False) @ W["down"]
 
 
+def test_a_transformer_is_quantised():
+    ids = np.arange(14, dtype=np.int32).reshape(2, 7)
+    model = pliant.from_jax(transformer, ids, shapes="b, s", precision="int8", calibrate=[(ids,)])
+    report = model.inspect()["quantization"]
+    assert [layer["precision"] for layer in report["layers"]] == ["int8"] * 3
+    (got,) = model.run({"ids": ids}).values()
+    assert 1e-3 < np.linalg.norm(got - transformer(ids)) / np.linalg.norm(got) < 0.02
+
+
 def test_a_transformer_at_three_shapes():
     runs = [(np.arange(b * n, dtype=np.int32).reshape(b, n) % 50,) for b, n in ((2, 7), (1, 1), (3, 40))]
     description = assert_matches(transformer, "batch, seq", *runs).inspect()

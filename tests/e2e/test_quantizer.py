@@ -119,6 +119,17 @@ def test_a_tied_table_is_held_once(precision, share, most, copies, tmp_path):
         compiled.run({"ids": np.array([[4003]])})
 
 
+@pytest.mark.parametrize(("precision", "share"), [("f32", 1), ("int8", 0.25)])
+def test_branches_share_their_weights(precision, share, tmp_path):
+    body = """y = If<then_branch = a () => (float[n, 512] p) { p = MatMul(x, w) },
+                     else_branch = b () => (float[n, 512] q) { r = Relu(x) \n q = MatMul(r, w) }>(first)"""
+    proto = model("bool first, float[n, 512] x", body, w=weights(512, 512))
+    compiled = pliant.compile(proto, precision=precision)
+    assert size_of(compiled, tmp_path) < share * 2**20 + 150_000
+    for first in (True, False):
+        assert errors(compiled, proto, random_feed(proto, {"first": first, "n": 3}))[0] < 0.02
+
+
 def test_angles_small_matrices_and_infinite_weights_stay_exact():
     masked = weights(64, 32)
     masked[3, 4] = -np.inf

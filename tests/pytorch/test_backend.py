@@ -30,6 +30,14 @@ def test_one_compile_serves_all_shapes(compiles):
     assert input_count(model) == 1
 
 
+def test_weights_are_quantised(compiles):
+    module, x = Block().eval(), torch.randn(2, 7, 32)
+    got = torch.compile(module, backend="pliant", options={"precision": "int8", "calibrate": [(x,)]})(x)["y"]
+    (model,) = compiles
+    assert [layer["precision"] for layer in model.inspect()["quantization"]["layers"]] == ["int8"]
+    assert 1e-5 < (got - module(x)["y"]).norm() / got.norm() < 0.01
+
+
 def test_padding_is_skipped(compiles):
     layer = nn.TransformerEncoderLayer(32, 2, 64, batch_first=True).eval()
 
