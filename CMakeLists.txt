@@ -57,6 +57,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumP
 
 add_subdirectory(compiler)
 add_subdirectory(measure)
+add_subdirectory(provider)
 add_subdirectory(python)
 if(PLIANT_BUILD_COMPILER)
   add_subdirectory(tools/pliant)

@@ -6,7 +6,8 @@ add_compile_options(-O2)
 
 # The package is assembled in the build tree, with links to the sources so that editing them needs no rebuild.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/pliant)
-file(MAKE_DIRECTORY ${package}/bin)
+file(MAKE_DIRECTORY ${package}/bin ${package}/lib)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libpliant_provider.so ${package}/lib/libpliant_provider.so SYMBOLIC)
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pliant ${package}/bin/pliant SYMBOLIC)
 file(GLOB sources CONFIGURE_DEPENDS pliant/*.py pliant/*.pyi pliant/py.typed pliant/_generation pliant/_torch)
 foreach(source ${sources})

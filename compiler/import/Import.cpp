@@ -62,7 +62,11 @@ mlir::OwningOpRef<mlir::ModuleOp> importOnnx(mlir::MLIRContext &context, const s
     refuse("the model's path is empty");
   Storage storage(path);
   std::string name = path.filename().string();
-  ModelDef model = parseModel(storage.modelBytes(), name);
+  return importParsed(context, storage, parseModel(storage.modelBytes(), name), name, options, listsNodes);
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> importParsed(mlir::MLIRContext &context, Storage &storage, ModelDef model,
+                                               const std::string &name, const ShapeOptions &options, bool listsNodes) {
   validateModel(model, name);
   Labels labels(model.graph);
 

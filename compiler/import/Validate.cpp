@@ -50,15 +50,6 @@ struct Definitions {
   }
 };
 
-void validateOpset(const NodeDef &node) {
-  constexpr int64_t kNewestClassicalOpset = 5;
-  int64_t newest = node.type.starts_with("ai.onnx.ml.") ? kNewestClassicalOpset : kNewestOpset;
-  if (node.opset > newest)
-    refuse(describe(node), ": uses opset ", node.opset, ", and the newest that Pliant knows is ", newest);
-  if (node.opset < 1 && !node.isCall && !StringRef(node.type).contains('.'))
-    refuse(describe(node), ": is a standard operator, but the model names no opset for those");
-}
-
 void validateNames(const GraphDef &graph, const Definitions *outer) {
   Definitions defined{graph, outer};
   for (const TensorDef &initializer : graph.initializers)
@@ -89,6 +80,15 @@ void validateNames(const GraphDef &graph, const Definitions *outer) {
 }
 
 } // namespace
+
+void validateOpset(const NodeDef &node) {
+  constexpr int64_t kNewestClassicalOpset = 5;
+  int64_t newest = node.type.starts_with("ai.onnx.ml.") ? kNewestClassicalOpset : kNewestOpset;
+  if (node.opset > newest)
+    refuse(describe(node), ": uses opset ", node.opset, ", and the newest that Pliant knows is ", newest);
+  if (node.opset < 1 && !node.isCall && !StringRef(node.type).contains('.'))
+    refuse(describe(node), ": is a standard operator, but the model names no opset for those");
+}
 
 void validateModel(const ModelDef &model, const std::string &name) {
   refuseMissingOperators(model.graph, name);

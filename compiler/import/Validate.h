@@ -9,4 +9,7 @@ namespace pliant::importer {
 /// is read. One error lists all the missing operators. Messages call the model `name`.
 void validateModel(const ModelDef &model, const std::string &name);
 
+/// The part of that which refuses a node of an opset that Pliant does not know.
+void validateOpset(const NodeDef &node);
+
 } // namespace pliant::importer

@@ -45,6 +45,11 @@ def type_name(dtype: str) -> str:
     )
 
 
+def dtype_named(name: str) -> str | None:
+    """The reverse. None for what is no tensor, or is of a type that NumPy cannot hold."""
+    return next((dtype for dtype in _ELEMENTS.values() if type_name(dtype) == name), None)
+
+
 def _require_host(device_type: str) -> None:
     if device_type != "cpu":
         raise UsageError(f"Pliant binds only memory on 'cpu', not on '{device_type}'; use Model.run_on_device")

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import zip_longest
 from threading import Thread
 from typing import Any
 
 import numpy as np
 
-from pliant._binding import Array, IOBinding, OrtValue, array_of, type_name
+from pliant._binding import Array, IOBinding, OrtValue, array_of, dtype_named, type_name
 from pliant._compile import compile
 from pliant._compiler import Source
 from pliant._errors import CompileError, Error, InputError, UsageError
+from pliant._hosted import is_foreign, obstacle, open_hosted, run_hosted
 from pliant._model import Model, from_bytes, is_artifact, load
 from pliant._session_options import (
     CPU,
@@ -28,6 +30,7 @@ from pliant._session_options import (
 )
 
 _ORT_KEYWORDS = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
+_HIDDEN = "any initializers, sizes and entries in the onnxruntime.SessionOptions"
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,8 @@ def _compile_with_overrides(source: Source, options: Mapping[str, Any], override
 class InferenceSession:
     """Takes what ONNX Runtime's does, or an artifact, and the options of `pliant.compile` as further keywords.
 
-    A source model is compiled through the cache. An option that has no effect gets an `IgnoredOptionWarning`.
+    A source model is compiled through the cache. An option that has no effect gets an `IgnoredOptionWarning`. Given
+    ONNX Runtime's own `SessionOptions`, it runs the model in a session of ONNX Runtime's, as that session's provider.
     """
 
     def __init__(
@@ -83,23 +87,22 @@ class InferenceSession:
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         self._model_bytes = None if is_path else path_or_bytes
         self._sess_options = SessionOptions() if sess_options is None else sess_options
-        ignored = [f"{name} = {value!r}" for name in _ORT_KEYWORDS if (value := options.pop(name, None))]
+        self._keywords = {name: value for name in _ORT_KEYWORDS if (value := options.pop(name, None))}
         self._options = options
-        report(ignored + ignored_in(self._sess_options) + self._open(providers, provider_options), 2)
+        report(self._open(providers, provider_options), 2)
 
     def _open(self, providers: Sequence[Provider] | None, settings: Sequence[Mapping[str, Any]] | None) -> list[str]:
-        source: Any = self._model_bytes if self._model_path is None else self._model_path
-        chosen, ignored = choose_provider(providers, settings)
-        asked = self._sess_options.intra_op_num_threads
-        threads = asked if asked > 0 else None
-        overrides = getattr(self._sess_options, "_dims", {})
-        if is_artifact(source):
-            if refused := [*self._options, *(f"size for '{name}'" for name in overrides)]:
-                raise UsageError(f"the model is compiled already, so it takes no {', '.join(refused)}")
-            self.model = load(source, threads) if self._model_path else from_bytes(source, threads)
-        else:
-            options = {"cache_dir": default_cache(), **chosen, **self._options}
-            self.model = _compile_with_overrides(source, options, overrides)._with(threads)
+        """Returns what it ignores."""
+        self._chosen, ignored = choose_provider(providers, settings)
+        self._hosted: Any = None
+        vars(self).pop("model", None)
+        if is_foreign(self._sess_options):
+            if not (reason := obstacle(self._given, self._options)):
+                return self._open_hosted() + ignored
+            ignored.append(f"{_HIDDEN}, because {reason}")
+        keywords = [f"{name} = {value!r}" for name, value in self._keywords.items()]
+        ignored = keywords + ignored_in(self._sess_options) + ignored
+        self.model = self._make_model()
         description = self.model.inspect()
         self._source = description["source"]
         self._inputs, self._outputs = description["inputs"], description["outputs"]
@@ -108,15 +111,49 @@ class InferenceSession:
         self._dtypes = {port["name"]: port["dtype"] for port in feedable}
         self._scalars = [port["name"] for port in feedable if not port["shape"]]
         on_gpu = any(target["name"].startswith("cuda") for target in description["targets"])
-        offloads = any(engine["backend"] == "tensorrt" for engine in description["engines"])
-        self._providers = [TENSORRT] * offloads + [CUDA] * on_gpu + [CPU]
-        self._provider_options = self.get_provider_options()  # insightface reads it.
-        if providers and bool(chosen) != on_gpu:
+        self._name_providers(on_gpu, any(engine["backend"] == "tensorrt" for engine in description["engines"]))
+        if providers and bool(self._chosen) != on_gpu:
             ignored.append(f"the providers: the model is compiled for {self._providers[0]}")
         return ignored
 
-    model: Model
-    """What runs, for all that a session does not offer."""
+    def _open_hosted(self) -> list[str]:
+        options = {"cache_dir": default_cache(), **self._chosen, **self._options}
+        self._hosted = open_hosted(self._given, self._sess_options, options, self._keywords)
+        self._output_names = [port.name for port in self._hosted.get_outputs()]
+        feedable = [*self._hosted.get_inputs(), *self._hosted.get_overridable_initializers()]
+        self._dtypes = {port.name: dtype for port in feedable if (dtype := dtype_named(port.type))}
+        self._scalars = []  # ONNX Runtime is as lenient by itself, and gives an unknown rank as a scalar's.
+        self._name_providers("cuda" in str(options.get("target")), options.get("offload") == "tensorrt")
+        ignored = ["enable_fallback"] if "enable_fallback" in self._keywords else []
+        if self._sess_options.has_providers():
+            ignored += [f"{name}=, because the options hold providers of their own" for name in self._options]
+        return ignored
+
+    def _name_providers(self, on_gpu: bool, offloads: bool) -> None:
+        self._providers = [TENSORRT] * offloads + [CUDA] * on_gpu + [CPU]
+        self._provider_options = self.get_provider_options()  # insightface reads it.
+
+    @property
+    def _given(self) -> Any:
+        return self._model_bytes if self._model_path is None else self._model_path
+
+    def _make_model(self) -> Model:
+        source = self._given
+        asked = self._sess_options.intra_op_num_threads
+        threads = asked if asked > 0 else None
+        overrides = getattr(self._sess_options, "_dims", {})
+        if is_artifact(source):
+            if refused := [*self._options, *(f"size for '{name}'" for name in overrides)]:
+                raise UsageError(f"the model is compiled already, so it takes no {', '.join(refused)}")
+            return load(source, threads) if self._model_path else from_bytes(source, threads)
+        options = {"cache_dir": default_cache(), **self._chosen, **self._options}
+        return _compile_with_overrides(source, options, overrides)._with(threads)
+
+    @cached_property
+    def model(self) -> Model:
+        """What runs, for all that a session does not offer. Where ONNX Runtime hosts that, this is a second compile."""
+        report([f"{_HIDDEN}, for session.model"], 3)
+        return self._make_model()
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
@@ -144,6 +181,8 @@ class InferenceSession:
         for name in output_names or ():
             if name not in self._output_names:
                 raise InputError(f"the model has no output '{name}'; its outputs are {', '.join(self._output_names)}")
+        if self._hosted:
+            return run_hosted(self._hosted, output_names, feed, run_options)
         if run_options is None:
             outputs = self.model._run(feed, None, None, False)
         else:
@@ -194,6 +233,8 @@ class InferenceSession:
     @property
     def _sess(self) -> Any:
         """Optimum makes an `onnxruntime.IOBinding` of every session, used or not, which needs a real session."""
+        if self._hosted:
+            return self._hosted._sess
         from onnxruntime import datasets
         from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession as Original
 
@@ -201,6 +242,9 @@ class InferenceSession:
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
         if not isinstance(iobinding, IOBinding):
+            if self._hosted:
+                self._hosted.run_with_iobinding(iobinding, run_options)
+                return
             raise UsageError(
                 "Pliant cannot read ONNX Runtime's own IOBinding; use session.io_binding() or pliant.IOBinding"
             )
@@ -209,10 +253,10 @@ class InferenceSession:
         iobinding._deliver(self._run(list(iobinding._buffers), iobinding._inputs, run_options, dictionaries=False))
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(map(self._describe, self._inputs))
+        return list(self._hosted.get_inputs() if self._hosted else map(self._describe, self._inputs))
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(map(self._describe, self._outputs))
+        return list(self._hosted.get_outputs() if self._hosted else map(self._describe, self._outputs))
 
     def _describe(self, port: Mapping[str, Any]) -> NodeArg:
         if "keys" in port:
@@ -228,9 +272,14 @@ class InferenceSession:
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The first run that feeds one compiles the model again."""
+        if self._hosted:
+            return list(self._hosted.get_overridable_initializers())
         return list(map(self._describe, self._source.get("overridable", ())))
 
     def get_modelmeta(self) -> ModelMetadata:
+        if self._hosted:
+            theirs = self._hosted.get_modelmeta()
+            return ModelMetadata(*(getattr(theirs, field.name) for field in fields(ModelMetadata)))
         header = self._source.get("header", {})
         texts = [
             header.get(key, "") for key in ("producer_name", "graph_name", "domain", "doc_string", "graph_doc_string")
@@ -263,8 +312,8 @@ class InferenceSession:
 
     def get_profiling_start_time_ns(self) -> int:
         """0, as in ONNX Runtime while it does not profile."""
-        return 0
+        return int(self._hosted.get_profiling_start_time_ns()) if self._hosted else 0
 
     def end_profiling(self) -> str:
-        """No profile is written. `model.profile` and `pliant explain` give one."""
-        return ""
+        """Only ONNX Runtime's own options write a profile. `model.profile` and `pliant explain` give Pliant's."""
+        return str(self._hosted.end_profiling()) if self._hosted else ""

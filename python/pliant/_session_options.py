@@ -5,7 +5,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
@@ -87,10 +87,10 @@ class SessionOptions:
         self._calls.append(f"the custom operators in {path}")
 
     def add_initializer(self, name: str, value: Any) -> None:
-        raise UsageError(f"Pliant cannot replace the initializer '{name}'; if it is also an input, use constants=")
+        raise UsageError(f"to replace the initializer '{name}', give the session an onnxruntime.SessionOptions")
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[Any]) -> None:
-        raise UsageError("Pliant cannot take initializers from memory; leave them in files beside the model")
+        raise UsageError("to take initializers from memory, give the session an onnxruntime.SessionOptions")
 
 
 class RunOptions:
@@ -99,6 +99,7 @@ class RunOptions:
     __slots__ = (
         "_cancellation",
         "_entries",
+        "_followers",
         "log_severity_level",
         "log_verbosity_level",
         "logid",
@@ -108,6 +109,7 @@ class RunOptions:
     def __init__(self) -> None:
         self._cancellation = Cancellation()
         self._entries: dict[str, str] = {}
+        self._followers: list[Any] = []
         self.log_severity_level, self.log_verbosity_level, self.logid = -1, 0, ""
         self.only_execute_path_to_fetches = False
 
@@ -119,8 +121,25 @@ class RunOptions:
     def terminate(self, stops: bool) -> None:
         if stops:
             self._cancellation.cancel()
+            for follower in self._followers.copy():
+                follower.terminate = True
         elif self.terminate:
             self._cancellation = Cancellation()
+
+    @contextmanager
+    def _leading(self, follower: Any) -> Iterator[Any]:
+        """Makes ONNX Runtime's own options like these, and terminates them with these."""
+        for name in ("log_severity_level", "log_verbosity_level", "logid", "only_execute_path_to_fetches"):
+            setattr(follower, name, getattr(self, name))
+        for key, value in self._entries.items():
+            follower.add_run_config_entry(key, value)
+        self._followers.append(follower)
+        try:
+            if self.terminate:
+                follower.terminate = True
+            yield follower
+        finally:
+            self._followers.remove(follower)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
@@ -149,18 +168,6 @@ _HARMLESS: dict[str, tuple[Any, ...]] = {
     "log_severity_level": (-1, 2, 3, 4),
     "log_verbosity_level": (0,),
 }
-# ONNX Runtime's own objects cannot list their entries, so they are asked for the usual ones.
-_USUAL_ENTRIES = (
-    "session.disable_prepacking",
-    "session.disable_quant_qdq",
-    "session.inter_op.allow_spinning",
-    "session.intra_op.allow_spinning",
-    "session.intra_op_thread_affinities",
-    "session.load_model_format",
-    "session.set_denormal_as_zero",
-    "session.use_env_allocators",
-    "optimization.enable_gelu_approximation",
-)
 
 
 def _changed(options: Any) -> list[str]:
@@ -171,10 +178,7 @@ def _changed(options: Any) -> list[str]:
 
 
 def ignored_in(options: Any) -> list[str]:
-    entries = dict(getattr(options, "_entries", {}))
-    for key in _USUAL_ENTRIES:
-        with suppress(RuntimeError, UsageError):
-            entries[key] = options.get_session_config_entry(key)
+    entries = getattr(options, "_entries", {})
     return (
         _changed(options)
         + [f"the entry {key} = {value}" for key, value in entries.items()]

@@ -94,6 +94,15 @@ Artifact::Artifact(const std::string &path, Holding holding) : path(path) {
   });
 }
 
+Artifact::Artifact(const std::string &name, std::span<const std::byte> bytes) : path(name) {
+  format::readHeader(bytes.first(std::min(bytes.size(), sizeof(format::Header))), bytes.size(), path);
+  mapping = {mapHugePages(bytes.size()), Unmap{bytes.size()}};
+  std::ranges::copy(bytes, mapping.get());
+  mprotect(mapping.get(), bytes.size(), PROT_READ);
+  contents = {mapping.get(), bytes.size()};
+  root = &format::readContainer(contents, path);
+}
+
 Artifact::~Artifact() = default;
 
 void Artifact::checkIntact() const {

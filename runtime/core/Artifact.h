@@ -20,6 +20,8 @@ public:
 
   /// Throws a format::ArtifactError, or a limit error if there is no memory for the copy.
   explicit Artifact(const std::string &path, Holding holding = Holding::Copy);
+  /// A copy of these bytes, which messages call `name`.
+  Artifact(const std::string &name, std::span<const std::byte> bytes);
   /// One that lies in a blob of another, which must outlive it.
   Artifact(const Artifact &outer, const format::Blob &blob);
   Artifact(const Artifact &) = delete;

@@ -79,7 +79,7 @@ Executor::Executor(const Signature &signature, const Program &program, const Res
       gatheredRegisters(program.mostArguments) {}
 
 void Executor::begin(const RunArguments &call, const pliant_run_options &settings, Spending &spending) {
-  host.begin(call.outputs, settings, spending);
+  host.begin(call.outputs, call.placer, settings, spending);
   nextStep = 0;
   registers = program.registers;
   buffers = program.buffers;

@@ -20,6 +20,7 @@ struct RunArguments {
   std::span<const pliant_input> inputs;
   std::span<pliant_tensor *> outputs;
   std::span<const PageTable> tables;
+  const OutputPlacer *placer = nullptr;
 
   void dropOutputs() const noexcept;
 };

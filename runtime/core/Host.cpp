@@ -43,9 +43,11 @@ void Host::releaseMemory() {
   scratchStride = mostCharged = 0;
 }
 
-void Host::begin(std::span<pliant_tensor *> results, const pliant_run_options &settings, Spending &spending) {
+void Host::begin(std::span<pliant_tensor *> results, const OutputPlacer *placer, const pliant_run_options &settings,
+                 Spending &spending) {
   chargedInStep = &spending.bytes;
   outputs = results;
+  placeOutput = placer;
   options = settings;
   deadline.start(options, spending.start);
   chargedInAll = chargedForScratch = chargedForDeviceScratch = chargedForEngines = draws = 0;
@@ -92,9 +94,12 @@ void *Host::output(int64_t number, const int64_t *shape) {
   charge(charged, bytes);
 
   const bool stays = port.mayStayOnCuda && options.output_memory == PLIANT_MEMORY_CUDA;
-  pliant_tensor *tensor = createTensor(port.type, sizes.size(), stays ? 0 : bytes);
+  void *placed = placeOutput ? (*placeOutput)(number, sizes, bytes) : nullptr;
+  pliant_tensor *tensor = createTensor(port.type, sizes.size(), stays || placed ? 0 : bytes);
   destroyTensor(std::exchange(outputs[number], tensor));
-  if (stays) {
+  if (placed) {
+    tensor->data = {static_cast<std::byte *>(placed), bytes};
+  } else if (stays) {
     streams.reserve(tensor->onDevice, format::Device::Cuda, bytes);
     tensor->onDevice.lend();
     tensor->data = {tensor->onDevice.data(), bytes};

@@ -9,6 +9,7 @@
 #include "runtime/format/KernelAbi.h"
 
 #include <chrono>
+#include <functional>
 
 namespace pliant::runtime {
 
@@ -40,6 +41,10 @@ struct Spending {
   uint64_t bytes = 0;
 };
 
+/// Gives the caller's own memory on the host for an output, which must lie apart from the inputs, or null if the tensor
+/// is to have its own. It may throw.
+using OutputPlacer = std::function<void *(size_t output, std::span<const int64_t> shape, size_t bytes)>;
+
 /// Gives a host program, in any of its forms, memory, threads and devices within the run's limits. It keeps its memory
 /// between runs, so a warm one allocates only outputs. pliant_host.h says what the functions do; here a failure is
 /// thrown.
@@ -58,7 +63,8 @@ public:
   void releaseMemory();
 
   /// `results` starts as nulls. If the run fails, the caller destroys the tensors that it holds by then.
-  void begin(std::span<pliant_tensor *> results, const pliant_run_options &settings, Spending &spending);
+  void begin(std::span<pliant_tensor *> results, const OutputPlacer *placer, const pliant_run_options &settings,
+             Spending &spending);
   void end();
   /// Takes the place of `end` in a run that has failed.
   void abandon() noexcept { streams.abandon(); }
@@ -116,6 +122,7 @@ private:
 
   // The state of the current run.
   std::span<pliant_tensor *> outputs;
+  const OutputPlacer *placeOutput = nullptr;
   pliant_run_options options = {};
   uint64_t draws = 0;
   uint64_t chargedInAll = 0; ///< What this run has asked for, whatever earlier runs left allocated.

@@ -19,10 +19,10 @@ int threadCount(int64_t requested) {
 
 } // namespace
 
-Model::Model(std::shared_ptr<const Artifact> source, const pliant_model_options &options)
+Model::Model(std::shared_ptr<const Artifact> source, const pliant_model_options &options, Workers workers)
     : stateMemory(options.memory_limit), artifact(std::move(source)), signature(*artifact),
       library(*artifact, options.max_cpu), program(decodeProgram(*artifact, library.number(), library.entries())),
-      pool(threadCount(options.threads)),
+      pool(threadCount(options.threads), workers),
       residents(*artifact, program.buffers, {sizeof options, pool.size(), options.memory_limit, options.max_cpu}),
       executors([this] { return std::make_unique<Executor>(signature, program, residents, pool, stateMemory); }) {
   if (artifact->model().symbols()->size() == 0)

@@ -8,7 +8,7 @@ namespace pliant::runtime {
 /// An artifact made ready to run, for any number of callers at once.
 class Model {
 public:
-  Model(std::shared_ptr<const Artifact> source, const pliant_model_options &options);
+  Model(std::shared_ptr<const Artifact> source, const pliant_model_options &options, Workers workers = Workers::Own);
   Model(const Model &) = delete;
   Model &operator=(const Model &) = delete;
   ~Model();
@@ -29,6 +29,7 @@ public:
   size_t launchCount() const { return program.launchCount; }
   const char *target() const { return library.target(); }
   int threads() const { return pool.size(); }
+  ThreadPool &threadPool() { return pool; }
 
   StateMemory stateMemory;
 

@@ -76,12 +76,18 @@ private:
 
 } // namespace
 
-Team::Team(int threads) : shares(threads), sleepers(threads) {
+Team::Team(int threads, Workers kind) : shares(threads), sleepers(threads) {
+  if (kind == Workers::Guests)
+    return;
+  const auto work = [this](int thread) {
+    pthread_setname_np(pthread_self(), "pliant-worker");
+    serve(thread, stopping);
+  };
   const SignalsBlocked blocked;
   workers.reserve(threads - 1);
   for (int thread = 1; thread < threads; ++thread) {
     try {
-      moveOffThisCpu(workers.emplace_back(&Team::serve, this, thread).native_handle());
+      moveOffThisCpu(workers.emplace_back(work, thread).native_handle());
     } catch (const std::system_error &) {
       break; // The shares of the missing workers get taken by the others.
     }
@@ -89,9 +95,7 @@ Team::Team(int threads) : shares(threads), sleepers(threads) {
 }
 
 Team::~Team() {
-  stopping = true;
-  for (Sleeper &sleeper : sleepers)
-    wake(sleeper);
+  dismiss(stopping);
   for (std::thread &worker : workers)
     worker.join();
 }
@@ -113,15 +117,35 @@ void Team::run(const pliant_call &call, int participants) {
       call.statuses->must_stop(call.statuses);
 }
 
-bool Team::isCalled(int thread, std::memory_order order) {
-  return pliant_count_units(std::atomic_ref(shares[thread].left).load(order)) != 0 || stopping.load(order);
+void Team::visit(const std::atomic<bool> &dismissed) {
+  for (int thread = 1; thread < std::ssize(sleepers); ++thread) {
+    std::atomic<bool> &hasGuest = sleepers[thread].hasGuest;
+    if (hasGuest.load(std::memory_order_relaxed) || hasGuest.exchange(true))
+      continue;
+    for (int most = mostPresent; most <= thread && !mostPresent.compare_exchange_weak(most, thread + 1);) {
+    }
+    serve(thread, dismissed);
+    hasGuest = false;
+    return;
+  }
 }
 
-void Team::serve(int thread) {
-  pthread_setname_np(pthread_self(), "pliant-worker");
-  for (Clock::time_point lastMove; !stopping;) {
-    if (!spinUntil([&] { return isCalled(thread, std::memory_order_relaxed); }, kSpinBeforeSleep))
-      sleep(thread);
+void Team::dismiss(std::atomic<bool> &dismissed) {
+  dismissed = true;
+  for (Sleeper &sleeper : sleepers)
+    wake(sleeper);
+  if (!hasDismissed.load(std::memory_order_relaxed))
+    hasDismissed = true;
+}
+
+bool Team::isCalled(int thread, const std::atomic<bool> &dismissed, std::memory_order order) {
+  return pliant_count_units(std::atomic_ref(shares[thread].left).load(order)) != 0 || dismissed.load(order);
+}
+
+void Team::serve(int thread, const std::atomic<bool> &dismissed) {
+  for (Clock::time_point lastMove; !dismissed;) {
+    if (!spinUntil([&] { return isCalled(thread, dismissed, std::memory_order_relaxed); }, kSpinBeforeSleep))
+      sleep(thread, dismissed);
     if (sched_getcpu() == callerCpu.load(std::memory_order_relaxed) && Clock::now() - lastMove > kBetweenMoves) {
       moveOffThisCpu(pthread_self());
       lastMove = Clock::now();
@@ -131,10 +155,10 @@ void Team::serve(int thread) {
   }
 }
 
-void Team::sleep(int thread) {
+void Team::sleep(int thread, const std::atomic<bool> &dismissed) {
   std::atomic<uint32_t> &asleep = sleepers[thread].asleep;
   asleep = 1;
-  if (!isCalled(thread, std::memory_order_seq_cst))
+  if (!isCalled(thread, dismissed, std::memory_order_seq_cst))
     futex(asleep, FUTEX_WAIT_PRIVATE, 1);
   asleep = 0;
 }

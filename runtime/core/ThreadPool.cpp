@@ -12,8 +12,8 @@ uint32_t processGeneration = 1;
 
 } // namespace
 
-ThreadPool::ThreadPool(int threads)
-    : threads(threads), teamGeneration(processGeneration), team(std::make_unique<Team>(threads)) {}
+ThreadPool::ThreadPool(int threads, Workers kind)
+    : threads(threads), kind(kind), teamGeneration(processGeneration), team(std::make_unique<Team>(threads, kind)) {}
 
 ThreadPool::~ThreadPool() { abandonInheritedTeam(); }
 
@@ -27,14 +27,14 @@ int ThreadPool::runShared(const pliant_call &call, int participants) {
 
   abandonInheritedTeam();
   if (!team)
-    team = std::make_unique<Team>(threads);
+    team = std::make_unique<Team>(threads, kind);
   team->run(call, participants);
   return participants;
 }
 
 /// A fork copies the team but not its threads, so the child can neither use it nor join them.
 void ThreadPool::abandonInheritedTeam() {
-  if (teamGeneration != processGeneration) {
+  if (kind == Workers::Own && teamGeneration != processGeneration) {
     std::ignore = team.release();
     teamGeneration = processGeneration;
   }

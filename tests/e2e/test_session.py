@@ -13,7 +13,7 @@ import pytest
 
 import pliant
 import pliant.backend
-from onnx_text import assert_same, model
+from onnx_text import assert_same, model, weights
 from small_models import assert_lookup_right, build, lookup, lookup_feed
 
 
@@ -59,15 +59,14 @@ def test_the_cache_is_used(source, tmp_path, monkeypatch):
     assert [each.stat().st_ino for each in tmp_path.iterdir()] == [first]
 
 
-@pytest.mark.parametrize("library", [pliant, ort])
-def test_options_are_honoured_or_reported(source, library):
-    options = library.SessionOptions()
+def test_options_are_honoured_or_reported(source):
+    options = pliant.SessionOptions()
     options.intra_op_num_threads = 1
-    options.graph_optimization_level = library.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.graph_optimization_level = pliant.GraphOptimizationLevel.ORT_ENABLE_ALL
     with warnings.catch_warnings(action="error"):
         assert pliant.InferenceSession(source, options).model.threads == 1
     options.enable_profiling = True
-    options.execution_mode = library.ExecutionMode.ORT_PARALLEL
+    options.execution_mode = pliant.ExecutionMode.ORT_PARALLEL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = ["CoreMLExecutionProvider", ("CPUExecutionProvider", {"arena_extend_strategy": "x"})]
     with pytest.warns(pliant.IgnoredOptionWarning) as caught:
@@ -75,6 +74,37 @@ def test_options_are_honoured_or_reported(source, library):
     words = ["disabled_optimizers", "execution_mode", "enable_profiling", "allow_spinning", "CoreML", "arena_extend"]
     assert all(word in str(each.message) for word, each in zip(words, caught, strict=True))
     assert {each.filename for each in caught} == {__file__}
+
+
+def test_nothing_in_onnx_runtimes_own_options_is_lost(tmp_path, monkeypatch):
+    proto = model("float[n, 64] x", "_p = MatMul(x, w) \n y = Add(_p, b)", w=weights(64, 64), b=weights(64))
+    onnx.save(proto, path := tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    w, b, x = np.eye(64, dtype=np.float32), np.ones(64, np.float32), weights(3, 64)
+    options, values = ort.SessionOptions(), [ort.OrtValue.ortvalue_from_numpy(each) for each in (w, b)]
+    options.add_initializer("w", values[0])
+    options.add_external_initializers(["b"], values[1:])
+    options.add_free_dimension_override_by_name("n", 3)
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    monkeypatch.setattr(ort, "InferenceSession", pliant.InferenceSession)
+    with warnings.catch_warnings(action="error"):
+        session = pliant.InferenceSession(path, options, ["CPUExecutionProvider"], target=["cpu"], cache_dir=False)
+    assert session.get_inputs()[0].shape == [3, 64]
+    assert_same(session.run(None, {"x": x.tolist()})[0], x + 1)
+    binding = ort.IOBinding(session)
+    binding.bind_cpu_input("x", x)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert_same(binding.copy_outputs_to_cpu()[0], x + 1)
+    assert "PliantExecutionProvider" in Path(session.end_profiling()).read_text()
+    with pytest.raises(pliant.InputError, match="dimensions"):
+        session.run(None, {"x": x[:2]})
+    (run := pliant.RunOptions()).terminate = True
+    with pytest.raises(pliant.LimitError, match="cancelled"):
+        session.run(None, {"x": x}, run)
+    with pytest.warns(pliant.IgnoredOptionWarning, match="any initializers.* for session.model"):
+        session.model.save(artifact := tmp_path / "m.pliant")
+    with pytest.warns(pliant.IgnoredOptionWarning, match="any initializers.* compiled already"):
+        pliant.InferenceSession(artifact, ort.SessionOptions())
 
 
 def test_a_fixed_dimension_and_misspelt_options(source):

@@ -5,6 +5,7 @@
 #include "runtime/format/ProtectedFiles.h"
 #include "tools/pliant/Commands.h"
 #include "tools/pliant/Janitor.h"
+#include "tools/pliant/Provider.h"
 #include "tools/pliant/Samples.h"
 #include "tools/pliant/Signals.h"
 
@@ -181,6 +182,9 @@ void addCommands(CLI::App &app, Arguments &a) {
   inspect.add_flag("--json", a.json, "Print JSON.");
   inspect.callback([&] { inspectCommand(a.model, a.json); });
 
+  addCommand(app, "provider-support", "", "", a.model).group("")->callback([&] { answerSupportQueries(a.model); });
+  addCommand(app, "provider-compile", "", "", a.model).group("")->callback([&] { offerArtifact(a.model); });
+
   app.add_subcommand("operators", "List the ONNX operators that can be compiled.")->callback(operatorsCommand);
   app.add_subcommand("tasks", "List the tasks, with their options and steps.")
       ->callback(tasksCommand)
@@ -197,7 +201,7 @@ void suggestSpelling(CLI::App &app) {
   for (const CLI::Option *option : command.get_options())
     for (const std::string &name : option->get_lnames())
       flags.push_back("--" + name);
-  for (const CLI::App *each : app.get_subcommands({}))
+  for (const CLI::App *each : app.get_subcommands([](const CLI::App *sub) { return !sub->get_group().empty(); }))
     commands.push_back(each->get_name());
   for (const std::string &word : command.remaining()) {
     if (word.starts_with("--") && word != "--")

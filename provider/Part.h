@@ -1,0 +1,31 @@
+// A compiled part, as the kernel of a fused node.
+#pragma once
+
+#include "provider/Graph.h"
+#include "runtime/core/Model.h"
+
+namespace pliant::provider {
+
+/// The names that a graph has for an artifact's inputs and outputs, in the artifact's order.
+struct PortNames {
+  std::vector<std::string> inputs, outputs;
+};
+
+/// It starts no threads: those of the session's pool work for it during each run.
+class Part : public ort::OrtNodeComputeInfo {
+public:
+  /// Throws if the artifact's ports do not suit those values of the graph.
+  Part(std::shared_ptr<const runtime::Artifact> artifact, const PortNames &names, const Graph &graph,
+       const OrtNode *fused);
+
+private:
+  void compute(OrtKernelContext *context);
+  void run(OrtKernelContext *context, void *terminationFlag);
+
+  runtime::Model model;
+  /// For each port, its position in the fused node. An output that nothing reads has none.
+  std::vector<size_t> inputPlaces;
+  std::vector<std::optional<size_t>> outputPlaces;
+};
+
+} // namespace pliant::provider
