@@ -11,7 +11,7 @@ import numpy as np
 import pliant
 from bench.generation.lab import Lab, bandwidth, print_header, print_row
 
-CONTEXTS, STEPS = (512, 2000, 4000, 8000), 24
+CONTEXTS, STEPS = (512, 2000, 4000, 8000), 12
 LEAST_SHARE = 0.7
 """The time that a step gains must go to reading the added cache at this share of the memory's bandwidth."""
 SEQUENCES, MOST_GROWTH = 10_000, 8e6
@@ -23,18 +23,24 @@ def _generator(lab: Lab, keep: int = 0) -> pliant.Generator:
 
 
 def with_context(lab: Lab) -> Iterator[str]:
-    # Each context goes on from the cache of the one before.
-    generator, text = _generator(lab, keep=1), lab.prose("smollm2", max(CONTEXTS))
-    steps, limit = [], bandwidth(max(lab.threads))
-    print_header(f"Context, {lab.precisions[-1]}", "Step (ms)", "Cache (MB)", "Added cache over added time", "Share")
-    for length in CONTEXTS:
+    """The contexts take turns, and the best of each counts. They share a kept cache, so the text is read once."""
+    generator, text = _generator(lab, keep=len(CONTEXTS)), lab.prose("smollm2", max(CONTEXTS))
+
+    def step_seconds(length: int) -> float:
         times = [time.perf_counter() for _ in generator.stream(text[:length], max_new_tokens=1 + STEPS, stop=[])]
-        steps.append((median(np.diff(times)), generator.model.state_bytes))
-        (first_seconds, first_bytes), (seconds, held) = steps[0], steps[-1]
-        rate = (held - first_bytes) / (seconds - first_seconds) if len(steps) > 1 else 0
-        growth = [f"{rate / 1e9:.1f} GB/s", f"{rate / limit:.0%} of {limit / 1e9:.1f} GB/s"] if rate else ["", ""]
-        print_row(length, f"{seconds * 1e3:.4g}", f"{held / 1e6:.0f}", *growth)
-    if rate < LEAST_SHARE * limit:
+        return float(median(np.diff(times)))
+
+    held = []
+    for length in CONTEXTS:
+        generator.generate([text[:length]], max_new_tokens=1)
+        held.append(generator.model.state_bytes)
+    seconds = np.min([[step_seconds(length) for length in CONTEXTS] for _ in range(lab.turns)], axis=0)
+    rates, limit = (np.array(held[1:]) - held[0]) / (seconds[1:] - seconds[0]), bandwidth(max(lab.threads))
+    print_header(f"Context, {lab.precisions[-1]}", "Step (ms)", "Cache (MB)", "Added cache over added time")
+    growth = ["", *(f"{rate / 1e9:.1f} GB/s, {rate / limit:.0%} of the bandwidth" for rate in rates)]
+    for length, each, size, added in zip(CONTEXTS, seconds, held, growth, strict=True):
+        print_row(length, f"{each * 1e3:.4g}", f"{size / 1e6:.0f}", added)
+    if rates[-1] < LEAST_SHARE * limit:
         yield f"the added cache is read at under {LEAST_SHARE:.0%} of the bandwidth"
 
 

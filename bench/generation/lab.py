@@ -119,14 +119,14 @@ def bandwidth(threads: int) -> float:
 
 
 def step_bytes(folder: Path, options: Mapping[str, Any], past: int) -> int:
-    """What the kernels of one step of Optimum's decoder read and write, by the compiler's count."""
+    """What the products in one step of Optimum's decoder read and write, by the compiler's count."""
     sizes = {"batch_size": 1, "sequence_length": 1, "past_sequence_length": past}
     sizes["past_sequence_length + sequence_length"] = past + 1
     with TemporaryDirectory() as scratch:
         pliant.Generator(folder, **options).model.save(artifact := Path(scratch, "model.pliant"))
-        return sum(
-            kernel["bytes"] for kernel in pliant_bench(artifact, sizes, "--profile", "--seconds=0.01")["kernels"]
-        )
+        kernels = pliant_bench(artifact, sizes, "--profile", "--seconds=0.01")["kernels"]
+    # That count has a gather read all of its table, where it reads one row.
+    return sum(kernel["bytes"] for kernel in kernels if kernel["name"].startswith(("matmul", "attention")))
 
 
 def print_row(*texts: object) -> None:

@@ -169,6 +169,18 @@ def write(folder, **files):
     return folder
 
 
+def watch(generator):
+    """A list that gets, for each step from now on, how many tokens each sequence has in it."""
+    steps, step = [], generator.model.step
+
+    def watched(parts, **settings):
+        steps.append([feed["input_ids"].size for _, feed in parts])
+        return step(parts, **settings)
+
+    generator.model.step = watched
+    return steps
+
+
 class Reference:
     """Reads the whole text again for each token, with no cache."""
 

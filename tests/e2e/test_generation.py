@@ -112,7 +112,20 @@ def test_a_decoder_with_no_causal_mask_gets_its_prompt_whole_and_no_guesses():
     proto = lm.decoder(causal=False)
     generator, reference = pliant.Generator(proto, threads=1, piece=1), Reference(proto)
     assert not generator._decoder.cuts_freely
+    steps, stream = lm.watch(generator), generator.stream(PROMPTS[0], max_new_tokens=3)
+    assert [next(stream), *stream.fork()] == reference.greedy(PROMPTS[0], 3)
+    assert steps == [[3], [1, 3], [1, 1], [1]]
     assert generator.generate(PROMPTS, max_new_tokens=20) == [reference.greedy(prompt, 20) for prompt in PROMPTS]
+
+
+def test_a_recurrent_model_whose_state_has_no_length():
+    body = "_x = Gather(table, ids) \n _sum = Add(_x, before) \n after = Tanh(_sum) \n y = MatMul(after, w)"
+    table, w = lm.constants()["table"], lm.constants()["head"]
+    proto = model("int64[batch, 1] ids, float[batch, 1, 32] before", body, table=table, w=w)
+    generator = pliant.Generator(proto, state={"after": "before"})
+    for prompt, tokens in zip(PROMPTS, generator.generate(PROMPTS, max_new_tokens=9), strict=True):
+        hidden = itertools.accumulate(table[prompt + tokens], lambda before, x: np.tanh(before + x), initial=0)
+        assert tokens == (np.array(list(hidden)[len(prompt) : -1]) @ w).argmax(1).tolist()
 
 
 def test_stop_tokens_and_the_length_come_from_the_folder(compiled, reference, tmp_path):

@@ -5,8 +5,11 @@ import gc
 import itertools
 import mmap
 import random
+import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +17,8 @@ import pytest
 
 import language_models as lm
 import pliant
-from language_models import VOCABULARY
+from language_models import VOCABULARY, watch
 from pliant._generation.guessing import Draft, StepCost
-from pliant._generation.searches import Search
 
 TEXT = np.random.default_rng(0).integers(0, VOCABULARY, 200).tolist()
 
@@ -38,18 +40,6 @@ def cheap_guesses(monkeypatch):
     monkeypatch.setattr(StepCost, "break_even", lambda *_: 0.1)
     propose = Draft.propose
     monkeypatch.setattr(Draft, "propose", lambda self, wishes, least, _: propose(self, wishes, least, 0))
-
-
-def watch(generator):
-    """A list that gets, for each step from now on, how many tokens each sequence has in it."""
-    steps, step = [], generator.model.step
-
-    def watched(parts, **settings):
-        steps.append([feed["input_ids"].size for _, feed in parts])
-        return step(parts, **settings)
-
-    generator.model.step = watched
-    return steps
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -184,23 +174,19 @@ def test_sequences_take_turns_at_too_little_memory(compiled, alone):
     assert (type(long), "memory" in str(long)) == (pliant.LimitError, True)
 
 
-@pytest.mark.parametrize("settings", [{}, {"num_beams": 2}])
-def test_an_interrupt_of_the_caller_that_runs_the_steps_harms_no_other(compiled, alone, monkeypatch, settings):
-    generator, advance, calls = pliant.Generator(compiled), Search.advance, itertools.count()
-    expected = alone(TEXT[:9], max_new_tokens=100, **settings)
-
-    def interrupted(search):
-        if next(calls) % 5 == 4:
-            raise KeyboardInterrupt
-        advance(search)
-
-    stream = generator.stream(TEXT[:9], max_new_tokens=100, **settings)
-    with monkeypatch.context() as patch:
-        patch.setattr(Search, "advance", interrupted)
-        for _ in range(15):
-            with pytest.raises(KeyboardInterrupt):
-                generator.generate([[1]])
-    assert (list(stream), generator.model.state_bytes) == (expected, 0)
+def test_interrupts_of_one_caller_harm_no_other(compiled, alone):
+    generator, rng = pliant.Generator(compiled), random.Random(0)
+    ways = [{"max_new_tokens": 100}, {"max_new_tokens": 20, "num_beams": 2}]
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    with ThreadPoolExecutor(2) as pool:
+        others = [pool.submit(lambda way: list(generator.stream(TEXT[:9], **way)), way) for way in ways * 15]
+        while not others[-1].done():
+            with suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-4, 3e-3))
+                generator.generate([[1], [2]], max_new_tokens=30)
+                time.sleep(1)
+    signal.signal(signal.SIGALRM, before)
+    assert [each.result() for each in others] == [alone(TEXT[:9], **way) for way in ways] * 15
 
 
 def memory():

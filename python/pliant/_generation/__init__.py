@@ -189,7 +189,9 @@ class Stream(Iterator[int]):
             conventions = replace(conventions, languages=(), banned_first=())
             left = 0 if tokens[-1] in search.stop else left and left - count
         chosen = replace(search.settings, max_new_tokens=left).changed(settings)
-        return Stream(self._generator, self._generator._begin(Sequence(tokens, search.source), chosen, conventions))
+        fork = self._generator._begin(Sequence(tokens, search.source), chosen, conventions)
+        fork.first_run = search.first_run
+        return Stream(self._generator, fork)
 
 
 class _Opener:

@@ -1,6 +1,7 @@
 """Runs sequences of tokens through an exporter's files, whichever way those are arranged."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pliant._binding import Array
-from pliant._errors import InputError, UsageError
+from pliant._errors import Error, InputError, UsageError
 from pliant._generation import folder
 from pliant._generation.settings import token_list
 from pliant._model import Model, State
@@ -35,25 +36,25 @@ class Sequence:
     source: Array | None = None
     """An encoder-decoder's input."""
     state: State | None = None
+    count: int = 0
+    """The tokens that the state has read. Its own length does not say, since a recurrent one has none."""
     logits: Array | None = None
     """Once all the tokens are read: a row for the next token, and one for what follows each guess."""
 
     @property
     def read(self) -> int:
-        return self.state.length if self.state else 0
+        return self.count if self.state else 0
 
     def fork(self, tokens: list[int]) -> "Sequence":
-        return Sequence(tokens, self.source, self.state and self.state.fork())
+        return Sequence(tokens, self.source, self.state and self.state.fork(), self.count)
 
     def rewind(self, length: int) -> None:
         """Forgets the positions from `length` on, or all of them if the state cannot go back so far."""
-        if self.state and self.state.length > length:
-            try:
-                self.state.truncate(length)
-            except UsageError:
-                length = 0
-            if length == 0:
-                self.state = None
+        if self.state and self.count > length:
+            state, self.state = self.state, None
+            with suppress(UsageError):
+                state.truncate(length)
+                self.state, self.count = state if length else None, length
 
 
 class Part(NamedTuple):
@@ -161,8 +162,9 @@ class Decoder:
             self.encoder = _Encoder(open_model(folder.find_beside(path, "encoder_model"), False))
         ports = self._first or self._ports
         self._starts_singly = ports.inputs[ports.tokens]["shape"][1] == 1
+        self._has_only_caches = all(entry["in_place"] or entry.get("once") for entry in self._ports.state)
         self.vocabulary, self.cuts_freely = self._probe()
-        self.rewinds = self.cuts_freely and all(entry["in_place"] or entry.get("once") for entry in self._ports.state)
+        self.rewinds = self.cuts_freely and self._has_only_caches
 
     def sequence_for(self, prompt: Any, start: tuple[int, ...]) -> Sequence:
         if not self.encoder:
@@ -173,21 +175,30 @@ class Decoder:
             )
         return Sequence(list(start), self.encoder.check(prompt))
 
-    def piece(self, sequence: Sequence, most: int, prompt_length: int) -> Part:
+    def piece(self, sequence: Sequence, most: int, first_run: int) -> Part:
         """The next tokens to read. A model that cannot be cut freely takes its prompt whole, and the rest singly."""
         start = sequence.read
         if not self.cuts_freely:
-            most = 1 if start or self._starts_singly else prompt_length
+            most = 1 if start or self._starts_singly else first_run
         return Part(sequence, sequence.tokens[start : start + most], int(start + most >= len(sequence.tokens)))
 
     def run(self, parts: list[Part]) -> None:
         """One step. If it fails, each sequence has read either all of its part or none."""
         parts = [part for part in parts if part.sequence.state or self._open(part)]
         ports = self._ports
-        feeds = [(state, ports.feed(tokens, state.length)) for each, tokens, _ in parts if (state := each.state)]
+        feeds = [(each.state, ports.feed(tokens, each.count)) for each, tokens, _ in parts if each.state]
         last = [part.rows or 1 for part in parts] if ports.offers_last else None
-        for part, outputs in zip(parts, self.model.step(feeds, last=last), strict=True):
-            _deliver(part, outputs[ports.logits])
+        try:
+            for part, outputs in zip(parts, self.model.step(feeds, last=last), strict=True):
+                _deliver(part, outputs[ports.logits])
+        except Error:
+            raise
+        except BaseException:
+            # An interrupt may have come before the step or after it. Only a cache shows which.
+            for sequence, _, _ in parts:
+                sequence.state = sequence.state if self._has_only_caches else None
+                sequence.count = sequence.state.length if sequence.state else 0
+            raise
 
     def release_memory(self) -> None:
         for each in self._ports, self._first, self.encoder:
@@ -203,9 +214,10 @@ class Decoder:
             values |= {name.replace("present", "past_key_values", 1): x for name, x in outputs.items()}
         if held := self._ports.among(values):
             state.hold(held)
-        sequence.state = state
+        sequence.count = 0
         if first:
             _deliver(part, outputs[first.logits])
+        sequence.state = state
         return not first
 
     def _probe(self) -> tuple[int, bool]:
@@ -231,5 +243,6 @@ class Decoder:
 
 
 def _deliver(part: Part, logits: Array) -> None:
+    part.sequence.count += len(part.tokens)
     if part.rows:
         part.sequence.logits = logits.reshape(-1, logits.shape[-1])[-part.rows :].astype(np.float32, copy=False)

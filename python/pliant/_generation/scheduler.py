@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from queue import Empty, SimpleQueue
 
 from pliant._errors import LimitError
 from pliant._generation.decoder import Decoder, Part, Sequence
@@ -16,7 +17,10 @@ _LEAST_SHARED = 16
 """A shorter prefix fills no page of a cache, so sharing it saves no memory."""
 _IDLE_PIECES = 8
 """So many pieces of prompts go into a step that no text is waiting for."""
+_PATIENCE = 0.1
+"""The seconds after which a waiting caller checks that someone runs steps: an interrupt can spoil a handover."""
 
+Bell = SimpleQueue[None]
 Plan = dict[Search, list[Part]]
 
 
@@ -34,9 +38,10 @@ class Scheduler:
         self._cost = StepCost()
         # In order of arrival. A stream's finaliser may run anywhere, so this is changed by single operations, unlocked.
         self._searches: dict[Search, None] = {}
-        self._turn = threading.Condition()
-        self._is_stepping = False
-        self._waiting: list[Callable[[], bool]] = []
+        # A Ctrl-C can leave a Condition locked for ever, since that is written in Python. These are not.
+        self._stepping = threading.Lock()
+        self._waiting: dict[Bell, Callable[[], bool]] = {}
+        self._driver: Bell | None = None
 
     def add(self, searches: list[Search]) -> None:
         self._searches.update(dict.fromkeys(searches))
@@ -50,26 +55,33 @@ class Scheduler:
 
     def wait(self, search: Search, count: float) -> None:
         """Until the search has so many new tokens, or has ended."""
-        is_ready, steps = partial(search.has, count), False
+        is_ready, bell = partial(search.has, count), Bell()
         try:
-            with self._turn:
-                self._waiting.append(is_ready)
+            self._waiting[bell] = is_ready
+            while not is_ready():
+                if self._driver not in self._waiting:
+                    self._driver = bell
+                if self._driver is bell:
+                    with self._stepping:
+                        self._step()
+                    self._wake_the_ready()
+                    continue
                 try:
-                    self._turn.wait_for(lambda: is_ready() or not self._is_stepping)
-                finally:
-                    self._waiting.remove(is_ready)
-                if not is_ready():
-                    self._is_stepping = steps = True
-            while steps and not is_ready():
-                self._step()
-                with self._turn:
-                    if any(each() for each in self._waiting):
-                        self._turn.notify_all()
+                    bell.get(timeout=_PATIENCE)
+                except Empty:
+                    if not self._stepping.locked():
+                        self._driver = bell
         finally:
-            if steps:
-                with self._turn:
-                    self._is_stepping = False
-                    self._turn.notify_all()
+            self._waiting.pop(bell, None)
+            if self._driver is bell:
+                for other in list(self._waiting):
+                    other.put(None)
+
+    def _wake_the_ready(self) -> None:
+        for bell, is_ready in self._waiting.copy().items():
+            if is_ready():
+                self._waiting.pop(bell, None)
+                bell.put(None)
 
     def _step(self) -> None:
         searches = list(self._searches)[: self._width]
@@ -160,7 +172,7 @@ class Scheduler:
             readers = [reader for reader in readers if reader[1] not in later]
         readers.sort(key=lambda reader: len(reader[1].tokens) - reader[1].read)
         for done, (search, sequence) in enumerate(readers):
-            part = self._decoder.piece(sequence, max(budget // (len(readers) - done), 1), search.prompt_length)
+            part = self._decoder.piece(sequence, max(budget // (len(readers) - done), 1), search.first_run)
             plan.setdefault(search, []).append(part)
             budget -= len(part.tokens)
 
@@ -176,7 +188,7 @@ class Scheduler:
             return donor in self._kept
         shared = donor.fork(sequence.tokens)
         shared.rewind(lengths[donor])
-        sequence.state = shared.state
+        sequence.count, sequence.state = shared.count, shared.state
         return True
 
     def _add_guesses(self, plan: Plan) -> None:

@@ -27,6 +27,8 @@ class Search(ABC):
         self.tokens = prompt.tokens
         """The prompt, and then the tokens that are settled."""
         self.prompt_length = len(prompt.tokens)
+        self.first_run = len(prompt.tokens)
+        """How many tokens are read at once by a model whose logits depend on that. A fork inherits it."""
         self.sequences = [prompt]
         self.languages = conventions.languages
         self.stop = frozenset(conventions.stop if settings.stop is None else settings.stop)
@@ -86,7 +88,7 @@ class Search(ABC):
     def _room(self, length: int) -> int:
         """How many more tokens a text of this length may get."""
         if self.settings.max_new_tokens is None:
-            return max(self._max_length - length, int(length == self.prompt_length))
+            return self._max_length - length
         return self.prompt_length + self.settings.max_new_tokens - length
 
     def _adjust(self, scores: Array, text: list[int]) -> None:
@@ -118,8 +120,10 @@ class Single(Search):
         for scores, guess in zip(logits[0], [*self.guesses, None], strict=True):
             self._adjust(scores, tokens)
             token = choosing.sample(scores, settings, len(tokens)) if settings.samples else choosing.likeliest(scores)
-            tokens.append(token)
-            if token in self.stop or self._room(len(tokens)) <= 0:
+            is_last = token in self.stop or self._room(len(tokens)) <= 1
+            # Python takes an interrupt at a call, so none stands between the last token and the end.
+            tokens += [token]
+            if is_last:
                 self.done = True
                 break
             if repeats:
