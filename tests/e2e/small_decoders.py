@@ -46,7 +46,7 @@ def _for_both(lines: str) -> str:
 
 
 def _with_mask(caches: str, update: str, **constants: object) -> onnx.ModelProto:
-    inputs = f"int64[b, n] ids, bool[n, total] mask, {caches}"
+    inputs = f"int64[b, n] ids, bool[b, 1, n, total] mask, {caches}"
     return model(inputs, _BEFORE + _HEADS + update + _ATTEND + _AFTER, 23, **WEIGHTS, **_SHAPES, **constants)
 
 
@@ -120,7 +120,7 @@ class Decoder:
         key = np.arange(max(past - (self.window or past), 0), past + len(ids))
         every = {
             "ids": np.array([ids], np.int64),
-            "mask": self._sees(query, key),
+            "mask": self._sees(query, key)[None, None],
             "ends": np.array([past + len(ids) - 1], np.int32),
             "total": np.array(past + len(ids), np.int32),
             "use_cache_branch": np.array([past > 0]),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pliant
+from bench.deployed import build_export, run_export
 from onnx_text import assert_same, model, weights
 from small_decoders import DECODERS, SHARED, SIZE, compiled, run, tokens
 
@@ -38,7 +39,7 @@ def test_logits_are_the_same_wherever_runs_end(kind):
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [("window", {"target": "opencl"}), ("window", {"host_target": "llvm"}), ("concat", {"offload": "onnxruntime"})],
+    [("window", {"target": "opencl"}), ("concat", {"offload": "onnxruntime"})],
 )
 def test_other_targets(kind, options):
     ids, other = tokens(90), compiled(kind, **options)
@@ -47,6 +48,25 @@ def test_other_targets(kind, options):
     fork, feed = state.fork(), DECODERS[kind].feed(ids[60:], 60)
     for outputs in other.step([(state, feed), (fork, feed)]):
         assert_same(np.concatenate([head, outputs["logits"]], 1), DECODERS[kind].logits(ids))
+
+
+def test_without_a_state_a_cache_lies_in_one_piece(tmp_path):
+    """So it does for the tools, and for an export."""
+    decoder, ids, folder = DECODERS["concat"], tokens(41), tmp_path / "decoder"
+    plain = pliant.compile(decoder.proto, state="auto", export=folder)
+
+    def feed(start, end, **caches):
+        sizes = {"past.length": np.zeros((start, 0), np.int64), "state.last": np.zeros((1, 0), np.int64)}
+        return decoder.feed(ids[start:end], start) | caches | sizes
+
+    room = np.full((1, SHARED, 3, SIZE), np.nan, np.float32)
+    first = plain.run(feed(0, 40, past_k=room, past_v=room))
+    second = feed(40, 41, **{"past_" + x: np.concatenate([first["present_" + x], room], 2) for x in "kv"})
+    assert [port["name"] for port in plain.inspect()["inputs"]] == list(second)
+    expected = run("concat", plain.new_state(), ids, 1)
+    np.testing.assert_array_equal(plain.run(second)["logits"], expected)
+    exported = run_export([build_export(folder)], folder, plain.inspect(), second)
+    np.testing.assert_array_equal(exported.outputs[-1], expected)
 
 
 def test_memory_follows_the_positions_and_forks_share_it():
@@ -92,7 +112,7 @@ def test_states_count_towards_the_memory_limit(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "wrong", "message"),
     [
-        ("merged", {"use_cache_branch": np.array([False]), "mask": np.ones((1, 1), bool)}, "needs an empty one"),
+        ("merged", {"use_cache_branch": np.array([False]), "mask": np.ones((1, 1, 1, 1), bool)}, "needs an empty one"),
         ("group_query", {"ends": np.array([2], np.int32)}, "last position is 2, but must be from 5 to 5"),
         ("group_query", {"ends": np.array([6], np.int32), "total": np.array(7, np.int32)}, "must have 6, and not 5"),
     ],

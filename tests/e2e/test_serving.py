@@ -161,7 +161,7 @@ def test_a_state_costs_what_it_holds():
     for _ in range(20):
         grow(state, 100)
     forks.append(state.fork())
-    assert 2 * 2000 * position < resident_bytes() - before < 2.6 * 2000 * position
+    assert 0.9 * 2000 * position < resident_bytes() - before < 1.3 * 2000 * position
     state.truncate(10)
     forks[-1].reset()
     assert resident_bytes() - before < 10e6

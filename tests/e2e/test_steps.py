@@ -38,6 +38,13 @@ def test_each_sequence_gets_its_own_bits(kind):
     assert shared.state_bytes == before
 
 
+@pytest.mark.parametrize("kind", DECODERS)
+def test_the_weights_are_read_once(kind):
+    description = compiled(kind).inspect()
+    joint = {node for kernel in description["kernels"] if kernel["joint"] for node in kernel["nodes"]}
+    assert (joint >= {"q", "k", "v", "logits"}, description["rows_depend_on_batch"]) == (True, [])
+
+
 def test_more_rows_than_were_promised_for_one_run():
     promised, ids = pliant.compile(DECODERS["concat"].proto, state="auto", dims={"b": 1, "n": (1, 8)}), tokens(8)
     counts = [8, 3, 3, 3, 1, 7, 8]
@@ -48,9 +55,10 @@ def test_more_rows_than_were_promised_for_one_run():
 
 
 def test_products_that_must_not_be_shared():
-    """Each has an operand that is not simply the row's own."""
+    """Each but the first has an operand that is not simply the row's own."""
     body = """
-        present = Concat<axis = 0>(past, x)
+        present = Neg(x)
+        plain = MatMul(x, p)
         _first = Slice(x, zero, one)
         _a = MatMul(x, w)
         plus_first = Add(_a, _first)
@@ -63,8 +71,9 @@ def test_products_that_must_not_be_shared():
         _u = Add(w, _first)
         own_weights = MatMul(x, _u)"""
     bounds = {"zero": [0], "one": [1], "minus": [-1], "least": [-(2**63)]}
-    constants = {"w": weights(32, 32), "v": -weights(32, 32), "places": weights(9, 32)}
+    constants = {"w": weights(32, 32), "v": -weights(32, 32), "p": weights(32, 8), "places": weights(9, 32)}
     shared = pliant.compile(model("float[n, 32] x, float[m, 32] past", body, **bounds, **constants), state="auto")
+    assert [kernel["nodes"] for kernel in shared.inspect()["kernels"] if kernel["joint"]] == [["plain"]]
     feeds = [{"x": weights(count, 32)} for count in (2, 3, 1)]
     for feed, outputs in zip(feeds, shared.step([(shared.new_state(), feed) for feed in feeds]), strict=True):
         np.testing.assert_equal(outputs, shared.new_state().run(feed))

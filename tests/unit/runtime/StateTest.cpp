@@ -75,6 +75,63 @@ TEST(State, SuppliesTheCountOfLastPositions) {
   }
 }
 
+/// Replaces a state with `x` times the number of elements that the launch has, which shows who has shared it.
+void buildCounter(TestModel &built, int64_t mostRows) {
+  const uint32_t count = built.dimension("n"), total = built.constant(0);
+  built.dimension("m");
+  const uint32_t x = built.input("x", ElementType::Float32, {"n"});
+  built.input("old", ElementType::Float32, {"m"});
+  const uint32_t y = built.output("y", ElementType::Float32, {count});
+  built.output("new", ElementType::Float32, {count});
+  built.launch({built.variant(Entry::Scale, {x, y}, {count}, count)});
+  auto &joint = built.block->back()->action.AsLaunch()->joint = std::make_unique<format::JointT>();
+  joint->rows = count;
+  joint->total = total;
+  joint->most = mostRows;
+  joint->buffers = {{x, sizeof(float)}, {y, sizeof(float)}};
+  joint->variants.push_back(std::make_unique<format::VariantT>(built.variant(Entry::Scale, {x, y}, {total}, total)));
+  built.model.states.push_back(std::make_unique<format::StateT>(format::StateT{.output = 1, .input = 1, .axis = 0}));
+}
+
+TEST(State, AStepSharesALaunchAmongAsManyRowsAsItTakes) {
+  TestModel built;
+  buildCounter(built, 5);
+  const measure::Model model = built.load();
+  const std::array<float, 3> values{1, 2, 3};
+  const std::array<int64_t, 4> counts{2, 0, 3, 1};
+  std::vector<State> states;
+  std::array<pliant_input, 4> inputs{};
+  std::array<std::array<pliant_tensor *, 2>, 4> outputs{};
+  std::vector<pliant_step_part> parts;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    pliant_state *made = nullptr;
+    measure::check(pliant_state_create(model.get(), nullptr, &made));
+    states.emplace_back(made, pliant_state_destroy);
+    inputs[i] = {"x", PLIANT_TYPE_FLOAT32, 1, &counts[i], values.data()};
+    parts.push_back({made, &inputs[i], 1, outputs[i].data(), outputs[i].size()});
+  }
+  const auto stepAll = [&] { measure::check(pliant_model_step(model.get(), parts.data(), parts.size(), nullptr)); };
+  stepAll();
+  std::vector<std::vector<float>> results;
+  for (const auto &[y, kept] : outputs) {
+    results.push_back(contents<float>(y));
+    pliant_tensor_destroy(y);
+    EXPECT_EQ(kept, nullptr);
+  }
+  EXPECT_THAT(results, ElementsAre(ElementsAre(5, 10), ElementsAre(), ElementsAre(5, 10, 15), ElementsAre(1)));
+  EXPECT_EQ(pliant_model_state_bytes(model.get()), 6 * sizeof(float));
+
+  parts[3].state = nullptr;
+  EXPECT_THAT(stepAll, failsWith(PLIANT_ERROR_USAGE, "the state is NULL"));
+  EXPECT_THAT(outputs, testing::Each(testing::Each(nullptr)));
+}
+
+TEST(State, AJointLaunchWithoutRowsIsDamage) {
+  TestModel built;
+  buildCounter(built, 0);
+  EXPECT_THAT([&] { built.load(); }, failsWith(PLIANT_ERROR_ARTIFACT, "a joint launch has no rows"));
+}
+
 TEST(State, APairThatFitsNoPortsIsDamage) {
   TestModel built;
   buildRecorder(built);

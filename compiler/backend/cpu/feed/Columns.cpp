@@ -61,7 +61,7 @@ public:
     // With a lookahead, memory sets the pace. It is quicker for several streams, so each panel is fetched in pieces.
     constexpr int64_t kStreams = 4;
     int64_t panels = llvm::divideCeilSigned(at.tileColumns, kPanel);
-    int64_t pieces = kernel.config.lookahead == 0 ? 1 : llvm::divideCeilSigned(kStreams, panels);
+    int64_t pieces = kernel.config.lookahead == 0 ? 1 : std::max<int64_t>(kStreams / panels, 1);
     Dim steps = at.passTaps * at.passDepth, start = at.firstStep(mod(at.pass + 1, at.passes));
     SmallVector<Buffer> next;
     for (int64_t j = 0; j < at.tileVectors; j += kPanel / emit.width)

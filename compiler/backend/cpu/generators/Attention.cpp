@@ -425,8 +425,9 @@ Variants configureAttention(mlir::func::FuncOp function, const Target &target) {
                    .cacheTile = {kTilesInBlock * tile.rows, passKeys},
                    .packing = Packing::Scratch},
                   {GeneratorId::Attention, width}}};
-  // One query can meet many keys only where those are not its own sequence's.
-  constexpr int64_t kMostHeads = 8, kKeysAhead = 128;
+  // A few queries can meet many keys only where those are not their own sequence's. Each reads the keys again, from a
+  // cache of the CPU, which for so few costs less than to pack them.
+  constexpr int64_t kFewQueries = 8, kMostHeads = 8, kKeysAhead = 64;
   auto op = cast<graph::AttentionOp>(findAnchor(function));
   StoredProduct mix(op);
   Scores scores(op);
@@ -437,7 +438,7 @@ Variants configureAttention(mlir::func::FuncOp function, const Target &target) {
   int64_t vectors = std::clamp<int64_t>((target.vectorRegisters - heads - 2) / heads, 1, 8);
   Variant streaming{{{.registerTile = {heads, vectors}, .cacheTile = {heads, passKeys}, .lookahead = kKeysAhead},
                      {GeneratorId::Attention, width}},
-                    provablyLessEqual(mix.rows, 1) ? 0 : 1 - mix.rows};
+                    provablyLessEqual(mix.rows, kFewQueries) ? 0 : kFewQueries - mix.rows};
   return streaming.guard == 0 ? Variants{streaming} : Variants{streaming, packed};
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/backend/cpu/emit/Formula.h"
 #include "compiler/backend/cpu/emit/Pages.h"
 #include "compiler/backend/cpu/emit/Sums.h"
+#include "compiler/backend/cpu/generators/KeySource.h"
 #include "runtime/format/KernelAbi.h"
 
 namespace pliant::cpu {
@@ -10,102 +11,34 @@ namespace {
 
 using format::kPagePositions;
 
-/// The memory behind keys or values. Of a cache and what is appended to it or pads it, that is the cache's.
-class Source {
-public:
-  /// `indexOf` gives the index in `tensor` of one of the `size` elements of one of the `keys`.
-  Source(Kernel &kernel, Value tensor, Dim keys, Dim size, llvm::function_ref<Index(Dim key, Dim element)> indexOf)
-      : leading(keys), kernel(kernel), size(size), anyKey(Dim::index("key", keys)),
-        anyElement(Dim::index("element", size)) {
-    stored = skipViews({tensor, indexOf(anyKey, anyElement)});
-    while (llvm::isa_and_present<graph::ConcatOp, graph::MapOp, graph::PadOp>(stored.tensor.getDefiningOp())) {
-      mlir::OpOperand &first = stored.tensor.getDefiningOp()->getOpOperand(0);
-      Index index = operandIndex(first, stored.index);
-      for (auto [position, extent] : llvm::zip(index, shapeOf(first.get())))
-        leading = position == anyKey && !anyKey.constant() ? min(leading, extent) : leading;
-      stored = skipViews({first.get(), index});
-    }
-    // A table may be read only for positions that exist.
-    pages = stored.tensor.getDefiningOp<graph::PagesOp>();
-    isKnown = !anyKey.constant() &&
-              (pages ? stored.index[pages.getAxis()] == anyKey : isa<mlir::BlockArgument>(stored.tensor));
-  }
-
-  /// Looks up the page of one of the leading keys, so that loops after this need not.
-  void locate(Dim key) {
-    if (isKnown)
-      placeOf(key, 0);
-  }
-
-  /// Asks for the key that is to be fetched while `key` is read. Memory is quickest when several of its pages are read
-  /// at once, so the next group of keys is taken in an order that goes round them.
-  void fetchAhead(Dim key) {
-    if (!isKnown || kernel.config.lookahead == 0)
-      return;
-    Emitter &emit = kernel.emit;
-    constexpr int64_t kStreams = 8, kMostUnrolled = 16;
-    int64_t run = std::max<int64_t>(kernel.config.lookahead / kStreams, 1), group = run * kStreams;
-    Dim next = (floorDiv(key, group) + 1) * group + mod(key, kStreams) * run + floorDiv(mod(key, group), kStreams);
-    Dim ahead = emit.nameIndex(min(next, leading - 1), leading);
-    int64_t inLine = format::kBufferAlignment / typeOf(stored.tensor).getElementBytes();
-    auto fetch = [&](Dim line) {
-      auto [buffer, offset] = placeOf(ahead, line * inLine);
-      emit.prefetch(emit.at(buffer, offset), 0);
-    };
-    Dim lines = ceilDiv(size, inLine);
-    if (lines.constant().value_or(kMostUnrolled + 1) > kMostUnrolled)
-      return emit.loop(lines, fetch);
-    for (int64_t line : llvm::seq(*lines.constant()))
-      fetch(line);
-  }
-
-  /// So many of the first keys lie there. Code that is only for those needs no test of where a key lies.
-  Dim leading;
-
-private:
-  std::pair<Buffer, Dim> placeOf(Dim key, Dim element) {
-    Index index = llvm::map_to_vector(stored.index, [&](Dim position) {
-      return position.substitute([&](Dim leaf) { return leaf == anyKey ? key : leaf == anyElement ? element : leaf; });
-    });
-    return pages ? placeInPages(kernel, pages, index)
-                 : std::pair(kernel.bufferOf(stored.tensor), offsetOf(index, shapeOf(stored.tensor)));
-  }
-
-  Kernel &kernel;
-  Dim size, anyKey, anyElement;
-  Element stored; ///< For `anyElement` of `anyKey`.
-  graph::PagesOp pages;
-  bool isKnown;
-};
-
 /// Multiplies `queries` by `count` vectors of keys, from vector `first` on. `read` gives a vector of one of those keys.
-/// They are transposed a square at a time, so that each lane sums the products of one key.
+/// They are transposed a square at a time, so that each lane sums the products of one key. The vectors take turns.
 void multiplySquares(Emitter &emit, const RowBuffers &queries, Dim depth, Dim first, int64_t count,
-                     const RowBuffers &scores, llvm::function_ref<Value(int64_t key, Dim square)> read,
-                     llvm::function_ref<void(Dim square)> beforeSquare) {
-  int64_t width = emit.width;
+                     const RowBuffers &scores, llvm::function_ref<Value(Dim key, Dim square)> read,
+                     llvm::function_ref<void(Dim turn)> beforeTurn) {
+  int64_t width = emit.width, rows = std::ssize(queries);
   Dim squares = ceilDiv(depth, width);
-  auto addSquare = [&](Dim square, Values totals) {
-    beforeSquare(square);
-    for (int64_t j = 0; j < count; ++j) {
-      Values keys = llvm::map_to_vector(llvm::seq(width), [&](int64_t lane) { return read(j * width + lane, square); });
-      for (auto [step, line] : llvm::enumerate(emit.transposeSquare(keys))) {
-        Dim position = square * width + static_cast<int64_t>(step);
-        Value exists = emit.isNonNegative(depth - 1 - position);
-        for (auto [row, query] : llvm::enumerate(queries)) {
-          Value &total = totals[row * count + j];
-          total = emit.select(exists, multiplyAdd(emit, emit.splat(emit.load(query, position)), line, total), total);
-        }
-      }
+  auto addSquare = [&](Dim turn, Values totals) {
+    beforeTurn(turn);
+    Dim square = emit.nameIndex(floorDiv(turn, count), squares), vector = emit.nameIndex(mod(turn, count), count);
+    Values keys =
+        llvm::map_to_vector(llvm::seq(width), [&](int64_t lane) { return read(vector * width + lane, square); });
+    for (auto [step, line] : llvm::enumerate(emit.transposeSquare(keys))) {
+      Dim position = square * width + static_cast<int64_t>(step);
+      Value exists = emit.isNonNegative(depth - 1 - position);
+      for (auto [total, query] : llvm::zip(totals, queries))
+        total = emit.select(exists, multiplyAdd(emit, emit.splat(emit.load(query, position)), line, total), total);
     }
+    std::rotate(totals.begin(), totals.begin() + rows, totals.end());
     return totals;
   };
-  Values zeros(queries.size() * count, emit.splat(emit.zero(queries[0].element)));
+  Values zeros(count * rows, emit.splat(emit.zero(queries[0].element)));
   Values totals =
-      sumInBlocks(emit, 0, squares, squares, kLongestSum / width, zeros,
-                  [&](Dim from, Dim to, ValueRange start) { return emit.loop(from, to, squares, start, addSquare); });
-  for (auto [number, total] : llvm::enumerate(totals))
-    emit.storeVector(scores[number / count], (first + static_cast<int64_t>(number) % count) * width, total);
+      sumInBlocks(emit, 0, squares, squares, kLongestSum / width, zeros, [&](Dim from, Dim to, ValueRange start) {
+        return emit.loop(from * count, to * count, squares * count, start, addSquare);
+      });
+  for (int64_t number : llvm::seq(count * rows))
+    emit.storeVector(scores[number % rows], (first + number / rows) * width, totals[number]);
 }
 
 Value readValue(Kernel &kernel, const Product &mix, ArrayRef<Dim> batch, Dim key, Dim vector) {
@@ -133,25 +66,23 @@ void streamKeys(Kernel &kernel, const Product &product, ArrayRef<Dim> batch, con
       return Values{emit.splat(kernel.element(product.right, indexOf(key, step)))};
     })[0];
   };
-  Source source(kernel, product.right, keys, depth, indexOf);
+  KeySource source(kernel, product.right, keys, depth, indexOf);
+  source.start(begin * width);
 
   // Several vectors at once hide the latency of the sums. They lie in one page, and their sums fit beside a square.
   int64_t room = (kernel.target.vectorRegisters - width - 2) / std::ssize(queries);
   auto together =
       static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(std::min(room, kPagePositions / width), 1)));
-  int64_t inGroup = together * width,
-          inSquare = llvm::divideCeilSigned(inGroup, std::max<int64_t>(squares.constant().value_or(8), 1));
+  int64_t inGroup = together * width;
   Dim groups = floorDiv(source.leading, inGroup);
   emit.loop(floorDiv(begin, together), min(ceilDiv(end, together), groups), groups, [&](Dim group) {
-    for (int64_t key = 0; key < inGroup; ++key)
-      source.locate(group * inGroup + key);
+    source.locate(group * inGroup);
+    int64_t inPage = std::max<int64_t>(kPagePositions / inGroup, 1);
+    KeySource::Fetch fetch = source.ahead(floorDiv(group * inGroup, kPagePositions), inPage * squares * together);
     multiplySquares(
         emit, queries, depth, group * together, together, scores,
-        [&](int64_t key, Dim square) { return readKey(group * inGroup + key, square); },
-        [&](Dim square) {
-          for (int64_t key = 0; key < inSquare; ++key)
-            source.fetchAhead(group * inGroup + square * inSquare + key);
-        });
+        [&](Dim key, Dim square) { return readKey(group * inGroup + key, square); },
+        [&](Dim turn) { fetch(mod(group, inPage) * squares * together + turn); });
   });
 
   // The last few may lie anywhere, so they are copied together first.
@@ -161,7 +92,7 @@ void streamKeys(Kernel &kernel, const Product &product, ArrayRef<Dim> batch, con
       emit.loop(squares,
                 [&](Dim square) { emit.storeVector(staged, (lane * squares + square) * width, readKey(key, square)); });
     });
-    auto read = [&](int64_t key, Dim square) { return emit.loadVector(staged, (key * squares + square) * width); };
+    auto read = [&](Dim key, Dim square) { return emit.loadVector(staged, (key * squares + square) * width); };
     multiplySquares(emit, queries, depth, vector, 1, scores, read, [](Dim) {});
   });
 }
@@ -187,13 +118,13 @@ void streamValues(Kernel &kernel, const Product &mix, ArrayRef<Dim> batch, const
   Emitter &emit = kernel.emit;
   int64_t width = emit.width;
   Dim all = ceilDiv(mix.columns, width), blocks = ceilDiv(all, vectors);
-  Source source(kernel, mix.right, mix.depth, mix.columns,
-                [&](Dim key, Dim column) { return mix.rightIndex(batch, key, column); });
+  KeySource source(kernel, mix.right, mix.depth, mix.columns,
+                   [&](Dim key, Dim column) { return mix.rightIndex(batch, key, column); });
+  source.start(passes.begin);
 
-  // Adds keys `origin + i`, for each i of [begin, end), which lies within [0, extent).
-  auto addKeys = [&](Dim origin, Dim begin, Dim end, Dim extent, llvm::function_ref<void(Dim)> beforeBlock) {
+  // Gives `body` each block's vectors and their sums so far, and keeps the sums that it returns.
+  auto forEachBlock = [&](llvm::function_ref<Values(Dim block, ArrayRef<Dim> own, ValueRange totals)> body) {
     emit.loop(blocks, [&](Dim block) {
-      beforeBlock(block);
       // Vectors past the last one repeat it.
       Shape own = llvm::map_to_vector(
           llvm::seq(vectors), [&](int64_t j) { return emit.nameIndex(min(block * vectors + j, all - 1), all); });
@@ -201,26 +132,37 @@ void streamValues(Kernel &kernel, const Product &mix, ArrayRef<Dim> batch, const
       for (const Buffer &part : parts)
         for (Dim vector : own)
           totals.push_back(emit.loadVector(part, vector * width));
-      totals = emit.loop(begin, end, extent, totals, [&](Dim i, Values next) {
-        for (auto [j, vector] : llvm::enumerate(own)) {
-          Value value = readValue(kernel, mix, batch, origin + i, vector);
-          for (auto [row, weight] : llvm::enumerate(weights))
-            next[row * vectors + j] =
-                multiplyAdd(emit, emit.splat(emit.load(weight, origin + i)), value, next[row * vectors + j]);
-        }
-        return next;
-      });
+      totals = body(block, own, totals);
       for (auto [number, total] : llvm::enumerate(totals))
         emit.storeVector(parts[number / vectors], own[number % vectors] * width, total);
     });
   };
+  auto addKey = [&](Dim key, ArrayRef<Dim> own, Values totals) {
+    for (auto [j, vector] : llvm::enumerate(own)) {
+      Value value = readValue(kernel, mix, batch, key, vector);
+      for (auto [row, weight] : llvm::enumerate(weights))
+        totals[row * vectors + j] =
+            multiplyAdd(emit, emit.splat(emit.load(weight, key)), value, totals[row * vectors + j]);
+    }
+    return totals;
+  };
+  auto addKeys = [&](Dim begin, Dim end) {
+    forEachBlock([&](Dim, ArrayRef<Dim> own, ValueRange totals) {
+      return emit.loop(begin, end, mix.depth, totals,
+                       [&](Dim key, ValueRange before) { return addKey(key, own, before); });
+    });
+  };
   Dim wholePages = floorDiv(source.leading, kPagePositions);
   auto addWholePage = [&](Dim page) {
+    constexpr int64_t kPairs = kPagePositions / 2;
     Dim origin = emit.nameIndex(page, wholePages) * kPagePositions;
-    int64_t inBlock = llvm::divideCeilSigned(kPagePositions, std::max<int64_t>(blocks.constant().value_or(1), 1));
     source.locate(origin);
-    addKeys(origin, 0, kPagePositions, kPagePositions, [&](Dim block) {
-      emit.loop(inBlock, [&](Dim key) { source.fetchAhead(origin + block * inBlock + key); });
+    KeySource::Fetch fetch = source.ahead(page, blocks * kPairs);
+    forEachBlock([&](Dim block, ArrayRef<Dim> own, ValueRange totals) {
+      return emit.loop(0, kPairs, kPairs, totals, [&](Dim pair, ValueRange before) {
+        fetch(block * kPairs + pair);
+        return addKey(origin + 2 * pair + 1, own, addKey(origin + 2 * pair, own, before));
+      });
     });
   };
 
@@ -232,7 +174,7 @@ void streamValues(Kernel &kernel, const Product &mix, ArrayRef<Dim> batch, const
     Dim end = first + count;
     emit.loop(floorDiv(first, kPagePositions), ceilDiv(end, kPagePositions), mix.depth, [&](Dim page) {
       Dim from = page * kPagePositions, to = from + kPagePositions;
-      auto addAny = [&] { addKeys(0, max(from, first), min(to, end), mix.depth, [](Dim) {}); };
+      auto addAny = [&] { addKeys(max(from, first), min(to, end)); };
       if (wholePages == 0)
         return addAny();
       emit.when(
