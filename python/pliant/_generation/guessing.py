@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from itertools import accumulate
 
 from pliant._errors import Error
 from pliant._generation.decoder import Decoder, Part, Sequence
@@ -100,6 +101,11 @@ class Shadow:
         self.chance = _DRAFT_CHANCE
         self.guesses: list[int] = []
 
+    def best_count(self, most: int, cost: float) -> int:
+        """The number of guesses that gives the most tokens for the time, if each costs this share of a step."""
+        tokens = list(accumulate(self.chance**count for count in range(most + 1)))
+        return max(range(most + 1), key=lambda count: tokens[count] / (1 + count * cost), default=0)
+
     def score(self, accepted: int) -> None:
         for index in range(min(accepted + 1, len(self.guesses))):
             self.chance += _LEARNING_RATE * ((index < accepted) - self.chance)
@@ -121,7 +127,7 @@ class Draft:
         least_chance += self._seconds / step_seconds if step_seconds else 0
         # A slow run is forgotten in time, even if it has stopped all guessing.
         self._seconds *= 0.998
-        counts = {shadow: sum(shadow.chance**n > least_chance for n in range(1, most + 1)) for shadow, most in wishes}
+        counts = {shadow: shadow.best_count(most, least_chance) for shadow, most in wishes}
         shadows = [shadow for shadow, count in counts.items() if count]
         try:
             self._extend(shadows, counts)

@@ -17,6 +17,8 @@ _LEAST_SHARED = 16
 """A shorter prefix fills no page of a cache, so sharing it saves no memory."""
 _IDLE_PIECES = 8
 """So many pieces of prompts go into a step that no text is waiting for."""
+_SURE_REPEAT = 0.5
+"""The chance above which a repeat, which costs nothing to propose, goes before a draft's guesses."""
 _PATIENCE = 0.1
 """The seconds after which a waiting caller checks that someone runs steps: an interrupt can spoil a handover."""
 
@@ -198,13 +200,13 @@ class Scheduler:
         for search in singles:
             search.repeats = repeats = search.repeats or Repeats(self._quotable(search))
             search.guesses = repeats.propose(search.guess_room(), least_chance)
-            if self._draft and not search.guesses:
+            if self._draft and not repeats.propose(1, _SURE_REPEAT):
                 search.shadow = shadow = search.shadow or Shadow(Sequence(search.tokens, search.source))
                 wishes[search] = shadow, search.guess_room()
         if self._draft:
             self._draft.propose(wishes.values(), least_chance, self._cost.seconds)
             for search, (shadow, _) in wishes.items():
-                search.guesses = shadow.guesses
+                search.guesses = shadow.guesses or search.guesses
         for search in singles:
             if search.guesses:
                 sequence, tokens, _ = plan[search][0]
