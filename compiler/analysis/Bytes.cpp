@@ -28,4 +28,23 @@ bool isByteStencil(Operation *op) {
 
 bool sumsCodes(Operation *op) { return isByteProduct(op) || isByteStencil(op); }
 
+std::optional<NearestCodes> NearestCodes::match(Value codes) {
+  Value x = operandOfMap(codes, Function::Cast, 0);
+  // Steps back over a map, and gives the number that it applies. NaN if there is no such map.
+  auto peel = [&](Function function) -> double {
+    graph::MapOp map = mapOf(x, function);
+    x = map ? map.getInputs()[0] : nullptr;
+    if (auto integer = llvm::dyn_cast_if_present<mlir::IntegerAttr>(map ? splatOf(map.getInputs()[1]) : nullptr))
+      return integer.getValue().signedRoundToDouble();
+    return map ? floatSplatOf(map.getInputs()[1]).value_or(NAN) : NAN;
+  };
+  double zero = peel(Function::Add), lowest = elementOf(codes).isUnsignedInteger() ? 0 : INT8_MIN;
+  x = operandOfMap(x, Function::Bitcast, 0);
+  double addend = peel(Function::Add), most = peel(Function::Min), least = peel(Function::Max);
+  bool fits = x && elementOf(x).isF32() && elementOf(codes).isInteger(8) && addend == kRoundingAddend &&
+              std::abs(zero) <= UINT8_MAX && least + zero >= lowest && least <= most &&
+              most + zero <= lowest + UINT8_MAX;
+  return fits ? std::optional(NearestCodes{x, least, most, zero}) : std::nullopt;
+}
+
 } // namespace pliant

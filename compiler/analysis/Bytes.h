@@ -15,4 +15,16 @@ bool isByteStencil(Operation *op);
 /// That, or a byte product. `op` may be null.
 bool sumsCodes(Operation *op);
 
+/// Added to an f32 below 2^22 in magnitude, this leaves the nearest integer in the lowest bits.
+inline constexpr double kRoundingAddend = 0x1.8p23;
+
+/// Bytes as the step fold-requantization makes them: `input` is clamped, rounded by that addend, and moved by `zero`.
+struct NearestCodes {
+  /// Only if the limits keep it within the range of its type.
+  static std::optional<NearestCodes> match(Value codes);
+
+  Value input;
+  double least, most, zero;
+};
+
 } // namespace pliant

@@ -77,8 +77,7 @@ void configureKernels(mlir::ModuleOp module, std::span<const Target> cpus,
   if (!accelerators.empty())
     module->setAttr(kAcceleratorsAttr, namesOf(accelerators));
   cpu::chooseShortSums(module, cpus);
-  // The best target chooses for all, so that they read the same forms of the weights.
-  auto algorithms = cpu::chooseConvolutionAlgorithms(module, cpus.front());
+  auto algorithms = cpu::chooseConvolutionAlgorithms(module, cpus);
   for (FuncOp function : outlinedFunctions(module)) {
     Device device = deviceOf(function);
     std::vector<Target> targets(cpus.begin(), cpus.end());

@@ -200,7 +200,7 @@ private:
 } // namespace
 
 Value bitsOfNearest(GraphBuilder &b, Value x) {
-  Value rounded = combine(b, Function::Add, x, b.full(b.getF32Type(), {}, 0x1.8p23));
+  Value rounded = combine(b, Function::Add, x, b.full(b.getF32Type(), {}, kRoundingAddend));
   return b.make<graph::MapOp>(b.getI32Type(), shapeOf(x), Function::Bitcast, mlir::ValueRange(rounded));
 }
 

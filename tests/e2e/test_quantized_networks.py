@@ -54,6 +54,20 @@ def test_qlinear_convolutions_add_their_bias(group, channels):
     np.testing.assert_array_equal(compiled.run({"x": x})["y"], np.clip(np.round(sums / 1024) + 99, 0, 255))
 
 
+@pytest.mark.parametrize(("sign", "activation"), [("uint8", "Identity"), ("int8", "Identity"), ("int8", "Relu")])
+def test_codes_saturate_however_large_the_sums_are(sign, activation):
+    x, w, scale = codes("uint8", 9, 8), codes("int8", 8, 43), np.float32(2) ** np.arange(-12, 31, dtype=np.float32)
+    body = f"""_x = DequantizeLinear(x, one)
+               _w = DequantizeLinear(w, scale)
+               _sums = MatMul(_x, _w)
+               _result = {activation}(_sums)
+               y = QuantizeLinear(_result, one, zero)"""
+    proto = model("uint8[n, 8] x", body, one=1.0, w=w, scale=scale, zero=np.asarray(7, sign))
+    least = 7 if activation == "Relu" else np.iinfo(sign).min
+    expected = np.clip(np.round(centred(x, 0) @ centred(w, 0) * scale) + 7, least, np.iinfo(sign).max)
+    np.testing.assert_array_equal(pliant.compile(proto).run({"x": x})["y"], expected)
+
+
 def exactly_convolved(x, w, attributes):
     """Three bits of each operand at a time keep every sum within what a float holds."""
 

@@ -4,6 +4,7 @@
 #include "compiler/backend/cpu/emit/Arithmetic.h"
 #include "compiler/backend/cpu/emit/Codes.h"
 #include "compiler/backend/cpu/emit/Kernel.h"
+#include "compiler/backend/cpu/emit/Narrowing.h"
 #include "compiler/backend/cpu/emit/Pages.h"
 #include "compiler/backend/cpu/emit/Sums.h"
 #include "compiler/ir/Encoding.h"
@@ -75,6 +76,8 @@ Value Kernel::compute(Operation *op, ArrayRef<Dim> index) {
         auto elementsOf = [&](ValueRange tensors) {
           return llvm::map_to_vector(tensors, [&](Value input) { return element(input, index); });
         };
+        if (Value codes = emitSaturatedCodes(*this, map, index))
+          return codes;
         if (graph::MapOp product = productToFuse(function, map)) {
           Values all = emit.alike(elementsOf({product.getInputs()[0], product.getInputs()[1], map.getInputs()[1]}));
           return mlir::math::FmaOp::create(emit.b, all[0], all[1], all[2]).getResult();

@@ -11,6 +11,9 @@ namespace {
 Target withRoomFor(const StoredProduct &p, const Method &method, Target target) {
   bool isInPlace = method.packing == Packing::None;
   target.vectorRegisters -= isInPlace ? std::min<int64_t>(method.dot->spareRegisters, 2) : method.dot->spareRegisters;
+  // With two multiply-adds on each sum in a trip, LLVM spills unless a register is free.
+  if (method.dot->spareRegisters == 0 && method.tile().members() > 1)
+    --target.vectorRegisters;
   // Weights that are read in place come in blocks. Each sum has a second one for its block, or each panel its scale.
   // With few registers, it is better that those second sums wait in memory while a block of bytes is multiplied.
   if (constexpr int64_t kFourRowsByTwo = 11; isInPlace)
