@@ -94,33 +94,36 @@ void Executor::begin(const RunArguments &call, const pliant_run_options &setting
 }
 
 void Executor::finish() {
-  while (const step::Launch *launch = runToLaunch()) {
+  while (const auto *launch = std::get_if<step::Launch>(runToLaunch())) {
     if (interceptor) [[unlikely]]
       (*interceptor)(*this, *launch);
     else
       launchOwn(*launch);
-    passLaunch();
+    passStep();
   }
   host.end();
 }
 
-const step::Launch *Executor::runToLaunch() {
+const Step *Executor::runToLaunch(bool stopsAtArenas) {
   while (nextStep < program.steps.size()) {
-    if (const auto *launch = std::get_if<step::Launch>(&program.steps[nextStep]))
-      return launch;
+    const Step &next = program.steps[nextStep];
+    if (std::holds_alternative<step::Launch>(next) ||
+        (stopsAtArenas && std::holds_alternative<step::AllocateArena>(next)))
+      return &next;
     const auto run = [this]<typename Kind>(const Kind &step) {
       if constexpr (!std::is_same_v<Kind, step::Launch>)
         execute(step);
     };
-    std::visit(run, program.steps[nextStep++]);
+    ++nextStep;
+    std::visit(run, next);
   }
   return nullptr;
 }
 
-void Executor::passLaunch() {
-  const auto &launch = std::get<step::Launch>(program.steps[nextStep++]);
-  if (host.observes()) [[unlikely]]
-    host.observe(launch.number, buffers[launch.result], registers[launch.resultBytes]);
+void Executor::passStep() {
+  const auto *launch = std::get_if<step::Launch>(&program.steps[nextStep++]);
+  if (host.observes() && launch) [[unlikely]]
+    host.observe(launch->number, buffers[launch->result], registers[launch->resultBytes]);
 }
 
 void *const *Executor::addressesOf(std::span<const uint32_t> numbers) {

@@ -38,10 +38,12 @@ public:
   void begin(const RunArguments &call, const pliant_run_options &settings, Spending &spending);
   void finish();
 
-  /// These four are for runs in lockstep. The first stops before the next launch and gives it, or null at the end.
-  const step::Launch *runToLaunch();
-  /// Goes on as if it had made that launch itself.
-  void passLaunch();
+  /// These five are for runs in lockstep. The first stops before the next launch, or arena if it `stopsAtArenas`, and
+  /// gives that step, or null at the end.
+  const Step *runToLaunch(bool stopsAtArenas = false);
+  /// Goes on as if it had taken that step itself.
+  void passStep();
+  void pointBuffer(uint32_t number, void *place) { buffers[number] = place; }
   /// What the first of the variants that applies would run on the CPU. It is valid until the executor's next call.
   pliant_kernel_launch describe(const step::Launch &launch, std::span<const step::Variant> variants);
   /// The same for the launch's step::Joint, with `total` rows that lie at `places`.

@@ -1,6 +1,7 @@
 #include "runtime/core/Lockstep.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace pliant::runtime {
 namespace {
@@ -25,7 +26,26 @@ class Lockstep {
 public:
   Lockstep(Host &host, int threads) : host(host), threads(threads) {}
 
+  /// The runs share one arena, in which each slot has room for all of theirs.
+  void allocate(const step::AllocateArena &arena, Executors runs) {
+    const auto sumOf = [&](uint32_t reg) {
+      int64_t sum = 0;
+      for (const Executor *run : runs)
+        sum = add(sum, static_cast<int64_t>(byteCount(run->valueOf(reg))));
+      return sum;
+    };
+    std::byte *start = host.arena(arena.arena, sumOf(arena.bytes));
+    for (const format::View &view : arena.views)
+      slots[view.buffer()] = start + sumOf(view.offset());
+  }
+
   void launch(const step::Launch &launch, Executors runs) {
+    // In a shared slot the results follow each other, as a joint launch wants them. An empty result may have the
+    // buffer of a slot that is in use, so it moves nothing.
+    if (const auto slot = slots.find(launch.result); slot != slots.end())
+      for (std::byte *place = slot->second; Executor *run : runs)
+        if (const int64_t bytes = run->valueOf(launch.resultBytes); bytes > 0)
+          run->pointBuffer(launch.result, std::exchange(place, place + bytes));
     if (!launch.joint)
       return launchApart(launch, runs);
     group.clear();
@@ -68,29 +88,40 @@ private:
       host.launch(small.size() == 1 ? small.data() : &all);
   }
 
-  /// For the runs in `group`. Copying their rows together and apart costs little beside a product with weights.
+  /// Whether the rows of the runs in `group` follow each other.
+  bool liesTogether(const step::Joint &joint, const format::Rows &rows) const {
+    const auto isGap = [&](const Executor *run, const Executor *next) {
+      const auto *start = static_cast<const std::byte *>(run->buffer(rows.buffer()));
+      return start + run->valueOf(joint.rows) * rows.bytes() != next->buffer(rows.buffer());
+    };
+    return std::ranges::adjacent_find(group, isGap) == group.end();
+  }
+
+  /// For the runs in `group`. Rows that lie apart, as those of inputs and outputs do, are copied.
   void launchJointly(const step::Launch &launch, int64_t total) {
     if (group.size() < 2)
       return launchApart(launch, group);
     const step::Joint &joint = *launch.joint;
     const auto spaceFor = [&](const format::Rows &rows) {
       constexpr int64_t kLine = format::kBufferAlignment;
-      return add(multiply(total, rows.bytes()), kLine - 1) / kLine * kLine;
+      return liesTogether(joint, rows) ? 0 : add(multiply(total, rows.bytes()), kLine - 1) / kLine * kLine;
     };
     int64_t bytes = 0;
     for (const format::Rows &rows : joint.buffers)
       bytes = add(bytes, spaceFor(rows));
-    std::byte *next = host.jointArena(bytes);
+    std::byte *next = bytes == 0 ? nullptr : host.jointArena(bytes);
     places.clear();
-    for (const format::Rows &rows : joint.buffers)
-      places.push_back(std::exchange(next, next + spaceFor(rows)));
+    for (const format::Rows &rows : joint.buffers) {
+      const int64_t space = spaceFor(rows);
+      places.push_back(space == 0 ? group[0]->buffer(rows.buffer()) : std::exchange(next, next + space));
+    }
 
     const auto copy = [&](size_t number, bool isResult) {
       auto *place = static_cast<std::byte *>(places[number]);
       for (Executor *run : group) {
         const int64_t size = run->valueOf(joint.rows) * joint.buffers[number].bytes();
-        void *own = run->buffer(joint.buffers[number].buffer());
-        host.copy(isResult ? own : place, isResult ? place : own, size);
+        if (void *own = run->buffer(joint.buffers[number].buffer()); own != place)
+          host.copy(isResult ? own : place, isResult ? place : own, size);
         place += size;
       }
     };
@@ -101,8 +132,9 @@ private:
     copy(places.size() - 1, /*isResult=*/true);
   }
 
-  Host &host; ///< Its threads' scratch serves all the runs.
+  Host &host; ///< Its arenas and its threads' scratch serve all the runs.
   const int threads;
+  std::unordered_map<uint32_t, std::byte *> slots; ///< Where each buffer of a shared arena starts.
   std::vector<Executor *> group;
   std::vector<void *> places;
   std::vector<pliant_kernel_launch> small;
@@ -110,14 +142,16 @@ private:
 
 } // namespace
 
-void runInLockstep(Executors executors, int threads) {
+void runInLockstep(const Program &program, Executors executors, int threads) {
   Lockstep lockstep(executors[0]->host, threads);
+  // In a loop, one run may begin a trip while another still needs the arena of the trip before.
+  const bool sharesArenas = !program.hasLoops;
   std::vector<Executor *> earliest;
   for (;;) {
     // Runs part at a branch or a loop. Those that are ahead wait there for the rest.
-    const step::Launch *next = nullptr;
+    const Step *next = nullptr;
     for (Executor *executor : executors) {
-      const step::Launch *own = executor->runToLaunch();
+      const Step *own = executor->runToLaunch(sharesArenas);
       if (own && (!next || own < next)) {
         next = own;
         earliest.clear();
@@ -127,9 +161,12 @@ void runInLockstep(Executors executors, int threads) {
     }
     if (!next)
       return;
-    lockstep.launch(*next, earliest);
+    if (const auto *launch = std::get_if<step::Launch>(next))
+      lockstep.launch(*launch, earliest);
+    else
+      lockstep.allocate(std::get<step::AllocateArena>(*next), earliest);
     for (Executor *executor : earliest)
-      executor->passLaunch();
+      executor->passStep();
   }
 }
 

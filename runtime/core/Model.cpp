@@ -81,7 +81,7 @@ void Model::runTogether(std::span<const RunArguments> calls, const pliant_run_op
   std::vector<Executor *> all;
   for (const RunArguments &call : calls)
     all.emplace_back(loans.emplace_back(executors).get())->begin(call, options, spending);
-  runInLockstep(all, pool.size());
+  runInLockstep(program, all, pool.size());
   for (Executor *executor : all)
     executor->finish();
 }

@@ -108,6 +108,7 @@ private:
   }
 
   void addLoop(const format::While &loop) {
+    program.hasLoops = true;
     const size_t start = program.steps.size();
     program.steps.emplace_back(decodeCompute(*loop.test()));
     program.steps.emplace_back();

@@ -113,6 +113,7 @@ struct Program {
   std::vector<void *> buffers;    ///< At the start of a run: the weights.
   std::vector<format::Device> arenas;
   size_t launchCount = 0;
+  bool hasLoops = false;
   bool suitsLockstep = true; ///< Whether the executor makes every launch itself, and on the CPU.
   size_t mostArguments = 0;  ///< The most buffers, or registers, that any step lists.
 };

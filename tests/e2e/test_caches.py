@@ -7,7 +7,7 @@ import pytest
 
 import pliant
 from bench.deployed import build_export, run_export
-from onnx_text import assert_same, model, weights
+from onnx_text import assert_same, model, reference_session, weights
 from small_decoders import DECODERS, SHARED, SIZE, compiled, run, tokens
 
 PAGE = 16 * 2 * SHARED * SIZE * 4
@@ -48,6 +48,22 @@ def test_other_targets(kind, options):
     fork, feed = state.fork(), DECODERS[kind].feed(ids[60:], 60)
     for outputs in other.step([(state, feed), (fork, feed)]):
         assert_same(np.concatenate([head, outputs["logits"]], 1), DECODERS[kind].logits(ids))
+
+
+def test_group_query_attention_turns_keys_by_their_place_in_the_state():
+    body = """
+        y, present_k, present_v = com.microsoft.GroupQueryAttention
+            <num_heads = 2, kv_num_heads = 1, do_rotary = 1, local_window_size = 20>
+            (x, "", "", past_k, past_v, ends, total, cos, sin, "", "", sinks)"""
+    inputs = "float[1, n, 64] x, int32[1] ends, int32 total, float[1, 1, p, 16] past_k, float[1, 1, p, 16] past_v"
+    proto = model(inputs, body, cos=np.cos(weights(50, 8)), sin=np.sin(weights(50, 8)), sinks=[0.5, -1.0])
+    state, session = pliant.compile(proto, state="auto").new_state(), reference_session(proto)
+    keys = values = np.zeros((1, 1, 0, 16), np.float32)
+    for count in (19, 1, 17, 1):
+        total = np.array(state.length + count, np.int32)
+        feed = {"x": weights(1, count, 64), "ends": total.reshape(1) - 1, "total": total}
+        y, keys, values = session.run(None, feed | {"past_k": keys, "past_v": values})
+        assert_same(state.run(feed)["y"], y)
 
 
 def test_without_a_state_a_cache_lies_in_one_piece(tmp_path):

@@ -79,6 +79,21 @@ def test_products_that_must_not_be_shared():
         np.testing.assert_equal(outputs, shared.new_state().run(feed))
 
 
+def test_parts_that_loop_for_different_counts():
+    body = """
+        present = Concat<axis = 0>(past, x)
+        y = Loop(trips, "", x) <body = again (int64 i, bool go, float[n, 32] a) => (bool on, float[n, 32] d) {
+            on = Identity(go)
+            b = Softmax(a)
+            c = MatMul(b, w)
+            d = Softmax(c)}>"""
+    proto = model("float[n, 32] x, int64 trips, float[m, 32] past", body, w=weights(32, 32))
+    shared = pliant.compile(proto, state="auto")
+    feeds = [{"x": weights(count, 32), "trips": np.array(trips)} for count, trips in ((2, 3), (1, 0), (5, 1), (1, 4))]
+    for feed, outputs in zip(feeds, shared.step([(shared.new_state(), feed) for feed in feeds]), strict=True):
+        np.testing.assert_equal(outputs, shared.new_state().run(feed))
+
+
 def test_a_step_that_fails_changes_no_state():
     shared, feed = compiled("concat"), DECODERS["concat"].feed
     first, second = shared.new_state(), shared.new_state(20)
