@@ -74,6 +74,7 @@ add_subdirectory(bench)
 add_subdirectory(examples)
 
 enable_testing()
+add_subdirectory(tests/provider EXCLUDE_FROM_ALL)
 add_subdirectory(tests/unit)
 if(PLIANT_BUILD_COMPILER)
   add_subdirectory(tests/emulators)

@@ -1,6 +1,6 @@
 # Each target first installs whatever it lacks, on Debian 12.
 BENCHMARKS := decoding operators figures frameworks placements precision scaling stablehlo tuning
-.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) compare models padded quantizer pretrained generation generate transcribe gpu-kit gpu lint format clean
+.PHONY: build test test-torch test-gpu-kit torch-operators sanitize fuzz demo wheels bench $(BENCHMARKS) compare models padded provider provider-nodes quantizer pretrained generation generate transcribe gpu-kit gpu lint format clean
 
 PYTHON := .venv/bin/python
 BENCH_VENV := build/bench-venv
@@ -82,6 +82,12 @@ models: build $(MODELS_VENV)/genai
 
 padded: build $(MODELS_VENV)/requirements.txt
 	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models.padded $(ARGS)
+
+provider: build $(MODELS_VENV)/requirements.txt
+	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models.provider $(ARGS)
+
+provider-nodes: build
+	$(PYTHON) -m bench.provider_nodes $(ARGS)
 
 quantizer: build $(MODELS_VENV)/requirements.txt
 	PYTHONPATH=build/python $(MODELS_VENV)/bin/python -m bench.models.quantizer $(ARGS)

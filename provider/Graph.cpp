@@ -34,8 +34,9 @@ void Value::learn(const std::vector<int64_t> &sizes) {
       (*shape)[axis] = sizes[axis];
 }
 
-Graph::Graph(const OrtGraph *handle, Replacements &replacements)
-    : modelPath(askText(Graph_GetModelPath, handle)), isSubgraph(ask<const OrtNode *>(Graph_GetParentNode, handle)) {
+Graph::Graph(const OrtGraph *handle, Replacements &replacements) : modelPath(askText(Graph_GetModelPath, handle)) {
+  if (const auto *parent = ask<const OrtNode *>(Graph_GetParentNode, handle))
+    owner = askText(Node_GetOperatorType, parent);
   const auto valueOf = [&](const OrtValueInfo *info) {
     const auto [entry, isNew] = values.try_emplace(askText(GetValueInfoName, info));
     Value &value = entry->second;

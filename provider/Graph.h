@@ -42,7 +42,7 @@ struct Graph {
   std::map<std::string, Value> values;
   std::map<std::string, int64_t> opsets;
   std::filesystem::path modelPath; ///< Empty for a model that came from memory.
-  bool isSubgraph;
+  std::string owner;               ///< The operator whose subgraph it is. Empty for the model's own graph.
 };
 
 /// Some of a graph's nodes, in order, with the values that enter and leave them.

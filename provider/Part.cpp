@@ -33,7 +33,7 @@ bool overlap(std::string_view a, std::string_view b) { return a.begin() < b.end(
 /// One loop on the session's pool, in which one thread does the job while the others are the model's guests.
 class Gathering {
 public:
-  Gathering(runtime::ThreadPool &pool, const std::function<void()> &job) : pool(pool), job(job) {}
+  Gathering(runtime::ThreadPool &pool, std::function<void()> job) : pool(pool), job(std::move(job)) {}
 
   void hold(const OrtKernelContext *context) {
     const auto arrive = [](void *self, size_t) { static_cast<Gathering *>(self)->arrive(); };
@@ -66,7 +66,7 @@ private:
   }
 
   runtime::ThreadPool &pool;
-  const std::function<void()> &job;
+  const std::function<void()> job;
   const std::thread::id caller = std::this_thread::get_id();
   std::exception_ptr failure;
   /// Guests keep reading these, so they lie apart from the rest of the caller's stack.
@@ -103,26 +103,39 @@ Part::Part(std::shared_ptr<const runtime::Artifact> artifact, const PortNames &n
 }
 
 void Part::compute(OrtKernelContext *context) {
-  const std::function<void()> job = [this, context, flag = terminationFlag()] { run(context, flag); };
-  Gathering(model.threadPool(), job).hold(context);
-}
-
-void Part::run(OrtKernelContext *context, void *terminationFlag) {
-  const runtime::Signature &ports = model.ports();
   std::vector<pliant_input> inputs;
   std::vector<std::string_view> inputBytes;
   inputs.reserve(inputPlaces.size());
   inputBytes.reserve(inputPlaces.size());
+  size_t bytes = 0;
   for (const size_t place : inputPlaces) {
     const TensorView tensor(ask<const OrtValue *>(KernelContext_GetInput, context, place));
-    inputs.push_back({ports.inputs[inputs.size()].name, static_cast<pliant_type>(tensor.type), tensor.shape.size(),
-                      tensor.shape.data(), tensor.bytes.data()});
+    inputs.push_back({model.ports().inputs[inputs.size()].name, static_cast<pliant_type>(tensor.type),
+                      tensor.shape.size(), tensor.shape.data(), tensor.bytes.data()});
     inputBytes.push_back(tensor.bytes);
+    bytes += tensor.bytes.size();
   }
 
+  const auto job = [&, flag = terminationFlag()] { run(context, inputs, inputBytes, flag); };
+  runtime::ThreadPool &pool = model.threadPool();
+  const uint64_t callsBefore = pool.callsForGuests();
+  if (bytes < aloneBelow && bytes < sharedFrom)
+    job();
+  else
+    Gathering(pool, std::cref(job)).hold(context);
+  // Concurrent runs may overwrite each other here, which costs only speed.
+  if (const bool wasShared = pool.callsForGuests() != callsBefore; wasShared && bytes < sharedFrom)
+    sharedFrom = bytes;
+  else if (!wasShared && bytes >= aloneBelow)
+    aloneBelow = bytes + 1;
+}
+
+void Part::run(OrtKernelContext *context, std::span<const pliant_input> inputs,
+               std::span<const std::string_view> inputBytes, void *terminationFlag) {
+  const runtime::Signature &ports = model.ports();
   // A binding may give an output the memory of an input, which must then stay as it is until the end.
   std::vector<std::pair<size_t, char *>> copiedLater;
-  const runtime::OutputPlacer placer = [&](size_t output, std::span<const int64_t> shape, size_t bytes) -> void * {
+  const auto placeOutput = [&](size_t output, std::span<const int64_t> shape, size_t bytes) -> void * {
     const std::optional<size_t> place = outputPlaces[output];
     if (!place)
       return nullptr;
@@ -137,6 +150,7 @@ void Part::run(OrtKernelContext *context, void *terminationFlag) {
     return nullptr;
   };
 
+  const runtime::OutputPlacer placer = std::cref(placeOutput);
   std::vector<pliant_tensor *> outputs(outputPlaces.size());
   const runtime::RunArguments call{.inputs = inputs, .outputs = outputs, .placer = &placer};
   model.run({&call, 1}, {.context = terminationFlag, .is_cancelled = terminationFlag ? isTerminated : nullptr});

@@ -20,12 +20,16 @@ public:
 
 private:
   void compute(OrtKernelContext *context);
-  void run(OrtKernelContext *context, void *terminationFlag);
+  void run(OrtKernelContext *context, std::span<const pliant_input> inputs,
+           std::span<const std::string_view> inputBytes, void *terminationFlag);
 
   runtime::Model model;
   /// For each port, its position in the fused node. An output that nothing reads has none.
   std::vector<size_t> inputPlaces;
   std::vector<std::optional<size_t>> outputPlaces;
+  /// Calling the pool costs a small model more than its run. So these note, by the inputs' bytes, up to where runs have
+  /// had no work for a second thread, and from where on they have.
+  std::atomic<size_t> aloneBelow = 0, sharedFrom = SIZE_MAX;
 };
 
 } // namespace pliant::provider

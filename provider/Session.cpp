@@ -23,6 +23,17 @@ std::vector<std::string> namesOf(std::span<Value *const> values) {
   return names;
 }
 
+/// Why no node of a graph may be fused.
+std::string objectionTo(const Graph &graph, const Settings &settings) {
+  constexpr std::array kRunInPlace = {"BeamSearch", "GreedySearch",     "If", "Loop", "Sampling",
+                                      "Scan",       "WhisperBeamSearch"};
+  if (graph.owner.empty())
+    return "";
+  if (settings.writesContext)
+    return "a context model has parts only in its main graph";
+  return std::ranges::count(kRunInPlace, graph.owner) != 0 ? "" : "ONNX Runtime may copy it, to expand the operator";
+}
+
 } // namespace
 
 Session::Session(const OrtSessionOptions *options, const OrtLogger *logger)
@@ -58,14 +69,16 @@ void Session::claim(const OrtGraph *handle, OrtEpGraphSupportInfo *claims) {
       isContextModel = true;
       fuse(std::array{&node}, false, claims);
     }
-  if (isContextModel || (graph.isSubgraph && settings.writesContext))
+  if (isContextModel)
     return;
+  if (const std::string reason = objectionTo(graph, settings); !reason.empty())
+    return log(logger, OrtLoggingLevel::Info, "Pliant leaves a subgraph of " + graph.owner + ": " + reason);
 
   Partition found = partition(graph, settings);
   for (const Region &part : found.parts) {
     // A replaced initializer reaches a part only as an input, and ONNX Runtime drops all initializers or none.
     fuse(part.nodes, std::ranges::none_of(part.inputs, &Value::isReplaced), claims);
-    if (graph.isSubgraph || part.feedsOthers)
+    if (!graph.owner.empty() || part.feedsOthers)
       innerOutputs.insert(part.outputs.front()->name);
   }
   learntShapes = std::move(found.shapes);

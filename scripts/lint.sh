@@ -22,6 +22,8 @@ check mypy .venv/bin/mypy
 # The TensorRT plug-in can be parsed only where the build has found NVIDIA's headers.
 skipped='\.h$'
 grep -q engines/TensorRt.cpp build/compile_commands.json || skipped+='|engines/TensorRt\.cpp$'
+# So can these two only where it has found ONNX Runtime's.
+grep -q provider/CheckAbi.cpp build/compile_commands.json || skipped+='|provider/(CheckAbi\.cpp|encode_tokens\.c)$'
 check clang-tidy xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 --load build/lib/own_code_only.so -p build --quiet \
   < <(printf '%s\n' "${sources[@]}" | grep -Ev "$skipped")
 exit $status

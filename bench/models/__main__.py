@@ -44,7 +44,7 @@ class Result:
         return median_ratio(self.theirs, self.ours)
 
     def line(self) -> str:
-        agreement = f"{self.row.agreement.what} {f'{self.error:.0e}' if self.error else 'equal'}"
+        agreement = self.row.agreement.describe(self.error)
         times = (f"{median(seconds) * 1e3:.4g}" for seconds in (self.ours, self.theirs))
         figures = [f"{self.compile_seconds:.1f}", *times, f"{self.speedup:.2f}x"]
         return table.cells([self.row.model, self.row.use, agreement, *figures])

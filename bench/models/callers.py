@@ -19,6 +19,8 @@ Call = Callable[[], Any]
 """Its result is a list of arrays, or of the dictionaries that a classifier gives."""
 
 NEW_TOKENS = 16
+providers = ["CPUExecutionProvider"]
+"""What every library is told to use. Optimum takes only the first."""
 
 
 def _options() -> Any:
@@ -33,7 +35,7 @@ def _options() -> Any:
 def _session(folder: Path) -> Any:
     import onnxruntime
 
-    return onnxruntime.InferenceSession(str(folder / MODEL), _options(), providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(str(folder / MODEL), _options(), providers=providers)
 
 
 def _in_optimum(kind: str, folder: Path, **settings: object) -> Any:
@@ -42,7 +44,7 @@ def _in_optimum(kind: str, folder: Path, **settings: object) -> Any:
 
     transformers.logging.set_verbosity_error()
     model_class = getattr(optimum.onnxruntime, f"ORTModelFor{kind}")
-    return model_class.from_pretrained(folder, session_options=_options(), **settings)
+    return model_class.from_pretrained(folder, session_options=_options(), provider=providers[0], **settings)
 
 
 def _tokens(folder: Path, text: str) -> Any:
@@ -102,7 +104,7 @@ def embed(folder: Path, count: int) -> Call:
 
     name, texts = f"{folder.name}/{count}", inputs.sentences(count)
     TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), 384, MODEL)
-    model = TextEmbedding(name, threads=table.cores(), specific_model_path=str(folder))
+    model = TextEmbedding(name, threads=table.cores(), providers=providers, specific_model_path=str(folder))
     return lambda: [np.stack(list(model.embed(texts)))]
 
 
@@ -137,6 +139,11 @@ def speak_as_kokoro(folder: Path) -> Call:
 
 def run_recurrent(folder: Path, batch: int) -> Call:
     session, feed = _session(folder), {"x": inputs.series(100, batch)}
+    return lambda: session.run(None, feed)
+
+
+def classify_texts(folder: Path, count: int) -> Call:
+    session, feed = _session(folder), {"X": np.array(inputs.paragraphs(count))}
     return lambda: session.run(None, feed)
 
 

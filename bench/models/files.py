@@ -174,6 +174,22 @@ def fit(name: str, folder: Path) -> None:
     onnx.save(model, folder / MODEL)
 
 
+def fit_on_text(folder: Path) -> None:
+    """Learns to tell clusters of the paragraphs of Python's reference apart, from the counts of their words."""
+    import onnx
+    from skl2onnx import to_onnx
+    from skl2onnx.common.data_types import StringTensorType
+    from sklearn import cluster, neural_network
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_pipeline
+
+    texts, words = inputs.paragraphs(300), TfidfVectorizer()
+    topics = cluster.KMeans(10, random_state=0).fit_predict(words.fit_transform(texts))
+    pipeline = make_pipeline(words, neural_network.MLPClassifier(random_state=0)).fit(texts, topics)
+    ports = [("X", StringTensorType([None]))]
+    onnx.save(to_onnx(pipeline, initial_types=ports, options={id(words): {"locale": "C"}}), folder / MODEL)
+
+
 def _estimators() -> dict[str, Any]:
     from lightgbm import LGBMClassifier
     from sklearn import decomposition, ensemble, impute, linear_model, neural_network, preprocessing, svm
@@ -228,6 +244,7 @@ MAKERS: dict[str, Maker] = {
     "lstm": partial(export_recurrent, "LSTM", hidden_size=256, num_layers=2),
     "gru": partial(export_recurrent, "GRU", hidden_size=128, num_layers=2, bidirectional=True),
     **{name: partial(fit, name) for name in ("logistic", "svm", "perceptron", "forest", "lightgbm", "xgboost")},
+    "topics": fit_on_text,
 }
 
 

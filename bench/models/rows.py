@@ -23,6 +23,9 @@ class Agreement:
     view: Callable[[Array], Array] = np.asarray
     """What is compared of each output."""
 
+    def describe(self, error: float) -> str:
+        return f"{self.what} {f'{error:.0e}' if error else 'equal'}"
+
     def error(self, outputs: list[Any], expected: list[Any]) -> float:
         return relative_error(*([self.view(_as_array(output)) for output in each] for each in (outputs, expected)))
 

@@ -12,7 +12,8 @@ from pliant._options import flags_for
 from pliant._scratch import scratch_folder
 from pliant._session_options import CPU, RunOptions
 
-_OLDEST = (1, 24)
+# From this release on, a plug-in can be chosen by name, which leaves the options as they were.
+_OLDEST = (1, 26)
 # As in provider/Settings.cpp, and with `plugins`, whose own options the provider cannot check.
 _NOT_FOR_THE_PROVIDER = ("constants", "overrides", "state", "export", "export_name", "stop_after", "task", "plugins")
 _registering = Lock()

@@ -1,5 +1,6 @@
 #include "runtime/core/ThreadPool.h"
 
+#include <algorithm>
 #include <pthread.h>
 #include <tuple>
 
@@ -18,7 +19,11 @@ ThreadPool::ThreadPool(int threads, Workers kind)
 ThreadPool::~ThreadPool() { abandonInheritedTeam(); }
 
 int ThreadPool::runShared(const pliant_call &call, int participants) {
-  if (holder.exchange(processGeneration, std::memory_order_acquire) == processGeneration) {
+  if (kind == Workers::Guests) {
+    guestCalls.fetch_add(1, std::memory_order_relaxed);
+    participants = std::min(participants, team->expected());
+  }
+  if (participants == 1 || holder.exchange(processGeneration, std::memory_order_acquire) == processGeneration) {
     pliant_run_alone(&call);
     return 1;
   }

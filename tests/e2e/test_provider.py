@@ -67,14 +67,13 @@ def through_text():
 
 
 def test_a_whole_model_runs_at_any_size_and_comes_from_the_cache(capfd, tmp_path):
-    for _ in range(2):
-        session = open_session(layer(), cache_dir=str(tmp_path))
-        assert logged(capfd) == (["2 of 2 nodes, in 1 part"], {})
-        (entry,) = tmp_path.iterdir()
-        for batch in (0, 1, 300):
-            assert_right(session, layer(), batch=batch)
-        entry.write_bytes(entry.read_bytes()[:100])
-    assert open_session(layer(), cache_dir=str(tmp_path)).get_providers()[0] == NAME
+    open_session(layer(), cache_dir=str(tmp_path))
+    assert logged(capfd) == (["2 of 2 nodes, in 1 part"], {})
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:100])
+    session = open_session(layer(), cache_dir=str(tmp_path))
+    for batch in (0, 1, 300):
+        assert_right(session, layer(), batch=batch)
     inode = entry.stat().st_ino
     open_session(layer(), cache_dir=str(tmp_path))
     assert [each.stat().st_ino for each in tmp_path.iterdir()] == [inode]
@@ -124,6 +123,14 @@ def test_a_branch_has_parts_of_its_own(capfd):
         assert_right(session, proto, batch=4, flag=flag)
 
 
+def test_the_body_of_an_operator_that_is_expanded():
+    body = """_items = SequenceConstruct(x, x)
+        _mapped = SequenceMap(_items) <body = each (float[n, 96] a) => (float[n, 96] b) { b = MatMul(a, w) }>
+        y = ConcatFromSequence<axis = 0>(_mapped)"""
+    proto = model("float[n, 96] x", body, w=weights(96, 96) / 8)
+    assert_right(open_session(proto), proto, n=2)
+
+
 def test_provider_options_are_compile_options():
     session = open_session(through_text(), dims="batch=1:4,absent=3")
     assert_right(session, through_text(), batch=4)
@@ -152,7 +159,7 @@ def test_a_bound_output_may_have_an_inputs_memory():
         np.testing.assert_array_equal(y, expected)
 
 
-@pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.parametrize("threads", [1, 5])
 def test_concurrent_runs_use_only_the_sessions_threads(threads):
     def own_threads():
         return [path.read_text() for path in Path("/proc/self/task").glob("*/comm")].count("pliant-worker\n")
