@@ -175,8 +175,9 @@ private:
     Value after = origin(exit.get());
     Update update{.exit = &exit};
     update.keeps = before.rank() > 0 && (after == before.value() || typeOf(after).getNumElements() == 0);
-    std::optional<int64_t> window;
-    if (auto slice = after.getDefiningOp<graph::SliceOp>(); slice && axis >= 0 && (window = windowOf(slice, axis)))
+    auto slice = after.getDefiningOp<graph::SliceOp>();
+    std::optional<int64_t> window = slice && axis >= 0 ? windowOf(slice, axis) : std::nullopt;
+    if (window)
       after = origin(slice.getInput());
     auto concat = after.getDefiningOp<graph::ConcatOp>();
     if (concat && concat.getAxisAttr().getInt() == axis && concat.getInputs().size() > 1 &&

@@ -14,11 +14,10 @@ PAGE = 16 * 2 * SHARED * SIZE * 4
 
 
 def in_pieces(kind, state, ids, sizes):
-    rest, pieces = iter(ids), []
-    for size in itertools.cycle(sizes):
-        if not (piece := list(itertools.islice(rest, size))):
-            return np.concatenate(pieces, 1)
+    rest, counts, pieces = iter(ids), itertools.cycle(sizes), []
+    while piece := list(itertools.islice(rest, next(counts))):
         pieces.append(run(kind, state, piece))
+    return np.concatenate(pieces, 1)
 
 
 @pytest.mark.parametrize("kind", DECODERS)

@@ -30,7 +30,7 @@ def test_each_sequence_gets_its_own_bits(kind):
         lasts = [chance.choice([1, 1, 3, None]) for _ in live]
         parts = [(state, DECODERS[kind].feed(new, len(text))) for (state, text), new in zip(live, news, strict=True)]
         for (state, text), new, last, outputs in zip(live, news, lasts, shared.step(parts, last=lasts), strict=True):
-            text += new
+            text.extend(new)
             assert state.length == len(text)
             alone = run(kind, shared.new_state(), text, min(last or len(new), len(new)))
             np.testing.assert_array_equal(outputs["logits"], alone)
