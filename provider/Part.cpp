@@ -111,7 +111,7 @@ void Part::compute(OrtKernelContext *context) {
   for (const size_t place : inputPlaces) {
     const TensorView tensor(ask<const OrtValue *>(KernelContext_GetInput, context, place));
     inputs.push_back({model.ports().inputs[inputs.size()].name, static_cast<pliant_type>(tensor.type),
-                      tensor.shape.size(), tensor.shape.data(), tensor.bytes.data()});
+                      tensor.shape.size(), tensor.shape.data(), std::as_bytes(std::span(tensor.bytes)).data()});
     inputBytes.push_back(tensor.bytes);
     bytes += tensor.bytes.size();
   }

@@ -86,7 +86,7 @@ class InferenceSession:
         # Libraries that were written for ONNX Runtime read these.
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         self._model_bytes = None if is_path else path_or_bytes
-        self._sess_options = SessionOptions() if sess_options is None else sess_options
+        self._sess_options: Any = SessionOptions() if sess_options is None else sess_options
         self._keywords = {name: value for name in _ORT_KEYWORDS if (value := options.pop(name, None))}
         self._options = options
         report(self._open(providers, provider_options), 2)
