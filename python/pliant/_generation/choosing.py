@@ -24,7 +24,7 @@ def adjust(scores: Array, banned: Array, penalty: float, text: Sequence[int]) ->
 
 def likeliest(scores: Array) -> int:
     token = int(scores.argmax())
-    if not math.isfinite(scores[token]):
+    if not math.isfinite(scores.item(token)):
         raise InputError(f"the model gives this sequence a logit of {scores[token]}, so no token can be chosen")
     return token
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,11 +22,17 @@ Opener = Callable[[Any, bool], Model]
 _TOKENS, _ENCODED, _ENCODER_MASK = "input_ids", "encoder_hidden_states", "encoder_attention_mask"
 # The other inputs that can be made, from the number of positions before a run and after it.
 _MAKERS: dict[str, Callable[[int, int, Any], Array]] = {
-    "attention_mask": lambda _, end, dtype: np.ones((1, end), dtype),
+    "attention_mask": lambda _, end, dtype: _ones(1 << end.bit_length(), dtype)[:, :end],
     "position_ids": lambda start, end, dtype: np.arange(start, end, dtype=dtype)[None],
     "cache_position": lambda start, end, dtype: np.arange(start, end, dtype=dtype),
     "use_cache_branch": lambda start, _, dtype: np.array([start > 0], dtype),
 }
+
+
+@lru_cache(maxsize=32)
+def _ones(count: int, dtype: Any) -> Array:
+    """A step leaves the CPU's caches cold, so even making a mask anew would take a visible share of the next."""
+    return np.ones((1, count), dtype)
 
 
 @dataclass(eq=False)

@@ -81,7 +81,7 @@ class Scheduler:
 
     def _wake_the_ready(self) -> None:
         for bell, is_ready in self._waiting.copy().items():
-            if is_ready():
+            if bell is not self._driver and is_ready():
                 self._waiting.pop(bell, None)
                 bell.put(None)
 
@@ -108,7 +108,9 @@ class Scheduler:
         """A cap is the most tokens of prompts in a step that has been too large, and rules out guesses."""
         plan = self._plan(searches, cap)
         parts = [part for each in plan.values() for part in each]
-        is_timed = parts and all(part.sequence.state and len(part.tokens) == part.rows for part in parts)
+        is_timed = (
+            self._guesses and parts and all(part.sequence.state and len(part.tokens) == part.rows for part in parts)
+        )
         start = time.perf_counter()
         try:
             self._decoder.run(parts)
@@ -163,7 +165,8 @@ class Scheduler:
                 readers.append((search, sequence))
         if self._guesses and not cap and not readers:
             self._add_guesses(plan)
-        self._add_prompts(plan, readers, cap or self._piece * (1 if plan else _IDLE_PIECES))
+        if readers:
+            self._add_prompts(plan, readers, cap or self._piece * (1 if plan else _IDLE_PIECES))
         return plan
 
     def _add_prompts(self, plan: Plan, readers: list[tuple[Search, Sequence]], budget: int) -> None:

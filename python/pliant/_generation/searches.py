@@ -117,7 +117,8 @@ class Single(Search):
     def _advance(self, sequences: list[Sequence], logits: list[Array]) -> None:
         tokens, settings, repeats, shadow = self.tokens, self.settings, self.repeats, self.shadow
         before = len(tokens)
-        for scores, guess in zip(logits[0], [*self.guesses, None], strict=True):
+        for row, guess in enumerate([*self.guesses, None]):
+            scores = logits[0][row]
             self._adjust(scores, tokens)
             token = choosing.sample(scores, settings, len(tokens)) if settings.samples else choosing.likeliest(scores)
             is_last = token in self.stop or self._room(len(tokens)) <= 1
