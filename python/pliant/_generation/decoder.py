@@ -20,6 +20,14 @@ Opener = Callable[[Any, bool], Model]
 """Takes a model's source, and whether it has a state."""
 
 _TOKENS, _ENCODED, _ENCODER_MASK = "input_ids", "encoder_hidden_states", "encoder_attention_mask"
+
+
+@lru_cache(maxsize=32)
+def _ones(count: int, dtype: Any) -> Array:
+    """A step leaves the CPU's caches cold, so even making a mask anew would take a visible share of the next."""
+    return np.ones((1, count), dtype)
+
+
 # The other inputs that can be made, from the number of positions before a run and after it.
 _MAKERS: dict[str, Callable[[int, int, Any], Array]] = {
     "attention_mask": lambda _, end, dtype: _ones(1 << end.bit_length(), dtype)[:, :end],
@@ -27,12 +35,6 @@ _MAKERS: dict[str, Callable[[int, int, Any], Array]] = {
     "cache_position": lambda start, end, dtype: np.arange(start, end, dtype=dtype),
     "use_cache_branch": lambda start, _, dtype: np.array([start > 0], dtype),
 }
-
-
-@lru_cache(maxsize=32)
-def _ones(count: int, dtype: Any) -> Array:
-    """A step leaves the CPU's caches cold, so even making a mask anew would take a visible share of the next."""
-    return np.ones((1, count), dtype)
 
 
 @dataclass(eq=False)
