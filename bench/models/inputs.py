@@ -26,7 +26,7 @@ def paragraphs(count: int) -> list[str]:
 
 
 def photographs(count: int, seed: int) -> list[Array]:
-    """Random crops of the colour photographs that come with scikit-image and scikit-learn, as ImageNet's models take them."""
+    """Random crops of the photographs in scikit-image and scikit-learn, scaled as ImageNet's models take them."""
     from PIL import Image
     from skimage import data
     from sklearn.datasets import load_sample_images

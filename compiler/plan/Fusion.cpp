@@ -414,10 +414,6 @@ private:
         allowed = isByteProduct(op) && !cutsRowsOfWords(operand.get()) ? Inline::Nothing : Inline::Strided;
         group.depth = index.back();
       }
-      if (isa<graph::EncodeOp>(op)) {
-        allowed = Inline::Strided;
-        group.depth = index.back();
-      }
       if (isByteStencil(op) && operand.getOperandNumber() == 0 && group.device == Device::Cpu)
         allowed = Inline::Widened;
       if (suitsLibrary(op) && !group.hasInnerProduct)

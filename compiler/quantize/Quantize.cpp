@@ -1,7 +1,6 @@
 // Chooses each layer's form. Errors of different layers are taken to be independent, so their squares add up.
 #include "compiler/quantize/Quantize.h"
 
-#include "compiler/analysis/Splat.h"
 #include "compiler/ir/Source.h"
 #include "compiler/rewrite/Cleanup.h"
 #include "compiler/support/Error.h"
@@ -60,26 +59,25 @@ bool repaysOwnScales(Operation *op) {
          });
 }
 
-Form narrowestForm(const Layer &layer, Precision precision, bool generates) {
+Form narrowestForm(const Layer &layer, Precision precision) {
   if (layer.has<graph::ConvOp>())
     return Form::Filter;
-  // A table's rows are read as they are, so they cannot be rotated.
   if (layer.has<graph::GatherOp>() || isVocabulary(layer))
-    return Form::Blocks8;
-  if (precision == Precision::Int4)
-    return llvm::any_of(layer.ops, isLast) ? Form::Blocks8 : Form::Blocks4;
-  // Blocks have a third less error. A decoder's steps wait for memory, so there they cost little time.
-  return generates && !getenv("QROWS") ? Form::Blocks8 : Form::Rows;
+    return layer.has<graph::MatmulOp>() ? Form::Vocabulary : Form::Table;
+  if (precision == Precision::Int8)
+    return Form::Rows;
+  return llvm::any_of(layer.ops, isLast) ? Form::Blocks8 : Form::Blocks4;
 }
 
 StringRef precisionOf(Form form) { return form == Form::Float ? "f32" : form == Form::Blocks4 ? "int4" : "int8"; }
 
 class Quantizer {
 public:
-  Quantizer(mlir::ModuleOp module, Precision precision) : module(module) {
-    const bool generates = llvm::is_contained(findCaches(module), true);
+  Quantizer(mlir::ModuleOp module, const DeviceOptions &options)
+      : module(module), generates(llvm::is_contained(findCaches(module), true)),
+        hasByteDots(llvm::all_of(findTargets(options.targets, {.bytes = true}), std::mem_fn(&Target::hasByteDot))) {
     for (Layer &layer : findLayers(module)) {
-      forms.push_back(narrowestForm(layer, precision, generates));
+      forms.push_back(narrowestForm(layer, options.precision));
       choices.push_back({.layer = std::move(layer)});
     }
   }
@@ -130,14 +128,23 @@ public:
   }
 
 private:
+  /// Room for two words makes a product a sixth faster than for one, and its weights a quarter less exact. That is too
+  /// much for the layers that are most sensitive, and for a decoder, whose errors feed back through its cache.
+  int64_t wordsFor(const Layer &layer) const {
+    if (hasByteDots)
+      return 0;
+    return generates || layer.has<graph::ConvOp>() || llvm::any_of(layer.ops, feedsAttention) ? 1 : 2;
+  }
+
   /// Brings the weights up to date with the forms.
   void round() {
     Progress::set("quantising weights");
     forEachInParallel(choices.size(), [&](size_t number) {
       Choice &choice = choices[number];
       if (choice.weights.form != forms[number])
-        choice.weights =
-            forms[number] == Form::Float ? Weights() : roundWeights(choice.layer, forms[number], choice.usage);
+        choice.weights = forms[number] == Form::Float
+                             ? Weights()
+                             : roundWeights(choice.layer, forms[number], choice.usage, wordsFor(choice.layer));
       forms[number] = choice.weights.form;
     });
   }
@@ -216,6 +223,8 @@ private:
   }
 
   mlir::ModuleOp module;
+  bool generates;
+  bool hasByteDots; ///< No target adds bytes up in 16 bits.
   std::vector<Choice> choices;
   std::vector<Form> forms;
   /// The square of the error that each layer causes in its form.
@@ -249,7 +258,7 @@ void quantizeLayers(mlir::ModuleOp module, const CompileOptions &options, const 
   checkQuantizerOptions(options);
   if (!quantize::isInteger(precision))
     return;
-  quantize::Quantizer quantizer(module, precision);
+  quantize::Quantizer quantizer(module, options.get<DeviceOptions>());
   if (const auto &calibration = options.get<CalibrationOptions>(); calibration.samples.empty())
     quantizer.withoutSamples();
   else

@@ -1,6 +1,7 @@
 #include "compiler/quantize/Rewrite.h"
 
 #include "compiler/analysis/Pairs.h"
+#include "compiler/interpret/Rotation.h"
 #include "compiler/ir/Encoding.h"
 #include "compiler/plan/Dequantized.h"
 #include "compiler/quantize/RoughErf.h"
@@ -97,6 +98,25 @@ private:
     old.replaceAllUsesExcept(either, either.getDefiningOp());
   }
 
+  Value balancedInput() {
+    Value input = weights.factors ? combine(b, Function::Mul, inputOf(op), b.constant(weights.factors)) : inputOf(op);
+    return padTo(b, input, {weights.depth});
+  }
+
+  Value rotate(Value x) {
+    const int64_t run = weights.rotation;
+    if (run == 1)
+      return x;
+    std::vector<float> hadamard(run * run);
+    for (int64_t row = 0; row < run; ++row)
+      hadamard[row * run + row] = 1;
+    rotateRuns(hadamard, run);
+    auto matrix =
+        mlir::DenseElementsAttr::get(mlir::RankedTensorType::get({run, run}, b.getF32Type()), ArrayRef(hadamard));
+    Value runs = b.reshape(x, {product(shapeOf(x).drop_back()) * (weights.depth / run), run});
+    return b.reshape(b.matmul(runs, b.constant(matrix)), shapeOf(x));
+  }
+
   Value takeRows(graph::GatherOp gather) {
     auto take = [&](mlir::DenseElementsAttr table) {
       Shape shape = withLast(shapeOf(gather), table.getType().getDimSize(1));
@@ -109,14 +129,14 @@ private:
     inBlocks.push_back(kBlock);
     scales = b.reshape(b.broadcast(b.reshape(scales, withLast(inBlocks, 1)), inBlocks), shapeOf(codes));
     Value centred = withNumber(b, Function::Sub, b.convert(codes, b.getF32Type()), -INT8_MIN);
-    return lastAxisFrom(b, b.map(Function::Mul, {centred, scales}), 0, shapeOf(gather).back());
+    return lastAxisFrom(b, rotate(b.map(Function::Mul, {centred, scales})), 0, shapeOf(gather).back());
   }
 
   /// The halves of a pair are scaled apart, since a pair's readers must be its slices.
   void multiplyRows() {
     const Dim depth = weights.depth, columns = shapeOf(op->getResult(0)).back();
     const Dim halves = isPair(op) ? 2 : 1;
-    Value input = padTo(b, inputOf(op), {depth});
+    Value input = balancedInput();
     Value rows = b.make<EncodeOp>(b.getIntegerType(8, false), withLast(shapeOf(input), depth + EncodeOp::kTrailer),
                                   input, weights.rotation);
     auto byteOfScale = [&](int64_t number) {
@@ -162,8 +182,7 @@ private:
     Value matrix =
         b.make<graph::UnpackOp>(b.getF32Type(), batched({weights.depth, columns}),
                                 inPanels(weights.codes, kBytesInWord), inPanels(weights.scales, 1), nullptr, encoding);
-    Value left =
-        b.broadcast(padTo(b, inputOf(op), {weights.depth}), withLast(shapeOf(op->getOperand(0)), weights.depth));
+    Value left = b.broadcast(rotate(balancedInput()), withLast(shapeOf(op->getOperand(0)), weights.depth));
     return b.matmul(left, matrix, graph::EncodingAttr::get(b.getI8Type(), kBlock));
   }
 

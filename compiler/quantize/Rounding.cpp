@@ -61,14 +61,19 @@ float searchBlock(const float *weights, const float *importance, int bits, std::
 
 } // namespace
 
-void roundWhole(std::span<float> row, bool inPairs, RoundedMatrix &matrix) {
-  // Each of a pair may be rounded up by a half, and their sum is then 128.
-  constexpr float kMostCode = 127;
+void roundWhole(std::span<float> row, int64_t words, RoundedMatrix &matrix) {
+  // Each weight of a sum may be rounded up by a half.
+  constexpr float kMostCode = 127, kMostSum = 128;
   float most = 0;
   for (float weight : row)
     most = std::max(most, std::fabs(weight));
-  for (size_t i = 0; inPairs && i + 1 < row.size(); i += 2)
-    most = std::max(most, std::fabs(row[i] + row[i + 1]));
+  for (size_t first = 0; words > 0 && first < row.size(); first += 2 + (first & 2) * (2 * words - 2)) {
+    float above = 0, below = 0;
+    for (size_t word = first; word < std::min(first + 4 * words, row.size()); word += 4)
+      for (float weight : row.subspan(word, 2))
+        (weight > 0 ? above : below) += std::fabs(weight);
+    most = std::max(most, std::max(above, below) * kMostCode / (kMostSum - static_cast<float>(words)));
+  }
   const float scale = most / kMostCode, factor = canDivideBy(scale) ? 1 / scale : 0;
   matrix.scales.push_back(scale);
   for (float &weight : row) {

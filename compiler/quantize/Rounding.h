@@ -14,9 +14,12 @@ struct RoundedMatrix {
   double signal = 0, noise = 0;
 };
 
-/// Appends a row as i8 with one scale, and replaces each weight with its error. If `inPairs`, the codes at 2j and 2j +
-/// 1 add up to at most 128 in magnitude, so that x86's `vpmaddubsw` cannot saturate on them.
-void roundWhole(std::span<float> row, bool inPairs, RoundedMatrix &matrix);
+/// Appends a row as i8 with one scale, and replaces each weight with its error.
+///
+/// Without VNNI, x86 adds products up in 16 bits, two neighbours of each word of four at a time. The scale leaves room
+/// for so many `words` to be added that way: see backend/cpu/feed/Patches.h. Unless that is 0, the row's length is
+/// even.
+void roundWhole(std::span<float> row, int64_t words, RoundedMatrix &matrix);
 
 inline constexpr int64_t kBlock = 32;
 

@@ -84,7 +84,7 @@ std::vector<float> Channels::means() const {
 
 std::vector<float> Channels::importance() const {
   // A channel that the samples leave idle may be used by other inputs.
-  constexpr double kFloor = 0.05;
+  constexpr double kFloor = 0.02;
   std::vector<float> importance;
   for (size_t channel = 0; rows > 0 && channel < shares.size(); ++channel)
     importance.push_back(

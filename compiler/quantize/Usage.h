@@ -30,8 +30,8 @@ public:
   void add(std::span<const float> values, int64_t channels);
   /// These are empty until a row has been added.
   std::vector<float> means() const;
-  /// How much an error in each channel's weights matters. Every row counts alike, since language models have a few that
-  /// are a thousand times as large as the rest.
+  /// The mean square of each channel, which is about 1 on average and never 0. Every row counts alike, since language
+  /// models have a few that are a thousand times as large as the rest.
   std::vector<float> importance() const;
 
 private:

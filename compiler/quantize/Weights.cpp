@@ -32,37 +32,72 @@ float meanError(graph::ConvOp conv, int64_t output, std::span<const float> error
   return sum;
 }
 
+std::vector<float> readRow(const Array &floats, const Layer &layer, int64_t output) {
+  std::vector<float> row(layer.depth);
+  std::memcpy(row.data(), floats.data.get() + output * layer.depth * sizeof(float), layer.depth * sizeof(float));
+  return row;
+}
+
+/// The error of a sum follows the norm of the inputs that share a scale, times that of their weights. That is least if
+/// each channel is as large in both, so this gives what to multiply each channel by, and divide its weights by.
+///
+/// Without samples, a channel is taken to be large if its weights are small. Groups of outputs count by their geometric
+/// mean, since an attention's values shun the outliers that its queries and keys thrive on.
+std::vector<float> balance(const Array &floats, const Layer &layer, const Usage &usage) {
+  constexpr int64_t kLeastGroup = 128, kMostGroups = 8;
+  const std::vector<float> inputs = usage.channels.importance();
+  std::vector<Channels> groups(inputs.empty() ? std::clamp<int64_t>(layer.outputs / kLeastGroup, 1, kMostGroups) : 1);
+  for (int64_t output = 0; output < layer.outputs; ++output)
+    groups[output * groups.size() / layer.outputs].add(readRow(floats, layer, output), layer.depth);
+  std::vector<float> factors(layer.depth);
+  for (const Channels &group : groups)
+    for (auto [sum, square] : llvm::zip(factors, group.importance()))
+      sum += std::log(square) / static_cast<float>(groups.size());
+  for (auto [channel, factor] : llvm::enumerate(factors))
+    factor = std::exp(inputs.empty() ? factor / 2 : (factor - std::log(inputs[channel])) / 4);
+  return factors;
+}
+
 } // namespace
 
-Weights roundWeights(const Layer &layer, Form form, const Usage &usage) {
+Weights roundWeights(const Layer &layer, Form form, const Usage &usage, int64_t words) {
   Weights weights{.form = form, .depth = layer.depth};
-  const bool inBlocks = form == Form::Blocks8 || form == Form::Blocks4;
+  const bool isTable = form == Form::Table || form == Form::Vocabulary;
+  const bool inBlocks = form != Form::Rows && form != Form::Filter;
   if (form != Form::Filter)
     weights.depth = static_cast<int64_t>(llvm::alignTo(layer.depth, inBlocks ? kBlock : EncodeOp::kLeastRotation));
-  weights.rotation = std::gcd(weights.depth, kRotation);
+  if (form == Form::Rows || form == Form::Vocabulary)
+    weights.rotation = std::gcd(weights.depth, kRotation);
   auto conv = dyn_cast<graph::ConvOp>(layer.ops[0]);
-  std::vector<float> row(weights.depth), importance = usage.channels.importance(), meanErrors;
-  importance.resize(weights.depth, 1);
+  std::vector<float> importance = isTable ? std::vector<float>() : usage.channels.importance(), meanErrors;
   const std::vector<float> means = usage.channels.means();
   std::vector<int32_t> sums;
 
   const Array floats = layer.read();
+  const std::vector<float> factors = isTable || conv ? std::vector<float>() : balance(floats, layer, usage);
+  for (auto [square, factor] : llvm::zip(importance, factors))
+    square *= factor * factor;
+  importance.resize(weights.depth, 1);
   RoundedMatrix matrix;
   for (int64_t output = 0; output < layer.outputs; ++output) {
-    llvm::fill(row, 0);
-    std::memcpy(row.data(), floats.data.get() + output * layer.depth * sizeof(float), layer.depth * sizeof(float));
+    std::vector<float> row = readRow(floats, layer, output);
+    row.resize(weights.depth);
     if (!llvm::all_of(row, [](float weight) { return std::fabs(weight) <= kGreatestWeight; }))
       return {};
+    for (auto [weight, factor] : llvm::zip(row, factors))
+      weight /= factor;
+    // The input is rotated too, and the two together multiply by the length of a run.
+    rotateRuns(row, weights.rotation);
+    for (float &weight : row)
+      weight /= static_cast<float>(weights.rotation);
     if (inBlocks) {
       roundBlocks(row, importance, form == Form::Blocks4 ? 4 : 8, matrix);
     } else if (conv) {
-      roundWhole(row, /*inPairs=*/mod(shapeOf(conv.getFilter()).end()[-2], 2) == 0, matrix);
+      roundWhole(row, mod(shapeOf(conv.getFilter()).end()[-2], 2) == 0 ? words : 0, matrix);
       if (!means.empty())
         meanErrors.push_back(meanError(conv, output, row, means));
     } else {
-      rotateRuns(row, weights.rotation);
-      roundWhole(row, /*inPairs=*/true, matrix);
-      matrix.scales.back() /= static_cast<float>(weights.rotation);
+      roundWhole(row, words, matrix);
       sums.push_back(0);
       for (uint8_t code : ArrayRef(matrix.codes).take_back(weights.depth))
         sums.back() += static_cast<int8_t>(code) * EncodeOp::kZero;
@@ -74,6 +109,8 @@ Weights roundWeights(const Layer &layer, Form form, const Usage &usage) {
                              {layer.outputs, std::ssize(matrix.codes) / layer.outputs}, matrix.codes);
   weights.scales =
       constantOf(b.getF32Type(), {layer.outputs, std::ssize(matrix.scales) / layer.outputs}, matrix.scales);
+  if (!factors.empty())
+    weights.factors = constantOf(b.getF32Type(), layer.depth, factors);
   if (!sums.empty())
     weights.offsets = constantOf(b.getI32Type(), layer.outputs, sums);
   else if (!meanErrors.empty())
