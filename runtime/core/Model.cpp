@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <malloc.h>
 
 namespace pliant::runtime {
 namespace {
@@ -41,6 +42,8 @@ Model::~Model() { releaseMemory(); }
 void Model::releaseMemory() {
   executors.releaseMemory();
   dropSparePages();
+  // Small outputs come from the heap, where the records of pages that outlive them would keep their memory resident.
+  malloc_trim(0);
 }
 
 void Model::run(std::span<const pliant_input> inputs, std::span<pliant_tensor *> outputs,
