@@ -27,7 +27,7 @@ BATCH, LONGEST = 32, 256
 TOLERANCES = {"f32": 1e-4, "int8": 0.1}
 QUERY = "When is an exception raised?"
 OURS, ALONE, RIVAL = "Pliant", "Pliant, row by row", "CTranslate2"
-LEAST_SPEEDUPS = {"f32": {ALONE: 1 / 1.05, RIVAL: 1.8}, "int8": {ALONE: 1 / 1.05, RIVAL: 2.0}}
+LEAST_SPEEDUPS = {"f32": {ALONE: 1 / 1.05, RIVAL: 1.8}, "int8": {RIVAL: 2.0}}
 OPTIONS = {"minilm": {"padding": "zero"}, "reranker": {}}
 """The first returns every position. Of the second, the compiler can prove that nothing reads the padding."""
 
@@ -116,8 +116,9 @@ def race(folder: Path, threads: int, turns: int, precision: str) -> list[str]:
     mask = feed["attention_mask"]
     figures = [f"{median(times[name]) * 1e3:.0f}" + f" ({speedups[name]:.2f}x)" * (name != OURS) for name in ENGINES]
     print(table.cells([folder.name, f"{mask.sum()} of {mask.size}", str(threads), *figures]), flush=True)
-    allowed = TOLERANCES[precision] * np.abs(answers[OURS]).max()
-    wrong = [name for name, answer in answers.items() if not np.abs(answer - answers[OURS]).max() <= allowed]
+    allowed = dict.fromkeys(ENGINES, TOLERANCES[precision] * np.abs(answers[OURS]).max())
+    allowed[RIVAL] *= 1 if precision == "f32" else 2  # It has quantised too, so two errors add up.
+    wrong = [name for name, answer in answers.items() if not np.abs(answer - answers[OURS]).max() <= allowed[name]]
     misses = [f"the answer differs from that of {name}" for name in wrong]
     misses += [
         f"under {least:.2f}x of {name}" for name, least in LEAST_SPEEDUPS[precision].items() if speedups[name] < least

@@ -5,7 +5,6 @@
 #include "compiler/ir/Encoding.h"
 #include "compiler/plan/Dequantized.h"
 #include "compiler/quantize/RoughErf.h"
-#include "compiler/quantize/Rounding.h"
 
 namespace pliant::quantize {
 namespace {
@@ -126,7 +125,7 @@ private:
     };
     Value codes = take(weights.codes), scales = take(weights.scales);
     Shape inBlocks(shapeOf(scales));
-    inBlocks.push_back(kBlock);
+    inBlocks.push_back(weights.block);
     scales = b.reshape(b.broadcast(b.reshape(scales, withLast(inBlocks, 1)), inBlocks), shapeOf(codes));
     Value centred = withNumber(b, Function::Sub, b.convert(codes, b.getF32Type()), -INT8_MIN);
     return lastAxisFrom(b, rotate(b.map(Function::Mul, {centred, scales})), 0, shapeOf(gather).back());
@@ -178,12 +177,13 @@ private:
       return b.reshape(b.transpose(all, {0, 2, 1, 3}), shape);
     };
     const int bits = weights.form == Form::Blocks4 ? 4 : 8;
-    auto encoding = b.getAttr<graph::EncodingAttr>(b.getIntegerType(bits, false), kBlock, 1 << (bits - 1), nullptr);
+    auto encoding =
+        b.getAttr<graph::EncodingAttr>(b.getIntegerType(bits, false), weights.block, 1 << (bits - 1), nullptr);
     Value matrix =
         b.make<graph::UnpackOp>(b.getF32Type(), batched({weights.depth, columns}),
                                 inPanels(weights.codes, kBytesInWord), inPanels(weights.scales, 1), nullptr, encoding);
     Value left = b.broadcast(rotate(balancedInput()), withLast(shapeOf(op->getOperand(0)), weights.depth));
-    return b.matmul(left, matrix, graph::EncodingAttr::get(b.getI8Type(), kBlock));
+    return b.matmul(left, matrix, graph::EncodingAttr::get(b.getI8Type(), weights.block));
   }
 
   Value convolve(graph::ConvOp conv) {

@@ -29,19 +29,20 @@ float nearestCode(float x, float zero) { return nearest(std::min(std::max(x, -ze
 bool canDivideBy(float x) { return std::fabs(x) >= std::numeric_limits<float>::min(); }
 
 /// Writes the block's signed codes, and gives its scale.
-float searchBlock(const float *weights, const float *importance, int bits, std::array<float, kBlock> &codes) {
+float searchBlock(const float *weights, const float *importance, int bits, std::span<float> codes) {
+  const int64_t block = std::ssize(codes);
   const auto zero = static_cast<float>(1 << (bits - 1));
   const Trials &tops = bits == 4 ? kTrialsOfFourBits : kTrialsOfEightBits;
   const float greatest =
-      *std::max_element(weights, weights + kBlock, [](float a, float b) { return std::fabs(a) < std::fabs(b); });
+      *std::max_element(weights, weights + block, [](float a, float b) { return std::fabs(a) < std::fabs(b); });
   if (!canDivideBy(greatest)) {
-    codes.fill(0);
+    std::ranges::fill(codes, 0);
     return 0;
   }
   // With x = q + e in a trial's units, the best scale for its codes is 1 + <e,q>/<q,q>, and leaves <e,e> -
   // <e,q>²/<q,q>.
   Trials ee = {}, eq = {}, qq = {};
-  for (int64_t i = 0; i < kBlock; ++i) {
+  for (int64_t i = 0; i < block; ++i) {
     codes[i] = weights[i] / greatest;
     for (size_t trial = 0; trial < kTrials; ++trial) {
       const float x = codes[i] * tops[trial], q = nearestCode(x, zero), weighted = importance[i] * (x - q);
@@ -85,16 +86,17 @@ void roundWhole(std::span<float> row, int64_t words, RoundedMatrix &matrix) {
   }
 }
 
-void roundBlocks(std::span<const float> row, std::span<const float> importance, int bits, RoundedMatrix &matrix) {
+void roundBlocks(std::span<const float> row, std::span<const float> importance, int bits, int64_t block,
+                 RoundedMatrix &matrix) {
   const int zero = 1 << (bits - 1);
-  std::array<float, kBlock> codes = {};
-  for (size_t start = 0; start < row.size(); start += kBlock) {
+  std::vector<float> codes(block);
+  for (size_t start = 0; start < row.size(); start += block) {
     const float scale = searchBlock(&row[start], &importance[start], bits, codes);
     matrix.scales.push_back(scale);
     const size_t first = matrix.codes.size();
-    matrix.codes.resize(first + kBlock * bits / 8);
+    matrix.codes.resize(first + block * bits / 8);
     double signal = 0, noise = 0;
-    for (int64_t i = 0; i < kBlock; ++i) {
+    for (int64_t i = 0; i < block; ++i) {
       const int code = static_cast<int>(codes[i]) + zero;
       matrix.codes[first + (bits == 8 ? i : i / 8 * 4 + i % 4)] |= code << (bits == 8 ? 0 : i & 4);
       const double weight = row[start + i], error = weight - codes[i] * scale;

@@ -21,11 +21,10 @@ struct RoundedMatrix {
 /// even.
 void roundWhole(std::span<float> row, int64_t words, RoundedMatrix &matrix);
 
-inline constexpr int64_t kBlock = 32;
-
 /// Appends a row of whole blocks, each with the scale that gives it the least squared error, weighted by `importance`.
 /// Codes are unsigned, and half their range stands for 0. Of 4 bits, each eight share four bytes, the first four in the
 /// lower halves.
-void roundBlocks(std::span<const float> row, std::span<const float> importance, int bits, RoundedMatrix &matrix);
+void roundBlocks(std::span<const float> row, std::span<const float> importance, int bits, int64_t block,
+                 RoundedMatrix &matrix);
 
 } // namespace pliant::quantize

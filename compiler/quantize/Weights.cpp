@@ -12,6 +12,8 @@ using graph::EncodeOp;
 
 /// Longer runs are no more exact, and would not fit AVX2's registers.
 constexpr int64_t kRotation = 64;
+/// In blocks of 64, four bits make a language model diverge half as much again.
+constexpr int64_t kShortBlock = 32;
 /// Rotating and pairing add weights up, which must not overflow.
 constexpr float kGreatestWeight = 1e30F;
 
@@ -41,9 +43,9 @@ std::vector<float> readRow(const Array &floats, const Layer &layer, int64_t outp
 /// The error of a sum follows the norm of the inputs that share a scale, times that of their weights. That is least if
 /// each channel is as large in both, so this gives what to multiply each channel by, and divide its weights by.
 ///
-/// Without samples, a channel is taken to be large if its weights are small. Groups of outputs count by their geometric
-/// mean, since an attention's values shun the outliers that its queries and keys thrive on.
-std::vector<float> balance(const Array &floats, const Layer &layer, const Usage &usage) {
+/// Without samples, a channel is taken to be large if its weights are small. Groups of outputs count by their mean to
+/// this negative `power`, since an attention's values shun the outliers that its queries and keys thrive on.
+std::vector<float> balance(const Array &floats, const Layer &layer, const Usage &usage, float power) {
   constexpr int64_t kLeastGroup = 128, kMostGroups = 8;
   const std::vector<float> inputs = usage.channels.importance();
   std::vector<Channels> groups(inputs.empty() ? std::clamp<int64_t>(layer.outputs / kLeastGroup, 1, kMostGroups) : 1);
@@ -52,9 +54,11 @@ std::vector<float> balance(const Array &floats, const Layer &layer, const Usage 
   std::vector<float> factors(layer.depth);
   for (const Channels &group : groups)
     for (auto [sum, square] : llvm::zip(factors, group.importance()))
-      sum += std::log(square) / static_cast<float>(groups.size());
-  for (auto [channel, factor] : llvm::enumerate(factors))
-    factor = std::exp(inputs.empty() ? factor / 2 : (factor - std::log(inputs[channel])) / 4);
+      sum += std::pow(square, power) / static_cast<float>(groups.size());
+  for (auto [channel, factor] : llvm::enumerate(factors)) {
+    const float square = factor > 0 ? std::pow(factor, 1 / power) : 1;
+    factor = std::sqrt(inputs.empty() ? square : std::sqrt(square / inputs[channel]));
+  }
   return factors;
 }
 
@@ -65,7 +69,9 @@ Weights roundWeights(const Layer &layer, Form form, const Usage &usage, int64_t 
   const bool isTable = form == Form::Table || form == Form::Vocabulary;
   const bool inBlocks = form != Form::Rows && form != Form::Filter;
   if (form != Form::Filter)
-    weights.depth = static_cast<int64_t>(llvm::alignTo(layer.depth, inBlocks ? kBlock : EncodeOp::kLeastRotation));
+    weights.depth = static_cast<int64_t>(llvm::alignTo(layer.depth, inBlocks ? kShortBlock : EncodeOp::kLeastRotation));
+  // A decoding step reads the scales too, and rotated weights lose little by sharing them more widely.
+  weights.block = form == Form::Vocabulary ? std::gcd(weights.depth, kRotation) : kShortBlock;
   if (form == Form::Rows || form == Form::Vocabulary)
     weights.rotation = std::gcd(weights.depth, kRotation);
   auto conv = dyn_cast<graph::ConvOp>(layer.ops[0]);
@@ -74,7 +80,9 @@ Weights roundWeights(const Layer &layer, Form form, const Usage &usage, int64_t 
   std::vector<int32_t> sums;
 
   const Array floats = layer.read();
-  const std::vector<float> factors = isTable || conv ? std::vector<float>() : balance(floats, layer, usage);
+  // Rotation tames outliers too, so with it the mean is nearly geometric, and trusts a single group less.
+  const float power = inBlocks ? -1 : -0.01F;
+  const std::vector<float> factors = isTable || conv ? std::vector<float>() : balance(floats, layer, usage, power);
   for (auto [square, factor] : llvm::zip(importance, factors))
     square *= factor * factor;
   importance.resize(weights.depth, 1);
@@ -91,7 +99,7 @@ Weights roundWeights(const Layer &layer, Form form, const Usage &usage, int64_t 
     for (float &weight : row)
       weight /= static_cast<float>(weights.rotation);
     if (inBlocks) {
-      roundBlocks(row, importance, form == Form::Blocks4 ? 4 : 8, matrix);
+      roundBlocks(row, importance, form == Form::Blocks4 ? 4 : 8, weights.block, matrix);
     } else if (conv) {
       roundWhole(row, mod(shapeOf(conv.getFilter()).end()[-2], 2) == 0 ? words : 0, matrix);
       if (!means.empty())

@@ -34,7 +34,7 @@ struct Weights {
   mlir::DenseElementsAttr offsets;
   /// If not null, what each channel of the input is multiplied by first. Its weights have been divided by that.
   mlir::DenseElementsAttr factors;
-  int64_t depth = 0, rotation = 1;
+  int64_t depth = 0, block = 0, rotation = 1;
   double error = 0; ///< The norm of the errors over that of the weights.
 };
 
