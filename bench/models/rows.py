@@ -73,6 +73,7 @@ class Row:
 
         if uses_pliant:
             onnxruntime.InferenceSession = pliant.InferenceSession
+            onnxruntime.SessionOptions = pliant.SessionOptions
         call = self.caller(root / self.model)
         return lambda _: call()
 
