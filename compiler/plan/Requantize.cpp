@@ -6,6 +6,7 @@
 #include "compiler/ir/Symbols.h"
 #include "compiler/plan/Dequantized.h"
 #include "compiler/rewrite/Cleanup.h"
+#include "compiler/rewrite/Encodings.h"
 
 namespace pliant {
 namespace {
@@ -200,8 +201,7 @@ private:
 } // namespace
 
 Value bitsOfNearest(GraphBuilder &b, Value x) {
-  Value rounded = combine(b, Function::Add, x, b.full(b.getF32Type(), {}, kRoundingAddend));
-  return b.make<graph::MapOp>(b.getI32Type(), shapeOf(x), Function::Bitcast, mlir::ValueRange(rounded));
+  return bitcast(b, withNumber(b, Function::Add, x, kRoundingAddend), b.getI32Type());
 }
 
 void foldRequantization(mlir::ModuleOp module) {

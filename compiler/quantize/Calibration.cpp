@@ -1,6 +1,5 @@
 #include "compiler/quantize/Calibration.h"
 
-#include "compiler/interpret/Elements.h"
 #include "compiler/ir/Source.h"
 #include "compiler/support/Progress.h"
 

@@ -5,15 +5,12 @@
 #include "compiler/ir/Encoding.h"
 #include "compiler/plan/Dequantized.h"
 #include "compiler/quantize/RoughErf.h"
+#include "compiler/rewrite/Encodings.h"
 
 namespace pliant::quantize {
 namespace {
 
 using graph::EncodeOp, graph::Function;
-
-Value withNumber(GraphBuilder &b, Function function, Value x, double number) {
-  return b.map(function, {x, b.full(elementOf(x), shapeOf(x), number)});
-}
 
 Shape withLast(ArrayRef<Dim> shape, Dim last) {
   Shape changed(shape);
@@ -51,11 +48,10 @@ void storeAsBytes(Value x, const Grid &grid) {
     use->set(rounded);
   // The greatest of rounded values is the greatest value, rounded.
   if (auto pool = dyn_cast<graph::WindowOp>(source);
-      pool && pool.getCombiner() == graph::Combiner::Max && pool.getInput().hasOneUse())
-    pool.getInputMutable().set([&] {
-      GraphBuilder before(pool);
-      return roundTo(before, pool.getInput(), grid);
-    }());
+      pool && pool.getCombiner() == graph::Combiner::Max && pool.getInput().hasOneUse()) {
+    GraphBuilder before(pool);
+    pool.getInputMutable().set(roundTo(before, pool.getInput(), grid));
+  }
 }
 
 bool isNeverNegative(Value x) {
@@ -142,8 +138,7 @@ private:
       Value byte = b.convert(lastAxisFrom(b, rows, depth + number, 1), b.getIntegerType(32, false));
       return withNumber(b, Function::ShiftLeft, byte, static_cast<double>(16 + 8 * number));
     };
-    Value bits = b.map(Function::Or, {byteOfScale(0), byteOfScale(1)});
-    Value rowScales = b.make<graph::MapOp>(b.getF32Type(), shapeOf(bits), Function::Bitcast, mlir::ValueRange(bits));
+    Value rowScales = bitcast(b, b.map(Function::Or, {byteOfScale(0), byteOfScale(1)}), b.getF32Type());
 
     Value matrix = b.transpose(b.reshape(b.constant(weights.codes), {halves, columns, depth}), {0, 2, 1});
     Value left = b.broadcast(lastAxisFrom(b, rows, 0, depth), withLast(shapeOf(op->getOperand(0)), depth));

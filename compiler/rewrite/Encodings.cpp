@@ -10,14 +10,6 @@ using graph::Function;
 
 constexpr int kHalfBits = 16;
 
-Value bitcast(GraphBuilder &b, Value x, Type element) {
-  return b.make<graph::MapOp>(element, shapeOf(x), Function::Bitcast, mlir::ValueRange(x));
-}
-
-Value withNumber(GraphBuilder &b, Function function, Value x, double number) {
-  return b.map(function, {x, b.full(elementOf(x), shapeOf(x), number)});
-}
-
 Value mapsFor(graph::DecodeOp op) {
   GraphBuilder b(op);
   Value bits = op.getInput();
@@ -44,6 +36,14 @@ void expandUnless(mlir::ModuleOp module, llvm::function_ref<bool(Value)> stays) 
 }
 
 } // namespace
+
+Value bitcast(GraphBuilder &b, Value x, Type element) {
+  return b.make<graph::MapOp>(element, shapeOf(x), Function::Bitcast, mlir::ValueRange(x));
+}
+
+Value withNumber(GraphBuilder &b, Function function, Value x, double number) {
+  return b.map(function, {x, b.full(elementOf(x), shapeOf(x), number)});
+}
 
 Value narrowTo(GraphBuilder &b, Type half, Value floats) {
   Type narrow = b.getIntegerType(kHalfBits, false), wide = b.getIntegerType(32, false);

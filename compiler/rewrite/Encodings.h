@@ -7,6 +7,10 @@
 
 namespace pliant {
 
+Value bitcast(GraphBuilder &b, Value x, Type element);
+/// A map of `x` and a number of its type.
+Value withNumber(GraphBuilder &b, graph::Function function, Value x, double number);
+
 /// The bits, as ui16, of each f32 rounded to the nearest even `half`, which is bf16 or f16.
 Value narrowTo(GraphBuilder &b, Type half, Value floats);
 /// A `graph.decode` of codes of this type.

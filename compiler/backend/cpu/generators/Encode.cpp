@@ -1,4 +1,5 @@
 // graph.encode, a row at a time: one pass rotates it into scratch and finds its greatest magnitude, and one rounds it.
+#include "compiler/analysis/Bytes.h"
 #include "compiler/backend/cpu/emit/Formula.h"
 #include "compiler/backend/cpu/generators/Generators.h"
 
@@ -80,7 +81,7 @@ Launch generateEncode(Kernel &kernel, EncodeOp op) {
     auto [result, start] = kernel.placeOf(index);
     const Buffer row = emit.at(result, start);
     // Adding this leaves the nearest integer, and the zero point, in a float's lowest bits.
-    constexpr double kRounder = 0x1.8p23 + EncodeOp::kZero;
+    constexpr double kRounder = kRoundingAddend + EncodeOp::kZero;
     emit.loop(length / rotation, [&](Dim number) {
       for (int64_t vector = 0; vector < vectorsInRun; ++vector) {
         Dim position = number * rotation + vector * width;
