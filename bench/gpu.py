@@ -20,6 +20,7 @@ from bench.race import Engine
 from bench.workloads import SETS, Array, Feed, Shape, Workload, decoding, model_file, profile_of, text
 
 COMPILED = "torch.compile"
+WITHOUT_GRAPHS = "Pliant without graphs"
 NEW_TOKENS = 32
 # A batch that fills a GPU, or for the decoder a long prompt.
 LARGE: dict[str, list[Shape]] = {
@@ -142,7 +143,7 @@ def entrants(target: str, artifact: Path) -> dict[str, Engine]:
         "PyTorch": partial(pytorch, target=target, compiled=False),
     }
     if target != "opencl":
-        found["Pliant without graphs"] = partial(saved, artifact=artifact, PLIANT_CUDA_GRAPHS="0")
+        found[WITHOUT_GRAPHS] = partial(saved, artifact=artifact, PLIANT_CUDA_GRAPHS="0")
         found[COMPILED] = partial(pytorch, target=target, compiled=True)
         found["ONNX Runtime CUDA"] = onnxruntime_cuda
     if target != "opencl" and find_spec("tensorrt"):

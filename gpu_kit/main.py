@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from gpu_kit.stages import ROOT, ROUNDS, STAGES, packages
-from gpu_kit.supervisor import OUT_OF_TIME, Outcome, run_stage, workers_for
+from gpu_kit.supervisor import OUT_OF_TIME, UNWATCHED, Outcome, run_stage, workers_for
 from gpu_kit.targets import Figure
 
 Report = dict[str, Any]
@@ -100,8 +100,9 @@ def command_to_repeat(program: Path, out: Path, target: str, stage: str, test: s
 
 def stage_report(outcome: Outcome, repeat: Callable[[str], str]) -> Report:
     reasons = dict.fromkeys(outcome.skipped.values())
-    status = "unfinished" if OUT_OF_TIME in reasons else "passed" if outcome.passed else "skipped"
-    reason = {"unfinished": OUT_OF_TIME, "skipped": "; ".join(reasons)}.get(status)
+    cuts = [reason for reason in (OUT_OF_TIME, UNWATCHED) if reason in reasons]
+    status = "unfinished" if cuts else "passed" if outcome.passed else "skipped"
+    reason = "; ".join({"unfinished": cuts, "skipped": list(reasons)}.get(status, []))
     return {
         "status": "failed" if outcome.failed else status,
         "failures": [{"test": test, "error": why, "repeat": repeat(test)} for test, why in outcome.failed.items()],

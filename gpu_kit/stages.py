@@ -26,6 +26,8 @@ class Stage:
     needs: Sequence[Need] = ()
     wrapper: Sequence[str] = ()
     """A tool to run under. It gives its verdict on leaving, so each test then has a process of its own."""
+    receipt: str = ""
+    """What that tool prints if it has watched the process. Without it, a test that is right counts as skipped."""
     cores_for_each_worker: int = 1
     gib_for_each_worker: float = 2
     """Of the GPU's memory. Each process has a context there, and the libraries' handles."""
@@ -51,7 +53,7 @@ def library(name: str, target: str, machine: dict[str, Any]) -> str | None:
 def sanitizer(target: str, machine: dict[str, Any]) -> str | None:
     if not machine.get("compute-sanitizer"):
         return "compute-sanitizer is not on the PATH"
-    command = ["compute-sanitizer", sys.executable, "-m", "gpu_kit.smallest", target]
+    command = [*SANITIZER, sys.executable, "-m", "gpu_kit.smallest", target]
     try:
         said = subprocess.run(command, cwd=ROOT, capture_output=True, timeout=60, check=False).stdout
     except subprocess.TimeoutExpired:
@@ -78,7 +80,8 @@ def under(tool: str, *flags: str) -> Stage:
         f"a part of the device suite under compute-sanitizer's {tool}",
         [*device_tests(), "--only-accelerated", "--shuffle", "-k", " or ".join(SANITIZED)],
         needs=[cuda, sanitizer],
-        wrapper=["compute-sanitizer", "--tool", tool, *SANITIZER_FLAGS.split(), *flags],
+        wrapper=[*SANITIZER, "--tool", tool, *flags],
+        receipt=" SUMMARY: ",
         gib_for_each_worker=4,
         patience=None,
     )
@@ -89,8 +92,16 @@ def of_the_zoo(summary: str, test: str, **settings: Any) -> Stage:
     return Stage(summary, ["gpu_kit/tests/test_zoo.py", "-k", test], needs=needs, patience=None, **settings)
 
 
-# A library may refuse a call, a test may be skipped before it uses CUDA, and the compiler has no use for the tool.
-SANITIZER_FLAGS = "--error-exitcode 9 --report-api-errors no --require-cuda-init no --target-processes application-only"
+SANITIZER = [
+    "compute-sanitizer",
+    *("--error-exitcode", "9"),
+    # A library may refuse a call, a test may be skipped before it uses CUDA, and the compiler has no use for the tool.
+    *("--report-api-errors", "no", "--require-cuda-init", "no", "--target-processes", "application-only"),
+    # By default it waits ten seconds for the first call of CUDA, which comes after collecting and compiling.
+    *("--launch-timeout", "0"),
+    # By default it has ten ports, and there may be more workers than that.
+    *("--max-connections", "256"),
+]
 SANITIZED = [
     "norms_and_reductions",
     "convolutions_and_pools",
@@ -104,7 +115,7 @@ SANITIZED = [
     "bad_index",
     "heuristics_kernels",
     "any_schedule",
-    "encoder_keeps",
+    "mask_keeps_its_range",
     "parts_of_a_concat",
     "few_rows_decode",
     "shapes_recur",
@@ -157,9 +168,9 @@ ROUNDS = {
     "operators": {
         "nodes": 100,
         "cases": 100,
-        "tuner": 100,
-        "pytorch": 40,
         "tensorrt": 30,
+        "tuner": 120,
+        "pytorch": 40,
         "racecheck": 70,
         "halves": 100,
     },

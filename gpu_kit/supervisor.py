@@ -18,6 +18,7 @@ from gpu_kit.stages import ROOT, Stage
 MOST_WORKERS = 8
 KEPT_AT_EACH_END = 2000
 OUT_OF_TIME = "the stage's time ran out"
+UNWATCHED = "the tool gave no verdict on it"
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Worker:
 
     def __init__(self, stage: Stage, only: str | None, stem: Path, environment: dict[str, str]) -> None:
         self.journal, self.output = stem.with_suffix(".journal"), stem.with_suffix(".output")
+        self.receipt = stage.receipt
         self.journal.touch()
         pytest = [sys.executable, "-m", "pytest", "-p", "gpu_kit.worker", "-p", "no:cacheprovider", "-q", "--tb=short"]
         options = [f"--journal={self.journal}", f"--basetemp={stem}", f"--rootdir={ROOT}", "--capture=no"]
@@ -103,6 +105,10 @@ class Worker:
         if status is not None and (was_cut_short or status not in (0, int(has_failure))):
             ending = f"by a signal: {signal.strsignal(-status)}" if status < 0 else f"with status {status}"
             outcome.fail(latest, f"{said}\nThe process ended {ending}".strip())
+        # A tool that has not attached leaves with 0, and one that is stopped has had no say.
+        if self.receipt and latest in outcome.passed and (status is None or self.receipt not in said):
+            outcome.passed.remove(latest)
+            outcome.skipped[latest] = OUT_OF_TIME if status is None else UNWATCHED
         return bool(latest)
 
 
