@@ -1,6 +1,6 @@
 #include "runtime/core/Cache.h"
 
-#include "runtime/core/Host.h"
+#include "runtime/core/Checked.h"
 #include "runtime/format/KernelAbi.h"
 
 #include <algorithm>
@@ -23,24 +23,33 @@ static bool continues(const RowCopy &next, const RowCopy &last) {
 }
 
 int64_t Cache::Member::bytesFor(int64_t positions, int64_t alignment) const {
-  return add(multiply(multiply(runs, positionBytes), positions), alignment - 1) / alignment * alignment;
+  return roundUp(multiply(multiply(runs, positionBytes), positions), alignment);
+}
+
+int64_t Cache::Layout::bytesOfArrays(int64_t room, int64_t alignment) const {
+  int64_t bytes = 0;
+  for (const Member &member : members)
+    bytes = add(bytes, member.bytesFor(room, alignment));
+  return bytes;
+}
+
+std::vector<std::byte *> Cache::Layout::arraysFrom(std::byte *next, int64_t room, int64_t alignment) const {
+  std::vector<std::byte *> arrays;
+  arrays.reserve(members.size());
+  for (const Member &member : members)
+    arrays.push_back(std::exchange(next, next + member.bytesFor(room, alignment)));
+  return arrays;
 }
 
 int64_t Cache::Layout::bytesFor(int64_t positions) const {
-  int64_t bytes = 0;
-  for (const Member &member : members)
-    bytes = add(bytes, member.bytesFor(positions, format::kBufferAlignment));
+  const int64_t bytes = bytesOfArrays(positions, format::kBufferAlignment);
   // One head reads the same place of every page. An odd distance spreads those over the sets of the CPU's caches.
   constexpr int64_t kWay = 4096, kLarge = 16 * kWay;
   return group.isPaged() && group.device == format::Device::Cpu && bytes >= kLarge ? bytes | kWay : bytes;
 }
 
 std::vector<std::byte *> Cache::Layout::arraysIn(const Shared &page, int64_t room) const {
-  std::vector<std::byte *> arrays;
-  arrays.reserve(members.size());
-  for (std::byte *next = page.get(); const Member &member : members)
-    arrays.push_back(std::exchange(next, next + member.bytesFor(room, format::kBufferAlignment)));
-  return arrays;
+  return arraysFrom(page.get(), room, format::kBufferAlignment);
 }
 
 void Cache::Layout::copy(const Place &to, const Place &from, int64_t count, Copies &copies) const {
@@ -81,12 +90,9 @@ int64_t Cache::firstSeen(int64_t positions) const {
 }
 
 Cache::Staging Cache::staging(int64_t count) const {
-  int64_t bytes = 0;
-  for (const Member &member : layout->members)
-    bytes = add(bytes, member.bytesFor(count, format::kLeastDeviceAlignment));
-  Staging made{count, DeviceBlock(Device::get(layout->group.device), bytes)};
-  for (std::byte *next = made.block.data(); const Member &member : layout->members)
-    made.arrays.push_back(std::exchange(next, next + member.bytesFor(count, format::kLeastDeviceAlignment)));
+  constexpr int64_t kAlignment = format::kLeastDeviceAlignment;
+  Staging made{count, DeviceBlock(Device::get(layout->group.device), layout->bytesOfArrays(count, kAlignment))};
+  made.arrays = layout->arraysFrom(made.block.data(), count, kAlignment);
   return made;
 }
 

@@ -73,8 +73,11 @@ private:
     const pliant_port &lengthPort;
     std::vector<Member> members;
 
+    /// These two lay out an array for each member, one after another.
+    int64_t bytesOfArrays(int64_t room, int64_t alignment) const;
+    std::vector<std::byte *> arraysFrom(std::byte *next, int64_t room, int64_t alignment) const;
+    /// These two are for a page.
     int64_t bytesFor(int64_t positions) const;
-    /// Where each member lies in a page with that room.
     std::vector<std::byte *> arraysIn(const Shared &page, int64_t room) const;
     void copy(const Place &to, const Place &from, int64_t count, Copies &copies) const;
   };

@@ -11,14 +11,6 @@ namespace pliant::runtime {
 using format::Device::Cpu;
 using std::to_string;
 
-uint64_t byteCount(int64_t bytes) {
-  if (bytes < 0) [[unlikely]]
-    throw Error(PLIANT_ERROR_INPUT, "these inputs lead to a tensor of negative size");
-  return bytes;
-}
-
-void failOverflow() { throw Error(PLIANT_ERROR_LIMIT, "these inputs lead to a size that overflows 64 bits"); }
-
 /// The pages of different states lie side by side in a device's blocks.
 static bool hasPagesOnDevice(const Signature &signature) {
   return std::ranges::any_of(signature.caches, [](const Signature::CacheGroup &group) { return group.device != Cpu; });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/core/Checked.h"
 #include "runtime/core/Deadline.h"
 #include "runtime/core/Memory.h"
 #include "runtime/core/ResidentPorts.h"
@@ -13,25 +14,6 @@
 #include <functional>
 
 namespace pliant::runtime {
-
-[[noreturn]] void failOverflow();
-
-inline int64_t add(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum))
-    failOverflow();
-  return sum;
-}
-
-inline int64_t multiply(int64_t a, int64_t b) {
-  int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product))
-    failOverflow();
-  return product;
-}
-
-/// Throws an input error if it is negative.
-uint64_t byteCount(int64_t bytes);
 
 /// What counts against the limits on time and memory. The runs of one step share it.
 struct Spending {

@@ -10,8 +10,6 @@ namespace {
 using format::Device::Cpu;
 using Executors = std::span<Executor *const>;
 
-int64_t roundUp(int64_t bytes, int64_t multiple) { return add(bytes, multiple - 1) / multiple * multiple; }
-
 /// A kernel whose tasks are those of several launches, one after another. Its first buffer lists the launches.
 void runEach(void *const *buffers, const int64_t *, int64_t begin, int64_t end, void *scratch,
              pliant_kernel_status *status) {

@@ -1,5 +1,6 @@
 #include "runtime/core/Memory.h"
 
+#include "runtime/core/Checked.h"
 #include "runtime/core/Error.h"
 #include "runtime/format/KernelAbi.h"
 
@@ -15,8 +16,6 @@ namespace pliant::runtime {
 namespace {
 
 constexpr size_t kPage = 4096, kHugePage = size_t{2} << 20;
-
-size_t roundUp(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
 
 /// Counts the calls of dropRecycledBlocks.
 std::atomic<uint32_t> currentEra;

@@ -1,5 +1,6 @@
 #include "runtime/device/Queue.h"
 
+#include "runtime/core/Checked.h"
 #include "runtime/format/KernelAbi.h"
 
 #include <algorithm>
@@ -13,8 +14,6 @@ namespace {
 constexpr size_t kChunkBytes = 4 << 20, kPieceBytes = 1 << 20;
 /// Cautious figures for copies to or from the host, and within a device.
 constexpr double kBusBytesPerSecond = 1e10, kMemoryBytesPerSecond = 1e11;
-
-size_t roundUp(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
 
 } // namespace
 
