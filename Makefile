@@ -35,11 +35,11 @@ device-states: build
 	LD_LIBRARY_PATH=$(CURDIR)/build/mock_cuda MOCK_CUDA_TICK=1000 PLIANT_TEST_TARGET=cuda:sm_90 \
 	  $(PYTHON) -m pytest tests/e2e/device_state_cases.py
 
-# The runtime's tests under ASan and UBSan, and under TSan.
+# The runtime's tests under ASan and UBSan, and under TSan. Unoptimised, they build in half the time.
 sanitize: build
 	for kind in address,undefined thread; do \
 	  folder=build/$${kind%,*} && \
-	  $(CONFIGURE) -B $$folder -DPLIANT_BUILD_COMPILER=OFF -DPLIANT_SANITIZE=$$kind && \
+	  $(CONFIGURE) -B $$folder -DCMAKE_BUILD_TYPE=Debug -DPLIANT_BUILD_COMPILER=OFF -DPLIANT_SANITIZE=$$kind && \
 	  cmake --build $$folder --target runtime-tests && \
 	  ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 \
 	    $$folder/bin/runtime-tests --gtest_brief=1 || exit; \

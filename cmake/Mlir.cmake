@@ -37,17 +37,21 @@ function(pliant_precompile name)
   add_dependencies(${name} PliantFormat PliantGraphDefinitions)
 endfunction()
 
-# A library of every source in the calling folder and below it.
+# A library of every source in the calling folder and below it. With PRECOMPILE, it has a precompiled header of its own,
+# which adds those headers to the shared one. Warnings and the linter see no precompiled header, so the source that
+# PLAIN names is compiled without it, and must include them all.
 function(pliant_mlir_library name)
-  cmake_parse_arguments(ARG "" "HEADER" "LINK" ${ARGN})
-  if(NOT ARG_HEADER)
-    set(ARG_HEADER PliantUpstream)
-  endif()
+  cmake_parse_arguments(ARG "" "PLAIN" "LINK;PRECOMPILE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(${name} STATIC ${sources})
   target_compile_options(${name} PRIVATE ${PLIANT_PASS_FLAGS})
-  target_precompile_headers(${name} REUSE_FROM ${ARG_HEADER})
   target_link_libraries(${name} PUBLIC ${ARG_LINK} ${PLIANT_MLIR_LIBRARY} PliantLLVM)
+  if(ARG_PRECOMPILE)
+    target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/compiler/Upstream.h ${ARG_PRECOMPILE})
+  else()
+    target_precompile_headers(${name} REUSE_FROM PliantUpstream)
+  endif()
+  set_source_files_properties(${ARG_PLAIN} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 # A plugin finds Pliant's own code in the program that loads it, and MLIR's in the shared library.

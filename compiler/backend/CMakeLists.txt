@@ -1,4 +1,4 @@
-pliant_precompile(PliantBackendUpstream Upstream.h)
-pliant_mlir_library(PliantBackend HEADER PliantBackendUpstream LINK PliantCodegen PliantCText PliantFormat PliantInterpret)
+pliant_mlir_library(PliantBackend PRECOMPILE Upstream.h cpu/emit/Kernel.h PLAIN cpu/emit/Kernel.cpp
+  LINK PliantCodegen PliantCText PliantFormat PliantInterpret)
 file(GLOB preludes CONFIGURE_DEPENDS gpu/prelude/*)
 pliant_embed(PliantBackend ${preludes})

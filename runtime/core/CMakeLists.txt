@@ -12,7 +12,7 @@ add_library(PliantRuntime STATIC
   ../device/libraries/CudnnGraph.cpp
   ../device/OpenCl.cpp ../device/Pacer.cpp ../device/Residents.cpp ../device/Streams.cpp ../device/Tables.cpp)
 target_link_libraries(PliantRuntime PUBLIC PliantFormat PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-pliant_precompile_format(PliantRuntime)
+pliant_precompile_format(PliantRuntime Host.h) # The provider includes it plainly, for warnings and the linter.
 
 # libpliant: the same code as a shared library, which exports the C API and nothing else.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/libpliant.map)

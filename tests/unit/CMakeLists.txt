@@ -15,7 +15,7 @@ pliant_unit_tests(compiler-tests compiler PliantConfig PliantShape)
 target_sources(compiler-tests PRIVATE ${PROJECT_SOURCE_DIR}/measure/tune/Drift.cpp)
 pliant_unit_tests(runtime-tests runtime PliantConfig PliantEngineCache PliantMeasure PliantNpy PliantRuntime)
 target_sources(runtime-tests PRIVATE runtime/TestModel.cpp)
-target_precompile_headers(runtime-tests PRIVATE <runtime/format/artifact_generated.h>)
+target_precompile_headers(runtime-tests PRIVATE <measure/Runtime.h> <runtime/format/ArtifactWriter.h>)
 if(PLIANT_SANITIZE STREQUAL thread)
   # The tests count allocations with an operator new of their own.
   target_link_options(runtime-tests PRIVATE -fno-sanitize-link-c++-runtime)
