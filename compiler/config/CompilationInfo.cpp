@@ -157,7 +157,7 @@ bool isPowerOfTwo(int64_t value, int64_t most) {
 void validateLaunch(const TranslationInfo &info, const GeneratorForm &form) {
   require(isPowerOfTwo(info.vectorWidth, 16),
           "vector_width is " + std::to_string(info.vectorWidth) + ", not 1, 2, 4, 8 or 16");
-  const bool hasGroups = !form.isForCpu() && !form.isLibrary;
+  const bool hasGroups = !form.isForCpu() && !form.isLibrary();
   require(hasGroups || (info.workgroupSize == 0 && info.indexBits == 64),
           "only a gpu generator takes workgroup_size and index_bits");
   require(!hasGroups || isPowerOfTwo(info.workgroupSize, 1024), "workgroup_size must be a power of two, up to 1024");

@@ -17,14 +17,24 @@ enum class GeneratorId : uint8_t {
 };
 Words wordsOf(GeneratorId);
 
+/// What decides the order of a generator's sums, and so the last bits of its results. Later ones promise less.
+enum class Sums : uint8_t {
+  InOrder,         ///< Nothing: each adds its terms from first to last.
+  ByConfiguration, ///< Its tiles, as when they set how wide a reduction's vectors are.
+  Transformed,     ///< It sums other terms than the source does, by Winograd's method.
+  AmongThreads,    ///< Its configuration, and with a `split` its sizes too.
+  ByLibrary,       ///< The algorithm that a library picks for each size.
+};
+
 /// What a generator takes of a compilation_info.
 struct GeneratorForm {
   std::string_view backend, word;
+  Sums sums;
   std::vector<int64_t> registerTile, cacheTile; ///< The most that each entry may be.
   std::vector<std::string_view> fields;         ///< Those that it reads, of the ones that only some generators do.
-  bool isLibrary = false;
 
   bool isForCpu() const { return backend == "cpu"; }
+  bool isLibrary() const { return sums == Sums::ByLibrary; }
 };
 const GeneratorForm &formOf(GeneratorId generator);
 

@@ -50,28 +50,34 @@ bool mayShareSumsDifferently(const CompilationInfo &one, CompilationInfo other) 
   return one != other || one.lowering.split > 1;
 }
 
+/// Empty if a kernel's result is the same with either of two variants, the first of which is tried first.
+StringRef whyResultsDiffer(mlir::func::FuncOp function, host::VariantOp earlier, host::VariantOp later) {
+  CompilationInfo one = earlier.getInfo(), other = later.getInfo();
+  Sums sums = formOf(one.translation.generator).sums;
+  if (earlier.getTarget() == later.getTarget())
+    sums = std::max(sums, formOf(other.translation.generator).sums);
+  else if (sums != Sums::ByLibrary)
+    return "";
+  if (sums == Sums::ByLibrary)
+    return "a library computes it, by an algorithm of its own choice";
+  if (sums == Sums::AmongThreads && llvm::any_of(function.front(), addsFloats) && mayShareSumsDifferently(one, other))
+    return "its sizes decide how the accelerator's threads share its sums";
+  if (sums == Sums::Transformed)
+    return "its sizes decide whether it uses Winograd's method, and which";
+  const bool roundsAlike = (one.lowering.staging == Staging::Rows) == (other.lowering.staging == Staging::Rows);
+  if (earlier.getTuned() && (sums != Sums::InOrder || !roundsAlike))
+    return "the tuning file gives it other configurations at other sizes";
+  return "";
+}
+
 /// Empty if all of a kernel's variants add in the same order, or exactly.
 StringRef whyVariantsDiffer(mlir::func::FuncOp function) {
   if (isByteProduct(findAnchor(function)))
     return "";
   SmallVector<host::VariantOp> variants = variantOpsOf(function);
-  for (auto [earlier, later] : llvm::zip(variants, llvm::drop_begin(variants))) {
-    CompilationInfo one = earlier.getInfo(), other = later.getInfo();
-    auto uses = [&](GeneratorId id) { return one.translation.generator == id || other.translation.generator == id; };
-    if (formOf(one.translation.generator).isLibrary)
-      return "a library computes it, by an algorithm of its own choice";
-    if (earlier.getTarget() != later.getTarget())
-      continue;
-    if (deviceOf(function) != Device::Cpu && llvm::any_of(function.front(), addsFloats) &&
-        mayShareSumsDifferently(one, other))
-      return "its sizes decide how the accelerator's threads share its sums";
-    if (uses(GeneratorId::Winograd))
-      return "its sizes decide whether it uses Winograd's method, and which";
-    // A contraction's order is its own, but not whether it rounds, nor how wide a reduction's vectors are.
-    if (earlier.getTuned() && (!uses(GeneratorId::Contraction) ||
-                               (one.lowering.staging == Staging::Rows) != (other.lowering.staging == Staging::Rows)))
-      return "the tuning file gives it other configurations at other sizes";
-  }
+  for (auto [earlier, later] : llvm::zip(variants, llvm::drop_begin(variants)))
+    if (StringRef why = whyResultsDiffer(function, earlier, later); !why.empty())
+      return why;
   return "";
 }
 

@@ -8,9 +8,16 @@ namespace {
 
 using mlir::func::FuncOp;
 
-bool isLibrary(const CompilationInfo &info) { return formOf(info.translation.generator).isLibrary; }
+bool isLibrary(const CompilationInfo &info) { return formOf(info.translation.generator).isLibrary(); }
 
 Variants configureGenerated(FuncOp function) { return generatorOf(generatorsFor(function)[0]).configure(function, {}); }
+
+/// A library may turn out to have no algorithm for its sizes, so the last variant stands by. It then gets no scratch.
+bool lacksStandIn(const Variants &variants) {
+  const CompilationInfo &last = variants.back().info;
+  return isLibrary(last) ||
+         (last.lowering.split > 1 && llvm::any_of(variants, [](const Variant &each) { return isLibrary(each.info); }));
+}
 
 } // namespace
 
@@ -31,8 +38,7 @@ Variants chooseVariants(FuncOp function) {
       offer(variant.info, min(variant.guard, smallnessOf(function)));
     }
   offer(plainest(generated.back().info), 0);
-  // A library may turn out to have no algorithm for its sizes, so generated code stands by. It gets no scratch.
-  if (isLibrary(variants.back().info) || (call && variants.back().info.lowering.split > 1))
+  if (lacksStandIn(variants))
     variants.push_back({plainest(generated.back().info)});
   return variants;
 }
@@ -47,7 +53,7 @@ void offerGenerators(Moves &moves, FuncOp function) {
       moves.offer(isFromLibrary ? "algorithm " + std::to_string(rank) : "generator " + wordFor(call->generator),
                   {{.algorithm = rank}, {call->generator}}, 1 + kCostOfRank * static_cast<double>(rank));
   for (GeneratorId id : generatorsFor(function))
-    for (Variant &other : formOf(id).isLibrary ? Variants() : generatorOf(id).configure(function, {}))
+    for (Variant &other : formOf(id).isLibrary() ? Variants() : generatorOf(id).configure(function, {}))
       if (TranslationInfo &to = other.info.translation;
           to.generator != moves.from.translation.generator && moves.sizeOf(other.guard) >= 0) {
         to.indexBits = moves.sizeOf(smallnessOf(function)) >= 0 ? 32 : 64;
@@ -68,8 +74,7 @@ void narrowTunedGuards(FuncOp function) {
                                                               : 0;
         !provablyLessEqual(0, safe))
       variant.guard = min(variant.guard, safe);
-  // A library that was tuned on one machine may have no algorithm on another.
-  if (variants.back().guard != 0 || isLibrary(variants.back().info))
+  if (variants.back().guard != 0 || lacksStandIn(variants))
     variants.push_back({plainest(configureGenerated(function).back().info)});
   setVariants(function, ops.front().getTarget(), variants);
 }
