@@ -9,7 +9,8 @@ Type halfFor(Operation *op, Precision precision) {
     return mlir::Float16Type::get(op->getContext());
   if (precision == Precision::BFloat16)
     return mlir::BFloat16Type::get(op->getContext());
-  auto nodes = op->getParentOfType<mlir::ModuleOp>()->getAttrOfType<mlir::DictionaryAttr>(kHalfNodesAttr);
+  auto module = op->getParentOfType<mlir::ModuleOp>();
+  auto nodes = module ? module->getAttrOfType<mlir::DictionaryAttr>(kHalfNodesAttr) : nullptr;
   if (!nodes)
     return {};
   auto types = llvm::map_to_vector(nodeNames(op->getLoc()),

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Gelu.h"
 #include "compiler/analysis/Splat.h"
+#include "compiler/analysis/Stencils.h"
 #include "compiler/ir/Builder.h"
 
 namespace pliant {
@@ -209,11 +210,15 @@ bool suitsLibrary(Operation *op) {
     return false;
   // A depthwise convolution is bound by memory, and gains more from having any epilogue fused.
   auto conv = dyn_cast<graph::ConvOp>(op);
-  return !conv || (rankOf(conv) >= 3 && rankOf(conv) <= 4 &&
-                   (conv.getGroups() == 1 || shapeOf(conv.getFilter()).end()[-2] != 1));
+  return !conv || (rankOf(conv) >= 3 && rankOf(conv) <= 4 && !isDepthwise(conv));
 }
 
 LibraryForm formOfProduct(Operation *product, OpFilter isAllowed) { return Matcher(product, isAllowed).withEpilogue(); }
+
+Value withoutUpperBound(Value value) {
+  graph::MapOp bound = mapOf(value, Function::Min);
+  return bound && splatOf(bound.getInputs()[1]) ? bound.getInputs()[0] : Value();
+}
 
 SmallVector<int64_t> outputsFirst(Value filter) {
   auto order = llvm::to_vector(llvm::seq(rankOf(filter)));

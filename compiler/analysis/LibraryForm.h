@@ -62,6 +62,10 @@ using OpFilter = llvm::function_ref<bool(Operation *)>;
 /// lay with its output channels first, which a constant one comes to do only when weights are packed.
 LibraryForm formOfProduct(Operation *product, OpFilter isAllowed);
 
+/// What `value` bounds from above by a constant, as a ReLU6 does; otherwise null. cuDNN cannot apply that bound, and
+/// leaves it to the depthwise convolution that reads the result.
+Value withoutUpperBound(Value value);
+
 /// The order of axes in which cuDNN wants a filter.
 SmallVector<int64_t> outputsFirst(Value filter);
 

@@ -27,6 +27,11 @@ std::optional<Stencil> Stencil::match(Operation *op) {
   return stencil && stencil->taps.back() > 0 && stencil->taps.back() <= kLongestUnrolledLine ? stencil : std::nullopt;
 }
 
+bool isDepthwise(Operation *op) {
+  auto conv = dyn_cast<graph::ConvOp>(op);
+  return conv && conv.getGroups() > 1 && shapeOf(conv.getFilter()).end()[-2] == 1;
+}
+
 bool suitsWinograd(graph::ConvOp conv) {
   constexpr int64_t kLeastChannels = 24;
   // The method keeps 30 bits of a sum of bytes.

@@ -23,6 +23,9 @@ struct Stencil {
   ArrayRef<Dim> low;
 };
 
+/// A convolution with one input channel in each of several groups. It is bound by memory, and its filter is small.
+bool isDepthwise(Operation *op);
+
 /// Whether Winograd's method applies to it, and is worth its transforms.
 bool suitsWinograd(graph::ConvOp conv);
 

@@ -205,8 +205,8 @@ Provider DriverOptions::declare() {
   return {"Task and cache",
           {option<&DriverOptions::task>(
                {"task", "NAME",
-                "The pipeline to run; 'pliant tasks' lists them. The default is onnx-to-executable, or "
-                "graph-to-executable for a .mlir file.",
+                "The pipeline to run; 'pliant tasks' lists them. The default is onnx-to-executable, "
+                "stablehlo-to-executable or graph-to-executable, by the kind of the source.",
                 Recorded::Never}),
            option<&DriverOptions::plugins>(
                {"plugin", "FILE.so", "Load a library of more tasks and extensions.", Recorded::Never, "plugins"}),

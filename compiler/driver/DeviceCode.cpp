@@ -76,7 +76,7 @@ void describeVariants(FuncOp function, std::vector<Module> &modules, format::Mod
     kernel.sizes = variant.sizes.size();
     if (auto device = function->getAttrOfType<mlir::StringAttr>(kMeasuredOnAttr); device && ops[number].getTuned())
       kernel.measured_on = device.str();
-    if (formOf(info.generator).isLibrary) {
+    if (formOf(info.generator).isLibrary()) {
       kernel.routine = format::Routine::Described;
       kernel.call = describeCall(*gpu::findLibraryCall(function), ops[number].getInfo().lowering.algorithm);
       kernel.stand_in = gpu::hasStandIn(ops[number], ops.back()) ? ops.size() - 1 - number : 0;
@@ -107,7 +107,8 @@ std::unique_ptr<format::Blob> storeStandIn(mlir::ModuleOp module, FuncOp functio
   std::filesystem::path source = folder.write("cluster.onnx", encodeCluster(function, Precision::F32)),
                         artifact = folder.pathOf("cluster.pliant");
   CompileOptions options;
-  options.edit<DeviceOptions>().precision = precisionOf(function);
+  if (!function->hasAttr(kOwnPrecisionAttr))
+    options.edit<DeviceOptions>().precision = precisionOf(function);
   Texts &targets = options.edit<DeviceOptions>().targets;
   llvm::append_range(targets, llvm::map_range(targetsOf(module), std::mem_fn(&StringRef::str)));
   llvm::append_range(targets, llvm::map_range(acceleratorsOf(module), std::mem_fn(&AcceleratorTarget::name)));

@@ -1,9 +1,12 @@
 #include "compiler/engine/Halves.h"
 
 #include "compiler/analysis/Splat.h"
+#include "compiler/analysis/Stencils.h"
+#include "compiler/analysis/Strides.h"
+#include "compiler/interpret/Elements.h"
+#include "compiler/interpret/Interpreter.h"
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Symbols.h"
-#include "compiler/plan/Dequantized.h"
 #include "compiler/plan/RoundingRules.h"
 #include "compiler/rewrite/Encodings.h"
 #include "compiler/rewrite/Stored.h"
@@ -37,13 +40,38 @@ Type halfOf(Operation *op, RoundingRules &rules) {
   return mayFollowConvolution(op) ? rules.forStorage(op->getResult(0)) : nullptr;
 }
 
-/// By how many bits to scale weights down so that all are under 1/4. Their sums then seldom exceed the other operand,
-/// and those that become subnormal are a few thousandths of the greatest.
+/// By how many bits to scale weights down so that all are under 1/4. Their sums then seldom exceed the other operand.
+/// But a few outliers must not push the others, or their sums, down among the subnormals.
 int shiftFor(Value weights) {
-  const auto [least, most] = extremesOf(weights).value_or(std::pair(0.0, 0.0));
-  const double peak = std::max(-least, most);
-  return std::isnormal(peak) ? std::max(std::ilogb(peak) + 3, 0) : 0;
+  constexpr int kLeastTypicalExponent = -9;
+  std::vector<double> sizes = interpreter::readAll<double>(evaluateConstant(weights));
+  std::erase_if(sizes, [](double each) { return !std::isnormal(each); });
+  if (sizes.empty())
+    return 0;
+  for (double &each : sizes)
+    each = std::abs(each);
+  const auto median = sizes.begin() + std::ssize(sizes) / 2;
+  std::ranges::nth_element(sizes, median);
+  return std::max(std::min(std::ilogb(std::ranges::max(sizes)) + 3, std::ilogb(*median) - kLeastTypicalExponent), 0);
 }
+
+/// A product's only reader, behind views, where that makes it smaller. Only the reader's result need fit f16.
+struct Shrinking {
+  static std::optional<Shrinking> after(Value product) {
+    Operation *reader = onlyReaderOf(product);
+    if (isView(reader))
+      return after(reader->getResult(0));
+    const auto scaled =
+        llvm::isa_and_present<graph::MapOp>(reader) ? scaledOperandOf(reader->getResult(0)) : std::nullopt;
+    if (!scaled || scaled->second == 0 || std::abs(scaled->second) >= 1)
+      return std::nullopt;
+    return Shrinking{reader, scaled->first, scaled->second};
+  }
+
+  Operation *op;
+  Value operand;
+  double factor;
+};
 
 bool givesScores(Operation *op) {
   if (!op->hasOneUse())
@@ -73,19 +101,40 @@ public:
   }
 
 private:
-  /// TensorRT multiplies in f16 only if the result is f16 too, and a term of a residual stream may outgrow that. So the
-  /// weights are divided by a power of two, and the result gets it back in f32. Without weights, the result stays f32,
-  /// unless it is scores: only with those in f16 does TensorRT make one kernel of an attention.
+  /// TensorRT multiplies in f16 only if the result is f16 too, which is worth its risk for two kinds of product. The
+  /// result of any other stays f32.
   void multiply(graph::MatmulOp op) {
     auto operands = op->getOpOperands();
     mlir::OpOperand *weights = llvm::find_if(
         operands, [](mlir::OpOperand &operand) { return dependsOnConstantsAlone(behindViews(operand.get())); });
-    const bool hasWeights = weights != operands.end();
-    if (!half.isF16() || (!hasWeights && !givesScores(op)))
-      return narrow(operands);
-    const int shift = hasWeights ? shiftFor(behindViews(weights->get())) : 0;
-    for (mlir::OpOperand &operand : operands)
-      operand.set(narrowed(operand.get(), &operand == weights ? shift : 0));
+    if (half.isF16() && givesScores(op))
+      multiplyForScores(op);
+    else if (half.isF16() && weights != operands.end() && !Shrinking::after(op))
+      multiplyByWeights(op, *weights);
+    else
+      narrow(operands);
+  }
+
+  /// Only with scores in f16 does TensorRT make one kernel of an attention. They may fit only once they are scaled, so
+  /// the queries take the scale's power of two.
+  void multiplyForScores(graph::MatmulOp op) {
+    const std::optional<Shrinking> scale = Shrinking::after(op);
+    const int shift = scale ? -std::ilogb(scale->factor) : 0;
+    if (scale) {
+      GraphBuilder b(scale->op);
+      const double rest = std::ldexp(scale->factor, shift);
+      scale->op->getResult(0).replaceAllUsesWith(rest == 1 ? scale->operand
+                                                           : withNumber(b, Function::Mul, scale->operand, rest));
+    }
+    narrow(op->getOpOperands(), &op->getOpOperand(0), shift);
+    widenResult(op);
+  }
+
+  /// A term of a residual stream may outgrow f16. So the weights are divided by a power of two, and the result gets it
+  /// back in f32.
+  void multiplyByWeights(graph::MatmulOp op, mlir::OpOperand &weights) {
+    const int shift = shiftFor(behindViews(weights.get()));
+    narrow(op->getOpOperands(), &weights, shift);
     Value widened = widenResult(op);
     GraphBuilder b(op);
     b.setInsertionPointAfterValue(widened);
@@ -104,9 +153,9 @@ private:
            });
   }
 
-  void narrow(llvm::MutableArrayRef<mlir::OpOperand> operands) {
+  void narrow(llvm::MutableArrayRef<mlir::OpOperand> operands, const mlir::OpOperand *shrunk = nullptr, int shift = 0) {
     for (mlir::OpOperand &operand : operands)
-      operand.set(narrowed(operand.get()));
+      operand.set(narrowed(operand.get(), &operand == shrunk ? shift : 0));
   }
 
   /// The cast goes before any views, where it meets a widening or a constant, and they move half the bytes. The

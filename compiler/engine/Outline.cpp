@@ -193,13 +193,16 @@ private:
     }
   }
 
-  /// That of its first product or table with 16 bits. ONNX Runtime has no products in bf16.
+  /// That of its first product with 16 bits, or else of such a table. ONNX Runtime has no products in bf16.
   Type halfFor(const Cluster &cluster) const {
-    for (Operation *op : precision == Precision::Int4 ? ArrayRef<Operation *>() : cluster.owned)
-      if (Type half = halves.lookup(op);
-          half && isa<graph::MatmulOp, graph::ConvOp, graph::AttentionOp, graph::GatherOp>(op))
-        return half.isF16() || engine == Engine::TensorRt ? half : nullptr;
-    return nullptr;
+    auto firstOf = [&](auto isOfKind) {
+      const auto found =
+          llvm::find_if(cluster.owned, [&](Operation *op) { return isOfKind(op) && halves.contains(op); });
+      return found == cluster.owned.end() ? Type() : halves.lookup(*found);
+    };
+    Type half = firstOf(llvm::IsaPred<graph::MatmulOp, graph::ConvOp, graph::AttentionOp>);
+    half = half ? half : firstOf(llvm::IsaPred<graph::GatherOp>);
+    return half && precision != Precision::Int4 && (half.isF16() || engine == Engine::TensorRt) ? half : nullptr;
   }
 
   void replaceByCall(const Cluster &cluster, ArrayRef<Value> results) {
@@ -228,6 +231,8 @@ private:
         copy->setAttr(kInHalvesAttr, body.getUnitAttr());
     if (half || precision == Precision::Int4)
       function->setAttr(kEnginePrecisionAttr, body.getStringAttr(!half ? "int4" : half.isF16() ? "f16" : "bf16"));
+    if (half && precision == Precision::F32)
+      function->setAttr(kOwnPrecisionAttr, body.getUnitAttr());
     mlir::func::ReturnOp::create(body,
                                  llvm::map_to_vector(results, [&](Value result) { return mapping.lookup(result); }));
 

@@ -124,12 +124,14 @@ Dim vectorIndexOf(const Group &group) {
 }
 
 /// A small tensor that is stretched along the vectors, such as a value for each group of channels, would be gathered
-/// again and again. In memory it is plain vectors.
+/// again and again. In memory it is plain vectors. But an accelerator reads the scales of quantised weights as they
+/// lie.
 bool splitsVectors(Operation *op, const Group &group, const Demand &demand) {
   const Access &access = demand.accesses.front();
   auto isEven = [&](Dim position) { return position.coefficientOf(vectorIndexOf(group)).has_value(); };
   return isa<graph::BroadcastOp>(op) && access.repeated && !access.conditional && !llvm::all_of(access.index, isEven) &&
-         !provablyLessEqual(typeOf(op->getOperand(0)).getNumElements(), 1);
+         !provablyLessEqual(typeOf(op->getOperand(0)).getNumElements(), 1) &&
+         (group.device == Device::Cpu || !dependsOnConstantsAlone(op->getResult(0)));
 }
 
 /// An epilogue stores its vectors whole only if they lie along the root's. A transposing copy is quicker than a
@@ -331,11 +333,8 @@ private:
       return obstacle;
     if (demand.allowed == Inline::Strided)
       return unless(isStridedView(op, group, demand), "a matmul or a gather reads it many times, and wants plain rows");
-    // An accelerator reads quantised weights as they lie.
-    auto isOfCodes = [&] { return group.device != Device::Cpu && dependsOnConstantsAlone(op->getResult(0)); };
     if (isFree(op))
-      return unless(!splitsVectors(op, group, demand) || isOfCodes(),
-                    "its reader would have to gather it lane by lane");
+      return unless(!splitsVectors(op, group, demand), "its reader would have to gather it lane by lane");
     if (op->getBlock() != group.ops.front()->getBlock())
       return "its reader is inside a branch or a loop";
     if (isSequential(op) || isStore(op))
@@ -466,10 +465,7 @@ private:
       }
       if (isByteStencil(op) && operand.getOperandNumber() == 0 && group.device == Device::Cpu)
         allowed = Inline::Widened;
-      // cuDNN leaves the upper bound of a ReLU6 to the depthwise convolution after it.
-      if (Value bounded = operandOfMap(operand.get(), graph::Function::Min, 0);
-          bounded && isa<graph::ConvOp>(op) && libraryCalls.contains(bounded) &&
-          splatOf(operandOfMap(operand.get(), graph::Function::Min, 1)))
+      if (isa<graph::ConvOp>(op) && libraryCalls.contains(withoutUpperBound(operand.get())))
         allowed = Inline::Cheap;
       request(operand.get(), group, {.index = index, .oneToOne = false, .repeated = true}, allowed);
     }

@@ -5,8 +5,11 @@
 #include "compiler/analysis/HalfNodes.h"
 #include "compiler/analysis/Outlined.h"
 #include "compiler/analysis/Splat.h"
+#include "compiler/analysis/Stencils.h"
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/HalfTypes.h"
+#include "compiler/ir/Symbols.h"
+#include "compiler/ir/TensorRt.h"
 #include "compiler/plan/Outline.h"
 #include "compiler/plan/Retyping.h"
 #include "compiler/plan/RoundingRules.h"
@@ -88,7 +91,7 @@ public:
   }
 
 private:
-  /// Gives a copy of the main function with the ops of each kernel in place of its call.
+  /// Gives a copy of the main function with the ops of each kernel and each cluster in place of its call.
   FuncOp inlineCalls() {
     mlir::IRMapping copies;
     auto model = cast<FuncOp>(main->clone(copies));
@@ -108,7 +111,24 @@ private:
       if (deviceOf(kernel.function.get()) != Device::Cpu)
         kernels.try_emplace(call, std::move(kernel));
     });
+    model.walk([&](Operation *op) {
+      if (isEngineCall(op))
+        inlineCluster(op);
+    });
     return model;
+  }
+
+  void inlineCluster(Operation *call) {
+    FuncOp cluster = clusterOf(call);
+    mlir::IRMapping copies;
+    copies.map(cluster.getArguments(), call->getOperands());
+    auto isConstant = [&](Value value) { return constants.contains(value); };
+    for (Operation &op : cluster.front().without_terminator())
+      if (Operation *copy = mlir::OpBuilder(call).clone(op, copies); llvm::all_of(copy->getOperands(), isConstant))
+        constants.insert_range(llvm::make_filter_range(copy->getResults(), dependsOnConstantsAlone));
+    for (auto [result, given] : llvm::zip(call->getResults(), cluster.front().getTerminator()->getOperands()))
+      result.replaceAllUsesWith(copies.lookup(given));
+    call->erase();
   }
 
   Type orF32(Type half) const { return half ? half : f32; }
@@ -192,8 +212,7 @@ private:
       return f32;
     const bool agree = !wishes.types.empty() && wishes.types.front() && llvm::all_equal(wishes.types);
     Type type = agree ? wishes.types.front() : orF32(rules->forStorage(result));
-    // A library would have to round its addends too.
-    return kernel.library && (type != kernel.library || rules->isExtreme(result)) ? f32 : type;
+    return kernel.library && (type != kernel.library || !rules->mayRoundTermsOf(result)) ? f32 : type;
   }
 
   /// The cast goes in the source's own block, so one from outside a loop is made before it.

@@ -134,6 +134,17 @@ void putOutputsFirst(graph::ConvOp conv) {
       b.make<graph::TransposeOp>(elementOf(stored), shapeOf(conv.getFilter()), stored, invertPermutation(order)));
 }
 
+/// Transformers spells "every query" as `position >= 0`, for which the host would test a mask once for each query. This
+/// is no part of `simplify`, since the signatures of the CPU's kernels, and so stored tuning files, include the test.
+void dropTestsOfPositions(mlir::func::FuncOp main) {
+  main.walk([](graph::MapOp map) {
+    auto least = llvm::dyn_cast_if_present<mlir::IntegerAttr>(splatOf(map.getInputs().front()));
+    if (map.getFunction() == graph::Function::LessEqual && least && least.getValue().isZero() &&
+        least.getType().isInteger(64) && behindViews(map.getInputs().back()).getDefiningOp<graph::IotaOp>())
+      map.replaceAllUsesWith(GraphBuilder(map).full(elementOf(map), shapeOf(map), 1));
+  });
+}
+
 } // namespace
 
 void prepareLibraries(mlir::ModuleOp module, Precision precision) {
@@ -159,6 +170,11 @@ void prepareLibraries(mlir::ModuleOp module, Precision precision) {
     for (const llvm::DenseSet<Value> stored = separateStoredValues(main); graph::ConvOp conv : convolutions)
       if (!stored.contains(conv.getFilter()))
         putOutputsFirst(conv);
+  auto isForCudnn = [&](Operation *op) {
+    return isa<graph::AttentionOp>(op) && wantedDevice(op) == Device::Cuda && halfFor(op, precision);
+  };
+  if (llvm::any_of(products, isForCudnn))
+    dropTestsOfPositions(main);
   // What follows looks for values with one reader.
   eraseDeadOps(main);
 
@@ -166,7 +182,7 @@ void prepareLibraries(mlir::ModuleOp module, Precision precision) {
   for (Operation *op : products)
     if (auto attention = dyn_cast<graph::AttentionOp>(op)) {
       const std::optional<Pick> pick = findPick(attention);
-      const bool isSettled = wantedDevice(op) == Device::Cuda && halfFor(op, precision) && spans.add(attention, pick);
+      const bool isSettled = isForCudnn(op) && spans.add(attention, pick);
       if (pick && !isSettled)
         packInPlace(*pick);
     }

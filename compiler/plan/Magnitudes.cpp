@@ -4,8 +4,11 @@
 #include "compiler/analysis/Pivots.h"
 #include "compiler/analysis/Signature.h"
 #include "compiler/analysis/Splat.h"
+#include "compiler/analysis/Stencils.h"
+#include "compiler/interpret/Elements.h"
 #include "compiler/interpret/Interpreter.h"
 #include "compiler/ir/HalfTypes.h"
+#include "compiler/ir/Symbols.h"
 
 #include <bit>
 #include <cmath>
@@ -31,13 +34,27 @@ mlir::OperandRange factorsOf(Operation *product) {
   return isa<graph::AttentionOp>(product) ? product->getOperands().slice(1, 1) : product->getOperands();
 }
 
+/// That of a number whose absolute value is `peak`.
+Magnitude ofPeak(double peak) { return peak <= kMostModest ? Modest : peak < kLeastExtreme ? Unknown : Extreme; }
+
+std::vector<double> numbersIn(Value constant) {
+  return interpreter::readAll<double>(evaluateConstant(behindViews(constant)));
+}
+
 bool isNeverPositive(Value x) { return mapOf(operandOfMap(x, Function::Neg, 0), Function::Abs) != nullptr; }
 
 } // namespace
 
-bool isDepthwise(Operation *op) {
-  auto conv = dyn_cast<graph::ConvOp>(op);
-  return conv && conv.getGroups() > 1 && shapeOf(conv.getFilter()).end()[-2] == 1;
+SmallVector<Handover> handoversOf(Operation *op) {
+  SmallVector<Handover> all;
+  if (!isa<graph::WhileOp, graph::YieldOp>(op))
+    return all;
+  Operation *holder = isa<graph::YieldOp>(op) ? op->getParentOp() : op;
+  for (auto [from, to] : llvm::zip(op->getOperands(), holder->getResults()))
+    all.push_back({from, to});
+  for (auto [from, to] : llvm::zip(op->getOperands(), holder->getRegion(0).getArguments()))
+    all.push_back({from, to});
+  return all;
 }
 
 Value testedForSign(Value truth) {
@@ -50,15 +67,20 @@ Value testedForSign(Value truth) {
 }
 
 Magnitudes::Magnitudes(mlir::func::FuncOp function, const llvm::DenseSet<Value> &constants) : constants(constants) {
-  function.getBody().walk([&](Operation *op) {
-    if (op->getNumResults() != 1 || !mlir::isPure(op) || isa<graph::SymbolOp>(op) || isConstant(op->getResult(0)))
-      return;
-    Value result = op->getResult(0);
-    const Role role = findRole(op);
-    roles[result] = role;
-    if (elementOf(result).isF32())
-      magnitudes.try_emplace(result, find(op));
-  });
+  // What a loop carries reaches ops that have been visited already.
+  for (bool hasGrown = true; std::exchange(hasGrown, false);)
+    function.getBody().walk([&](Operation *op) {
+      for (auto [from, to] : handoversOf(op))
+        if (elementOf(to).isF32() && of(from) == Extreme)
+          hasGrown |= magnitudes.try_emplace(to, Extreme).second;
+      if (op->getNumResults() != 1 || !mlir::isPure(op) || isa<graph::SymbolOp>(op) || isConstant(op->getResult(0)))
+        return;
+      Value result = op->getResult(0);
+      const Role role = findRole(op);
+      roles[result] = role;
+      if (elementOf(result).isF32())
+        magnitudes.insert_or_assign(result, find(op));
+    });
 }
 
 bool Magnitudes::isConstant(Value value) const {
@@ -89,8 +111,7 @@ Magnitude Magnitudes::of(Value value) {
     return elementOf(value).isInteger(1) ? Modest : Unknown;
   if (!isConstant(value))
     return magnitudes.lookup_or(value, Unknown);
-  const float peak = peakOf(value);
-  return peak <= kMostModest ? Modest : peak < kLeastExtreme ? Unknown : Extreme;
+  return ofPeak(peakOf(value));
 }
 
 Magnitude Magnitudes::ofFactor(Value value) {
@@ -164,7 +185,7 @@ Magnitude Magnitudes::ofContraction(Operation *op) {
 }
 
 Magnitude Magnitudes::ofMap(graph::MapOp map) {
-  Value x = map.getInputs().front(), y = map.getInputs().back();
+  Value x = map.getInputs().front();
   switch (map.getFunction()) {
   case Function::Cast:
     return isWidenedBytes(map) ? Activation : of(x);
@@ -193,8 +214,7 @@ Magnitude Magnitudes::ofMap(graph::MapOp map) {
     return ofQuotient(map);
   case Function::Min:
   case Function::Max:
-    // A clip's bounds are often the largest floats.
-    return isConstant(y) ? of(x) : isConstant(x) ? of(y) : ofOperands(map);
+    return ofExtremum(map);
   case Function::Select:
     return ofChoice(map);
   default:
@@ -213,6 +233,20 @@ Magnitude Magnitudes::ofSum(graph::MapOp map) {
   Value x = map.getInputs()[0], y = map.getInputs()[1];
   const bool centres = varies(x) && isStatistic(y) && (of(y) != Extreme || roles.lookup(y) == Role::Reciprocal);
   return centres ? of(x) : ofOperands(map);
+}
+
+Magnitude Magnitudes::ofExtremum(graph::MapOp map) {
+  Value x = map.getInputs()[0], bound = map.getInputs()[1];
+  if (isConstant(x))
+    std::swap(x, bound);
+  if (!isConstant(bound))
+    return ofOperands(map);
+  // A clip's bounds are often the largest floats. Only one on the far side of 0 can make the result larger.
+  const double side = map.getFunction() == Function::Max ? 1 : -1;
+  Magnitude magnitude = of(x);
+  for (double each : numbersIn(bound))
+    magnitude = std::max(magnitude, ofPeak(side * each));
+  return magnitude;
 }
 
 Magnitude Magnitudes::noteNorm(graph::MapOp map, Value row) {
@@ -234,7 +268,11 @@ Magnitude Magnitudes::ofProduct(graph::MapOp map) {
   for (auto [row, factor] : {std::pair(x, y), std::pair(y, x)}) {
     if (roles.lookup(factor) == Role::Reciprocal && of(factor) == Extreme)
       return noteNorm(map, row);
-    if (of(row) == Activation && ofFactor(factor) == Extreme)
+    if (of(row) != Activation)
+      continue;
+    // Quantised weights are as large as their greatest code makes them.
+    if (ofFactor(factor) == Extreme ||
+        (isConstant(factor) && ofPeak(peakOf(factor) * UINT8_MAX) == Extreme && dependsOnConstantsAlone(row)))
       return Extreme;
   }
   return x == y && !mapOf(x, Function::Sin) && !mapOf(x, Function::Cos) ? Extreme : ofOperands(map);
@@ -242,8 +280,12 @@ Magnitude Magnitudes::ofProduct(graph::MapOp map) {
 
 Magnitude Magnitudes::ofQuotient(graph::MapOp map) {
   Value x = map.getInputs()[0], y = map.getInputs()[1];
-  if (isConstant(y))
-    return peakOf(y) * kLeastExtreme <= 1 ? Extreme : std::max(of(x), peakOf(y) * kMostModest < 1 ? Unknown : Modest);
+  if (isConstant(y)) {
+    Magnitude magnitude = of(x);
+    for (double each : numbersIn(y))
+      magnitude = std::max(magnitude, ofPeak(1 / std::abs(each)));
+    return magnitude;
+  }
   if (of(y) != Extreme)
     return std::max(of(x), Unknown);
   if (isStatistic(y))
@@ -252,11 +294,26 @@ Magnitude Magnitudes::ofQuotient(graph::MapOp map) {
   return of(x) == Unknown ? Unknown : Activation;
 }
 
+bool Magnitudes::isCurveOf(Value value, Value x) {
+  while (value != x) {
+    auto map = value.getDefiningOp<graph::MapOp>();
+    if (!map)
+      return false;
+    auto varying =
+        llvm::filter_to_vector(map.getInputs(), [&](Value each) { return !isConstant(each) || of(each) != Modest; });
+    if (varying.size() != 1)
+      return false;
+    value = varying[0];
+  }
+  return true;
+}
+
 Magnitude Magnitudes::ofChoice(graph::MapOp map) {
   // An ELU takes its exponential only where that is small.
   Value tested = testedForSign(map.getInputs()[0]);
   mlir::OperandRange arms = map.getInputs().drop_front();
-  if (tested && llvm::is_contained(arms, tested) && llvm::none_of(arms, [&](Value arm) { return isConstant(arm); }))
+  if (tested && llvm::is_contained(arms, tested) &&
+      llvm::all_of(arms, [&](Value arm) { return isCurveOf(arm, tested); }))
     return of(tested);
   return ofOperands(map);
 }

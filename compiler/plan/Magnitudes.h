@@ -40,12 +40,15 @@ private:
   Magnitude find(Operation *op);
   Magnitude ofMap(graph::MapOp map);
   Magnitude ofSum(graph::MapOp map);
+  Magnitude ofExtremum(graph::MapOp map);
   Magnitude ofProduct(graph::MapOp map);
   Magnitude ofQuotient(graph::MapOp map);
   Magnitude ofChoice(graph::MapOp map);
   Magnitude ofContraction(Operation *op);
   Magnitude ofOperands(Operation *op);
   Magnitude noteNorm(graph::MapOp map, Value row);
+  /// Whether a chain of maps computes it from `x` and modest constants.
+  bool isCurveOf(Value value, Value x);
   /// The greatest absolute value in a constant of f32. A NaN counts as infinite.
   float peakOf(Value constant);
 
@@ -57,8 +60,12 @@ private:
   llvm::DenseSet<Operation *> norms, streams;
 };
 
-/// A convolution with one input channel in each of several groups. It is bound by memory, and its filter is small.
-bool isDepthwise(Operation *op);
+/// A value that a loop or a branch passes on, and one of the values that it becomes.
+struct Handover {
+  Value from, to;
+};
+/// Those of the operands of a loop or a yield. Any other op has none.
+SmallVector<Handover> handoversOf(Operation *op);
 
 /// What a comparison holds against 0, as a ReLU and its relatives do. Null for any other value.
 Value testedForSign(Value truth);

@@ -36,15 +36,31 @@ bool isAbrupt(graph::MapOp map) {
 
 RoundingRules::RoundingRules(mlir::func::FuncOp function, const llvm::DenseSet<Value> &constants, Precision precision)
     : magnitudes(function, constants), precision(precision) {
-  function.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation *op) {
-    if (op->getNumResults() != 1 || !mlir::isPure(op))
-      return;
-    for (mlir::OpOperand &use : op->getOpOperands())
-      if (elementOf(use.get()).isF32() && !magnitudes.isConstant(use.get())) {
-        const Need need = std::max(needs.lookup(use.get()), needOf(use));
-        needs[use.get()] = need;
-      }
-  });
+  // A loop's yield is visited before the ops that read what it carries, so their needs reach it in a further round.
+  for (bool isUnsettled = true; std::exchange(isUnsettled, false);)
+    function.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation *op) {
+      for (auto [from, to] : handoversOf(op))
+        require(from, needs.lookup(to));
+      if (auto loop = dyn_cast<graph::WhileOp>(op))
+        for (auto [from, to] : handoversOf(loop.getBodyRegion().front().getTerminator()))
+          isUnsettled |= needs.lookup(from) < needs.lookup(to);
+      if (op->getNumResults() != 1 || !mlir::isPure(op) || isa<graph::SymbolOp>(op))
+        return;
+      // A cast between the model's own types may have left no op, so its readers say what a value is.
+      const Need declared = !isView(op) && isDeclaredWide(op->getResult(0)) ? Need::Wide : Need::None;
+      for (mlir::OpOperand &use : op->getOpOperands())
+        if (elementOf(use.get()).isF32() && !magnitudes.isConstant(use.get()))
+          require(use.get(), std::max(needOf(use), declared));
+    });
+}
+
+void RoundingRules::require(Value value, Need need) {
+  Need &known = needs[value];
+  known = std::max(known, need);
+}
+
+bool RoundingRules::isDeclaredWide(Value value) const {
+  return elementOf(value).isF32() && value.getDefiningOp() && !halfFor(value.getDefiningOp(), precision);
 }
 
 RoundingRules::Need RoundingRules::needOf(mlir::OpOperand &use) {
@@ -80,7 +96,9 @@ Type RoundingRules::forTable(graph::GatherOp gather) {
     return {};
   if (Type own = findHalfBehind(table))
     return own;
-  const bool fits = needs.lookup(gather) != Need::Exact && magnitudes.ofFactor(table) != Magnitude::Extreme;
+  // The scales of a quantised table only look like one, by a broadcast.
+  const bool fits = provablyLessEqual(typeOf(table).getNumElements(), typeOf(behindViews(table)).getNumElements()) &&
+                    needs.lookup(gather) != Need::Exact && magnitudes.ofFactor(table) != Magnitude::Extreme;
   return fits ? halfFor(gather, precision) : nullptr;
 }
 

@@ -18,18 +18,21 @@ public:
   Type forTable(graph::GatherOp gather);
   /// For a value that one kernel leaves to others, whatever those do with it.
   Type forStorage(Value value);
-  /// Whether it is likely to overflow f16.
-  bool isExtreme(Value value) { return magnitudes.of(value) == Magnitude::Extreme; }
+  /// Whether the terms of a sum may be rounded to 16 bits before they are added, as a library's are.
+  bool mayRoundTermsOf(Value sum) { return magnitudes.of(sum) != Magnitude::Extreme && !isDeclaredWide(sum); }
 
 private:
   /// What the readers of a value ask of it, as far on as the next product or norm.
   enum class Need : uint8_t {
     None,
-    Wide,  ///< It is stored in f32: a score, or a term of a residual stream.
+    Wide,  ///< It is stored in f32: a score, a term of a residual stream, or what a node of f32 reads.
     Exact, ///< And nothing is rounded just to compute it: an angle, or what decides an index or a comparison.
   };
 
   Need needOf(mlir::OpOperand &use);
+  void require(Value value, Need need);
+  /// Whether the source computes it in f32, and no flag allows less.
+  bool isDeclaredWide(Value value) const;
 
   Magnitudes magnitudes;
   Precision precision;

@@ -1,5 +1,6 @@
 #include "compiler/rewrite/Cleanup.h"
 
+#include "compiler/analysis/HalfNodes.h"
 #include "compiler/ir/Graph.h"
 
 #include "mlir/IR/Dominance.h"
@@ -8,6 +9,18 @@
 #include "mlir/Transforms/CSE.h"
 
 namespace pliant {
+namespace {
+
+/// An op's nodes say whether it may use 16 bits. One that comes to stand for a node of another type names that too.
+struct DeclaredTypeKeeper : mlir::RewriterBase::Listener {
+  void notifyOperationReplaced(Operation *merged, Operation *kept) override {
+    if (Type half = halfFor(kept, Precision::F32); half && half != halfFor(merged, Precision::F32))
+      kept->setLoc(mlir::FusedLoc::get(kept->getContext(), {kept->getLoc(), merged->getLoc()}));
+  }
+  using Listener::notifyOperationReplaced;
+};
+
+} // namespace
 
 void eraseDeadOps(mlir::Operation *root) {
   root->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](mlir::Operation *op) {
@@ -29,7 +42,8 @@ void removeRedundantOps(mlir::Operation *root) {
     if (!op->use_empty() && llvm::all_of(op->getUses(), servesRanges))
       op->setDiscardableAttr(mark, mlir::UnitAttr::get(op->getContext()));
   });
-  mlir::IRRewriter rewriter(root->getContext());
+  DeclaredTypeKeeper keeper;
+  mlir::IRRewriter rewriter(root->getContext(), &keeper);
   mlir::DominanceInfo dominance(root);
   mlir::eliminateCommonSubExpressions(rewriter, dominance, root);
   root->walk([&](Operation *op) { op->removeDiscardableAttr(mark); });

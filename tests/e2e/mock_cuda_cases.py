@@ -9,6 +9,7 @@ import pytest
 import pliant
 from accelerators import LOAD, MOCK_CUDA, run_python
 from engine_models import OFFLOADED
+from half_models import ROUNDOFF, error_of
 from mock_device import MOCK, address_of, counts
 from onnx_text import assert_matches_reference, model, sizes, weights
 
@@ -133,6 +134,15 @@ def test_a_cluster_that_the_engine_refuses_runs_on_pliants_kernels(name, target,
     proto, runs, options = OFFLOADED[name]
     assert_matches_reference(proto, runs, target=target, offload="tensorrt", **options)
     assert "the mock refuses the cluster" in capfd.readouterr().err
+
+
+def test_the_f32_part_of_a_refused_cluster_stays_f32(monkeypatch):
+    monkeypatch.setenv("MOCK_CUDA_REFUSES", "1")
+    body = "_a = MatMul(x, half) \n _wide = Cast<to = 1>(_a) \n _b = MatMul(_wide, large) \n y = MatMul(_b, w)"
+    w, feed = weights(32, 32) / 6, {"x": (weights(4, 32) * 300).astype(np.float16)}
+    proto = model("float16[4, 32] x", body, half=w.astype(np.float16), large=w * 1000, w=w)
+    got = pliant.compile(proto, target=TARGET, offload="tensorrt").run(feed)["y"]
+    assert error_of(got, pliant.compile(proto).run(feed)["y"]) < 2 * ROUNDOFF["f16"]
 
 
 @pytest.mark.parametrize(("side", "is_offloaded"), [(316, True), (317, False)])

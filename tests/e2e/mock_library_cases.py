@@ -13,6 +13,7 @@ from library_models import masked_feed
 from mock_device import counted, counts
 from onnx_text import assert_same, model, reference_session, weights
 from stored import products
+from tunings import default_of, entry, infos_of, write_tuning
 
 TARGET = "cuda:sm_90"
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("*/cuda.pliant"))
@@ -33,6 +34,36 @@ def test_new_sizes_need_a_plan_each_and_attention_a_kernel(monkeypatch):
     with counted() as growth:
         assert error_of(compiled.run(feed)["y"], reference_session(proto).run(None, feed)[0]) < 0.03
     assert growth["attentions"] == growth["matmuls"] == 0
+
+
+def test_a_tuned_kernel_that_needs_scratch_does_not_stand_in_for_a_library(tmp_path, monkeypatch):
+    w = weights(4096, 32) / 64
+    proto = model("float[n, 4096] x", "y = MatMul(x, w)", w=w)
+    (kernel,), (generated,) = (pliant.compile(proto, target=each).inspect()["kernels"] for each in (TARGET, "opencl"))
+    split = next(str(info) for info in infos_of(generated) if info.lowering_config.split > 1)
+    anywhere = pliant.CompilationInfo.parse(split.replace("index_bits = 32", "index_bits = 64"))
+    tuned = entry(kernel, ({"rows": [2, 99]}, default_of(kernel["variants"][0])), anywhere)
+    compiled = pliant.compile(proto, target=TARGET, tuning=write_tuning(tmp_path / "t.json", tuned))
+    monkeypatch.setenv("MOCK_CUDA_ALGORITHMS", "0")
+    x = weights(3, 4096)
+    assert error_of(compiled.run({"x": x})["y"], x @ w) < 1e-5
+
+
+def test_a_condition_that_every_query_meets_is_not_tested_for_each():
+    body = """
+        _length = Shape<start = 2, end = 3>(x)
+        _count = Squeeze(_length)
+        _positions = Range(zero, _count, one)
+        _column = Unsqueeze(_positions, last)
+        _every = GreaterOrEqual(_column, zero)
+        _visible = And(_every, mask)
+        y = Attention(x, x, x, _visible)
+    """
+    proto = model("float[b, 2, n, 16] x, bool[b, 1, 1, n] mask", body, opset=23, zero=0, one=1, last=[1])
+    compiled = pliant.compile(proto, target=TARGET, precision="f16", dim_names="promise")
+    costs = [each["flops"] for each in compiled.inspect()["kernels"] if each["device"] == "cpu"]
+    assert costs
+    assert not any("n*n" in cost for cost in costs)
 
 
 def test_a_convolution_that_cudnn_compiles_serves_all_sizes():

@@ -110,6 +110,39 @@ def test_a_model_saved_in_16_bits_is_one_cluster_that_holds_its_weights(precisio
     assert error_of(got, expected) < 2 * ROUNDOFF[precision]
 
 
+SPIKED = weights(64, 64) / 50
+SPIKED[0, 0] = 2000
+STRAINED = {
+    "scores that fit only once scaled": ("y = Attention(x, x, x)", 40 + weights(1, 1, 4, 64), {}),
+    "sums that fit only once scaled": (
+        "y = Gemm<alpha = 0.01>(x, w)",
+        np.full((4, 64), 8000),
+        {"w": 0.2 + weights(64, 64) / 200},
+    ),
+    "one weight far above the rest": ("y = MatMul(x, w)", weights(4, 64) / 20, {"w": SPIKED}),
+}
+
+
+@pytest.mark.parametrize("name", STRAINED)
+def test_a_model_saved_in_f16_keeps_its_range(name, tmp_path):
+    body, x, constants = STRAINED[name]
+    halves = {key: value.astype(np.float16) for key, value in constants.items()}
+    sizes = ", ".join(["n", *map(str, x.shape[1:])])
+    proto, x = model(f"float16[{sizes}] x", body, opset=23, **halves), x.astype(np.float16)
+    cluster = Cluster(proto, tmp_path)
+    got = cluster.run({cluster.graph.input[0].name: x.astype(np.float32)})
+    expected = pliant.compile(proto).run({"x": x})["y"]
+    # The first column is the outlier's, and would hide the others.
+    assert error_of(got.reshape(expected.shape)[..., 1:], expected[..., 1:]) < ROUNDINGS * ROUNDOFF["f16"]
+
+
+def test_the_flag_outranks_the_type_of_a_table(tmp_path):
+    half = weights(32, 32).astype(np.float16)
+    proto = model("int64[n] ids", "_rows = Gather(table, ids) \n y = MatMul(_rows, w)", table=half, w=half.T)
+    cluster = Cluster(proto, tmp_path, precision="bf16")
+    assert (cluster.engine["precision"], cluster.types_read_by("MatMul")) == ("bf16", {TensorProto.BFLOAT16})
+
+
 def test_int4_is_symmetric_in_blocks_of_64_and_spares_the_last_layer(tmp_path):
     first, last = weights(128, 96), weights(96, 64)
     first[:64, 0] = 0

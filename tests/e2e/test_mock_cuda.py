@@ -25,6 +25,8 @@ def test_the_device_suite():
         "test_device_halves.py::test_a_residual_stream_may_outgrow_f16",
         "test_device_halves.py::test_a_residual_is_not_rounded_for_being_an_operand_too",
         "test_device_halves.py::test_convolutions_write_the_parts_of_a_concat",
+        "test_device_ranges.py::test_what_the_source_computes_in_f32_stays_so",
+        "test_device_ranges.py::test_the_flag_spares_what_would_not_fit",
         "test_device_state.py",
         "test_device_tuning.py::test_an_algorithm_holds_only_where_it_was_measured",
         "test_device_tuning.py::test_moves_among_a_librarys_algorithms_and_away_from_it",

@@ -31,7 +31,7 @@ std::optional<Stencil> findStencil(mlir::func::FuncOp function) {
   return Stencil::match(anchor ? anchor : findPoolOfBytes(function));
 }
 
-bool isDepthwise(mlir::func::FuncOp function) { return findStencil(function) && !findStencilAfterConv(function); }
+bool hasLoneStencil(mlir::func::FuncOp function) { return findStencil(function) && !findStencilAfterConv(function); }
 
 Variants configureDepthwise(mlir::func::FuncOp function, const Target &target) {
   Stencil stencil = *findStencil(function);
@@ -53,7 +53,7 @@ Launch generateDepthwise(Kernel &kernel) {
 
 } // namespace
 
-const Generator kDepthwise{.matches = isDepthwise,
+const Generator kDepthwise{.matches = hasLoneStencil,
                            .configure = configureDepthwise,
                            .offer = offerDepthwise,
                            .emit = emitWith<generateDepthwise>};
