@@ -271,8 +271,9 @@ typedef struct pliant_step_part {
   int64_t last_positions;
 } pliant_step_part;
 
-/* Runs several of the model's states together, so that they share the reading of its weights. Each gets exactly what
- * pliant_state_run would give it. A step that fails leaves every state as it was, and NULLs in all the outputs. */
+/* Runs several of the model's states together, so that they share the reading of its weights. Each gets what
+ * pliant_state_run would give it, on the CPU to the last bit. A step that fails leaves every state as it was, and NULLs
+ * in all the outputs. */
 PLIANT_API pliant_status pliant_model_step(pliant_model *model, const pliant_step_part *parts, size_t part_count,
                                            const pliant_run_options *options);
 

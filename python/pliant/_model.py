@@ -178,8 +178,8 @@ class Model:
     ) -> list[dict[str, NDArray[Any]]]:
         """Runs several of its states together, each on its own inputs, so that they share the reading of the weights.
 
-        Each gets exactly what `State.run` would give it. `last` is for them all, or a list with an entry for each. A
-        step that fails changes no state.
+        Each gets what `State.run` would give it, on the CPU to the last bit. `last` is for them all, or a list with an
+        entry for each. A step that fails changes no state.
         """
         pairs = list(parts)
         counts = last if isinstance(last, Sequence) else [last] * len(pairs)

@@ -152,7 +152,7 @@ void addCommands(CLI::App &app, Arguments &a) {
       ->excludes("--input");
   verify
       .add_option("--rtol", a.verify.tolerance,
-                  "The relative error to allow. The default is 1e-3, or 0.1 with --precision bf16.")
+                  "The relative error to allow. The default is 1e-3, or 0.1 if products are in 16 bits or fewer.")
       ->type_name("R")
       ->check(CLI::Validator(
           [](const std::string &text) {
