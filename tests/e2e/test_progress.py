@@ -5,6 +5,7 @@ import pty
 import re
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import pytest
@@ -26,7 +27,12 @@ def start(command, folder, stderr):
     (folder / "m.onnx").write_bytes(lookup().SerializeToString())
     (folder / "gated_cc").write_text('cat gate && exec cc "$@"')
     os.mkfifo(folder / "gate")
-    return subprocess.Popen(command, cwd=folder, stderr=stderr), (folder / "gate").open("w")
+    child = subprocess.Popen(command, cwd=folder, stderr=stderr)
+    while child.poll() is None:
+        with suppress(OSError):  # Until the pipe has a reader.
+            return child, open(os.open(folder / "gate", os.O_WRONLY | os.O_NONBLOCK), "w")
+        time.sleep(0.01)
+    pytest.fail(f"the compile ended early, with status {child.returncode}")
 
 
 @pytest.mark.parametrize("caller", COMMANDS)
