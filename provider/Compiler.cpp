@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstring>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <spawn.h>
 #include <sstream>
 #include <sys/socket.h>
@@ -68,14 +69,40 @@ pid_t spawn(std::vector<std::string> command, std::span<const Descriptor> descri
   return process;
 }
 
-/// A part has only some of the model's dimensions and inputs, and the compiler refuses a name that it lacks.
+bool hasDimension(const Value &input, const std::string &name) {
+  for (size_t axis = 0; axis < input.sizeNames.size(); ++axis)
+    if (const std::string &own = input.sizeNames[axis];
+        input.certainSizes[axis] < 0 && name == (own.empty() ? input.name + ".dim" + std::to_string(axis) : own))
+      return true;
+  return false;
+}
+
+/// A part has only some of the model's dimensions, inputs and nodes, and the compiler refuses a name that it lacks.
 bool concerns(const Settings::Flag &flag, const Region &region) {
   const std::string name = flag.text.substr(0, flag.text.rfind('='));
   if (flag.name == "dim")
-    return std::ranges::any_of(region.inputs, [&](const Value *input) {
-      return std::ranges::count(input->sizeNames, name) != 0 || name.starts_with(input->name + ".dim");
-    });
+    return std::ranges::any_of(region.inputs, [&](const Value *input) { return hasDimension(*input, name); });
+  if (flag.name == "place")
+    return region.contains(
+        [&](const Node &node) { return node.name == name || fnmatch(name.c_str(), node.name.c_str(), 0) == 0; });
   return flag.name != "value-bounds" || std::ranges::count(region.inputs, name, &Value::name) != 0;
+}
+
+std::shared_ptr<const runtime::Artifact> runCompiler(const Settings &settings, std::vector<std::string> arguments,
+                                                     const ModelFiles &files, const OrtLogger *logger) {
+  Child child(settings.compiler, std::move(arguments), files);
+  std::shared_ptr<const runtime::Artifact> artifact;
+  while (!artifact) {
+    try {
+      artifact = std::make_shared<runtime::Artifact>(child.receive());
+    } catch (const format::ArtifactError &) {
+      child.send('n'); // The cache lacks it, or has it damaged.
+    }
+  }
+  child.send('y');
+  if (const std::string notes = child.finish(); !notes.empty())
+    ort::log(logger, ort::OrtLoggingLevel::Warning, notes);
+  return artifact;
 }
 
 } // namespace
@@ -165,19 +192,15 @@ std::shared_ptr<const runtime::Artifact> compile(const Graph &graph, const Regio
     if (concerns(flag, region) && (givesFinalOutputs || flag.name != "padding" || flag.text != "zero"))
       arguments.push_back("--" + flag.name + "=" + flag.text);
 
-  Child child(settings.compiler, std::move(arguments), files);
-  std::shared_ptr<const runtime::Artifact> artifact;
-  while (!artifact) {
-    try {
-      artifact = std::make_shared<runtime::Artifact>(child.receive());
-    } catch (const format::ArtifactError &) {
-      child.send('n'); // The cache lacks it, or has it damaged.
-    }
+  try {
+    return runCompiler(settings, arguments, files, logger);
+  } catch (const Failure &) {
+    // The promised sizes may never reach a branch, and make no sense in it.
+    const auto isPromise = [](const std::string &argument) { return argument.starts_with("--dim="); };
+    if (graph.owner != "If" || std::erase_if(arguments, isPromise) == 0)
+      throw;
+    return runCompiler(settings, arguments, files, logger);
   }
-  child.send('y');
-  if (const std::string notes = child.finish(); !notes.empty())
-    ort::log(logger, ort::OrtLoggingLevel::Warning, notes);
-  return artifact;
 }
 
 } // namespace pliant::provider

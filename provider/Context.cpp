@@ -3,6 +3,7 @@
 #include "provider/OnnxWriter.h"
 #include "runtime/format/AtomicFile.h"
 
+#include <sstream>
 #include <utility>
 
 namespace pliant::provider {
@@ -43,6 +44,14 @@ bool isOwnContext(const Node &node) {
          attributeOf(node, "source", OrtOpAttrType::String) == kName;
 }
 
+std::vector<std::string> weightsInContext(const Node &node) {
+  std::vector<std::string> names;
+  std::istringstream notes(attributeOf(node, "notes", OrtOpAttrType::String));
+  for (std::string name; std::getline(notes, name, '\0');)
+    names.push_back(name);
+  return names;
+}
+
 std::shared_ptr<const runtime::Artifact> readContext(const Node &node, const Graph &graph, const Settings &settings) {
   const std::string context = attributeOf(node, "ep_cache_context", OrtOpAttrType::String);
   if (attributeOf(node, "embed_mode", OrtOpAttrType::Int) != std::string(sizeof(int64_t), '\0'))
@@ -81,6 +90,11 @@ OrtNode *writeContext(const runtime::Artifact &artifact, const PortNames &names,
   add("embed_mode", &embeds, 1, OrtOpAttrType::Int);
   addText("ep_cache_context", context);
   addText("ep_sdk_version", PLIANT_VERSION);
+  std::string notes;
+  for (const std::string &weight : names.weights)
+    notes += weight + '\0';
+  if (!notes.empty())
+    addText("notes", notes);
   addText("partition_name", nodeName);
   addText("source", kName);
 

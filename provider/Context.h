@@ -9,6 +9,9 @@ namespace pliant::provider {
 /// Whether it is an EPContext node that this provider wrote.
 bool isOwnContext(const Node &node);
 
+/// The source's initializers that are compiled into it.
+std::vector<std::string> weightsInContext(const Node &node);
+
 std::shared_ptr<const runtime::Artifact> readContext(const Node &node, const Graph &graph, const Settings &settings);
 
 /// Unless the artifact is to be embedded, writes it beside the context model. The caller owns the node.

@@ -20,6 +20,16 @@ void readType(const OrtValueInfo *info, Value &value) {
   value.shape = askAll<int64_t>(GetDimensionsCount, GetDimensions, tensor);
   for (const char *name : askAll<const char *>(GetDimensionsCount, GetSymbolicDimensions, tensor))
     value.sizeNames.emplace_back(name ? name : "");
+  value.certainSizes.assign(value.shape->size(), -1);
+}
+
+void readSubgraphs(Node &node, Replacements &replacements) {
+  std::vector<const OrtGraph *> handles(ask<size_t>(Node_GetNumSubgraphs, node.handle));
+  std::vector<const char *> names(handles.size());
+  if (!handles.empty())
+    check(Node_GetSubgraphs(node.handle, handles.data(), handles.size(), names.data()));
+  for (size_t i = 0; i < handles.size(); ++i)
+    node.subgraphs[names[i]] = std::make_unique<Graph>(handles[i], replacements);
 }
 
 } // namespace
@@ -29,9 +39,16 @@ void Value::learn(const std::vector<int64_t> &sizes) {
     shape = sizes;
     sizeNames.assign(sizes.size(), "");
   }
+  certainSizes.resize(sizes.size(), -1);
   for (size_t axis = 0; axis < sizes.size(); ++axis)
     if (sizes[axis] >= 0)
-      (*shape)[axis] = sizes[axis];
+      (*shape)[axis] = certainSizes[axis] = sizes[axis];
+}
+
+bool Node::contains(const std::function<bool(const Node &)> &holds) const {
+  return holds(*this) || std::ranges::any_of(subgraphs, [&](const auto &each) {
+           return std::ranges::any_of(each.second->nodes, [&](const Node &inner) { return inner.contains(holds); });
+         });
 }
 
 Graph::Graph(const OrtGraph *handle, Replacements &replacements) : modelPath(askText(Graph_GetModelPath, handle)) {
@@ -43,7 +60,10 @@ Graph::Graph(const OrtGraph *handle, Replacements &replacements) : modelPath(ask
     if (isNew) {
       value.name = entry->first;
       readType(info, value);
+      value.isFromOutside = ask<bool>(ValueInfo_IsFromOuterScope, info);
       if (ask<bool>(ValueInfo_IsConstantInitializer, info)) {
+        if (value.shape)
+          value.certainSizes = *value.shape;
         value.isReplaced = replacements.contains(value.name);
         value.constant = value.isReplaced ? nullptr : info;
       }
@@ -69,6 +89,10 @@ Graph::Graph(const OrtGraph *handle, Replacements &replacements) : modelPath(ask
                                          .outputs = valuesOf(Node_GetNumOutputs, Node_GetOutputs, each),
                                          .read = valuesOf(Node_GetNumImplicitInputs, Node_GetImplicitInputs, each),
                                          .isTaken = !askText(Node_GetEpName, each).empty()});
+    // As the compiler would name it, so that options can.
+    if (node.name.empty())
+      node.name = node.type + "_" + std::to_string(node.position);
+    readSubgraphs(node, replacements);
     node.read.insert(node.read.begin(), node.inputs.begin(), node.inputs.end());
     std::erase(node.read, nullptr);
     for (Value *value : node.read)
@@ -77,7 +101,9 @@ Graph::Graph(const OrtGraph *handle, Replacements &replacements) : modelPath(ask
       if (value)
         value->maker = &node;
   }
-  for (Value *value : valuesOf(Graph_GetNumOutputs, Graph_GetOutputs, handle))
+  inputs = valuesOf(Graph_GetNumInputs, Graph_GetInputs, handle);
+  outputs = valuesOf(Graph_GetNumOutputs, Graph_GetOutputs, handle);
+  for (Value *value : outputs)
     value->isOutput = true;
 
   std::vector<const char *> domains(ask<size_t>(Graph_GetNumOperatorSets, handle));
@@ -102,6 +128,10 @@ Region::Region(std::vector<const Node *> members) : nodes(std::move(members)) {
         outputs.push_back(value);
     }
   }
+}
+
+bool Region::contains(const std::function<bool(const Node &)> &holds) const {
+  return std::ranges::any_of(nodes, [&](const Node *node) { return node->contains(holds); });
 }
 
 } // namespace pliant::provider

@@ -44,7 +44,18 @@ enum ModelField { IrVersion = 1, ModelGraph = 7, OpsetImport = 8 };
 enum GraphField { GraphNode = 1, Initializer = 5, GraphInput = 11, GraphOutput = 12 };
 enum NodeField { NodeInput = 1, NodeOutput = 2, NodeName = 3, OpType = 4, NodeAttribute = 5, NodeDomain = 7 };
 enum TensorField { Dims = 1, DataType = 2, TensorName = 8, RawData = 9, ExternalData = 13, DataLocation = 14 };
-enum AttributeField { AttributeName = 1, F = 2, I = 3, S = 4, T = 5, Floats = 7, Ints = 8, Strings = 9, Kind = 20 };
+enum AttributeField {
+  AttributeName = 1,
+  F = 2,
+  I = 3,
+  S = 4,
+  T = 5,
+  G = 6,
+  Floats = 7,
+  Ints = 8,
+  Strings = 9,
+  Kind = 20
+};
 // NOLINTEND(performance-enum-size)
 
 Message tensorHeader(const TensorView &tensor) {
@@ -95,21 +106,14 @@ Message encodeAttribute(const OrtOpAttr *attribute) {
   }
 }
 
-Message encodeNode(const Node &node) {
-  Message message;
-  for (const Value *input : node.inputs)
-    message.text(NodeInput, input ? input->name : "");
-  for (const Value *output : node.outputs)
-    message.text(NodeOutput, output ? output->name : "");
-  message.text(NodeName, node.name).text(OpType, node.type).text(NodeDomain, node.domain);
-  // They come in no fixed order, and the cache goes by the model's bytes.
+/// All but its subgraphs. They come in no fixed order, and the cache goes by the model's bytes.
+std::vector<std::string> encodePlainAttributes(const Node &node) {
   std::vector<std::string> attributes;
   for (const OrtOpAttr *each : askAll<const OrtOpAttr *>(Node_GetNumAttributes, Node_GetAttributes, node.handle))
-    attributes.push_back(encodeAttribute(each).bytes);
+    if (!node.subgraphs.contains(askText(OpAttr_GetName, each)))
+      attributes.push_back(encodeAttribute(each).bytes);
   std::ranges::sort(attributes);
-  for (const std::string &attribute : attributes)
-    message.text(NodeAttribute, attribute);
-  return message;
+  return attributes;
 }
 
 /// A ValueInfoProto.
@@ -118,7 +122,7 @@ Message encodeValue(const Value &value) {
   tensor.number(1, static_cast<int>(value.type));
   if (value.shape) {
     for (size_t axis = 0; axis < value.shape->size(); ++axis)
-      if (const int64_t size = (*value.shape)[axis]; size >= 0)
+      if (const int64_t size = value.certainSizes[axis]; size >= 0)
         shape.part(1, Message().number(1, size));
       else
         shape.part(1, Message().text(2, value.sizeNames[axis]));
@@ -150,6 +154,37 @@ Message encodeConstant(const Value &value, Purpose purpose, ScratchFile &weights
   return message.number(DataLocation, 1);
 }
 
+Message encodeNode(const Node &node, Purpose purpose, ScratchFile &weights);
+
+Message encodeSubgraph(const Graph &graph, Purpose purpose, ScratchFile &weights) {
+  Message body;
+  for (const Node &node : graph.nodes)
+    body.part(GraphNode, encodeNode(node, purpose, weights));
+  for (const auto &[name, value] : graph.values)
+    if (value.constant && !value.isFromOutside)
+      body.part(Initializer, encodeConstant(value, purpose, weights));
+  for (const Value *input : graph.inputs)
+    body.part(GraphInput, encodeValue(*input));
+  for (const Value *output : graph.outputs)
+    body.part(GraphOutput, encodeValue(*output));
+  return body;
+}
+
+Message encodeNode(const Node &node, Purpose purpose, ScratchFile &weights) {
+  Message message;
+  for (const Value *input : node.inputs)
+    message.text(NodeInput, input ? input->name : "");
+  for (const Value *output : node.outputs)
+    message.text(NodeOutput, output ? output->name : "");
+  message.text(NodeName, node.name).text(OpType, node.type).text(NodeDomain, node.domain);
+  for (const std::string &attribute : encodePlainAttributes(node))
+    message.text(NodeAttribute, attribute);
+  for (const auto &[name, graph] : node.subgraphs)
+    message.part(NodeAttribute,
+                 Message().text(AttributeName, name).number(Kind, 5).part(G, encodeSubgraph(*graph, purpose, weights)));
+  return message;
+}
+
 } // namespace
 
 std::string attributeBytes(const OrtOpAttr *attribute, OrtOpAttrType type) {
@@ -163,7 +198,7 @@ std::string attributeBytes(const OrtOpAttr *attribute, OrtOpAttrType type) {
 }
 
 bool hasPlainAttributes(const Node &node) try {
-  encodeNode(node);
+  encodePlainAttributes(node);
   return true;
 } catch (const Failure &) {
   return false;
@@ -175,7 +210,7 @@ void writeModel(const Graph &graph, const Region &region, Purpose purpose, Model
   files.weights.resize(0);
   Message body;
   for (const Node *node : region.nodes)
-    body.part(GraphNode, encodeNode(*node));
+    body.part(GraphNode, encodeNode(*node, purpose, files.weights));
   for (const Value *constant : region.constants)
     body.part(Initializer, encodeConstant(*constant, purpose, files.weights));
   for (const Value *input : region.inputs)
@@ -190,7 +225,7 @@ void writeModel(const Graph &graph, const Region &region, Purpose purpose, Model
   Message model;
   model.number(IrVersion, kIrVersion).part(ModelGraph, body);
   for (const auto &[domain, version] : graph.opsets)
-    if (domain.empty() || std::ranges::find(region.nodes, domain, &Node::domain) != region.nodes.end())
+    if (domain.empty() || region.contains([&](const Node &node) { return node.domain == domain; }))
       model.part(OpsetImport, Message().text(1, domain).number(2, version));
   files.model.append(model.bytes);
 }

@@ -21,7 +21,7 @@ enum class Purpose : uint8_t {
 /// Replaces what the files hold.
 void writeModel(const Graph &graph, const Region &region, Purpose purpose, ModelFiles &files);
 
-/// Whether `writeModel` can write all its attributes.
+/// Whether `writeModel` can write all its attributes. It says nothing of the nodes in its subgraphs.
 bool hasPlainAttributes(const Node &node);
 
 /// The bytes of an attribute that is no tensor or graph.

@@ -110,8 +110,12 @@ void Part::compute(OrtKernelContext *context) {
   size_t bytes = 0;
   for (const size_t place : inputPlaces) {
     const TensorView tensor(ask<const OrtValue *>(KernelContext_GetInput, context, place));
-    inputs.push_back({model.ports().inputs[inputs.size()].name, static_cast<pliant_type>(tensor.type),
-                      tensor.shape.size(), tensor.shape.data(), std::as_bytes(std::span(tensor.bytes)).data()});
+    const pliant_port &port = model.ports().inputs[inputs.size()];
+    // ONNX Runtime lets any array of one element stand for a scalar.
+    const bool isScalar =
+        port.shape.empty() && std::ranges::all_of(tensor.shape, [](int64_t size) { return size == 1; });
+    inputs.push_back({port.name, static_cast<pliant_type>(tensor.type), isScalar ? 0 : tensor.shape.size(),
+                      tensor.shape.data(), std::as_bytes(std::span(tensor.bytes)).data()});
     inputBytes.push_back(tensor.bytes);
     bytes += tensor.bytes.size();
   }

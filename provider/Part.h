@@ -9,6 +9,7 @@ namespace pliant::provider {
 /// The names that a graph has for an artifact's inputs and outputs, in the artifact's order.
 struct PortNames {
   std::vector<std::string> inputs, outputs;
+  std::vector<std::string> weights; ///< The initializers that are compiled in.
 };
 
 /// It starts no threads: those of the session's pool work for it during each run.

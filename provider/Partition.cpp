@@ -23,18 +23,29 @@ std::vector<Value *> operandsOf(const Node &node) {
   return operands;
 }
 
+/// A replacement reaches a part only as an input, which a subgraph's own weight cannot be.
+bool hasReplacedWeights(const Node &node) {
+  return std::ranges::any_of(node.subgraphs, [](const auto &subgraph) {
+    return std::ranges::any_of(subgraph.second->values,
+                               [](const auto &each) { return each.second.isReplaced && !each.second.isFromOutside; });
+  });
+}
+
 /// What shows without asking the compiler.
-std::string objectionTo(const Node &node) {
-  // ONNX Runtime offers each subgraph by itself, before the node that holds it.
-  if (ort::ask<size_t>(ort::Node_GetNumSubgraphs, node.handle) != 0)
+std::string objectionTo(const Node &node, const Settings &settings) {
+  // ONNX Runtime offers each subgraph by itself, before the node that holds it. A context model can have no parts
+  // there.
+  if (!node.subgraphs.empty() && !settings.writesContext)
     return "it has subgraphs, which get parts of their own";
+  if (node.contains(hasReplacedWeights))
+    return "the options replace a weight in its subgraphs";
   for (const Value *value : operandsOf(node))
     if (!canPass(*value))
       return "'" + value->name + "' is " +
              (value->type == Type::String      ? "text"
               : value->type == Type::Undefined ? "not known to be a tensor"
                                                : "of a type that cannot be handed to Pliant");
-  return hasPlainAttributes(node) ? "" : "it has an attribute that a provider cannot read";
+  return node.contains(std::not_fn(hasPlainAttributes)) ? "it has an attribute that a provider cannot read" : "";
 }
 
 bool mayBeLarge(const Value *value) {
@@ -55,21 +66,23 @@ bool gains(const Region &part) {
   constexpr std::array kFree = {"Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsqueeze"};
   constexpr int kLeastPasses = 4;
   int passes = 0;
-  for (const Node *node : part.nodes) {
-    if (std::ranges::count(kFree, node->type) != 0 || std::ranges::none_of(operandsOf(*node), mayBeLarge))
-      continue;
-    if (std::ranges::any_of(kProducts, [&](const char *word) { return node->type.find(word) != std::string::npos; }))
-      return true;
-    ++passes;
-  }
-  return passes >= kLeastPasses;
+  return part.contains([&](const Node &node) {
+    if (std::ranges::count(kFree, node.type) != 0 || std::ranges::none_of(operandsOf(node), mayBeLarge))
+      return false;
+    return ++passes >= kLeastPasses ||
+           std::ranges::any_of(kProducts, [&](const char *word) { return node.type.find(word) != std::string::npos; });
+  });
 }
 
 class Partitioner {
 public:
   Partitioner(Graph &graph, const Settings &settings) : graph(graph), settings(settings), surveyor(settings) {
+    // ONNX Runtime checks only these.
+    for (Value *input : graph.owner.empty() ? graph.inputs : std::vector<Value *>())
+      if (input->shape)
+        input->learn(result.shapes[input->name] = *input->shape);
     for (const Node &node : graph.nodes)
-      result.reasons.push_back(node.isTaken ? "" : objectionTo(node));
+      result.reasons.push_back(node.isTaken ? "" : objectionTo(node, settings));
   }
 
   Partition run() {

@@ -10,7 +10,8 @@ struct Partition {
   std::vector<Region> parts;
   /// For each node, why it is left to ONNX Runtime. Empty if it is in a part, or is not to be had.
   std::vector<std::string> reasons;
-  /// What the compiler knows of the parts' outputs. The graph's values have learnt it too.
+  /// The sizes of the model's inputs, and what the compiler knows of the parts' outputs. The graph's values have learnt
+  /// it too.
   std::map<std::string, std::vector<int64_t>> shapes;
 };
 

@@ -23,6 +23,17 @@ std::vector<std::string> namesOf(std::span<Value *const> values) {
   return names;
 }
 
+std::vector<std::string> weightsOf(const Region &region) {
+  std::set<std::string> names;
+  region.contains([&](const Node &node) {
+    for (const Value *value : node.read)
+      if (value->constant)
+        names.insert(value->name);
+    return false;
+  });
+  return {names.begin(), names.end()};
+}
+
 /// Why no node of a graph may be fused.
 std::string objectionTo(const Graph &graph, const Settings &settings) {
   constexpr std::array kRunInPlace = {"BeamSearch", "GreedySearch",     "If", "Loop", "Sampling",
@@ -30,7 +41,7 @@ std::string objectionTo(const Graph &graph, const Settings &settings) {
   if (graph.owner.empty())
     return "";
   if (settings.writesContext)
-    return "a context model has parts only in its main graph";
+    return "a context model has it only inside a part of the main graph";
   return std::ranges::count(kRunInPlace, graph.owner) != 0 ? "" : "ONNX Runtime may copy it, to expand the operator";
 }
 
@@ -102,8 +113,14 @@ std::unique_ptr<Part> Session::prepare(const OrtGraph *handle, const OrtNode *fu
   std::shared_ptr<const runtime::Artifact> artifact;
   PortNames names;
   if (const Node &first = graph.nodes.at(0); isOwnContext(first)) {
+    names = {namesOf(first.inputs), namesOf(first.outputs), weightsInContext(first)};
+    for (const std::string &weight : names.weights)
+      if (replacements.contains(weight))
+        throw Failure("the options replace '" + weight +
+                          "', which is compiled into this context model; write the "
+                          "model again with that initializer in its options",
+                      OrtErrorCode::InvalidArgument);
     artifact = readContext(first, graph, settings);
-    names = {namesOf(first.inputs), namesOf(first.outputs)};
   } else {
     for (auto &[name, value] : graph.values)
       if (const auto learnt = learntShapes.find(name); learnt != learntShapes.end())
@@ -111,7 +128,7 @@ std::unique_ptr<Part> Session::prepare(const OrtGraph *handle, const OrtNode *fu
     std::vector<const Node *> nodes(graph.nodes.size());
     std::ranges::transform(graph.nodes, nodes.begin(), [](const Node &node) { return &node; });
     const Region region(std::move(nodes));
-    names = {namesOf(region.inputs), namesOf(region.outputs)};
+    names = {namesOf(region.inputs), namesOf(region.outputs), weightsOf(region)};
     const bool isFinal =
         std::ranges::none_of(names.outputs, [&](const auto &name) { return innerOutputs.contains(name); });
     artifact = compile(graph, region, settings, isFinal, logger);

@@ -6,11 +6,9 @@
 #include "llvm/ADT/StringSet.h"
 
 namespace pliant::importer {
-namespace {
 
 using Names = llvm::SmallVector<llvm::StringRef>;
 
-/// Its inputs, and what its subgraphs read from outside themselves.
 Names namesReadBy(const NodeDef &node) {
   Names names(node.inputs.begin(), node.inputs.end());
   if (node.isCall)
@@ -30,8 +28,6 @@ Names namesReadBy(const NodeDef &node) {
   }
   return names;
 }
-
-} // namespace
 
 void sortNodes(GraphDef &graph) {
   llvm::StringMap<size_t> makers;

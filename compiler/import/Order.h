@@ -3,7 +3,12 @@
 
 #include "compiler/import/Model.h"
 
+#include "llvm/ADT/SmallVector.h"
+
 namespace pliant::importer {
+
+/// Its inputs, and what its subgraphs read from outside themselves.
+llvm::SmallVector<llvm::StringRef> namesReadBy(const NodeDef &node);
 
 /// Moves each node that is read too early in front of its first reader. Nodes that are in order stay so. A cycle is
 /// left for `validateModel` to report.

@@ -2,6 +2,7 @@
 
 #include "compiler/import/Import.h"
 #include "compiler/import/MainFunction.h"
+#include "compiler/import/Order.h"
 #include "compiler/import/Validate.h"
 #include "compiler/import/ops/Operators.h"
 #include "compiler/ir/Attributes.h"
@@ -63,7 +64,7 @@ private:
     if (!findOperator(node.type))
       refuse("Pliant lacks the operator");
     validateOpset(node);
-    for (const std::string &input : node.inputs) {
+    for (StringRef input : namesReadBy(node)) {
       if (const TensorDef *tensor = initializers.lookup(input))
         graph.initializers.push_back(*tensor);
       else if (!input.empty() && !defined.contains(input))

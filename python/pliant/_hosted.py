@@ -55,6 +55,23 @@ def _shorten_spinning(sess_options: Any) -> None:
         sess_options.add_session_config_entry(_SPIN_DURATION, "1000")
 
 
+@contextmanager
+def _optimized_model_written(source: Any, sess_options: Any) -> Iterator[None]:
+    """ONNX Runtime cannot save a graph that has compiled parts, so a session without any does."""
+    from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
+
+    path = sess_options.optimized_model_filepath
+    if not path or sess_options.has_providers():
+        yield
+        return
+    InferenceSession(source, sess_options, [CPU])
+    sess_options.optimized_model_filepath = ""
+    try:
+        yield
+    finally:
+        sess_options.optimized_model_filepath = path
+
+
 def open_hosted(source: Any, sess_options: Any, options: Mapping[str, Any], keywords: Mapping[str, Any]) -> Any:
     """`options` are compile options, and `keywords` ONNX Runtime's own."""
     import onnxruntime
@@ -76,7 +93,8 @@ def open_hosted(source: Any, sess_options: Any, options: Mapping[str, Any], keyw
         own = (ep.get_ep_name(), {name: text for name, text in texts.items() if text})
         providers = None if sess_options.has_providers() else [own, CPU]
         try:
-            return InferenceSession(source, sess_options, providers, **{**keywords, "enable_fallback": False})
+            with _optimized_model_written(source, sess_options):
+                return InferenceSession(source, sess_options, providers, **{**keywords, "enable_fallback": False})
         except Exception as error:
             raise CompileError(str(error)) from error
 

@@ -141,6 +141,40 @@ def test_provider_options_are_compile_options():
             open_session(layer(), **{name: value})
 
 
+def test_options_that_name_nodes_or_axes_reach_only_the_parts_that_have_them():
+    assert_right(open_session(through_text(), place="y=cpu", dims="x.dim0=1:8"), through_text(), batch=2)
+
+
+def test_a_branch_may_be_one_that_the_promised_sizes_never_take():
+    body = """y = If(flag) <
+        then_branch = yes () => (float[?, 96] a) { a = MatMul(x, w) },
+        else_branch = no () => (float[?, 96] b) { row = Reshape(x, one_row) \n b = MatMul(row, w) }>"""
+    proto = model("bool flag, float[batch, 96] x", body, w=weights(96, 96) / 8, one_row=[1, 96])
+    assert_right(open_session(proto, dims="batch=3"), proto, batch=3, flag=True)
+
+
+def test_the_declared_sizes_of_inner_values_bind_no_run():
+    stale = through_text()
+    stale.graph.value_info.append(onnx.helper.make_tensor_value_info("_back", onnx.TensorProto.FLOAT, [1, 64]))
+    assert_right(open_session(stale), through_text(), batch=3)
+    body = """y = Loop(trips, "", x) <body = trip (int64 i, bool go, float[1, 96] rows)
+                                           => (bool on, float[?, 96] more) {
+        on = Identity(go)
+        added = MatMul(rows, w)
+        more = Concat<axis = 0>(rows, added)
+    }>"""
+    growing = model("float[1, 96] x", body, w=weights(96, 96) / 8, trips=3)
+    assert_right(open_session(growing), growing)
+
+
+def test_one_element_stands_for_a_scalar():
+    proto = model(
+        "float[n, 96] x, float gain", "_p = MatMul(x, w) \n y = Mul(_p, gain)", w=np.eye(96, dtype=np.float32)
+    )
+    x = weights(3, 96)
+    assert_same(open_session(proto).run(None, {"x": x, "gain": np.float32([2])})[0], 2 * x)
+
+
 def test_an_initializer_in_the_options_takes_the_models_place():
     options, weight = options_with(), ort.OrtValue.ortvalue_from_numpy(np.eye(96, dtype=np.float32))
     options.add_initializer("w", weight)
@@ -199,6 +233,61 @@ def test_a_context_model_needs_no_compiler(embeds, tmp_path):
     onnx.save(proto, folder / "bad.onnx")
     with pytest.raises((Fail, InvalidGraph), match="cut short|damaged" if embeds else "outside the model's folder"):
         open_session(folder / "bad.onnx")
+
+
+def write_context(proto, path, options=None):
+    options = options or options_with()
+    options.add_session_config_entry("ep.context_enable", "1")
+    options.add_session_config_entry("ep.context_file_path", str(path))
+    open_session(proto, options)
+    return path
+
+
+def test_a_context_model_never_drops_an_initializer_of_the_options(tmp_path):
+    weight, x = ort.OrtValue.ortvalue_from_numpy(np.eye(96, dtype=np.float32)), weights(3, 96)
+
+    def replacing():
+        options = options_with()
+        options.add_initializer("w", weight)
+        return options
+
+    with pytest.raises(Exception, match="replace 'w', which is compiled into"):
+        open_session(write_context(layer(), tmp_path / "fixed.onnx"), replacing())
+    session = open_session(write_context(layer(), tmp_path / "open.onnx", replacing()), replacing())
+    assert_same(session.run(None, {"x": x})[0], np.tanh(x))
+
+
+def test_a_context_model_has_branches_and_loops_inside_its_parts(tmp_path):
+    body = """_p = MatMul(x, w)
+        _chosen = If(flag) <
+            then_branch = yes () => (float[batch, 96] a) { a = MatMul(_p, outer) },
+            else_branch = no () => (float[batch, 96] b) { b = MatMul(_p, own) }>
+        _looped = Loop(trips, "", _chosen) <body = trip (int64 i, bool go, float[batch, 96] h)
+                                                   => (bool on, float[batch, 96] next) {
+            on = Identity(go)
+            inner = MatMul(h, w)
+            next = Tanh(inner)
+        }>
+        _hash = com.microsoft.MurmurHash3(seed)
+        _noise = Cast<to = 1>(_hash)
+        _sign = Sign(_noise)
+        y = Add(_looped, _sign)"""
+    w = weights(96, 96) / 8
+    proto = model("bool flag, float[batch, 96] x, int32[96] seed", body, w=w, outer=w.T, trips=2)
+    otherwise = next(each.g for each in proto.graph.node[1].attribute if each.name == "else_branch")
+    otherwise.initializer.append(onnx.numpy_helper.from_array(w[::-1], "own"))
+    path = write_context(proto, tmp_path / "m.onnx")
+    assert {"If", "Loop"}.isdisjoint(node.op_type for node in onnx.load(path).graph.node)
+    for flag in (True, False):
+        assert_right(open_session(path, **NO_COMPILER), proto, batch=3, flag=flag)
+
+
+def test_a_hosted_session_writes_the_optimized_model(tmp_path):
+    options = ort.SessionOptions()
+    options.optimized_model_filepath = path = str(tmp_path / "optimized.onnx")
+    assert_right(pliant.InferenceSession(layer().SerializeToString(), options), layer(), batch=2)
+    assert_right(reference_session(onnx.load(path)), layer(), batch=2)
+    assert options.optimized_model_filepath == path
 
 
 @pytest.mark.parametrize(
