@@ -71,18 +71,49 @@ bool isOfPosition(const Element &element, const Scores &scores, Dim position) {
   return offsetOf(holder.index, shapeOf(holder.tensor)) == scores.loops[0] * scores.shape[2] + position;
 }
 
-/// The sources in the packed tensor from which the deepest of `padded` is spread out.
-SmallVector<Source> packedSourcesOf(const Source &padded, const Scores &scores, Dim position, Dim live) {
-  auto gather = padded.element.tensor.getDefiningOp<graph::GatherOp>();
-  if (!movesPositions(gather) || gather.getIndices().size() != 1 || !runTogether(gather, scores.attention) ||
-      !isOfPosition({gather.getIndices()[0], padded.element.index}, scores, position))
+/// The gather that makes `element`, if that spreads the `live` positions out and the element is that of `position`.
+graph::GatherOp spreadOf(const Element &element, const Scores &scores, Dim position, Dim live) {
+  auto gather = element.tensor.getDefiningOp<graph::GatherOp>();
+  if (!movesPositions(gather) || gather.getIndices().size() != 1 ||
+      !isOfPosition({gather.getIndices()[0], element.index}, scores, position))
     return {};
-  Index index;
-  for (auto [source, size] : llvm::zip(gather.getSources(), shapeOf(gather.getInput()))) {
+  for (auto [source, size] : llvm::zip(gather.getSources(), shapeOf(gather.getInput())))
     if (source < 0 && size != live)
       return {};
+  return gather;
+}
+
+/// Whether the element, which belongs to the key at the scores' last loop, is 0 if that key is not among the `live`.
+bool vanishesWithKey(Element element, const Scores &scores, Dim live, int depth = 0) {
+  constexpr int kDeepest = 8;
+  element = skipViews(element);
+  if (spreadOf(element, scores, scores.loops[3], live))
+    return true;
+  Operation *op = depth < kDeepest ? element.tensor.getDefiningOp() : nullptr;
+  auto vanishes = [&](Value operand) {
+    Index index = element.index;
+    if (auto concat = dyn_cast<graph::ConcatOp>(op))
+      index[concat.getAxis()] = Dim::index("piece" + std::to_string(depth), shapeOf(operand)[concat.getAxis()]);
+    return vanishesWithKey({operand, index}, scores, live, depth + 1);
+  };
+  auto is = [&](auto... functions) { return op && (mapOf(element.tensor, functions) || ...); };
+  if (is(Function::Mul))
+    return llvm::any_of(op->getOperands(), vanishes);
+  if (is(Function::Div, Function::Neg, Function::Cast))
+    return vanishes(op->getOperand(0));
+  if (is(Function::Add, Function::Sub, Function::Select) || llvm::isa_and_present<graph::ConcatOp>(op))
+    return llvm::all_of(op->getOperands().drop_front(is(Function::Select)), vanishes);
+  return false;
+}
+
+/// The sources in the packed tensor from which the deepest of `padded` is spread out.
+SmallVector<Source> packedSourcesOf(const Source &padded, const Scores &scores, Dim position, Dim live) {
+  graph::GatherOp gather = spreadOf(padded.element, scores, position, live);
+  if (!gather || !runTogether(gather, scores.attention))
+    return {};
+  Index index;
+  for (int64_t source : gather.getSources())
     index.push_back(source < 0 ? slotAmong(live) : padded.element.index[source]);
-  }
   SmallVector<Source> sources = sourcesOf({gather.getInput(), index}, scores.attention, /*throughScales=*/true);
   for (Source &source : sources) {
     source.path.append(padded.path);
@@ -248,6 +279,20 @@ std::optional<HeadsInMemory> findHeads(const Scores &scores, Role role, std::opt
         best = {*tensor, source};
   }
   return best;
+}
+
+bool hasOnlyLiveKeys(const Scores &scores, Dim live) {
+  auto vanishes = [&](Value operand, size_t keyAxis) {
+    Shape shape = scores.shape;
+    Index index = scores.loops;
+    const size_t other = keyAxis == 2 ? 3 : 2;
+    shape[keyAxis] = scores.shape[3];
+    index[keyAxis] = scores.loops[3];
+    shape[other] = shapeOf(operand).take_back(2)[other - 2];
+    index[other] = Dim::index("channel", shape[other]);
+    return vanishesWithKey({operand, reshapeIndex(index, shape, shapeOf(operand))}, scores, live);
+  };
+  return vanishes(scores.product->getOperand(1), 3) && vanishes(scores.attention->getOperand(1), 2);
 }
 
 graph::PackOp findPackOf(graph::AttentionOp attention) {

@@ -81,11 +81,7 @@ void store(mlir::ModuleOp module, const CompileOptions &options) {
 }
 
 void page(mlir::ModuleOp module, const CompileOptions &options) {
-  mlir::Builder b(module);
-  Precision precision = options.get<DeviceOptions>().precision;
-  pageCaches(module, precision == Precision::Float16    ? b.getF16Type()
-                     : precision == Precision::BFloat16 ? b.getBF16Type()
-                                                        : Type());
+  pageCaches(module, options.get<DeviceOptions>().precision);
 }
 
 void pin(mlir::ModuleOp module, const CompileOptions &options) { pinNodes(module, options.get<DeviceOptions>()); }

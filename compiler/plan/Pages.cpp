@@ -1,11 +1,14 @@
 #include "compiler/plan/Pages.h"
 
+#include "compiler/analysis/HalfNodes.h"
 #include "compiler/analysis/ShapeArithmetic.h"
 #include "compiler/ir/Builder.h"
 #include "compiler/ir/Host.h"
 #include "compiler/ir/Plan.h"
 #include "compiler/ir/Source.h"
 #include "compiler/ir/TensorRt.h"
+#include "compiler/plan/RoundingRules.h"
+#include "compiler/rewrite/Stored.h"
 
 namespace pliant {
 namespace {
@@ -31,13 +34,35 @@ void moveViewsToReaders(Value cache) {
   }
 }
 
-/// Other caches may well hold positions or running sums, which must not be rounded.
 bool feedsProduct(Value value, llvm::DenseSet<Operation *> &seen) {
   return llvm::any_of(value.getUsers(), [&](Operation *user) {
     return isa<graph::MatmulOp, graph::AttentionOp>(user) ||
            ((isView(user) || isa<graph::ConcatOp, graph::MapOp>(user)) && seen.insert(user).second &&
             feedsProduct(user->getResult(0), seen));
   });
+}
+
+/// The outputs, among those of the `caches`, of the ones that an accelerator may keep in 16 bits.
+llvm::DenseSet<unsigned> findHalvable(FuncOp main, const llvm::MapVector<unsigned, host::StateAttr> &caches,
+                                      Precision precision) {
+  SmallVector<unsigned> candidates;
+  for (auto [output, state] : caches) {
+    Value cache = main.getArgument(state.getInput());
+    // Other caches may well hold running sums.
+    if (llvm::DenseSet<Operation *> seen; halfFor(main, precision) && elementOf(cache).isF32() &&
+                                          deviceOfUsers(cache).value_or(Device::Cpu) != Device::Cpu &&
+                                          feedsProduct(cache, seen))
+      candidates.push_back(output);
+  }
+  if (candidates.empty())
+    return {};
+  const llvm::DenseSet<Value> constants = separateStoredValues(main);
+  RoundingRules rules(main, constants, precision);
+  llvm::erase_if(candidates, [&](unsigned output) {
+    return !rules.mayRoundCache(main.getArgument(caches.lookup(output).getInput()),
+                                main.front().getTerminator()->getOperand(output));
+  });
+  return {candidates.begin(), candidates.end()};
 }
 
 class PagedCache {
@@ -62,7 +87,7 @@ public:
 
   void readThrough(unsigned table, Type half) {
     Type element = elementOf(cache);
-    if (llvm::DenseSet<Operation *> seen; half && device != Device::Cpu && element.isF32() && feedsProduct(cache, seen))
+    if (half)
       halve(half);
     // A kernel's parameters are in the order of their first use, which is part of its signature.
     for (mlir::OpOperand &use : llvm::make_early_inc_range(cache.getUses())) {
@@ -122,7 +147,7 @@ private:
 
 } // namespace
 
-void pageCaches(mlir::ModuleOp module, Type half) {
+void pageCaches(mlir::ModuleOp module, Precision precision) {
   FuncOp main = mainOf(module);
   if (!clustersOf(module).empty())
     return;
@@ -136,6 +161,7 @@ void pageCaches(mlir::ModuleOp module, Type half) {
       if (!deviceOfUsers(main.getArgument(state.getInput())))
         inOnePiece.insert(state.getLength());
     }
+  const llvm::DenseSet<unsigned> halvable = findHalvable(main, caches, precision);
   std::map<std::pair<int64_t, Device>, unsigned> tables;
   for (auto [number, state] : caches) {
     if (inOnePiece.contains(state.getLength()))
@@ -145,7 +171,7 @@ void pageCaches(mlir::ModuleOp module, Type half) {
     auto [table, isNew] = tables.try_emplace({state.getLength(), device});
     if (isNew)
       table->second = cache.addTable();
-    cache.readThrough(table->second, half);
+    cache.readThrough(table->second, halvable.contains(number) ? halfFor(main, precision) : Type());
   }
 }
 

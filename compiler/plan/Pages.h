@@ -1,5 +1,7 @@
 #pragma once
 
+#include "compiler/config/Providers.h"
+
 #include "mlir/IR/BuiltinOps.h"
 
 namespace pliant {
@@ -8,7 +10,7 @@ namespace pliant {
 /// its output then lie on the device that reads it. The caches of a length stay in one piece on the host if two devices
 /// read one of them, and so do all if the model has an engine.
 ///
-/// With a `half`, an accelerator keeps the f32 caches of its products in that type.
-void pageCaches(mlir::ModuleOp module, mlir::Type half);
+/// If `precision` names a type of 16 bits, an accelerator keeps the f32 caches of its products in that.
+void pageCaches(mlir::ModuleOp module, Precision precision);
 
 } // namespace pliant

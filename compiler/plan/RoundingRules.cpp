@@ -102,6 +102,11 @@ Type RoundingRules::forTable(graph::GatherOp gather) {
   return fits ? halfFor(gather, precision) : nullptr;
 }
 
+bool RoundingRules::mayRoundCache(Value cache, Value added) {
+  return needs.lookup(cache) == Need::None && magnitudes.of(added) != Magnitude::Extreme &&
+         !magnitudes.extendsStream(behindViews(added).getDefiningOp());
+}
+
 Type RoundingRules::forStorage(Value value) {
   if (Type own = findHalfBehind(value))
     return own;

@@ -18,6 +18,8 @@ public:
   Type forTable(graph::GatherOp gather);
   /// For a value that one kernel leaves to others, whatever those do with it.
   Type forStorage(Value value);
+  /// Whether a state may keep in 16 bits the input `cache`, to which each run appends `added`.
+  bool mayRoundCache(Value cache, Value added);
   /// Whether the terms of a sum may be rounded to 16 bits before they are added, as a library's are.
   bool mayRoundTermsOf(Value sum) { return magnitudes.of(sum) != Magnitude::Extreme && !isDeclaredWide(sum); }
 

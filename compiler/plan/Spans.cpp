@@ -326,7 +326,8 @@ bool Spans::add(graph::AttentionOp attention, const std::optional<Pick> &pick) {
       llvm::any_of(others, [&](Value each) { return scores->isBias(each) || originOf(each) == Origin::Other; }))
     return false;
 
-  const bool isRagged = pick && terms->biases.empty() && scores->shape[2] == scores->shape[3];
+  const bool isRagged =
+      pick && terms->biases.empty() && scores->shape[2] == scores->shape[3] && hasOnlyLiveKeys(*scores, pick->live);
   if (isRagged) {
     for (auto [role, distinct] : heads)
       if (!findHeads(*scores, role, pick->live))

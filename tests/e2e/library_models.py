@@ -110,6 +110,40 @@ def bert(layers):
     return model("int64[batch, seq] ids, int64[batch, seq] mask", f"{body} y = Identity(_x{layers})", **constants)
 
 
+def unmasked_then_masked():
+    """Two attentions and a masked sum. Only the live queries of the first are needed, but all its keys."""
+    body = "_x0 = Gather(words, ids) \n _kept = Cast<to = 9>(mask) \n _keys = Unsqueeze(_kept, middle)"
+    for layer, scores in enumerate(["Identity(_scaled0)", "Where(_keys, _scaled1, lowest)"]):
+        for name, order in (("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3])):
+            body += f"""
+                _{name}_flat{layer} = MatMul(_x{layer}, {name})
+                _{name}_split{layer} = Reshape(_{name}_flat{layer}, heads)
+                _{name}{layer} = Transpose<perm = {order}>(_{name}_split{layer})
+            """
+        body += f"""
+            _products{layer} = MatMul(_q{layer}, _k{layer})
+            _scaled{layer} = Div(_products{layer}, root)
+            _scores{layer} = {scores}
+            _shares{layer} = Softmax(_scores{layer})
+            _mixed{layer} = MatMul(_shares{layer}, _v{layer})
+            _moved{layer} = Transpose<perm = [0, 2, 1, 3]>(_mixed{layer})
+            _attended{layer} = Reshape(_moved{layer}, tokens)
+            _out{layer} = MatMul(_attended{layer}, out)
+            _x{layer + 1} = Add(_out{layer}, _x{layer})
+        """
+    body += """
+        _used = Cast<to = 1>(mask)
+        _column = Unsqueeze(_used, last)
+        _live = Mul(_x2, _column)
+        y = ReduceSum<keepdims = 0>(_live, positions)
+    """
+    generator = np.random.default_rng(0)
+    constants = {name: generator.standard_normal((32, 32), np.float32) / 5 for name in ("q", "k", "v", "out")}
+    constants |= {"words": weights(20, 32), "heads": [0, 0, 2, 16], "tokens": [0, 0, 32], "root": 4.0}
+    constants |= {"middle": [1, 2], "last": [-1], "positions": [1], "lowest": np.finfo(np.float32).min}
+    return model("int64[batch, seq] ids, int64[batch, seq] mask", body, **constants)
+
+
 def decoder():
     """One causal layer, in which four heads share two of keys and values, with a cache that it returns."""
     body = ""

@@ -117,6 +117,34 @@ def test_caches_that_the_caller_passes_or_gives(target):
     assert_goes_on("concat", run("concat", state, ids[40:]), ids, 1)
 
 
+@pytest.mark.parametrize(
+    "scores",
+    [
+        "_p = MatMul(x, _kt) \n _now = Unsqueeze(t, last) \n _sees = LessOrEqual(present_t, _now)"
+        "\n _s = Where(_sees, _p, lowest)",
+        "_turns = Cos(present_t) \n _k = Mul(_kt, _turns) \n _s = MatMul(x, _k)",
+    ],
+    ids=["mask", "angles"],
+)
+def test_a_cache_of_positions_keeps_all_its_bits(scores, target):
+    body = f"""
+        present_t = Concat<axis = 0>(past_t, t)
+        present_k = Concat<axis = 0>(past_k, x)
+        _kt = Transpose(present_k)
+        {scores}
+        _w = Softmax(_s)
+        y = MatMul(_w, present_k)
+    """
+    inputs = "float[n, 16] x, float[n] t, float[m] past_t, float[m, 16] past_k"
+    proto = model(inputs, body, last=[-1], lowest=-1e30)
+    feed = {"x": weights(6, 16) / 2, "t": np.arange(1001, 1007, dtype=np.float32)}
+    shared = pliant.compile(proto, state="auto", target=target, precision="bf16")
+    stored = {port["name"]: port.get("stored_as") for port in shared.inspect()["inputs"]}
+    assert (stored["past_t"], stored["past_k"]) == (None, "bfloat16")
+    expected = pliant.compile(proto, state="auto").new_state().run(feed)["y"]
+    np.testing.assert_allclose(shared.new_state().run(feed)["y"], expected, atol=0.03)
+
+
 @pytest.mark.parametrize(("precision", "half"), [("f16", np.float16), ("bf16", ml_dtypes.bfloat16)])
 def test_callers_give_and_get_f32_for_16_bits(precision, half, target):
     body = "present = Concat<axis = 0>(past, x) \n y = MatMul(present, w) \n seen = Mul(present, one)"

@@ -128,6 +128,14 @@ def test_causal_masks_rotary_positions_and_biases(target, mask, attention, pooli
             assert_close(compiled, proto, masked_feed(WHOLE, row), "f16")
 
 
+def test_an_attention_without_a_mask_sees_the_padding(target):
+    proto = library_models.unmasked_then_masked()
+    compiled = pliant.compile(proto, target=target, precision="f16")
+    for row in (RIGHT, LEFT):
+        with making(attentions=2, ragged_attentions=1):
+            assert_close(compiled, proto, masked_feed(WHOLE, row), "f16")
+
+
 def test_a_prompt_after_a_cache_with_grouped_heads(target):
     proto = library_models.decoder()
     compiled = pliant.compile(proto, target=target, precision="bf16")
