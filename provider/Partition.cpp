@@ -74,13 +74,21 @@ bool gains(const Region &part) {
   });
 }
 
+/// ONNX Runtime checks the sizes of these alone. A branch cannot see which of its outer values are inputs, yet a merged
+/// decoder needs the sizes of its caches. So there it takes any with a dynamic size for one, as stale shapes seldom
+/// have.
+bool isModelInput(const Value &value, const Graph &graph) {
+  if (graph.owner.empty())
+    return std::ranges::count(graph.inputs, &value) != 0;
+  return graph.owner == "If" && value.isFromOutside && std::ranges::count(*value.shape, -1) != 0;
+}
+
 class Partitioner {
 public:
   Partitioner(Graph &graph, const Settings &settings) : graph(graph), settings(settings), surveyor(settings) {
-    // ONNX Runtime checks only these.
-    for (Value *input : graph.owner.empty() ? graph.inputs : std::vector<Value *>())
-      if (input->shape)
-        input->learn(result.shapes[input->name] = *input->shape);
+    for (auto &[name, value] : graph.values)
+      if (value.shape && isModelInput(value, graph))
+        value.learn(result.shapes[name] = *value.shape);
     for (const Node &node : graph.nodes)
       result.reasons.push_back(node.isTaken ? "" : objectionTo(node, settings));
   }
