@@ -37,6 +37,7 @@ inline constexpr uint32_t kVersion = 24;
 enum class ONNXTensorElementDataType : int {
   Undefined = 0,
   Float = 1,
+  Int64 = 7,
   String = 8,
   Complex64 = 14,
   Complex128 = 15,

@@ -83,8 +83,10 @@ bool concerns(const Settings::Flag &flag, const Region &region) {
   if (flag.name == "dim")
     return std::ranges::any_of(region.inputs, [&](const Value *input) { return hasDimension(*input, name); });
   if (flag.name == "place")
-    return region.contains(
-        [&](const Node &node) { return node.name == name || fnmatch(name.c_str(), node.name.c_str(), 0) == 0; });
+    return region.contains([&](const Node &node) {
+      // The compiler names a node that has no name.
+      return node.name.empty() || node.name == name || fnmatch(name.c_str(), node.name.c_str(), 0) == 0;
+    });
   return flag.name != "value-bounds" || std::ranges::count(region.inputs, name, &Value::name) != 0;
 }
 

@@ -89,9 +89,6 @@ Graph::Graph(const OrtGraph *handle, Replacements &replacements) : modelPath(ask
                                          .outputs = valuesOf(Node_GetNumOutputs, Node_GetOutputs, each),
                                          .read = valuesOf(Node_GetNumImplicitInputs, Node_GetImplicitInputs, each),
                                          .isTaken = !askText(Node_GetEpName, each).empty()});
-    // As the compiler would name it, so that options can.
-    if (node.name.empty())
-      node.name = node.type + "_" + std::to_string(node.position);
     readSubgraphs(node, replacements);
     node.read.insert(node.read.begin(), node.inputs.begin(), node.inputs.end());
     std::erase(node.read, nullptr);

@@ -28,6 +28,18 @@ void requireSameTypes(std::span<const pliant_port> ports, std::span<const std::s
                     OrtErrorCode::InvalidGraph);
 }
 
+/// ONNX Runtime lets a vector of one element be fed for a scalar, and computes with that shape. This says whether the
+/// results are the same.
+bool isAlwaysStretched(const Value &scalar) {
+  constexpr std::array kElementwise = {"Add",  "And",         "Div", "Equal", "Greater", "GreaterOrEqual",
+                                       "Less", "LessOrEqual", "Max", "Min",   "Mod",     "Mul",
+                                       "Or",   "Pow",         "Sub", "Where"};
+  return std::ranges::all_of(scalar.readers, [&](const Node *reader) {
+    return std::ranges::count(kElementwise, reader->type) != 0 &&
+           std::ranges::any_of(reader->read, [](const Value *other) { return other->shape && !other->shape->empty(); });
+  });
+}
+
 bool overlap(std::string_view a, std::string_view b) { return a.begin() < b.end() && b.begin() < a.end(); }
 
 /// One loop on the session's pool, in which one thread does the job while the others are the model's guests.
@@ -87,6 +99,8 @@ Part::Part(std::shared_ptr<const runtime::Artifact> artifact, const PortNames &n
     const std::optional<size_t> place = placeOf(name, inputs);
     if (!place)
       throw Failure("ONNX Runtime does not give '" + name + "' to the part that reads it");
+    takesVectorOfOne.push_back(model.ports().inputs[inputPlaces.size()].shape.empty() &&
+                               isAlwaysStretched(graph.values.at(name)));
     inputPlaces.push_back(*place);
   }
   for (const std::string &name : names.outputs)
@@ -111,9 +125,7 @@ void Part::compute(OrtKernelContext *context) {
   for (const size_t place : inputPlaces) {
     const TensorView tensor(ask<const OrtValue *>(KernelContext_GetInput, context, place));
     const pliant_port &port = model.ports().inputs[inputs.size()];
-    // ONNX Runtime lets any array of one element stand for a scalar.
-    const bool isScalar =
-        port.shape.empty() && std::ranges::all_of(tensor.shape, [](int64_t size) { return size == 1; });
+    const bool isScalar = takesVectorOfOne[inputs.size()] && tensor.shape.size() == 1 && tensor.shape[0] == 1;
     inputs.push_back({port.name, static_cast<pliant_type>(tensor.type), isScalar ? 0 : tensor.shape.size(),
                       tensor.shape.data(), std::as_bytes(std::span(tensor.bytes)).data()});
     inputBytes.push_back(tensor.bytes);

@@ -28,6 +28,7 @@ private:
   /// For each port, its position in the fused node. An output that nothing reads has none.
   std::vector<size_t> inputPlaces;
   std::vector<std::optional<size_t>> outputPlaces;
+  std::vector<bool> takesVectorOfOne; ///< For each input: whether it is a scalar that may come so.
   /// Calling the pool costs a small model more than its run. So these note, by the inputs' bytes, up to where runs have
   /// had no work for a second thread, and from where on they have.
   std::atomic<size_t> aloneBelow = 0, sharedFrom = SIZE_MAX;

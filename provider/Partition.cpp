@@ -83,11 +83,17 @@ bool isModelInput(const Value &value, const Graph &graph) {
   return graph.owner == "If" && value.isFromOutside && std::ranges::count(*value.shape, -1) != 0;
 }
 
+/// Such as a shape or a list of axes. Its length is a rank, and the compiler can do nothing without those.
+bool mayListAxes(const Value &value) {
+  constexpr int64_t kLongest = 16;
+  return value.type == Type::Int64 && value.shape->size() == 1 && value.shape->front() <= kLongest;
+}
+
 class Partitioner {
 public:
   Partitioner(Graph &graph, const Settings &settings) : graph(graph), settings(settings), surveyor(settings) {
     for (auto &[name, value] : graph.values)
-      if (value.shape && isModelInput(value, graph))
+      if (value.shape && (isModelInput(value, graph) || mayListAxes(value)))
         value.learn(result.shapes[name] = *value.shape);
     for (const Node &node : graph.nodes)
       result.reasons.push_back(node.isTaken ? "" : objectionTo(node, settings));

@@ -71,6 +71,7 @@ Session::Session(const OrtSessionOptions *options, const OrtLogger *logger)
 
 void Session::claim(const OrtGraph *handle, OrtEpGraphSupportInfo *claims) {
   Graph graph(handle, replacements);
+  owner = graph.owner;
   learntShapes.clear();
   innerOutputs.clear();
   // What a context model holds besides was left when it was written, and there may be no compiler to ask again.
@@ -110,6 +111,7 @@ void Session::report(const Graph &graph, std::span<const std::string> reasons, s
 
 std::unique_ptr<Part> Session::prepare(const OrtGraph *handle, const OrtNode *fused, OrtNode *&context) {
   Graph graph(handle, replacements);
+  graph.owner = owner;
   std::shared_ptr<const runtime::Artifact> artifact;
   PortNames names;
   if (const Node &first = graph.nodes.at(0); isOwnContext(first)) {

@@ -26,6 +26,7 @@ private:
 
   // What the latest `claim` found, and a part's own graph does not show.
   std::map<std::string, std::vector<int64_t>> learntShapes;
+  std::string owner;
   std::set<std::string> innerOutputs; ///< Those that are more to the model than its outputs.
 };
 

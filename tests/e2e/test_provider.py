@@ -167,12 +167,25 @@ def test_the_declared_sizes_of_inner_values_bind_no_run():
     assert_right(open_session(growing), growing)
 
 
-def test_one_element_stands_for_a_scalar():
+def test_one_element_stands_for_a_scalar_where_that_changes_nothing():
     proto = model(
         "float[n, 96] x, float gain", "_p = MatMul(x, w) \n y = Mul(_p, gain)", w=np.eye(96, dtype=np.float32)
     )
     x = weights(3, 96)
     assert_same(open_session(proto).run(None, {"x": x, "gain": np.float32([2])})[0], 2 * x)
+    # ONNX Runtime would give this result one more axis.
+    picking = model("float[n, 96] x, int64 row", "_p = MatMul(x, w) \n y = Gather(_p, row)", w=weights(96, 96))
+    with pytest.raises(InvalidArgument, match="'row'"):
+        open_session(picking).run(None, {"x": x, "row": np.array([1])})
+
+
+def test_a_shape_from_outside_a_part_keeps_its_length(capfd):
+    body = """y = If(flag) <
+        then_branch = yes () => (float[?, ?] a) { rows = Reshape(x, shape) \n a = MatMul(rows, w) },
+        else_branch = no () => (float[?, ?] b) { b = Neg(x) }>"""
+    proto = model("bool flag, float[n, 48] x, int64[2] shape", body, w=weights(96, 96) / 8)
+    assert_right(open_session(proto), proto, n=4, flag=True, shape=[2, 96])
+    assert "2 of 2 nodes, in 1 part" in logged(capfd)[0]
 
 
 def test_an_initializer_in_the_options_takes_the_models_place():

@@ -58,6 +58,7 @@ static_assert(sizeof(OrtEp) <= sizeof(ours::OrtEp) && sizeof(OrtEpFactory) <= si
 #define VALUE(own, theirs) static_assert(static_cast<int>(ours::own) == (theirs) && sizeof(ours::own) == sizeof(theirs))
 VALUE(ONNXTensorElementDataType::Undefined, ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED);
 VALUE(ONNXTensorElementDataType::Float, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
+VALUE(ONNXTensorElementDataType::Int64, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64);
 VALUE(ONNXTensorElementDataType::String, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING);
 VALUE(ONNXTensorElementDataType::Complex64, ONNX_TENSOR_ELEMENT_DATA_TYPE_COMPLEX64);
 VALUE(ONNXTensorElementDataType::Complex128, ONNX_TENSOR_ELEMENT_DATA_TYPE_COMPLEX128);
