@@ -15,6 +15,7 @@ from examples import generate_text, transcribe
 from language_models import VOCABULARY, Reference
 from onnx_text import model, weights
 from pliant._generation import choosing
+from pliant._generation.folder import read_conventions
 from pliant._generation.guessing import Repeats, StepCost
 from pliant._generation.settings import Settings
 
@@ -106,6 +107,38 @@ def test_the_conventions_of_whisper(tmp_path):
     assert [next(stream), *stream.fork()] == expected
     with pytest.raises(pliant.InputError, match=r"an array of the shape \[32, 6\]"):
         generator.generate([[1, 2]])
+
+
+WHISPER = START | {"lang_to_id": {"<|en|>": 5, "<|hi|>": 6}, "task_to_id": {"translate": 7, "transcribe": 8}}
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        (WHISPER | {"language": "hi", "task": "translate"}, {"start": (2, 6, 7), "languages": ()}),
+        (WHISPER | {"language": "<|en|>"}, {"start": (2, 5, 8), "languages": ()}),
+        (WHISPER | {"is_multilingual": False, "no_timestamps_token_id": 9}, {"start": (2, 9), "languages": ()}),
+        (START | {"forced_decoder_ids": [[1, 5], [2, 9]], "no_timestamps_token_id": 9}, {"start": (2, 5, 9)}),
+        ({"bad_words_ids": [[3], [4, 5], [1]], "eos_token_id": 1}, {"banned": (3,)}),
+        ({"text_config": {"eos_token_id": 1, "max_position_embeddings": 99}}, {"stop": (1,), "max_length": 99}),
+    ],
+)
+def test_what_a_configuration_says(config, expected, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    conventions = read_conventions(tmp_path / "model.onnx")
+    assert {name: getattr(conventions, name) for name in expected} == expected
+
+
+def test_a_prompt_is_not_cut_where_positions_depend_on_its_length(tmp_path):
+    choice = "_long = Greater(_end, edge) \n _table = Where(_long, far_places, places) \n _where = Gather(_table, _new)"
+    body = lm.layer().replace("_where = Gather(places, _new)", choice) + " logits = MatMul(_y, head)"
+    constants = lm.constants() | {"edge": 100, "far_places": lm.constants(5)["places"]}
+    proto = lm.dotted(model(f"int64[batch, seq] input_ids, {lm.pasts('decoder')}", body, **constants))
+    generator = pliant.Generator(lm.write(tmp_path, model=proto, config={"rope_scaling": {"type": "longrope"}}))
+    prompt = np.random.default_rng(0).integers(0, VOCABULARY, 150).tolist()
+    with generator.stream([1]) as other:
+        next(other)
+        assert generator.generate([prompt], max_new_tokens=10) == [Reference(proto).greedy(prompt, 10)]
 
 
 def test_a_decoder_with_no_causal_mask_gets_its_prompt_whole_and_no_guesses():

@@ -159,7 +159,7 @@ def test_a_sequence_that_fails_or_passes_its_limit_gets_its_own_error(compiled, 
     ] * 2
     assert str(long) == "the sequence has 200 tokens, but max_length is 30"
     stream = generator.stream(TEXT[:25], max_new_tokens=9)
-    assert list(itertools.islice(stream, 6)) == alone(TEXT[:25], max_new_tokens=6)
+    assert list(itertools.islice(stream, 5)) == alone(TEXT[:25], max_new_tokens=5)
     with pytest.raises(pliant.LimitError, match="max_length is 30"):
         next(stream)
     assert generator.model.state_bytes == 0
@@ -172,6 +172,51 @@ def test_sequences_take_turns_at_too_little_memory(compiled, alone):
     long, *tokens = generator.generate([TEXT, *prompts], max_new_tokens=30, return_errors=True)
     assert tokens == [alone(prompt, max_new_tokens=30) for prompt in prompts]
     assert (type(long), "memory" in str(long)) == (pliant.LimitError, True)
+
+
+def test_a_finished_sequence_gives_its_memory_to_the_next(compiled, alone):
+    generator = pliant.Generator(compiled, threads=1, guess=False, memory_limit=24000)
+    prompts = [TEXT[:10], TEXT[20:67], TEXT[70:104]]
+    assert generator.generate(prompts, max_new_tokens=8) == [alone(each, max_new_tokens=8) for each in prompts]
+
+
+def test_closed_streams_leave_room_for_as_many_as_before(compiled):
+    generator = pliant.Generator(compiled, threads=1, guess=False, memory_limit=40000)
+    streams = [generator.stream(TEXT[start : start + 40], max_new_tokens=40) for start in range(6)]
+    list(itertools.islice(streams[0], 35))
+    for stream in streams:
+        stream.close()
+    steps = lm.watch(generator)
+    generator.generate([[1], [2], [3], [4]], max_new_tokens=5)
+    assert len(steps) == 5
+
+
+def test_a_guess_past_the_models_positions_ends_nothing(compiled):
+    def tokens_before_the_error(guess):
+        tokens = []
+        with pytest.raises(pliant.InputError):
+            tokens.extend(pliant.Generator(compiled, threads=1, guess=guess).stream(TEXT[:9]))
+        return tokens
+
+    assert tokens_before_the_error(True) == tokens_before_the_error(False)
+
+
+def test_a_fork_at_the_greatest_length_has_ended_too(compiled):
+    stream = pliant.Generator(compiled, threads=1, max_length=30).stream(TEXT[:25])
+    assert (len(list(stream)), list(stream.fork())) == (5, [])
+
+
+def test_a_signal_handlers_exception_is_for_the_thread_that_steps(compiled, alone, monkeypatch):
+    def ring(*_):
+        monkeypatch.undo()
+        raise TimeoutError
+
+    generator = pliant.Generator(compiled, threads=1)
+    other = generator.stream([3], max_new_tokens=9)
+    monkeypatch.setattr(generator._decoder, "run", ring)
+    with pytest.raises(TimeoutError):
+        generator.generate([[1]], max_new_tokens=9)
+    assert list(other) == alone([3], max_new_tokens=9)
 
 
 def test_interrupts_of_one_caller_harm_no_other(compiled, alone):

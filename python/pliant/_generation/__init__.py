@@ -62,6 +62,8 @@ class Generator:
             return Decoder(path or given, path, opener.open, length or conventions.max_length), conventions
 
         self._decoder, self._conventions = open_decoder(model)
+        if self._conventions.depends_on_length:
+            self._decoder.cuts_freely = self._decoder.rewinds = False
         drafter = None
         if guess and draft is not None:
             drafter = Draft(open_decoder(draft)[0], self._decoder.vocabulary, piece)
@@ -187,7 +189,8 @@ class Stream(Iterator[int]):
         tokens = search.tokens[: 1 if conventions.languages and not count else search.prompt_length + count]
         if count:
             conventions = replace(conventions, languages=(), banned_first=())
-            left = 0 if tokens[-1] in search.stop else left and left - count
+            has_ended = tokens[-1] in search.stop or (left is None and len(tokens) >= self._generator.max_length)
+            left = 0 if has_ended else left and left - count
         chosen = replace(search.settings, max_new_tokens=left).changed(settings)
         fork = self._generator._begin(Sequence(tokens, search.source), chosen, conventions)
         fork.first_run = search.first_run

@@ -26,6 +26,8 @@ class Conventions:
     banned_first: tuple[int, ...] = ()
     """Only as the first new token."""
     max_length: int = 4096
+    depends_on_length: bool = False
+    """Whether positions are encoded by the length that a run reaches, which no short trial shows."""
 
 
 def find_decoder(path: str | os.PathLike[str]) -> Path:
@@ -66,7 +68,8 @@ def read_conventions(decoder: Path | None) -> Conventions:
     folder = decoder.parent.parent if decoder.parent.name == "onnx" else decoder.parent
     try:
         config: dict[str, Any] = {}
-        parts = _read(folder / "config.json"), _read(folder / "generation_config.json")
+        own = _read(folder / "config.json")
+        parts = own.get("text_config") or {}, own, _read(folder / "generation_config.json")
         for part in *parts, _read(folder / "genai_config.json").get("model", {}):
             config |= {name: value for name, value in part.items() if value is not None}
         return _conventions(config)
@@ -78,19 +81,38 @@ def _conventions(config: Mapping[str, Any]) -> Conventions:
     def tokens(name: str) -> tuple[int, ...]:
         return _numbers(name, config.get(name, []))
 
-    languages = _numbers("lang_to_id", list(config.get("lang_to_id", {}).values()))
-    task = _numbers("task_to_id", config["task_to_id"]["transcribe"]) if languages else ()
-    start = tokens("decoder_start_token_id") + tokens("forced_bos_token_id") + task + tokens("no_timestamps_token_id")
+    start, languages = _first_tokens(config)
+    words = [_numbers("bad_words_ids", each) for each in config.get("bad_words_ids", [])]
+    bad = tuple(word[0] for word in words if len(word) == 1 and word[0] not in tokens("eos_token_id"))
     # T5 has a nominal number of positions, but they are relative and have no end.
     lengths = [] if "relative_attention_num_buckets" in config else [n for name in _LENGTHS for n in tokens(name)]
+    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
     return Conventions(
         stop=tokens("eos_token_id"),
         start=start,
         languages=languages,
-        banned=tokens("suppress_tokens"),
+        banned=tokens("suppress_tokens") + bad,
         banned_first=tokens("begin_suppress_tokens"),
         max_length=next(filter(None, lengths), Conventions.max_length),
+        depends_on_length=rope.get("rope_type", rope.get("type")) in ("longrope", "su", "dynamic"),
     )
+
+
+def _first_tokens(config: Mapping[str, Any]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """An encoder-decoder's, and the languages of which one is yet to be chosen."""
+    start, forced, last = (
+        _numbers(name, config.get(name, []))
+        for name in ("decoder_start_token_id", "forced_bos_token_id", "no_timestamps_token_id")
+    )
+    languages = config.get("lang_to_id", {}) if config.get("is_multilingual", True) else {}
+    if not languages:
+        listed = [token for _, token in config.get("forced_decoder_ids", []) if token not in (None, *last)]
+        return start + (_numbers("forced_decoder_ids", listed) or forced) + last, ()
+    task = _numbers("task_to_id", config["task_to_id"][config.get("task", "transcribe")])
+    code = str(config.get("language")).strip("<|>")
+    if named := _numbers("lang_to_id", languages.get(f"<|{code}|>", [])):
+        return start + named + task + last, ()
+    return start + forced + task + last, _numbers("lang_to_id", list(languages.values()))
 
 
 def _numbers(name: str, value: Any) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from pliant._errors import LimitError
+from pliant._errors import Error, LimitError
 from pliant._generation.decoder import Decoder, Part, Sequence
 from pliant._generation.guessing import Draft, Repeats, Shadow, StepCost
 from pliant._generation.searches import Search, Single
@@ -21,6 +21,8 @@ _SURE_REPEAT = 0.5
 """The chance above which a repeat, which costs nothing to propose, goes before a draft's guesses."""
 _PATIENCE = 0.1
 """The seconds after which a waiting caller checks that someone runs steps: an interrupt can spoil a handover."""
+_FAULTS = Error, MemoryError
+"""What a sequence can cause. Anything else, such as a signal handler's exception, is for the thread that steps."""
 
 Bell = SimpleQueue[None]
 Plan = dict[Search, list[Part]]
@@ -50,7 +52,8 @@ class Scheduler:
 
     def remove(self, search: Search) -> None:
         search.end()
-        self._searches.pop(search, None)
+        if self._searches.pop(search, False) is None:
+            self._width = min(self._width + 1, self._most) if self._searches else self._most
 
     def forget(self) -> None:
         self._kept.clear()
@@ -92,17 +95,14 @@ class Scheduler:
                 _guarded(search, search.check_length)
             self._run([search for search in searches if not search.has(math.inf)])
         finally:
-            for search in searches:
-                if search.done:
-                    self._retire(search)
+            self._retire_the_done(searches)
 
-    def _retire(self, search: Search) -> None:
-        if search.source is None:
-            self._kept.extend(search.sequences[:1])
-        self.remove(search)
-        self._width = min(self._width + 1, self._most)
-        if not self._searches:
-            self._width = self._most
+    def _retire_the_done(self, searches: list[Search]) -> None:
+        for search in searches:
+            if search.done:
+                if search.source is None:
+                    self._kept.extend(search.sequences[:1])
+                self.remove(search)
 
     def _run(self, searches: list[Search], cap: int | None = None) -> None:
         """A cap is the most tokens of prompts in a step that has been too large, and rules out guesses."""
@@ -114,7 +114,7 @@ class Scheduler:
         start = time.perf_counter()
         try:
             self._decoder.run(parts)
-        except Exception as error:
+        except _FAULTS as error:
             failure = error.with_traceback(None)
         else:
             if is_timed:
@@ -132,15 +132,22 @@ class Scheduler:
             for search in searches:
                 if search in list(self._searches)[: self._width]:
                     self._run([search])
+                    # The next one may need its memory.
+                    self._retire_the_done([search])
         elif not isinstance(error, LimitError):
-            searches[0].end(error)
+            if isinstance(search := searches[0], Single) and search.guesses:
+                self._run(searches, 1)
+            else:
+                search.end(error)
         elif self._kept:
             self.forget()
         elif longest > 1:
             self._run(searches, longest // 2)
         elif len(running := [each for each in list(self._searches)[: self._width] if not each.done]) > 1:
-            running[-1].pause()
+            self._retire_the_done(list(self._searches))
             self._width = len(running) - 1
+            for waiting in list(self._searches)[self._width :]:
+                waiting.pause()
         else:
             searches[0].end(error)
 
@@ -222,10 +229,10 @@ class Scheduler:
 
 
 def _guarded(search: Search, action: Callable[[], None]) -> None:
-    """Whatever goes wrong is for that search's caller, and not for the thread that happens to run the step."""
+    """A fault is for that search's caller, and not for the thread that happens to run the step."""
     try:
         action()
-    except Exception as error:
+    except _FAULTS as error:
         search.end(error)
 
 

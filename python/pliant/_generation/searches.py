@@ -62,7 +62,7 @@ class Search(ABC):
         self.sequences = [Sequence(each.tokens, each.source) for each in self.sequences]
 
     def check_length(self) -> None:
-        if (length := max((len(each.tokens) for each in self.sequences), default=0)) > self._max_length:
+        if (length := max((len(each.tokens) for each in self.sequences), default=0)) >= self._max_length:
             raise LimitError(f"the sequence has {length} tokens, but max_length is {self._max_length}")
 
     def advance(self) -> None:
