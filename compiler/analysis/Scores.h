@@ -36,8 +36,8 @@ struct HeadsInMemory {
 /// With a `live` count, it must be a tensor of that many packed positions. Nothing if no layout fits.
 std::optional<HeadsInMemory> findHeads(const Scores &scores, Role role, std::optional<Dim> live);
 
-/// Whether the keys and the values are 0 at all but the `live` positions, so that packing them loses nothing. That only
-/// live queries are read does not show this, since they may attend to padding.
+/// Whether the keys and the values are 0 at all but the `live` positions, so that packing and spreading them again
+/// changes neither. That only live queries are read does not show this, since they may attend to padding.
 bool hasOnlyLiveKeys(const Scores &scores, Dim live);
 
 /// The `graph.pack` that alone reads an attention's result, through views. Null if there is none.

@@ -41,9 +41,9 @@ Type halfOf(Operation *op, RoundingRules &rules) {
 }
 
 /// By how many bits to scale weights down so that all are under 1/4. Their sums then seldom exceed the other operand.
-/// But a few outliers must not push the others, or their sums, down among the subnormals.
-int shiftFor(Value weights) {
-  constexpr int kLeastTypicalExponent = -9;
+/// Nothing if a few outliers would then push the others, or their sums, down among the subnormals.
+std::optional<int> shiftFor(Value weights) {
+  constexpr int kLeastTypicalExponent = -11;
   std::vector<double> sizes = interpreter::readAll<double>(evaluateConstant(weights));
   std::erase_if(sizes, [](double each) { return !std::isnormal(each); });
   if (sizes.empty())
@@ -52,7 +52,8 @@ int shiftFor(Value weights) {
     each = std::abs(each);
   const auto median = sizes.begin() + std::ssize(sizes) / 2;
   std::ranges::nth_element(sizes, median);
-  return std::max(std::min(std::ilogb(std::ranges::max(sizes)) + 3, std::ilogb(*median) - kLeastTypicalExponent), 0);
+  const int shift = std::max(std::ilogb(std::ranges::max(sizes)) + 3, 0);
+  return shift == 0 || std::ilogb(*median) - shift >= kLeastTypicalExponent ? std::optional(shift) : std::nullopt;
 }
 
 /// A product's only reader, behind views, where that makes it smaller. Only the reader's result need fit f16.
@@ -107,10 +108,13 @@ private:
     auto operands = op->getOpOperands();
     mlir::OpOperand *weights = llvm::find_if(
         operands, [](mlir::OpOperand &operand) { return dependsOnConstantsAlone(behindViews(operand.get())); });
-    if (half.isF16() && givesScores(op))
+    const bool hasWeights = weights != operands.end();
+    if (half.isF16() && !hasWeights && givesScores(op))
       multiplyForScores(op);
-    else if (half.isF16() && weights != operands.end() && !Shrinking::after(op))
-      multiplyByWeights(op, *weights);
+    else if (const std::optional<int> shift = half.isF16() && hasWeights && !Shrinking::after(op)
+                                                  ? shiftFor(behindViews(weights->get()))
+                                                  : std::nullopt)
+      multiplyByWeights(op, *weights, *shift);
     else
       narrow(operands);
   }
@@ -132,8 +136,7 @@ private:
 
   /// A term of a residual stream may outgrow f16. So the weights are divided by a power of two, and the result gets it
   /// back in f32.
-  void multiplyByWeights(graph::MatmulOp op, mlir::OpOperand &weights) {
-    const int shift = shiftFor(behindViews(weights.get()));
+  void multiplyByWeights(graph::MatmulOp op, mlir::OpOperand &weights, int shift) {
     narrow(op->getOpOperands(), &weights, shift);
     Value widened = widenResult(op);
     GraphBuilder b(op);

@@ -311,11 +311,12 @@ bool Magnitudes::isCurveOf(Value value, Value x) {
 Magnitude Magnitudes::ofChoice(graph::MapOp map) {
   // An ELU takes its exponential only where that is small.
   Value tested = testedForSign(map.getInputs()[0]);
-  mlir::OperandRange arms = map.getInputs().drop_front();
-  if (tested && llvm::is_contained(arms, tested) &&
-      llvm::all_of(arms, [&](Value arm) { return isCurveOf(arm, tested); }))
-    return of(tested);
-  return ofOperands(map);
+  if (!tested)
+    return ofOperands(map);
+  Value negative = map.getInputs()[1], positive = map.getInputs()[2];
+  if (map.getInputs()[0].getDefiningOp()->getOperand(0) != tested)
+    std::swap(negative, positive);
+  return positive == tested && isCurveOf(negative, tested) ? of(tested) : ofOperands(map);
 }
 
 } // namespace pliant

@@ -10,6 +10,8 @@
 #include "compiler/plan/RoundingRules.h"
 #include "compiler/rewrite/Stored.h"
 
+#include "llvm/ADT/SetVector.h"
+
 namespace pliant {
 namespace {
 
@@ -34,12 +36,23 @@ void moveViewsToReaders(Value cache) {
   }
 }
 
-bool feedsProduct(Value value, llvm::DenseSet<Operation *> &seen) {
-  return llvm::any_of(value.getUsers(), [&](Operation *user) {
-    return isa<graph::MatmulOp, graph::AttentionOp>(user) ||
-           ((isView(user) || isa<graph::ConcatOp, graph::MapOp>(user)) && seen.insert(user).second &&
-            feedsProduct(user->getResult(0), seen));
-  });
+/// Whether products read it, and no map on the way can make more of a rounding than its share of each element. A
+/// difference of positions would.
+bool servesProducts(Value cache) {
+  using enum graph::Function;
+  bool isMultiplied = false;
+  llvm::SetVector<Value> reached;
+  reached.insert(cache);
+  for (size_t next = 0; next < reached.size(); ++next)
+    for (Operation *user : Value(reached[next]).getUsers()) {
+      auto map = dyn_cast<graph::MapOp>(user);
+      if (map && !llvm::is_contained({Cast, Div, Mul, Neg, Select}, map.getFunction()))
+        return false;
+      isMultiplied |= isa<graph::MatmulOp, graph::AttentionOp>(user);
+      if (map || isView(user) || isa<graph::ConcatOp>(user))
+        reached.insert(user->getResult(0));
+    }
+  return isMultiplied;
 }
 
 /// The outputs, among those of the `caches`, of the ones that an accelerator may keep in 16 bits.
@@ -48,10 +61,8 @@ llvm::DenseSet<unsigned> findHalvable(FuncOp main, const llvm::MapVector<unsigne
   SmallVector<unsigned> candidates;
   for (auto [output, state] : caches) {
     Value cache = main.getArgument(state.getInput());
-    // Other caches may well hold running sums.
-    if (llvm::DenseSet<Operation *> seen; halfFor(main, precision) && elementOf(cache).isF32() &&
-                                          deviceOfUsers(cache).value_or(Device::Cpu) != Device::Cpu &&
-                                          feedsProduct(cache, seen))
+    if (halfFor(main, precision) && elementOf(cache).isF32() &&
+        deviceOfUsers(cache).value_or(Device::Cpu) != Device::Cpu && servesProducts(cache))
       candidates.push_back(output);
   }
   if (candidates.empty())

@@ -87,6 +87,12 @@ FLAGGED = {
         {"x": X, "mask": np.full_like(X, -1e9)},
         {"v": V, "zero": np.float32(0), "axis": 0},
     ),
+    "an exponential of what is positive": (
+        "_a = MatMul(x, v) \n _up = Greater(_a, zero) \n _e = Exp(_a) \n _b = Where(_up, _e, _a)"
+        "\n y = CumSum(_b, axis)",
+        {"x": X * 8},
+        {"v": V, "zero": np.float32(0), "axis": 0},
+    ),
     "some tiny divisors": (
         "_a = MatMul(x, v) \n _b = Div(_a, divisors) \n y = CumSum(_b, axis)",
         {"x": X},

@@ -123,8 +123,9 @@ def test_caches_that_the_caller_passes_or_gives(target):
         "_p = MatMul(x, _kt) \n _now = Unsqueeze(t, last) \n _sees = LessOrEqual(present_t, _now)"
         "\n _s = Where(_sees, _p, lowest)",
         "_turns = Cos(present_t) \n _k = Mul(_kt, _turns) \n _s = MatMul(x, _k)",
+        "_ages = Sub(present_t, t) \n _decay = Exp(_ages) \n _k = Mul(_kt, _decay) \n _s = MatMul(x, _k)",
     ],
-    ids=["mask", "angles"],
+    ids=["mask", "angles", "ages"],
 )
 def test_a_cache_of_positions_keeps_all_its_bits(scores, target):
     body = f"""

@@ -136,6 +136,15 @@ def test_a_model_saved_in_f16_keeps_its_range(name, tmp_path):
     assert error_of(got.reshape(expected.shape)[..., 1:], expected[..., 1:]) < ROUNDINGS * ROUNDOFF["f16"]
 
 
+def test_one_column_of_a_residual_stream_may_outgrow_f16(tmp_path):
+    w = np.abs(weights(64, 64)) / 50
+    w[:, 0] = 30
+    body = "_n = RMSNormalization(x, gain) \n _p = MatMul(_n, w) \n y = Add(x, _p)"
+    proto = model("float[n, 64] x", body, opset=23, gain=np.full(64, 200, np.float32), w=w)
+    feed = {"x": 1 + weights(4, 64) / 8}
+    assert error_of(Cluster(proto, tmp_path, precision="f16").run(feed), exact(proto, feed)) < 2 * ROUNDOFF["f16"]
+
+
 def test_the_flag_outranks_the_type_of_a_table(tmp_path):
     half = weights(32, 32).astype(np.float16)
     proto = model("int64[n] ids", "_rows = Gather(table, ids) \n y = MatMul(_rows, w)", table=half, w=half.T)
