@@ -60,6 +60,7 @@ extern "C" OrtStatus *CreateEpFactories(const char *, const OrtApiBase *base, co
                              " or later, and this is " + base->GetVersionString());
   static std::once_flag once;
   std::call_once(once, [&] {
+    release = base->GetVersionString();
     table<OrtApi> = api;
     table<OrtEpApi> = GetEpApi();
     table<OrtModelEditorApi> = GetModelEditorApi();

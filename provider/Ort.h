@@ -12,9 +12,10 @@
 
 namespace pliant::ort {
 
-/// Set once, when the library is registered.
+/// These two are set once, when the library is registered.
 template <typename Table>
 inline const Table *table = nullptr;
+inline const char *release = "";
 
 template <typename Table, size_t Position, typename Signature>
 struct Function;

@@ -33,10 +33,10 @@ bool hasReplacedWeights(const Node &node) {
 
 /// What shows without asking the compiler.
 std::string objectionTo(const Node &node, const Settings &settings) {
-  // ONNX Runtime offers each subgraph by itself, before the node that holds it. A context model can have no parts
-  // there.
-  if (!node.subgraphs.empty() && !settings.writesContext)
-    return "it has subgraphs, which get parts of their own";
+  // ONNX Runtime offers each subgraph by itself, before the node that holds it.
+  if (!node.subgraphs.empty() && settings.subgraphs != Subgraphs::Whole)
+    return settings.subgraphs == Subgraphs::Apart ? "it has subgraphs, which get parts of their own"
+                                                  : "it has subgraphs, which need a later ONNX Runtime";
   if (node.contains(hasReplacedWeights))
     return "the options replace a weight in its subgraphs";
   for (const Value *value : operandsOf(node))

@@ -40,8 +40,8 @@ std::string objectionTo(const Graph &graph, const Settings &settings) {
                                       "Scan",       "WhisperBeamSearch"};
   if (graph.owner.empty())
     return "";
-  if (settings.writesContext)
-    return "a context model has it only inside a part of the main graph";
+  if (settings.subgraphs != Subgraphs::Apart)
+    return "it goes wherever that node does";
   return std::ranges::count(kRunInPlace, graph.owner) != 0 ? "" : "ONNX Runtime may copy it, to expand the operator";
 }
 

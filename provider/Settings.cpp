@@ -4,6 +4,7 @@
 #include "compiler/support/Error.h"
 
 #include <algorithm>
+#include <cstring>
 #include <dlfcn.h>
 #include <sstream>
 
@@ -22,6 +23,15 @@ std::string defaultCompiler() {
   dladdr(&kRefused, &library);
   const fs::path beside = fs::path(library.dli_fname).parent_path() / "../bin/pliant";
   return fs::exists(beside) ? fs::absolute(beside).string() : "pliant";
+}
+
+Subgraphs subgraphsFor(bool writesContext) {
+  const auto isAtLeast = [](const char *least) { return strverscmp(release, least) >= 0; };
+  // A context model can have parts only in its main graph. Earlier, a part is not given what only its subgraphs read.
+  if (writesContext)
+    return isAtLeast("1.27") ? Subgraphs::Whole : Subgraphs::Left;
+  // Earlier, the parts of two graphs get the same name.
+  return isAtLeast("1.24.4") ? Subgraphs::Apart : Subgraphs::Left;
 }
 
 } // namespace
@@ -47,6 +57,7 @@ Settings::Settings(const OrtSessionOptions *options) : compiler(defaultCompiler(
   }
   writesContext = sorted["ep.context_enable"] == "1";
   embedsContext = sorted["ep.context_embed_mode"] == "1";
+  subgraphs = subgraphsFor(writesContext);
   contextModel = sorted["ep.context_file_path"];
 }
 

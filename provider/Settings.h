@@ -10,6 +10,13 @@ namespace pliant::provider {
 
 inline constexpr const char *kName = "PliantExecutionProvider";
 
+/// What becomes of the subgraphs of an If, a Loop or a Scan.
+enum class Subgraphs : uint8_t {
+  Apart, ///< Each gets parts of its own.
+  Whole, ///< A part takes them with their node.
+  Left,
+};
+
 struct Settings {
   /// Throws if a provider option is unknown, or has a value that it cannot take.
   explicit Settings(const OrtSessionOptions *options);
@@ -21,6 +28,7 @@ struct Settings {
   std::vector<Flag> flags;
   std::string compiler;
   bool takesSmallParts = false;
+  Subgraphs subgraphs;
 
   bool writesContext = false, embedsContext = false;
   std::filesystem::path contextModel; ///< Empty if the options do not say where it lies.
