@@ -91,7 +91,7 @@ FLAGGED = {
         "_a = MatMul(x, v) \n _up = Greater(_a, zero) \n _e = Exp(_a) \n _b = Where(_up, _e, _a)"
         "\n y = CumSum(_b, axis)",
         {"x": X * 8},
-        {"v": V, "zero": np.float32(0), "axis": 0},
+        {"v": np.eye(32, dtype=np.float32), "zero": np.float32(0), "axis": 0},
     ),
     "some tiny divisors": (
         "_a = MatMul(x, v) \n _b = Div(_a, divisors) \n y = CumSum(_b, axis)",

@@ -157,7 +157,7 @@ def test_a_sequence_that_fails_or_passes_its_limit_gets_its_own_error(compiled, 
     assert [type(error) for error in (full, long, unknown, malformed)] == [pliant.LimitError] * 2 + [
         pliant.InputError
     ] * 2
-    assert str(long) == "the sequence has 200 tokens, but max_length is 30"
+    assert str(long) == "the sequence would have 201 tokens, but max_length is 30"
     stream = generator.stream(TEXT[:25], max_new_tokens=9)
     assert list(itertools.islice(stream, 5)) == alone(TEXT[:25], max_new_tokens=5)
     with pytest.raises(pliant.LimitError, match="max_length is 30"):

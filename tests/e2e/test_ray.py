@@ -128,7 +128,7 @@ def test_the_streaming_example(post, tmp_path):
     bodies = [{"prompt": "w1 w2", "max_new_tokens": count} for count in (5, 20, -1)]
     with ThreadPoolExecutor(4) as pool:
         short, long, bad, malformed = pool.map(ask, [*bodies, ["w1"]])
-    expected = [{"text": f" w{token}"} for token in lm.Reference(lm.decoder()).greedy([1, 2], 11)]
+    expected = [{"text": f" w{token}"} for token in lm.Reference(lm.decoder()).greedy([1, 2], 10)]
     assert short == (200, expected[:5])
-    assert long == (200, [*expected, {"error": "the sequence has 13 tokens, but max_length is 12"}])
+    assert long == (200, [*expected, {"error": "the sequence would have 13 tokens, but max_length is 12"}])
     assert (bad[0], malformed[0]) == (400, 400)

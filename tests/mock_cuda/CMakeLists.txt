@@ -1,7 +1,16 @@
 # Stand-ins for NVIDIA's libraries, under their names. They share one library, and so one idea of the device's memory.
 set(folder ${PROJECT_BINARY_DIR}/mock_cuda)
 add_library(MockCuda SHARED Driver.cpp Streams.cpp Kernels.cpp CublasLt.cpp Cudnn.cpp CudnnEngines.cpp CudnnGraphs.cpp)
-target_compile_definitions(MockCuda PRIVATE COMPILER="${CMAKE_CXX_COMPILER}" SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
+
+# Reading the language's header would take most of the time to compile a kernel.
+set(flags "-std=c++17 -w -O0 -fPIC -ffp-contract=off")
+set(language ${CMAKE_CURRENT_BINARY_DIR}/Language.pch)
+separate_arguments(flag_list UNIX_COMMAND ${flags})
+add_custom_command(OUTPUT ${language} DEPENDS Language.h VERBATIM
+  COMMAND ${CMAKE_CXX_COMPILER} ${flag_list} -x c++-header ${CMAKE_CURRENT_SOURCE_DIR}/Language.h -o ${language})
+add_custom_target(MockLanguage DEPENDS ${language})
+add_dependencies(MockCuda MockLanguage)
+target_compile_definitions(MockCuda PRIVATE COMPILER="${CMAKE_CXX_COMPILER}" FLAGS="${flags}" LANGUAGE="${language}")
 target_link_libraries(MockCuda PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(MockCuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
 

@@ -58,8 +58,8 @@ void *compile(const std::string &source) {
   require(mkdtemp(folder.data()) != nullptr, "cannot make a folder");
   std::ofstream(folder + "/kernels.cpp") << source;
   const std::string command = "cd '" + folder +
-                              "' && '" COMPILER "' -std=c++17 -w -O0 -shared -fPIC -ffp-contract=off -include '" SOURCES
-                              "/Language.h' kernels.cpp -o kernels.so";
+                              "' && '" COMPILER "' " FLAGS " -shared -fuse-ld=lld -include-pch '" LANGUAGE
+                              "' kernels.cpp -o kernels.so";
   require(std::system(command.c_str()) == 0, "the kernels do not compile"); // NOLINT(bugprone-command-processor)
   void *library = dlopen((folder + "/kernels.so").c_str(), RTLD_NOW);
   std::filesystem::remove_all(folder);

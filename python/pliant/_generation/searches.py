@@ -63,7 +63,7 @@ class Search(ABC):
 
     def check_length(self) -> None:
         if (length := max((len(each.tokens) for each in self.sequences), default=0)) >= self._max_length:
-            raise LimitError(f"the sequence has {length} tokens, but max_length is {self._max_length}")
+            raise LimitError(f"the sequence would have {length + 1} tokens, but max_length is {self._max_length}")
 
     def advance(self) -> None:
         """Goes on, if all its sequences have their logits."""
