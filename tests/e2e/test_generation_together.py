@@ -201,6 +201,14 @@ def test_a_guess_past_the_models_positions_ends_nothing(compiled):
     assert tokens_before_the_error(True) == tokens_before_the_error(False)
 
 
+@pytest.mark.parametrize("length", range(10, 20))
+def test_guesses_never_take_a_sequence_past_the_greatest_length(compiled, length):
+    (error,) = pliant.Generator(compiled, threads=1, max_length=length).generate(
+        [[1, 2]], max_new_tokens=length - 1, return_errors=True
+    )
+    assert str(error) == f"the sequence would have {length + 1} tokens, but max_length is {length}"
+
+
 def test_a_fork_at_the_greatest_length_has_ended_too(compiled):
     stream = pliant.Generator(compiled, threads=1, max_length=30).stream(TEXT[:25])
     assert (len(list(stream)), list(stream.fork())) == (5, [])

@@ -112,7 +112,7 @@ class Single(Search):
         self.shadow = None
 
     def guess_room(self) -> int:
-        return min(MOST_GUESSES, self._room(len(self.tokens)) - 1, self._max_length - len(self.tokens))
+        return min(MOST_GUESSES, self._room(len(self.tokens)) - 1, self._max_length - len(self.tokens) - 1)
 
     def _advance(self, sequences: list[Sequence], logits: list[Array]) -> None:
         tokens, settings, repeats, shadow = self.tokens, self.settings, self.repeats, self.shadow
