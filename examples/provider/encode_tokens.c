@@ -1,7 +1,7 @@
 /* Runs a BERT-like encoder, such as MiniLM, on ONNX Runtime with Pliant as its provider. Prints the start of the first
  * output, and the time of a run.
  *
- *   encode_tokens libpliant_provider.so model.onnx 101 7592 2088 102
+ *   encode_tokens /path/to/libpliant_provider.so model.onnx 101 7592 2088 102
  *
  * With - in place of the library, ONNX Runtime runs it alone. */
 #define _POSIX_C_SOURCE 200809L
