@@ -38,8 +38,8 @@ void Value::learn(const std::vector<int64_t> &sizes) {
   if (!shape || shape->size() != sizes.size()) {
     shape = sizes;
     sizeNames.assign(sizes.size(), "");
+    certainSizes.assign(sizes.size(), -1);
   }
-  certainSizes.resize(sizes.size(), -1);
   for (size_t axis = 0; axis < sizes.size(); ++axis)
     if (sizes[axis] >= 0)
       (*shape)[axis] = certainSizes[axis] = sizes[axis];

@@ -108,15 +108,12 @@ private:
     auto operands = op->getOpOperands();
     mlir::OpOperand *weights = llvm::find_if(
         operands, [](mlir::OpOperand &operand) { return dependsOnConstantsAlone(behindViews(operand.get())); });
-    const bool hasWeights = weights != operands.end();
-    if (half.isF16() && !hasWeights && givesScores(op))
-      multiplyForScores(op);
-    else if (const std::optional<int> shift = half.isF16() && hasWeights && !Shrinking::after(op)
-                                                  ? shiftFor(behindViews(weights->get()))
-                                                  : std::nullopt)
-      multiplyByWeights(op, *weights, *shift);
-    else
-      narrow(operands);
+    if (!half.isF16())
+      return narrow(operands);
+    if (weights == operands.end())
+      return givesScores(op) ? multiplyForScores(op) : narrow(operands);
+    const std::optional<int> shift = Shrinking::after(op) ? std::nullopt : shiftFor(behindViews(weights->get()));
+    return shift ? multiplyByWeights(op, *weights, *shift) : narrow(operands);
   }
 
   /// Only with scores in f16 does TensorRT make one kernel of an attention. They may fit only once they are scaled, so
